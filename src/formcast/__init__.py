@@ -1,0 +1,72 @@
+"""Make a local language model's output follow a type, JSON Schema, regex, choice or grammar."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from formcast.errors import (
+    BudgetError,
+    FormcastError,
+    GrammarError,
+    LimitError,
+    ModelError,
+    OptionError,
+    OutputError,
+    TokenRejected,
+)
+from formcast.grammar import Grammar
+from formcast.masks import Matcher, Vocabulary, fill_masks
+
+if TYPE_CHECKING:
+    from formcast import generate, grammars, integrations, models
+    from formcast.decoding import Chunk, Completion, Generator, Session, Usage
+    from formcast.outputs import ToolCall
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BudgetError",
+    "Chunk",
+    "Completion",
+    "FormcastError",
+    "Generator",
+    "Grammar",
+    "GrammarError",
+    "LimitError",
+    "Matcher",
+    "ModelError",
+    "OptionError",
+    "OutputError",
+    "Session",
+    "TokenRejected",
+    "ToolCall",
+    "Usage",
+    "Vocabulary",
+    "fill_masks",
+    "generate",
+    "grammars",
+    "integrations",
+    "models",
+]
+
+# Loaded on first use, so that importing the package costs neither torch nor pydantic.
+_SUBMODULES = ("generate", "grammars", "integrations", "models")
+_HOMES = {
+    "Chunk": "decoding",
+    "Completion": "decoding",
+    "Generator": "decoding",
+    "Session": "decoding",
+    "Usage": "decoding",
+    "ToolCall": "outputs",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"formcast.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"formcast.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'formcast' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,41 @@
+"""Every error that Formcast raises on purpose. Each says where, what, and what to do."""
+
+
+class FormcastError(Exception):
+    """The base of all of Formcast's errors."""
+
+
+class GrammarError(FormcastError, ValueError):
+    """A schema, type, regex or grammar is ill-formed, unsupported or unsatisfiable."""
+
+
+class LimitError(FormcastError):
+    """An input is past one of the limits in `formcast.limits`."""
+
+
+class OptionError(FormcastError, ValueError, TypeError):
+    """An option or argument is unknown, of the wrong type or out of range."""
+
+
+class BudgetError(FormcastError):
+    """The output cannot be finished within `max_tokens`. `text` is what was generated."""
+
+    def __init__(self, message: str, text: str = "") -> None:
+        super().__init__(message)
+        self.text = text
+
+
+class TokenRejected(FormcastError, ValueError):
+    """The token is not allowed here. The matcher is as it was."""
+
+
+class ModelError(FormcastError):
+    """A model cannot be loaded or run: a wrong name, a prompt too long, a missing extra."""
+
+
+class OutputError(FormcastError):
+    """`text` fits the grammar, but the type's own validators reject it."""
+
+    def __init__(self, message: str, text: str = "") -> None:
+        super().__init__(message)
+        self.text = text

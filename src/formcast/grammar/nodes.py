@@ -1,0 +1,180 @@
+"""The one intermediate form. Every front end lowers to these nodes, and the kernel reads them.
+
+A node stands for a set of byte strings; plain `bytes` stand for themselves. Nodes compare by
+identity and may be shared freely: a shared node is loaded once. The kernel drops whatever can
+never finish, so a front end may leave empty alternatives in.
+
+A node is *regular* if no `Token`, `Capture`, `Members` or recursive `Rule` lies below it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+Ranges: TypeAlias = tuple[tuple[int, int], ...]
+"""Inclusive ranges of code points, ascending and disjoint."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Chars:
+    """One code point out of `ranges`, in UTF-8. Surrogates never match."""
+
+    ranges: Ranges
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Concat:
+    parts: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Choice:
+    options: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Repeat:
+    """`body`, from `min` to `max` times. Counts stay numbers; they are never unrolled."""
+
+    body: Node
+    min: int = 0
+    max: int | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Intersection:
+    """The texts that all the regular `parts` match."""
+
+    parts: tuple[Node, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Difference:
+    """The texts of `body` that `excluded` does not match. Both are regular."""
+
+    body: Node
+    excluded: Node
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Multiple:
+    """Any bytes whose ASCII digits, read as one decimal number, are a multiple of `modulus`.
+
+    Other bytes are skipped, so this is of use within an `Intersection`. `modulus` is below 2**32.
+    """
+
+    modulus: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Automaton:
+    """A finite automaton, deterministic or not, that starts in state 0.
+
+    `edges[state]` holds (label, next state) pairs. A label is regular and never matches "".
+    """
+
+    edges: tuple[tuple[tuple[Node, int], ...], ...]
+    accepting: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Terminal:
+    """A regular `body`, matched by one lazily built automaton and not by the parser.
+
+    The language is that of `body`; only speed changes. The tokens that fit a terminal are worked
+    out once for all grammars, so the best terminals are those that many grammars share: a string,
+    a number, a run of white space. A `Terminal` object that is kept is also read only once.
+    """
+
+    body: Node
+    program: object = field(default=None, init=False, repr=False)
+    """The kernel's copy of `body`, which the kernel stores here on first use."""
+
+
+@dataclass(slots=True, eq=False)
+class Rule:
+    """A name for `body`, which is set afterwards so that it may contain the rule itself.
+
+    Left recursion, empty rules and ambiguity are all allowed. A rule is never changed once it is
+    part of a `Grammar`.
+    """
+
+    name: str
+    body: Node = field(default=Choice(()), repr=False)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Token:
+    """A special token, by its text or its id.
+
+    An ordinary token of the vocabulary stands for its bytes. One that the vocabulary lacks is an
+    error, or matches nothing if it is not `required`. `Grammar.matches` takes the token's text.
+    """
+
+    token: str | int
+    required: bool = True
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Capture:
+    """`body`, with its place in the text reported under `name`, unless it matched nothing.
+
+    At most `max_tokens` tokens may overlap it.
+    """
+
+    name: str
+    body: Node
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Members:
+    """From `min` to `max` members, none of them twice: an object's keys, or unique items.
+
+    The text is empty, or `opening member (separator member)*`. A member is either
+
+    - one of `listed`, each at most once, with those whose indices are in `required` present; or
+    - `key value` for a pair in `free`, where the key's text differs from every earlier key's.
+
+    Keys never match "", and are disjoint from one another and from the listed members.
+    """
+
+    listed: tuple[Node, ...] = ()
+    required: tuple[int, ...] = ()
+    free: tuple[tuple[Node, Node], ...] = ()
+    opening: Node = b""
+    separator: Node = b""
+    min: int = 0
+    max: int | None = None
+    ordered: bool = True
+    """Whether listed members keep their order, and come before all free ones."""
+    json_keys: bool = False
+    """Whether keys are JSON values, which compare as values: `1` is `1.0`, and neither escapes,
+    white space nor the order of an object's members matter. Their numbers have no exponent."""
+    open_ended: bool = False
+    """A promise that saves work: any unfinished key can take any run of letters before it ends."""
+
+
+Node: TypeAlias = (
+    bytes
+    | Chars
+    | Concat
+    | Choice
+    | Repeat
+    | Intersection
+    | Difference
+    | Multiple
+    | Automaton
+    | Terminal
+    | Rule
+    | Token
+    | Capture
+    | Members
+)
+
+NOTHING = Choice(())
+"""Matches no text at all; `b""` matches the empty text."""
+
+ANY_CHAR = Chars(((0, 0x10FFFF),))
+ANY_TEXT = Repeat(ANY_CHAR)

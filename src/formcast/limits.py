@@ -1,0 +1,18 @@
+"""The limits on size, nesting and work. Past any of them comes a `LimitError`."""
+
+from typing import Final
+
+MAX_SOURCE_BYTES: Final = 8 << 20
+"""The text of one schema, regex or grammar."""
+
+MAX_NESTING: Final = 200
+"""Subschemas within subschemas, or groups within groups."""
+
+MAX_NODES: Final = 1_000_000
+"""Nodes in one grammar's intermediate form."""
+
+FUEL: Final = 10_000_000
+"""Units of work for one call into the kernel: loading a grammar, one mask or one token."""
+
+CACHE_BYTES: Final = 128 << 20
+"""The default size of a vocabulary's tables."""

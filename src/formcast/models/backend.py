@@ -1,0 +1,96 @@
+"""What the loop needs from a model: a tokenizer, and slots of key-value cache to extend."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+if TYPE_CHECKING:
+    import torch
+
+    from formcast.masks import Vocabulary
+
+Message: TypeAlias = Mapping[str, Any]
+Slot: TypeAlias = int
+"""Names one sequence of tokens whose keys and values the back end holds."""
+
+
+@dataclass(frozen=True, slots=True)
+class Extension:
+    """Append `tokens` to `slot`, and give the logits after each of the last `logits` of them."""
+
+    slot: Slot
+    tokens: Sequence[int]
+    logits: int = 1
+
+
+class Tokenizer(Protocol):
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    @property
+    def has_chat_template(self) -> bool: ...
+
+    @property
+    def strips_leading_space(self) -> bool:
+        """Whether a text's first token carries a space that is no part of the text."""
+
+    def encode_prompt(self, text: str) -> list[int]:
+        """A raw prompt, with the start token if the model has one. Never empty."""
+
+    def encode_chat(
+        self, messages: Sequence[Message], tools: list[dict[str, Any]] | None = None
+    ) -> list[int]:
+        """Messages through the chat template. Control tokens spelled in them stay text."""
+
+    def encode_text(self, text: str) -> list[int]:
+        """Text that continues other text: no control token, and no space put in front."""
+
+
+class Backend(Protocol):
+    @property
+    def tokenizer(self) -> Tokenizer: ...
+
+    @property
+    def device(self) -> torch.device:
+        """Where `extend` leaves its logits."""
+
+    @property
+    def context_length(self) -> int:
+        """The most tokens that one slot can hold."""
+
+    @property
+    def max_slots(self) -> int | None:
+        """The most slots that may be open at once, if there is a limit."""
+
+    @property
+    def max_cached_tokens(self) -> int | None:
+        """The most tokens that all slots together can hold, if there is a limit."""
+
+    @property
+    def cheap_rewind(self) -> bool:
+        """Whether `truncate` and a partial `fork` cost no forward pass. Drafts need that."""
+
+    @property
+    def decoder_start(self) -> Sequence[int] | None:
+        """For an encoder-decoder model, the tokens that its output starts with, else `None`."""
+
+    def open(self, source: Sequence[int] | None = None) -> Slot:
+        """An empty slot. `source` is the prompt of an encoder-decoder model."""
+
+    def fork(self, slot: Slot, length: int) -> Slot:
+        """A new slot that holds the first `length` tokens of `slot`."""
+
+    def truncate(self, slot: Slot, length: int) -> None: ...
+
+    def drop(self, slot: Slot) -> None: ...
+
+    def extend(
+        self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """Runs the model once, each slot by its own number of tokens.
+
+        Returns float32 logits, a row for each position asked for, in order. There is a column
+        for each token of the vocabulary, or for each of `ids` if they are given.
+        """
