@@ -1,0 +1,60 @@
+"""`Model`: what users hold. Every back end gets the same calls from it."""
+
+from __future__ import annotations
+
+import threading
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from formcast.decoding import Session
+    from formcast.decoding.prompts import Prompt, Prompts
+    from formcast.decoding.slots import Slots
+    from formcast.masks import Vocabulary
+    from formcast.models.backend import Backend
+
+
+class Model:
+    """A language model behind a back end. One may be shared between threads.
+
+    Up to `prefix_tokens` tokens of earlier prompts keep their keys and values, so that a later
+    prompt that starts the same way does not compute them again.
+    """
+
+    def __init__(self, backend: Backend, *, prefix_tokens: int = 2048) -> None:
+        self.backend = backend
+        self._prefix_tokens = prefix_tokens
+        self._lock = threading.Lock()
+        self._made_slots: Slots | None = None
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.backend.tokenizer.vocabulary
+
+    def __call__(self, prompt: Prompts, output_type: Any = None, **options: Any) -> Any:
+        """The value of `output_type` that the model gives after `prompt`; a list for a batch."""
+        from formcast.decoding import Generator
+
+        return Generator(self, output_type)(prompt, **options)
+
+    def session(self, prompt: Prompt = "") -> Session:
+        """A text that grows call by call, and keeps its key-value cache in between."""
+        from formcast.decoding import Session
+
+        return Session(self, prompt)
+
+    def clear_cache(self) -> None:
+        """Forgets the prefixes kept from earlier calls."""
+        self._slots.clear()
+
+    def __repr__(self) -> str:
+        return f"<Model on {self.backend!r}>"
+
+    @property
+    def _slots(self) -> Slots:
+        # The loop is a layer below this one, and is loaded on first use.
+        from formcast.decoding.slots import Slots
+
+        with self._lock:
+            if self._made_slots is None:
+                self._made_slots = Slots(self.backend, self._prefix_tokens)
+            return self._made_slots
