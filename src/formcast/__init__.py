@@ -19,6 +19,7 @@ from formcast.masks import Matcher, Vocabulary, fill_masks
 if TYPE_CHECKING:
     from formcast import generate, grammars, integrations, models
     from formcast.decoding import Chunk, Completion, Generator, Session, Usage
+    from formcast.masks.apply import apply_masks
     from formcast.outputs import ToolCall
 
 __version__ = "0.1.0"
@@ -41,6 +42,7 @@ __all__ = [
     "ToolCall",
     "Usage",
     "Vocabulary",
+    "apply_masks",
     "fill_masks",
     "generate",
     "grammars",
@@ -57,6 +59,7 @@ _HOMES = {
     "Session": "decoding",
     "Usage": "decoding",
     "ToolCall": "outputs",
+    "apply_masks": "masks.apply",
 }
 
 
