@@ -11,6 +11,12 @@ MAX_NESTING: Final = 200
 MAX_NODES: Final = 1_000_000
 """Nodes in one grammar's intermediate form."""
 
+MAX_COUNT: Final = 2**32 - 2
+"""A count of repetitions in a regex or grammar, as in Python's `re`."""
+
+SYNTAX_STEPS: Final = 1_200_000
+"""Steps, of about a microsecond each, to compile one regex, Lark grammar or GBNF grammar."""
+
 FUEL: Final = 10_000_000
 """Units of work for one call into the kernel: loading a grammar, one mask or one token."""
 

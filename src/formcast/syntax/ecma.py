@@ -1,0 +1,59 @@
+"""JSON Schema's `pattern`: an ECMA-262 regular expression that may match anywhere."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from formcast.grammar.nodes import Node, Ranges
+from formcast.syntax.pattern import tree as trees
+from formcast.syntax.pattern.ecmascript import EcmaParser
+from formcast.syntax.pattern.lower import Lowering, choice
+from formcast.syntax.pattern.tree import ANY, ANYTHING, BEHIND, END, LOOKS, START, Alt, Rep, Tree
+from formcast.syntax.source import Source, compiling
+
+_LONGEST_KEPT = 1000
+
+
+def search_language(pattern: str, spell: Callable[[Ranges], Node]) -> Node:
+    """A regular node for exactly the strings in which `pattern` finds a match.
+
+    `spell` gives the node for one character out of a set. It must spell a character the same
+    ways in every set, and no spelling may start with another.
+    """
+    short = isinstance(pattern, str) and len(pattern) <= _LONGEST_KEPT
+    return (_kept if short else _search_language)(pattern, spell)
+
+
+def _search_language(pattern: str, spell: Callable[[Ranges], Node]) -> Node:
+    source = Source("pattern", pattern)
+    with compiling(source) as work:
+        tree = EcmaParser(source, work).parse()
+        lowering = Lowering(work, spell)
+        options = tree.options if isinstance(tree, Alt) and tree.traits & LOOKS else [tree]
+        return choice([lowering.whole(padded) for one in options for padded in _anywhere(one)])
+
+
+_kept = lru_cache(maxsize=512)(_search_language)
+
+
+def _anywhere(tree: Tree) -> list[Tree]:
+    """Trees whose full matches, taken together, are the texts that hold a match of `tree`."""
+    parts = _trimmed(_trimmed(trees.parts_of(tree))[::-1])[::-1]
+    if not parts:
+        return [ANYTHING]
+    if parts[-1] is not END:
+        parts.append(ANYTHING)
+    if parts[0] is START:
+        return [trees.seq(parts)]
+    if tree.traits & BEHIND:
+        # Taken apart, each case settles the anchors within.
+        return [trees.seq(parts), trees.seq([trees.rep(ANY, 1, None), *parts])]
+    return [trees.seq([ANYTHING, *parts])]
+
+
+def _trimmed(parts: list[Tree]) -> list[Tree]:
+    """Without what is optional at the end, which the padding there matches anyway."""
+    while parts and parts[-1].least == 0 and not parts[-1].traits & LOOKS:
+        parts.pop()
+    if parts and isinstance(last := parts[-1], Rep):
+        parts[-1] = trees.rep(last.body, last.min, last.min)
+    return parts

@@ -1,0 +1,1 @@
+"""Regular expressions: one tree for every dialect, and its lowering to grammar nodes."""

@@ -1,0 +1,75 @@
+"""The first match that a backtracking engine finds, said with look-aheads.
+
+Such an engine takes a branch only if no branch that it prefers can lead to a match. So each
+branch gets a negative look-ahead for the preferred ones, together with all that follows them.
+"""
+
+from formcast.syntax.pattern.tree import EMPTY, Alt, Rep, Seq, Tree, alt, look, rep, seq
+from formcast.syntax.source import Work
+
+
+class EmptyLoop(Exception):
+    """A loop's body may match nothing, and engines have no common order for trying that."""
+
+
+def atomic(tree: Tree, work: Work) -> Tree:
+    """Matches what `(?>tree)` does."""
+    return _first(tree, EMPTY, work)
+
+
+def _first(tree: Tree, rest: Tree, work: Work) -> Tree:
+    """The preferred way through `tree` among those after which `rest` matches."""
+    work.spend(10)
+    if tree.least == tree.most:
+        return tree
+    match tree:
+        case Seq():
+            parts = []
+            for part in reversed(tree.parts):
+                parts.append(_first(part, rest, work))
+                rest = seq([part, rest])
+            return seq(parts[::-1])
+        case Alt():
+            options = []
+            for place, option in enumerate(tree.options):
+                work.spend(place)
+                preferred = seq([alt(tree.options[:place]), rest])
+                options.append(seq([look(preferred, negated=True), _first(option, rest, work)]))
+            return alt(options)
+        case Rep():
+            return _first_repetition(tree, rest, work)
+        case _:
+            return tree
+
+
+def _first_repetition(loop: Rep, rest: Tree, work: Work) -> Tree:
+    body, low, high = loop.body, loop.min, loop.max
+    if body.least == 0 and high not in (1, low):
+        raise EmptyLoop
+    fixed = body.least == body.most
+
+    def further(done: int, least: int) -> Tree:
+        """After `done` rounds: at least `least` more, and the rest."""
+        return seq([rep(body, max(least, low - done), high and high - done), rest])
+
+    def round_after(done: int) -> Tree:
+        taken = _first(body, further(done + 1, 0), work)
+        return seq([look(rest, negated=True), taken]) if loop.lazy and done >= low else taken
+
+    def stop_after(done: int) -> Tree:
+        return EMPTY if loop.lazy or done == high else look(further(done, 1), negated=True)
+
+    def rounds(start: int, stop: int) -> Tree:
+        if fixed:  # Such a body has no choice to make, whatever follows it.
+            return rep(round_after(start), stop - start, stop - start) if start < stop else EMPTY
+        return seq([round_after(done) for done in range(start, stop)])
+
+    if low == high:
+        return rounds(0, low)
+    if high is None or (fixed and loop.lazy):
+        return seq([rounds(0, low), rep(round_after(low), 0, high and high - low), stop_after(low)])
+    if fixed and look(rest) is EMPTY:
+        short = seq([rep(round_after(low), low, high - 1), look(body, negated=True)])
+        return alt([rounds(0, high), short])
+    endings = [seq([rounds(low, done), stop_after(done)]) for done in range(low, high + 1)]
+    return seq([rounds(0, low), alt(endings)])

@@ -1,0 +1,149 @@
+"""The finite automaton of a tree whose assertions cannot be said as structure."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import TypeAlias
+
+from formcast.grammar.nodes import NOTHING, Automaton, Node, Ranges
+from formcast.syntax import charsets
+from formcast.syntax.pattern.machine import DONE, Machine, Past, Threads, bits, matches_at_end
+from formcast.syntax.pattern.tree import Tree
+from formcast.syntax.source import Work
+
+_SMALL = 128
+"""Up to this many states, an automaton is made deterministic and minimal.
+
+Each state that stands apart from its equals costs the kernel a walk of the vocabulary. Larger
+automata stay nondeterministic, and the kernel builds only the subsets that a text reaches.
+"""
+
+Edges: TypeAlias = list[dict[int, int]]
+"""For each state, the classes that lead to each next state, as a bit mask."""
+
+
+class Graph:
+    """All the states that a tree's machine can reach."""
+
+    def __init__(self, tree: Tree, work: Work) -> None:
+        self._work = work
+        self._machine = Machine(tree, work)
+        self._states: list[tuple[Past, Threads]] = []
+        self._edges: Edges = []
+        if not self._explore(deterministic=True):
+            self._explore(deterministic=False)
+
+    def ends(self) -> frozenset[int]:
+        """The states in which the tree has matched, if the text ends there."""
+        return frozenset(
+            number
+            for number, (_, threads) in enumerate(self._states)
+            if matches_at_end(threads, self._work)
+        )
+
+    def ends_before(self) -> dict[frozenset[int], Ranges]:
+        """For each kind of next character, the states in which the tree has matched before it.
+
+        A look-ahead that this character does not settle counts as if the text ended after it.
+        """
+        done = [
+            (past, frozenset(thread for thread in threads if thread.at == DONE))
+            for past, threads in self._states
+        ]
+        kinds: dict[frozenset[int], Ranges] = defaultdict(tuple)
+        for char_class, ranges in enumerate(self._machine.classes):
+            ends = frozenset(
+                number
+                for number, (past, threads) in enumerate(done)
+                if matches_at_end(self._machine.step(past, char_class).move(threads), self._work)
+            )
+            kinds[ends] += ranges
+        return {ends: charsets.merged(spans) for ends, spans in kinds.items()}
+
+    def node(self, ends: frozenset[int], spell: Callable[[Ranges], Node]) -> Node:
+        """The texts that lead to one of the states in `ends`."""
+        live = self._leading_to(ends)
+        if 0 not in live:
+            return NOTHING
+        blocks = self._blocks(live, ends)
+
+        @cache
+        def label(mask: int) -> Node:
+            spans = [span for one in bits(mask) for span in self._machine.classes[one]]
+            self._work.spend(len(spans))
+            return spell(charsets.merged(spans))
+
+        members = {block: state for state, block in blocks.items()}
+        edges = tuple(
+            tuple((label(mask), target) for target, mask in self._between(state, blocks))
+            for state in members.values()
+        )
+        return Automaton(edges, tuple(sorted({blocks[state] for state in ends})))
+
+    def _explore(self, deterministic: bool) -> bool:
+        machine = self._machine
+        first = machine.first_step()
+        self._states, self._edges = [(first.past, first.start(machine.start))], []
+        numbers = {self._states[0]: 0}
+        for past, threads in self._states:
+            if deterministic and len(numbers) > _SMALL:
+                return False
+            edges: dict[int, int] = defaultdict(int)
+            waiting = sorted((one for one in threads if one.at != DONE), key=hash)
+            for group in [waiting] if deterministic else [[one] for one in waiting]:
+                movers = frozenset(group)
+                for char_class in bits(_union(map(machine.reads, group))):
+                    self._work.spend(2)
+                    step = machine.step(past, char_class)
+                    state = step.past, step.move(movers)
+                    if state[1]:
+                        if numbers.setdefault(state, len(numbers)) == len(self._states):
+                            self._states.append(state)
+                        edges[numbers[state]] |= 1 << char_class
+            self._edges.append(edges)
+        return True
+
+    def _leading_to(self, ends: frozenset[int]) -> set[int]:
+        sources = defaultdict(list)
+        for state, edges in enumerate(self._edges):
+            self._work.spend(2 + len(edges))
+            for target in edges:
+                sources[target].append(state)
+        live, stack = set(ends), list(ends)
+        while stack:
+            found = set(sources[stack.pop()]) - live
+            live |= found
+            stack += found
+        return live
+
+    def _blocks(self, live: set[int], ends: frozenset[int]) -> dict[int, int]:
+        """Numbers the live states from 0, giving one number to those that behave alike."""
+        states = sorted(live)
+        if len(states) > _SMALL:
+            return {state: number for number, state in enumerate(states)}
+        blocks = dict.fromkeys(states, 0)
+        while True:
+            self._work.spend(3 * len(states))
+            numbers: dict[object, int] = {}
+            finer = {}
+            for state in states:
+                behaviour = blocks[state], state in ends, self._between(state, blocks)
+                finer[state] = numbers.setdefault(behaviour, len(numbers))
+            if finer == blocks:
+                return blocks
+            blocks = finer
+
+    def _between(self, state: int, blocks: dict[int, int]) -> tuple[tuple[int, int], ...]:
+        """A state's edges to blocks."""
+        masks: dict[int, int] = defaultdict(int)
+        for target, mask in self._edges[state].items():
+            if target in blocks:
+                masks[blocks[target]] |= mask
+        return tuple(sorted(masks.items()))
+
+
+def _union(masks: Iterable[int]) -> int:
+    result = 0
+    for mask in masks:
+        result |= mask
+    return result

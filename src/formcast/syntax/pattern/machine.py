@@ -1,0 +1,245 @@
+"""Runs a tree with assertions one character at a time, never looking ahead or back.
+
+A thread that passes a look-ahead carries that look's own threads along, until they settle it.
+For each look-behind, threads are started at every position, so its answer is there when asked.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Final, NamedTuple, TypeAlias
+
+from formcast.grammar.nodes import Ranges
+from formcast.syntax import charsets
+from formcast.syntax.pattern.tree import Alt, Look, OneOf, Rep, Seq, Text, Tree
+from formcast.syntax.source import Work
+
+
+class _Read(NamedTuple):
+    charset: int
+    then: int
+
+
+class _Check(NamedTuple):
+    body: int
+    behind: bool
+    negated: bool
+    then: int
+
+
+_Fork: TypeAlias = list[int]
+
+DONE: Final = 0
+"""The instruction at which the pattern, or the body of a look, has matched."""
+
+
+class Thread(NamedTuple):
+    at: int
+    forbidden: Threads
+    """None of these may ever match."""
+    required: frozenset[Threads]
+    """Out of each of these sets, one must match in the end."""
+
+
+Threads: TypeAlias = frozenset[Thread]
+Past: TypeAlias = tuple[Threads, ...]
+"""For each look-behind, the threads that are part of the way through its body."""
+
+_MATCHED: Final = Thread(DONE, frozenset(), frozenset())
+
+
+class Machine:
+    """A tree as instructions, over classes of characters that it cannot tell apart."""
+
+    def __init__(self, tree: Tree, work: Work) -> None:
+        self.work = work
+        self.code: list[_Read | _Check | _Fork | None] = [None]
+        self.look_behinds: list[int] = []
+        """Where their bodies start, each after those that it contains."""
+        self._bodies: dict[tuple[Tree, bool], int] = {}
+        self._charsets: dict[Ranges, int] = {}
+        self._steps: dict[tuple[Past, int], Step] = {}
+        self.start = self._compile(tree, DONE)
+        self.classes, self.masks = _classes(list(self._charsets), work)
+
+    def first_step(self) -> Step:
+        """The arrival at the start of the text."""
+        return Step(self, tuple(frozenset() for _ in self.look_behinds), -1)
+
+    def step(self, past: Past, char_class: int) -> Step:
+        key = past, char_class
+        if key not in self._steps:
+            self._steps[key] = Step(self, past, char_class)
+        return self._steps[key]
+
+    def reads(self, thread: Thread) -> int:
+        """The classes that a thread can take next, as a bit mask."""
+        instruction = self.code[thread.at]
+        return self.masks[instruction.charset] if isinstance(instruction, _Read) else 0
+
+    def _emit(self, instruction: _Read | _Check | _Fork) -> int:
+        self.work.spend(3)
+        self.code.append(instruction)
+        return len(self.code) - 1
+
+    def _emit_read(self, ranges: Ranges, then: int) -> int:
+        self.work.spend(len(ranges) // 64)
+        return self._emit(_Read(self._charsets.setdefault(ranges, len(self._charsets)), then))
+
+    def _compile(self, tree: Tree, then: int) -> int:
+        match tree:
+            case Text():
+                for code in map(ord, reversed(tree.text)):
+                    then = self._emit_read(((code, code),), then)
+                return then
+            case OneOf():
+                return self._emit_read(tree.ranges, then)
+            case Seq():
+                for part in reversed(tree.parts):
+                    then = self._compile(part, then)
+                return then
+            case Alt():
+                return self._emit([self._compile(option, then) for option in tree.options])
+            case Rep():
+                return self._compile_loop(tree, then)
+            case Look():
+                key = tree.body, tree.behind
+                if key not in self._bodies:
+                    self._bodies[key] = self._compile(tree.body, DONE)
+                    if tree.behind:
+                        self.look_behinds.append(self._bodies[key])
+                return self._emit(_Check(self._bodies[key], tree.behind, tree.negated, then))
+
+    def _compile_loop(self, loop: Rep, then: int) -> int:
+        start, required = then, loop.min
+        if loop.max is None:
+            branches = [then]
+            start = self._emit(branches)
+            branches.append(self._compile(loop.body, start))
+            if required:
+                start, required = branches[-1], required - 1
+        else:
+            for _ in range(loop.max - loop.min):
+                start = self._emit([self._compile(loop.body, start), then])
+        for _ in range(required):
+            start = self._compile(loop.body, start)
+        return start
+
+
+class Step:
+    """Moves threads over one character of a class, after a given past."""
+
+    def __init__(self, machine: Machine, past: Past, char_class: int) -> None:
+        machine.work.spend(5)
+        self._machine = machine
+        self._bit = 1 << char_class if char_class >= 0 else 0
+        self._moved: dict[Threads, Threads] = {}
+        self._started: dict[int, Threads] = {}
+        self._just_matched: dict[int, Threads] = {}
+        running = []
+        for body, earlier in zip(machine.look_behinds, past, strict=True):
+            threads = self.move(earlier) | self.start(body)
+            self._just_matched[body] = frozenset(one for one in threads if one.at == DONE)
+            running.append(threads - self._just_matched[body])
+        self.past: Past = tuple(running)
+
+    def start(self, at: int) -> Threads:
+        """The threads that begin at instruction `at`, after the character."""
+        if at not in self._started:
+            self._started[at] = self._spread([_MATCHED._replace(at=at)])
+        return self._started[at]
+
+    def move(self, threads: Threads) -> Threads:
+        """Those that outlive the character. One that is `DONE` stays so while its looks hold."""
+        if not threads:
+            return threads
+        if threads not in self._moved:
+            self._machine.work.spend(3 + len(threads))
+            self._moved[threads] = self._spread(filter(None, map(self._moved_one, threads)))
+        return self._moved[threads]
+
+    def _moved_one(self, thread: Thread) -> Thread | None:
+        at, instruction = DONE, self._machine.code[thread.at]
+        if isinstance(instruction, _Read):
+            if not self._machine.masks[instruction.charset] & self._bit:
+                return None
+            at = instruction.then
+        forbidden = self.move(thread.forbidden)
+        self._machine.work.spend(2 + len(thread.required))
+        required = [self.move(threads) for threads in thread.required]
+        if _MATCHED in forbidden or not all(required):
+            return None
+        return Thread(at, forbidden, frozenset(one for one in required if _MATCHED not in one))
+
+    def _spread(self, seeds: Iterable[Thread]) -> Threads:
+        """Follows forks and checks, up to the instructions that wait for a character."""
+        stack, seen, waiting = list(seeds), set(), []
+        while stack:
+            thread = stack.pop()
+            self._machine.work.spend(2)
+            if thread in seen:
+                continue
+            seen.add(thread)
+            _, forbidden, required = thread
+            match self._machine.code[thread.at]:
+                case list(branches):
+                    stack += [Thread(branch, forbidden, required) for branch in branches]
+                case _Check(body, behind, negated, then):
+                    found = self._just_matched[body] if behind else self.start(body)
+                    self._machine.work.spend(2 + (len(found) + len(forbidden)) // 8)
+                    if not found or _MATCHED in found:
+                        if bool(found) != negated:
+                            stack.append(Thread(then, forbidden, required))
+                    elif negated:
+                        stack.append(Thread(then, forbidden | found, required))
+                    else:
+                        stack.append(Thread(then, forbidden, required | {found}))
+                case _:
+                    waiting.append(thread)
+        free = {one.at for one in waiting if not one.forbidden and not one.required}
+        return frozenset(
+            one for one in waiting if one.at not in free or not (one.forbidden or one.required)
+        )
+
+
+def matches_at_end(threads: Threads, work: Work) -> bool:
+    """Whether one of the threads has matched, if the text ends here."""
+    work.spend(1 + len(threads) // 4)
+    return any(
+        thread.at == DONE
+        and not matches_at_end(thread.forbidden, work)
+        and all(matches_at_end(required, work) for required in thread.required)
+        for thread in threads
+    )
+
+
+def _classes(sets: list[Ranges], work: Work) -> tuple[list[Ranges], list[int]]:
+    """Splits the characters into classes, and gives each set as a bit mask over those."""
+    flips: dict[int, int] = defaultdict(int, {0: 0, charsets.LAST + 1: 0})
+    for number, ranges in enumerate([*sets, charsets.SURROGATES]):
+        work.spend(len(ranges) * (1 + number // 1024))
+        for low, high in ranges:
+            flips[low] ^= 1 << number
+            flips[high + 1] ^= 1 << number
+    spans: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    within, cuts = 0, sorted(flips)
+    for low, end in pairwise(cuts):
+        within ^= flips[low]
+        if not within >> len(sets):
+            spans[within].append((low, end - 1))
+    masks = [0] * len(sets)
+    for number, within in enumerate(spans):
+        work.spend(within.bit_count())
+        for member in bits(within):
+            masks[member] |= 1 << number
+    return [tuple(ranges) for ranges in spans.values()], masks
+
+
+def bits(mask: int) -> Iterable[int]:
+    """The places of the bits that are set."""
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest

@@ -1,0 +1,88 @@
+"""The text being compiled: errors that point into it, and a meter on the work it causes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from formcast import limits
+from formcast.errors import GrammarError, LimitError
+
+_CONTEXT = 60
+"""Characters quoted on each side of a fault."""
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A text, and what errors call it: "regex", "GBNF grammar"."""
+
+    name: str
+    text: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise GrammarError(f"give the {self.name} as a str, not {type(self.text).__name__}")
+        most = limits.MAX_SOURCE_BYTES
+        if len(self.text) > most or len(self.text.encode(errors="replace")) > most:
+            raise LimitError(f"the {self.name} is longer than {most:,} bytes (MAX_SOURCE_BYTES)")
+
+    def error(self, start: int, end: int, problem: str, fix: str) -> GrammarError:
+        """An error that quotes the line and underlines `text[start:end]`."""
+        return GrammarError(self._report(start, end, problem, fix))
+
+    def too_deep(self, at: int) -> LimitError:
+        problem = f"groups are nested more than {limits.MAX_NESTING} deep (MAX_NESTING)"
+        return LimitError(self._report(at, at + 1, problem, "Take out some parentheses."))
+
+    def count(self, digits: str, at: int) -> int:
+        """The number of repetitions that `digits` spells."""
+        value = digits.lstrip("0") or "0"
+        if len(value) > len(str(limits.MAX_COUNT)) or int(value) > limits.MAX_COUNT:
+            problem = f"the count is above {limits.MAX_COUNT:,} (MAX_COUNT)"
+            raise LimitError(self._report(at, at + len(digits), problem, "Leave it open."))
+        return int(value)
+
+    def _report(self, start: int, end: int, problem: str, fix: str) -> str:
+        start = min(start, len(self.text))
+        line_start = self.text.rfind("\n", 0, start) + 1
+        left = max(line_start, start - _CONTEXT)
+        before = ("..." if left > line_start else "") + self.text[left:start]
+        rest = self.text[start : start + _CONTEXT + 1].partition("\n")[0].rstrip("\r")
+        carets = "^" * max(1, min(end - start, len(rest), _CONTEXT))
+        quote = before + (rest[:_CONTEXT] + "..." if len(rest) > _CONTEXT else rest)
+        quote = "".join(char if char.isprintable() else " " for char in quote)
+        line = self.text.count("\n", 0, start) + 1
+        return (
+            f"{self.name}, line {line}, column {start - line_start + 1}: {problem}\n"
+            f"    {quote}\n    {' ' * len(before)}{carets}\n{fix}"
+        )
+
+
+class Work:
+    """Counts the steps of one compilation, each about a microsecond, against the limit."""
+
+    __slots__ = ("_left", "_name")
+
+    def __init__(self, source: Source) -> None:
+        self._name = source.name
+        self._left = limits.SYNTAX_STEPS
+
+    def spend(self, steps: int) -> None:
+        self._left -= steps
+        if self._left < 0:
+            raise LimitError(
+                f"the {self._name} takes more than {limits.SYNTAX_STEPS:,} steps to compile "
+                "(SYNTAX_STEPS): shorten it, or lower the counts next to its assertions"
+            )
+
+
+@contextmanager
+def compiling(source: Source) -> Iterator[Work]:
+    """The meter for one compilation.
+
+    Walks over a tree recurse on its nesting. `MAX_NESTING` fits Python's stack, but the caller
+    may have used most of that already.
+    """
+    try:
+        yield Work(source)
+    except RecursionError:
+        raise LimitError(f"the {source.name} is nested too deeply: flatten it") from None

@@ -1,0 +1,28 @@
+"""Free text, with or without a marker that ends it."""
+
+from formcast.errors import GrammarError
+from formcast.grammar import Grammar
+from formcast.grammar.nodes import ANY_CHAR, ANY_TEXT, Concat, Difference, Node, Terminal
+from formcast.syntax.choice import utf8
+
+_FREE = Terminal(ANY_TEXT)
+
+
+def text(until: str | None = None) -> Grammar:
+    """Any text; with `until`, any text up to and including its first occurrence."""
+    if until is None:
+        return Grammar(_FREE)
+    ending = Concat((ANY_TEXT, _marker(until)))
+    return Grammar(Terminal(Difference(ending, Concat((ending, ANY_CHAR, ANY_TEXT)))))
+
+
+def without(marker: str) -> Node:
+    """Any text that does not contain `marker`."""
+    return Terminal(Difference(ANY_TEXT, Concat((ANY_TEXT, _marker(marker), ANY_TEXT))))
+
+
+def _marker(marker: str) -> bytes:
+    data = utf8(marker, "the marker that ends the text")
+    if not data:
+        raise GrammarError("the marker that ends the text is empty: give at least one character")
+    return data
