@@ -17,6 +17,15 @@ MAX_COUNT: Final = 2**32 - 2
 SYNTAX_STEPS: Final = 1_200_000
 """Steps, of about a microsecond each, to compile one regex, Lark grammar or GBNF grammar."""
 
+MAX_SUBSCHEMAS: Final = 60_000
+"""Subschemas of one JSON Schema that say more than a type."""
+
+MAX_ALTERNATIVES: Final = 256
+"""Alternatives that the `anyOf`, `oneOf` and `if` of one subschema multiply out to."""
+
+SCHEMA_WORK: Final = 1_000_000
+"""Steps to combine the subschemas of one JSON Schema."""
+
 FUEL: Final = 10_000_000
 """Units of work for one call into the kernel: loading a grammar, one mask or one token."""
 
