@@ -1,0 +1,115 @@
+"""JSON as an output: a schema in any of its forms, and the value of a whole or partial text."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from formcast import limits
+from formcast.errors import GrammarError, LimitError, OutputError
+from formcast.grammar import Grammar, Reader, Span
+from formcast.schema import compile_schema
+
+
+@dataclass(frozen=True, slots=True)
+class JsonReader(Reader):
+    """Gives dicts, lists, strings, numbers, booleans and `None`."""
+
+    def value(self, text: str, spans: Sequence[Span]) -> Any:
+        try:
+            return json.loads(text)
+        except (RecursionError, ValueError) as error:
+            raise OutputError(f"Python cannot read the output as JSON: {error}", text) from None
+
+    def partial(self, text: str, spans: Sequence[Span]) -> Any:
+        return partial_json(text)
+
+
+_READER = JsonReader()
+
+
+def json_schema(
+    schema_or_type: Any,
+    *,
+    whitespace: str = "flexible",
+    extra_keys: bool = False,
+    key_order: str = "declared",
+    resources: Mapping[str, Any] | None = None,
+    whitespace_pattern: str | None = None,
+) -> Grammar:
+    """JSON that follows a schema (a dict, JSON text or a bool) or a Python type.
+
+    Args:
+        whitespace: "flexible" (the model's choice, but bounded), "spaced" (as `json.dumps`
+            writes it), "compact" (none) or "any" (all that JSON allows).
+        extra_keys: Whether an object that lists `properties`, and is silent on
+            `additionalProperties`, may have other keys.
+        key_order: "declared" or "any".
+        resources: Other documents that `$ref` may name, by URI. Nothing is ever fetched.
+        whitespace_pattern: A regex for the white space between tokens, in place of `whitespace`.
+    """
+    reader: Reader = _READER
+    notes: tuple[Any, ...] = ()
+    if isinstance(schema_or_type, (dict, bool)):
+        schema = schema_or_type
+    elif isinstance(schema_or_type, (str, bytes)):
+        schema = parse_schema(schema_or_type)
+    else:
+        from formcast.outputs.python_types import describe
+
+        schema, notes, reader = describe(schema_or_type)
+    grammar = compile_schema(
+        schema,
+        whitespace=whitespace,
+        extra_keys=extra_keys,
+        key_order=key_order,
+        resources=resources,
+        whitespace_pattern=whitespace_pattern,
+    )
+    return Grammar(grammar.root, grammar.notes + notes, reader)
+
+
+def parse_schema(source: str | bytes) -> dict[str, Any] | bool:
+    """The schema that JSON text spells."""
+    if len(source) > limits.MAX_SOURCE_BYTES:
+        raise LimitError(f"the schema's text is over {limits.MAX_SOURCE_BYTES:,} bytes long")
+    if isinstance(source, str):
+        source = source.removeprefix("\ufeff")
+    try:
+        schema = json.loads(source, parse_constant=_refuse_constant)
+    except json.JSONDecodeError as error:
+        raise GrammarError(_syntax_message(error)) from None
+    except RecursionError:
+        raise LimitError(f"the schema is nested over {limits.MAX_NESTING} levels deep") from None
+    except ValueError as error:
+        raise GrammarError(f"the schema is not JSON: {error}") from None
+    if not isinstance(schema, (dict, bool)):
+        raise GrammarError(
+            f'#: a schema is an object such as {{"type": "string"}}, not {json.dumps(schema)[:40]}'
+        )
+    return schema
+
+
+def partial_json(text: str) -> Any:
+    """As much of a JSON value as `text` settles, with its last string as far as it goes."""
+    from pydantic_core import from_json
+
+    try:
+        return from_json(text, allow_partial="trailing-strings")
+    except ValueError:
+        return None
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON number; leave the bound out, or give a finite one")
+
+
+def _syntax_message(error: json.JSONDecodeError) -> str:
+    start = error.pos - min(error.colno - 1, 60)
+    line = error.doc[start : error.pos + 30].partition("\n")[0].replace("\t", " ")
+    return (
+        f"line {error.lineno}, column {error.colno}: the schema is not JSON: {error.msg}\n"
+        f"    {line.rstrip()}\n"
+        f"    {' ' * (error.pos - start)}^\n"
+        "JSON takes double quotes, and has no comments and no comma before a closing bracket."
+    )
