@@ -1,0 +1,10 @@
+"""JSON Schema, drafts 4 to 2020-12, to the intermediate form.
+
+A schema is read into terms (`keywords`, `references`), the terms are brought to a normal form
+(`algebra`), and only that is lowered (`lower`). Whatever narrows a schema happens in the last step,
+since narrowing under a negation would widen the whole.
+"""
+
+from formcast.schema.compiler import compile_schema
+
+__all__ = ["compile_schema"]

@@ -1,0 +1,369 @@
+"""`and`, `or` and `not` over terms, giving unions of shapes.
+
+Negation is pushed down to the atoms, whose complements are exact. So every union computed here
+stands in a positive position, and one that grows too large can be cut short without widening
+anything. A union that was cut is never taken as proof that something is empty.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+from formcast import limits
+from formcast.errors import GrammarError, LimitError
+from formcast.schema import containers, scalars
+from formcast.schema.rivals import Rivals
+from formcast.schema.shapes import (
+    BARE_TYPES,
+    EVERYTHING,
+    Array,
+    Form,
+    Number,
+    Object,
+    Shape,
+    String,
+    Word,
+)
+from formcast.schema.terms import (
+    ANYTHING,
+    NO_VALUE,
+    AllOf,
+    AnyOf,
+    Atom,
+    If,
+    Not,
+    OneOf,
+    Place,
+    Subschema,
+    Term,
+    place_of,
+    pointer,
+)
+
+_MAX_PIECES = 64
+"""Into how many pieces one shape is split to keep it clear of other shapes."""
+
+_MAX_LOOKAHEAD = 4
+"""How many levels into members and items a proof of emptiness goes."""
+
+_STAGES = {Atom: 0, AnyOf: 1, OneOf: 2, If: 3, Not: 4}
+"""The more that is known before a negation is taken, the less it splits."""
+
+
+class _Circular(GrammarError):
+    """A term's form depends on itself."""
+
+
+class Algebra:
+    """The forms of one schema's terms, and the work that is left for finding them."""
+
+    def __init__(self) -> None:
+        self.place: Place = "#"
+        """Where the work is now, for errors."""
+        self.cut: set[Term] = set()
+        """The terms whose forms lack some of their values."""
+        self._forms: dict[Term, Form] = {ANYTHING: EVERYTHING}
+        self._conjuncts: dict[Term, list[Term]] = {}
+        self._complements: dict[Shape, Form] = {}
+        self._admitted: dict[tuple[Term, str], bool] = {}
+        self._active: set[Term] = set()
+        self._cuts = self._lookahead = 0
+        self._work = limits.SCHEMA_WORK
+
+    def form(self, term: Term) -> Form:
+        """The values of `term`, as a union of shapes."""
+        if type(term) is Atom:
+            return term.shapes
+        if type(term) is Subschema:
+            parts = term.conjuncts()
+            if len(parts) == 1 and type(parts[0]) is Atom:
+                return parts[0].shapes
+        form = self._forms.get(term)
+        if form is None:
+            cuts = self._cuts
+            form = self._forms[term] = self._evaluate(term)
+            if self._cuts != cuts:
+                self.cut.add(term)
+        elif term in self.cut:
+            self._cuts += 1
+        return form
+
+    def alias(self, term: Term) -> Term:
+        """The subschema that `term` merely refers to, so that the two share one node."""
+        seen: set[Term] | None = None
+        while type(term) is Subschema:
+            parts = term.conjuncts()
+            if len(parts) != 1 or not (type(parts[0]) is Subschema or parts[0] in _SHARED):
+                break
+            seen = seen or set()
+            if term in seen:
+                raise _circular(term.place)
+            seen.add(term)
+            self.spend(1)
+            term = parts[0]
+        return term
+
+    def whole_form(self, term: Term) -> Form | None:
+        """The form, if it is known to hold all the term's values and is cheap enough to find."""
+        if self._lookahead >= _MAX_LOOKAHEAD and term not in self._forms:
+            return None
+        cuts, active = self._cuts, self._active
+        self._lookahead += 1
+        self._active = set(active)
+        try:
+            form = self.form(term)
+        except _Circular:
+            # Recursion through a member is legal; a true cycle is met again when it is lowered.
+            return None
+        finally:
+            self._cuts, self._active = cuts, active
+            self._lookahead -= 1
+        return None if term in self.cut else form
+
+    def is_void(self, term: Term) -> bool:
+        """Whether `term` plainly has no value."""
+        return self.whole_form(term) == ()
+
+    def admits(self, term: Term, text: str) -> bool:
+        """Whether the string `text` is surely a value of `term`."""
+        if term is NO_VALUE or term is ANYTHING:
+            return term is ANYTHING
+        known = self._admitted.get((term, text))
+        if known is None:
+            strings = [shape for shape in self.form(term) if isinstance(shape, String)]
+            self.spend(sum(1 + len(shape.within) + len(shape.outside) for shape in strings))
+            known = any(scalars.has_string(shape, text) for shape in strings)
+            self._admitted[term, text] = known
+        return known
+
+    def spend(self, work: int) -> None:
+        self._work -= work
+        if self._work < 0:
+            raise LimitError(
+                f"{pointer(self.place)}: the schema takes more than {limits.SCHEMA_WORK:,} steps "
+                "to combine. Give the branches of each oneOf, anyOf and if a required property "
+                "with a const, or split the schema."
+            )
+
+    def meet(self, a: Any, b: Any) -> Shape | None:
+        """The intersection of two shapes of one type, or `None` if it is plainly empty."""
+        if a is b or id(b) in _UNIVERSAL:
+            return a  # type: ignore[no-any-return]
+        if id(a) in _UNIVERSAL:
+            return b  # type: ignore[no-any-return]
+        self.spend(4)
+        match a:
+            case Object():
+                return containers.meet_objects(a, b, self)
+            case Array():
+                return containers.meet_arrays(a, b, self)
+            case Word():
+                return scalars.meet_words(a, b)
+        self.spend(sum(len(x.values or ()) + len(x.excluded) for x in (a, b)) // 4)
+        return scalars.meet_strings(a, b) if type(a) is String else scalars.meet_numbers(a, b)
+
+    def _evaluate(self, term: Term) -> Form:
+        outer, self.place = self.place, place_of(term) or self.place
+        wraps = isinstance(term, Subschema | AllOf)
+        if wraps:
+            self._enter(term)
+        shapes: Sequence[Shape] = EVERYTHING
+        for part in self._flatten(term):
+            if isinstance(part, Atom):
+                shapes = self._within(shapes, part)
+            else:
+                self._enter(part)
+                shapes = self._bounded(shapes, self._restrict(shapes, part), part)
+                self._active.remove(part)
+        if wraps:
+            self._active.remove(term)
+        self.place = outer
+        return tuple(shapes)
+
+    def _enter(self, term: Term) -> None:
+        if term in self._active:
+            raise _circular(self.place)
+        if len(self._active) > limits.MAX_NESTING:
+            raise too_deep(self.place)
+        self._active.add(term)
+
+    def _flatten(self, term: Term) -> list[Term]:
+        """The conjuncts below all `$ref` and `allOf`, each once, and without recursion."""
+        if (known := self._conjuncts.get(term)) is not None:
+            return known
+        found: list[Term] = []
+        finished: dict[Term, bool] = {}
+        stack: list[tuple[Term | None, Iterator[Term]]] = [(None, iter((term,)))]
+        while stack:
+            for part in stack[-1][1]:
+                if part in finished:
+                    if not finished[part]:
+                        raise _circular(place_of(part) or self.place)
+                elif isinstance(part, Subschema | AllOf):
+                    finished[part] = False
+                    inner = part.parts if isinstance(part, AllOf) else part.conjuncts()
+                    stack.append((part, iter(inner)))
+                    break
+                else:
+                    finished[part] = True
+                    found.append(part)
+            else:
+                if (parent := stack.pop()[0]) is not None:
+                    finished[parent] = True
+        self.spend(len(finished))
+        found.sort(key=lambda part: _STAGES[type(part)])
+        self._conjuncts[term] = found
+        return found
+
+    def _bounded(self, before: Sequence[Shape], after: list[Shape], part: Term) -> list[Shape]:
+        """Stops a product of unions from growing without end; a long plain union may stay."""
+        after = list(dict.fromkeys(after))
+        room = max(limits.MAX_ALTERNATIVES, len(before) + len(before) // 8)
+        if len(after) <= room or len(before) <= len(EVERYTHING):
+            return after
+        if isinstance(part, AnyOf):
+            raise LimitError(
+                f"{pointer(self.place)}: these anyOf multiply out to more than "
+                f"{limits.MAX_ALTERNATIVES} alternatives. Move each one into the property that it "
+                "is about, or require one of its branches outright."
+            )
+        return self._first(after, max(limits.MAX_ALTERNATIVES, len(before)))
+
+    def _first(self, shapes: list[Shape], count: int) -> list[Shape]:
+        self._cuts += len(shapes) > count
+        return shapes[:count]
+
+    def _restrict(self, shapes: Sequence[Shape], part: Term) -> list[Shape]:
+        match part:
+            case AnyOf(options):
+                return [piece for shape in shapes for piece in self._any(shape, options)]
+            case OneOf(options):
+                return [piece for shape in shapes for piece in self._one(shape, options)]
+            case If():
+                return [piece for shape in shapes for piece in self._if(shape, part)]
+        assert isinstance(part, Not)
+        return [piece for shape in shapes for piece in self._clear_of(shape, [part.term])]
+
+    def _within(self, shapes: Iterable[Shape], term: Term) -> list[Shape]:
+        form = self.form(term)
+        if shapes is EVERYTHING:
+            return list(form)
+        found = []
+        for shape in shapes:
+            self.spend(1 + len(form) // 8)
+            kind = type(shape)
+            for other in form:
+                if type(other) is kind and (piece := self.meet(shape, other)) is not None:
+                    found.append(piece)
+        return found
+
+    def _any(self, shape: Shape, options: Sequence[Term]) -> list[Shape]:
+        pieces = [piece for option in options for piece in self._within([shape], option)]
+        return [shape] if shape in pieces else pieces
+
+    def _one(self, shape: Shape, options: Sequence[Term]) -> Iterator[Shape]:
+        cuts = self._cuts
+        branches = [self._within([shape], option) for option in options]
+        rivals = Rivals(branches, self, trusted=self._cuts == cuts)
+        for index, pieces in enumerate(branches):
+            for piece in pieces:
+                yield from self._clear_of(piece, (options[i] for i in rivals.of(piece, index)))
+
+    def _if(self, shape: Shape, term: If) -> list[Shape]:
+        if term.otherwise is ANYTHING and shape in self._within([shape], term.then):
+            return [shape]
+        otherwise = self._within(self._clear_of(shape, [term.condition]), term.otherwise)
+        return otherwise + self._within(self._within([shape], term.condition), term.then)
+
+    def _clear_of(self, shape: Shape, terms: Iterable[Term]) -> list[Shape]:
+        """The pieces of `shape` that are in none of `terms`."""
+        pieces = [shape]
+        for term in terms:
+            split = dict.fromkeys(new for piece in pieces for new in self._outside(piece, term))
+            pieces = self._first(list(split), _MAX_PIECES)
+            if not pieces:
+                break
+        return pieces
+
+    def _outside(self, shape: Shape, term: Term) -> list[Shape]:
+        cuts = self._cuts
+        form = self.form(term)
+        whole, self._cuts = self._cuts == cuts, cuts
+        self.spend(1 + len(form) // 8)
+        if whole and not any(self._overlap(shape, other) for other in form):
+            return [shape]
+        pieces = [piece for part in self._flatten(term) for piece in self._failing(shape, part)]
+        return [shape] if shape in pieces else pieces
+
+    def _overlap(self, a: Shape, b: Shape) -> bool:
+        if isinstance(a, Object) and isinstance(b, Object):
+            return not containers.objects_clash(a, b, self)
+        return type(a) is type(b) and self.meet(a, b) is not None
+
+    def _failing(self, shape: Shape, part: Term) -> list[Shape]:
+        """The pieces of `shape` that are not in one conjunct."""
+        match part:
+            case Atom(others):
+                pieces = [shape]
+                for other in others:
+                    if type(other) is type(shape):
+                        split = [new for piece in pieces for new in self._minus(piece, other)]
+                        pieces = self._first(split, max(_MAX_PIECES, len(self._complement(other))))
+                return pieces
+            case AnyOf(options):
+                return self._clear_of(shape, options)
+            case OneOf(options):
+                branches = [(self._within([shape], option), option) for option in options]
+                pairs = combinations([branch for branch in branches if branch[0]], 2)
+                twice = [new for (pieces, _), (_, b) in pairs for new in self._within(pieces, b)]
+                return self._clear_of(shape, options) + twice
+            case If(condition, then, otherwise):
+                sides = (
+                    (self._within([shape], condition), then),
+                    (self._clear_of(shape, [condition]), otherwise),
+                )
+                return [new for side, t in sides for old in side for new in self._outside(old, t)]
+        assert isinstance(part, Not)
+        return self._within([shape], part.term)
+
+    def _minus(self, shape: Shape, other: Shape) -> list[Shape]:
+        if not self._overlap(shape, other):
+            return [shape]
+        pieces = (self.meet(shape, rest) for rest in self._complement(other))
+        return [piece for piece in pieces if piece is not None]
+
+    def _complement(self, shape: Any) -> Form:
+        if shape not in self._complements:
+            pieces = []
+            for piece in _COMPLEMENTS[type(shape)](shape):
+                self.spend(1 + len(getattr(piece, "required", getattr(piece, "prefix", ()))) // 8)
+                pieces.append(piece)
+            self._complements[shape] = tuple(pieces)
+        return self._complements[shape]
+
+
+_SHARED = frozenset((ANYTHING, *BARE_TYPES.values()))
+_UNIVERSAL = frozenset(map(id, EVERYTHING))
+
+_COMPLEMENTS: dict[type, Any] = {
+    Word: scalars.word_complement,
+    Number: scalars.number_complement,
+    String: scalars.string_complement,
+    Array: containers.array_complement,
+    Object: containers.object_complement,
+}
+
+
+def too_deep(place: Place) -> LimitError:
+    where = pointer(place)
+    return LimitError(
+        f"{where if len(where) < 120 else where[:120] + '...'}: the schema is nested too deeply; "
+        f"the limit is {limits.MAX_NESTING} levels. Flatten it, or use a recursive $ref."
+    )
+
+
+def _circular(place: Place) -> GrammarError:
+    return _Circular(
+        f"{pointer(place)}: the schema refers to itself without entering a property or an item, "
+        'so no validator could finish. Put the $ref under "properties" or "items".'
+    )

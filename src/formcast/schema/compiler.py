@@ -1,0 +1,62 @@
+"""From a JSON Schema to a `Grammar`: read, combine, lower, and check that something is left."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from formcast.errors import GrammarError, OptionError
+from formcast.grammar import Grammar, Reader
+from formcast.grammar.nodes import Concat
+from formcast.schema.algebra import Algebra, too_deep
+from formcast.schema.emptiness import ensure_satisfiable
+from formcast.schema.keywords import Keywords
+from formcast.schema.lower import Lowering, Options
+from formcast.schema.spelling import punctuation
+from formcast.schema.terms import pointer
+
+_TEXT = Reader()
+
+
+def compile_schema(
+    schema: dict[str, Any] | bool,
+    *,
+    whitespace: str = "flexible",
+    extra_keys: bool = False,
+    key_order: str = "declared",
+    resources: Mapping[str, Any] | None = None,
+    whitespace_pattern: str | None = None,
+    reader: Reader = _TEXT,
+) -> Grammar:
+    """The JSON texts that are valid under `schema`, which is of draft 4 to 2020-12.
+
+    Where only some of the valid values can be generated, the grammar's `notes` say so. Raises
+    `GrammarError` for a schema that is ill-formed, unsatisfiable or beyond enforcing, and
+    `LimitError` for one that is too large.
+    """
+    marks = punctuation(whitespace, whitespace_pattern)
+    if key_order not in ("declared", "any"):
+        raise OptionError(f"key_order={key_order!r}: give 'declared' or 'any'")
+    if not isinstance(extra_keys, bool):
+        raise OptionError(f"extra_keys={extra_keys!r}: give True or False")
+    if resources is not None and not (
+        isinstance(resources, Mapping) and all(isinstance(uri, str) for uri in resources)
+    ):
+        raise OptionError("resources: give a dict from each document's URI to its schema")
+
+    algebra = Algebra()
+    lowering = Lowering(algebra, Options(marks, extra_keys, key_order == "declared"))
+    try:
+        root = Keywords(schema, resources or {}, algebra).root()
+        node = lowering.finish(root)
+        if marks.margin is not None:
+            node = Concat((marks.margin, node, marks.margin))
+        grammar = Grammar(node, tuple(lowering.notes), reader)
+        ensure_satisfiable(grammar, root, lowering)
+    except UnicodeEncodeError as error:
+        raise GrammarError(
+            f"{pointer(algebra.place)}: {error.object[:60]!a} holds a lone surrogate, which is "
+            "not text. Remove it."
+        ) from None
+    except RecursionError:
+        # Nesting is counted, but the caller may have used much of the stack already.
+        raise too_deep(algebra.place) from None
+    return grammar

@@ -1,0 +1,292 @@
+"""Reads a schema object's keywords into the terms that must all hold."""
+
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from math import inf
+from typing import Any
+
+from formcast import limits
+from formcast.errors import GrammarError, LimitError
+from formcast.schema import dialects, fields, scalars, unevaluated
+from formcast.schema.algebra import Algebra, too_deep
+from formcast.schema.formats import format_language
+from formcast.schema.patterns import pattern_at
+from formcast.schema.references import Resolver, Scope
+from formcast.schema.shapes import (
+    ANY_NUMBER,
+    BARE_TYPES,
+    TYPES,
+    Array,
+    Count,
+    Entry,
+    Number,
+    Object,
+    Shape,
+    String,
+    constants,
+    restricting,
+)
+from formcast.schema.terms import (
+    ANYTHING,
+    NO_VALUE,
+    Atom,
+    If,
+    OneOf,
+    Place,
+    Subschema,
+    Term,
+    any_of,
+    negate,
+    pointer,
+)
+
+_ALL_TYPES = ("object", "array", "string", "number", "boolean", "null")
+_OTHER_KEYWORDS = dialects.KEYWORDS - {"type"}
+
+
+class Keywords:
+    """Turns one schema's objects into terms, each once and only when it is needed."""
+
+    def __init__(self, schema: Any, resources: Mapping[str, Any], algebra: Algebra) -> None:
+        self.algebra = algebra
+        self._resolver = Resolver(schema, resources)
+        self._targets: dict[tuple[Scope, str, str], Term] = {}
+        self._size = 0
+
+    def root(self) -> Term:
+        top = self._resolver.top
+        if dialects.is_too_old(top.root):
+            raise GrammarError("#/$schema: drafts before 4 are not supported. Use a later draft.")
+        return self._term(top.root, top.place, top, 0)
+
+    def child(self, parent: Subschema, keyword: str) -> Term:
+        """The subschema under `keyword`; anything at all, if that is absent."""
+        value = parent.value.get(keyword, True)
+        return self._term(value, (parent.place, keyword), parent.scope, parent.depth + 1)
+
+    def children(self, parent: Subschema, keyword: str) -> tuple[Term, ...]:
+        place, scope, depth = parent.place, parent.scope, parent.depth + 1
+        values = enumerate(fields.array(parent, keyword))
+        return tuple([self._term(v, (place, keyword, i), scope, depth) for i, v in values])
+
+    def named_children(self, parent: Subschema, keyword: str) -> dict[str, Term]:
+        place, scope, depth = parent.place, parent.scope, parent.depth + 1
+        values = fields.mapping(parent, keyword).items()
+        return {name: self._term(v, (place, keyword, name), scope, depth) for name, v in values}
+
+    def target(self, schema: Subschema, keyword: str) -> Term:
+        reference = fields.text(schema, keyword)
+        key = schema.scope, keyword, reference
+        if key not in self._targets:
+            place, dynamic = (schema.place, keyword), keyword != "$ref"
+            self._targets[key] = self._term(
+                *self._resolver.resolve(reference, schema.scope, place, dynamic), 0
+            )
+        return self._targets[key]
+
+    def of(self, schema: Subschema) -> frozenset[str]:
+        """Those of the schema's keywords that count in its draft."""
+        dialect = schema.scope.dialect
+        if dialect.draft <= 7 and "$ref" in schema.value:
+            return frozenset(("$ref",))
+        return dialect.keywords.intersection(schema.value)
+
+    def dependencies(self, schema: Subschema, keyword: str) -> Iterator[If]:
+        for name, value in fields.mapping(schema, keyword).items():
+            place = (schema.place, keyword, name)
+            listed = keyword == "dependencies" and isinstance(value, list | tuple)
+            if listed or keyword == "dependentRequired":
+                then: Term = restricting(Object({}, fields.names(value, place)))
+            else:
+                then = self._term(value, place, schema.scope, schema.depth + 1)
+            yield If(Atom((Object({}, {name: None}),)), then, ANYTHING)
+
+    def tuple_keywords(self, schema: Subschema) -> tuple[str | None, str]:
+        """The keywords for an array's first items and for the rest, which changed in 2020."""
+        if isinstance(schema.value.get("items"), list | tuple):
+            return "items", "additionalItems"
+        return ("prefixItems" if "prefixItems" in self.of(schema) else None), "items"
+
+    def key_pattern(self, schema: Subschema, pattern: str) -> Term:
+        place = (schema.place, "patternProperties", pattern)
+        return Atom((String(within=(pattern_at(pattern, place),)),))
+
+    def _term(self, value: Any, place: Place, scope: Scope, depth: int) -> Term:
+        if not isinstance(value, dict):
+            if isinstance(value, bool):
+                return ANYTHING if value else NO_VALUE
+            example = f'{{"type": "{value if value in _ALL_TYPES else "string"}"}}'
+            raise fields.malformed(place, value, f"a schema, such as {example}")
+        if _OTHER_KEYWORDS.isdisjoint(value):
+            if "type" not in value:
+                return ANYTHING
+            if type(name := value["type"]) is str and name in BARE_TYPES:
+                return BARE_TYPES[name]
+        term = scope.terms.get(id(value))
+        if term is None:
+            if depth > limits.MAX_NESTING:
+                raise too_deep(place)
+            self._grow(1, place)
+            own = scope.at(value, place) if scope.dialect.id_keyword in value else scope
+            term = scope.terms[id(value)] = Subschema(value, place, own, depth, self._read)
+        return term
+
+    def _grow(self, size: int, place: Place) -> None:
+        self._size += size
+        if self._size > limits.MAX_SUBSCHEMAS:
+            raise LimitError(
+                f"{pointer(place)}: the schema has more than {limits.MAX_SUBSCHEMAS:,} parts. "
+                "Split it, or share repeated parts with $ref."
+            )
+
+    def _read(self, schema: Subschema) -> list[Term]:
+        keywords = self.of(schema)
+        if keywords <= dialects.TYPED_KEYWORDS:
+            return [self._typed(schema, keywords)]
+        # In the order written, which is the order that merged properties keep.
+        parts: list[Term] = []
+        typed = not keywords.isdisjoint(dialects.TYPED_KEYWORDS)
+        for keyword in schema.value:
+            if keyword == "properties" and typed:
+                parts.append(self._typed(schema, keywords))
+                typed = False
+            elif keyword in keywords and keyword not in dialects.TYPED_KEYWORDS:
+                parts += self._applied(schema, keyword)
+        if typed:
+            parts.append(self._typed(schema, keywords))
+        return parts
+
+    def _applied(self, schema: Subschema, keyword: str) -> tuple[Term, ...]:
+        match keyword:
+            case "$ref" | "$dynamicRef" | "$recursiveRef":
+                return (self.target(schema, keyword),)
+            case "enum" | "const":
+                listed = (
+                    fields.array(schema, keyword) if keyword == "enum" else [schema.value[keyword]]
+                )
+                values, size = fields.json_values(listed, (schema.place, keyword))
+                self._grow(size - len(values) + size // 8, schema.place)
+                return (constants(values),)
+            case "allOf":
+                return self.children(schema, keyword)
+            case "anyOf":
+                return (any_of(self.children(schema, keyword)),)
+            case "oneOf":
+                return (OneOf(self.children(schema, keyword)),)
+            case "not":
+                return (negate(self.child(schema, keyword)),)
+            case "if":
+                term = If(*(self.child(schema, name) for name in ("if", "then", "else")))
+                return () if term.then is term.otherwise is ANYTHING else (term,)
+            case "unevaluatedProperties" | "unevaluatedItems":
+                return (unevaluated.constraint(self, schema, keyword),)
+        return tuple(self.dependencies(schema, keyword))
+
+    def _typed(self, schema: Subschema, keywords: frozenset[str]) -> Atom:
+        shapes: list[Shape | None] = []
+        for name in self._types(schema, keywords):
+            if name == "object" and not keywords.isdisjoint(dialects.OBJECT_KEYWORDS):
+                shapes.append(self._object(schema, keywords))
+            elif name == "array" and not keywords.isdisjoint(dialects.ARRAY_KEYWORDS):
+                shapes.append(self._array(schema, keywords))
+            elif name == "string" and not keywords.isdisjoint(dialects.STRING_KEYWORDS):
+                shapes.append(_string(schema))
+            elif name in ("number", "integer") and not keywords.isdisjoint(
+                dialects.NUMBER_KEYWORDS
+            ):
+                shapes.append(_number(schema, name == "integer"))
+            else:
+                shapes.append(TYPES[name])
+        return Atom(tuple(filter(None, shapes)))
+
+    def _types(self, schema: Subschema, keywords: frozenset[str]) -> tuple[str, ...]:
+        if "type" not in keywords:
+            return _ALL_TYPES
+        value = schema.value["type"]
+        names = tuple(value) if isinstance(value, list | tuple) else (value,)
+        for name in names:
+            if not isinstance(name, str) or name not in TYPES:
+                raise fields.malformed((schema.place, "type"), name, f"one of {', '.join(TYPES)}")
+        if "nullable" in keywords and schema.value["nullable"] is True:
+            names += ("null",)
+        if len(names) == 1:
+            return names
+        return tuple(n for n in dict.fromkeys(names) if n != "integer" or "number" not in names)
+
+    def _object(self, schema: Subschema, keywords: frozenset[str]) -> Object:
+        listed = "properties" in keywords
+        shape = Object(
+            self.named_children(schema, "properties") if listed else {},
+            fields.names(schema.value.get("required", ()), (schema.place, "required")),
+            lists_properties=listed,
+        )
+        if "patternProperties" in keywords:
+            shape.every = tuple(
+                Entry(self.key_pattern(schema, pattern), frozenset(), value, True)
+                for pattern, value in self.named_children(schema, "patternProperties").items()
+            )
+        if "additionalProperties" in keywords:
+            others = (
+                negate(any_of(entry.keys for entry in shape.every)) if shape.every else ANYTHING
+            )
+            value = self.child(schema, "additionalProperties")
+            shape.every += (Entry(others, frozenset(shape.properties), value, True),)
+        if "propertyNames" in keywords:
+            forbidden = negate(self.child(schema, "propertyNames"))
+            shape.every += (Entry(forbidden, frozenset(), NO_VALUE),)
+        if "minProperties" in keywords or "maxProperties" in keywords:
+            shape.min = fields.count(schema, "minProperties") or 0
+            shape.max = fields.count(schema, "maxProperties")
+        return shape
+
+    def _array(self, schema: Subschema, keywords: frozenset[str]) -> Array:
+        first, rest = self.tuple_keywords(schema)
+        shape = Array(
+            self.children(schema, first) if first else (),
+            self.child(schema, rest),
+            fields.count(schema, "minItems") or 0,
+            fields.count(schema, "maxItems"),
+            unique=fields.flag(schema, "uniqueItems"),
+        )
+        if "contains" in keywords:
+            fewest = fields.count(schema, "minContains") if "minContains" in keywords else 1
+            most = fields.count(schema, "maxContains") if "maxContains" in keywords else None
+            if fewest or most is not None:
+                shape.counts = (Count(self.child(schema, "contains"), 0, fewest or 0, most),)
+        return shape
+
+
+def _string(schema: Subschema) -> String | None:
+    within = []
+    if "pattern" in schema.value:
+        within.append(pattern_at(fields.text(schema, "pattern"), (schema.place, "pattern")))
+    if "format" in schema.value:
+        language = format_language(fields.text(schema, "format"), schema.scope.dialect.draft)
+        if language is not None:
+            within.append(language)
+    shortest, longest = fields.count(schema, "minLength") or 0, fields.count(schema, "maxLength")
+    if longest is not None and shortest > longest:
+        return None
+    return String(shortest, longest, tuple(within))
+
+
+def _number(schema: Subschema, integer: bool) -> Number | None:
+    value, low, high = schema.value, ANY_NUMBER.low, ANY_NUMBER.high
+    # In draft 4 the exclusive keywords are flags on the inclusive ones.
+    above, below = value.get("exclusiveMinimum", False), value.get("exclusiveMaximum", False)
+    if "minimum" in value:
+        low = fields.number(schema, "minimum"), above is True
+    if "maximum" in value:
+        high = fields.number(schema, "maximum"), below is not True
+    if not isinstance(above, bool):
+        low = max(low, (fields.number(schema, "exclusiveMinimum"), True))
+    if not isinstance(below, bool):
+        high = min(high, (fields.number(schema, "exclusiveMaximum"), False))
+    step: Fraction | None = None
+    if "multipleOf" in value:
+        if not 0 < (size := fields.number(schema, "multipleOf")) < inf:
+            raise fields.malformed((schema.place, "multipleOf"), size, "a number above 0")
+        step = scalars.decimal(size)
+    if low[0] > high[0] or low[0] == inf or high[0] == -inf:
+        return None
+    return Number(low, high, integer, step)

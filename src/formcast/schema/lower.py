@@ -1,0 +1,149 @@
+"""Lowers terms, by way of their normal forms, to the intermediate form."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from formcast import limits
+from formcast.errors import LimitError
+from formcast.grammar import Note
+from formcast.grammar.nodes import Choice, Node, Rule, Terminal
+from formcast.schema import arrays, numbers, objects, strings
+from formcast.schema.algebra import Algebra
+from formcast.schema.shapes import BARE_TYPES, Array, Number, Object, Shape, String, Word
+from formcast.schema.spelling import Punctuation, either, quoted
+from formcast.schema.terms import ANYTHING, Subschema, Term, place_of, pointer
+
+_MAX_DEPTH = 24
+"""Past this many levels, work is put off, so that a long chain of `$ref` costs no stack."""
+
+_WORDS = {None: b"null", True: b"true", False: b"false"}
+
+
+class Options(NamedTuple):
+    punctuation: Punctuation
+    extra_keys: bool
+    ordered: bool
+    comparable: bool = False
+    """Whether this is within an item that the kernel compares with others."""
+
+
+class Lowering:
+    """The nodes of one schema's terms."""
+
+    def __init__(
+        self, algebra: Algebra, options: Options, shared: dict[Term, Node] | None = None
+    ) -> None:
+        self.algebra = algebra
+        self.options = options
+        self.punctuation = options.punctuation
+        self.notes: dict[Note, None] = {}
+        self._nodes = dict(_common_nodes(options) if shared is None else shared)
+        self._open: dict[Term, Rule | None] = {}
+        self._postponed: list[tuple[Lowering, Term, Rule]] = []
+        self._comparing: Lowering | None = self if options.comparable else None
+
+    def finish(self, term: Term) -> Node:
+        """The node of `term`, with nothing left to do below it."""
+        node = self.node(term)
+        while self._postponed:
+            lowering, waiting, rule = self._postponed.pop()
+            del lowering._nodes[waiting]
+            rule.body = lowering.node(waiting)
+        return node
+
+    def node(self, term: Term) -> Node:
+        node = self._nodes.get(term)
+        if node is not None:
+            return node
+        if len(self._open) >= _MAX_DEPTH:
+            node = self._nodes[term] = Rule("value")
+            self._postponed.append((self, term, node))
+            return node
+        algebra = self.algebra
+        outer = algebra.place
+        inner = algebra.alias(term)
+        algebra.place = inner.place if type(inner) is Subschema else place_of(inner) or outer
+        if inner is not term:
+            node = self.node(inner)
+        elif term in self._open:
+            node = self._open[term] = self._open[term] or Rule("value")
+        else:
+            self._open[term] = None
+            node = self._union(term)
+            if (rule := self._open.pop(term)) is not None:
+                rule.body, node = node, rule
+        self._nodes[term] = node
+        algebra.place = outer
+        return node
+
+    def comparing(self) -> Lowering:
+        """The lowering for the items of an array with `uniqueItems`."""
+        if self._comparing is None:
+            self._comparing = Lowering(self.algebra, self.options._replace(comparable=True))
+            self._comparing.notes, self._comparing._postponed = self.notes, self._postponed
+        return self._comparing
+
+    def note(self, message: str) -> None:
+        self.notes[Note(pointer(self.algebra.place), message)] = None
+
+    def _union(self, term: Term) -> Node:
+        form = self.algebra.form(term)
+        if term in self.algebra.cut:
+            self.note("its branches overlap in too many ways, so only some of them are generated")
+        options: list[Node] = []
+        literals: list[Node] = []
+        records: list[Object] = []
+        for shape in form:
+            if getattr(shape, "min", 0) > limits.MAX_NODES:
+                raise LimitError(
+                    f"{pointer(self.algebra.place)}: the least length is above "
+                    f"{limits.MAX_NODES:,}. Lower it."
+                )
+            if isinstance(shape, Object):
+                records.append(shape)
+            elif isinstance(shape, Array):
+                options += arrays.lower(shape, self)
+            elif shape.values is None or (
+                isinstance(shape, String) and (shape.within or shape.outside)
+            ):
+                options.append(self._scalar(shape))
+            else:
+                literals += self._literals(shape)
+        if records:
+            options += objects.lower(records, self)
+        if literals:
+            options.append(literals[0] if len(literals) == 1 else Terminal(Choice(tuple(literals))))
+        return either(options)
+
+    def _scalar(self, shape: Shape) -> Node:
+        if isinstance(shape, String):
+            if shape.within or shape.outside:
+                for caveat in strings.caveats(shape):
+                    self.note(caveat)
+            return strings.string_node(shape)
+        assert isinstance(shape, Number)
+        self.algebra.spend(40 * len(shape.excluded))
+        node, caveat = numbers.number_node(shape, self.options.comparable)
+        if caveat:
+            self.note(caveat)
+        return node
+
+    def _literals(self, shape: Word | Number | String) -> list[Node]:
+        if isinstance(shape, Word):
+            return [_WORDS[value] for value in shape.values]
+        if isinstance(shape, String):
+            return [quoted(value) for value in shape.values or ()]
+        # Strict readers refuse 1.0 for the constant 1, so it is only for those who want all JSON.
+        bare = shape.integer or self.punctuation.margin is None
+        comparable = self.options.comparable
+        return [t for v in shape.values or () for t in numbers.spellings(v, bare, comparable)]
+
+
+@lru_cache(maxsize=64)
+def _common_nodes(options: Options) -> dict[Term, Node]:
+    """The nodes of the bare types and of any value, which all schemas share."""
+    lowering = Lowering(Algebra(), options, {})
+    terms: list[Term] = [ANYTHING, *BARE_TYPES.values()]
+    return {term: lowering.finish(term) for term in terms}

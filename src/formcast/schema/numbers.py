@@ -1,0 +1,240 @@
+"""Lowers the shapes of numbers.
+
+A text must be in range twice over: as the decimal that it spells, and as the value that
+`json.loads` makes of it, which for a text with a point is the nearest float.
+"""
+
+import sys
+from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache
+from itertools import pairwise
+from math import ceil, floor, inf, nextafter
+from typing import NamedTuple
+
+from formcast.grammar.nodes import (
+    NOTHING,
+    Choice,
+    Concat,
+    Difference,
+    Intersection,
+    Multiple,
+    Node,
+    Repeat,
+    Terminal,
+)
+from formcast.schema.digits import decimals, digit, integers, run
+from formcast.schema.scalars import common_step, decimal
+from formcast.schema.shapes import ANY_NUMBER, Number
+from formcast.schema.spelling import either, one_of, optional
+
+_DIGITS = 20
+"""Digits on either side of the point, unless the bounds need more: any int64, any float's repr."""
+
+_MAX_EXPONENT = 279
+"""With 20 digits before it, still short of infinity."""
+
+_MAX_MODULUS = 5000
+"""The kernel tracks a remainder, so it may have to search this many states for each digit."""
+
+_MAX_LISTED = 1000
+
+_SIGN = optional(b"-")
+_WHOLE = Choice((b"0", Concat((digit(1, 9), run(0, _DIGITS - 1)))))
+_FRACTION = optional(Concat((b".", run(1, _DIGITS))))
+_ANY_DIGITS = Repeat(digit(0, 9), 1)
+_E = one_of("eE")
+
+_FAITHFUL = Concat((_SIGN, Choice((_ANY_DIGITS, Repeat(one_of("0123456789."), 1, 16)))))
+"""Integers, and decimals of up to 15 digits: no two of these values round to the same float."""
+
+
+def _exponents(low: int, high: int) -> Node:
+    """From `low` to `high`, with the sign and the leading zero that printers add."""
+
+    def padded(low: int, high: int) -> Node:
+        return Choice((integers(low, high), Concat((b"0", integers(low, min(high, 9))))))
+
+    positive = Concat((optional(b"+"), padded(max(low, 0), high)))
+    return Concat((_E, Choice((positive, Concat((b"-", padded(max(-high, 1), -low)))))))
+
+
+_UNBOUNDED = Terminal(
+    Concat((_SIGN, _WHOLE, _FRACTION, optional(_exponents(-_MAX_EXPONENT, _MAX_EXPONENT))))
+)
+
+
+class Lowered(NamedTuple):
+    node: Node
+    caveat: str = ""
+
+
+def spellings(value: float, bare: bool, comparable: bool) -> list[Node]:
+    """The ways to write a constant; only one if `bare`. `comparable` is as for `number_node`."""
+    found = []
+    if value == int(value):
+        found.append(str(int(value)))
+        if not bare and abs(value) <= 2**53:
+            found.append(f"{int(value)}.0")
+    else:
+        found.append(f"{Decimal(repr(value)):f}")
+    if not bare and not comparable and "e" in repr(value):
+        found.append(repr(value))
+    return [text.encode() for text in found]
+
+
+@lru_cache(maxsize=512)
+def number_node(shape: Number, comparable: bool) -> Lowered:
+    """`comparable` numbers have no exponent, and are equal as decimals if they are as floats."""
+    if shape == ANY_NUMBER and not comparable:
+        return Lowered(_UNBOUNDED)
+    step = common_step(shape.step, Fraction(1)) if shape.integer and shape.step else shape.step
+    plain = comparable or bool(shape.off_steps)
+    ranges = [
+        node
+        for low, high in _intervals(shape)
+        for node in _signed(low, high, shape.integer, step, exponents=not (plain or step))
+    ]
+    parts, caveat = [either(ranges)], ""
+    if plain and not shape.integer:
+        parts.append(_FAITHFUL)
+    if step is not None and _modulus(step) <= _MAX_MODULUS:
+        parts.append(_multiples(step))
+    elif step is not None:
+        listed, caveat = _listed_multiples(shape, step)
+        parts.append(listed)
+    body = parts[0] if len(parts) == 1 else Intersection(tuple(parts))
+    if any(_modulus(off_step) >= 2**32 for off_step in shape.off_steps):
+        return Lowered(NOTHING, "numbers are left out: a negated multipleOf has over 9 digits")
+    if shape.off_steps:
+        body = Difference(body, Choice(tuple(map(_multiples, shape.off_steps))))
+    return Lowered(Terminal(body), caveat)
+
+
+class _Bound(NamedTuple):
+    value: float
+    open: bool
+
+    def mirrored(self) -> "_Bound":
+        return _Bound(-self.value, self.open)
+
+
+def _intervals(shape: Number) -> Iterator[tuple[_Bound, _Bound]]:
+    low, high = _Bound(*shape.low), _Bound(shape.high[0], not shape.high[1])
+    holes = [_Bound(v, True) for v in sorted(shape.excluded) if low.value <= v <= high.value]
+    return pairwise([low, *holes, high])
+
+
+def _signed(
+    low: _Bound, high: _Bound, integer: bool, step: Fraction | None, exponents: bool
+) -> Iterator[Node]:
+    zero = _Bound(0, False)
+    if high.value >= 0:
+        yield from _unsigned(max(low, zero), high, integer, step, exponents)
+    if low.value < 0:
+        # A minus zero is still a zero, so it is in range if zero is.
+        mirrored = _unsigned(max(high.mirrored(), zero), low.mirrored(), integer, step, exponents)
+        yield Concat((b"-", either(list(mirrored))))
+
+
+def _unsigned(
+    low: _Bound, high: _Bound, integer: bool, step: Fraction | None, exponents: bool
+) -> Iterator[Node]:
+    needed = max(low.value, ceil(step or 0), high.value if high.value < 1e40 else 0)
+    top = 10 ** max(_DIGITS, len(str(int(needed))) + 1) - 1
+    first = max(floor(x) + 1 if low.open else ceil(x) for x in _readings(low.value))
+    last = top
+    if high.value < inf:
+        last = min(top, *(ceil(x) - 1 if high.open else floor(x) for x in _readings(high.value)))
+    yield integers(first, last)
+    if integer or low.value >= sys.float_info.max:
+        return
+    # Rounding keeps order, so all between two floats that are in range rounds into the range.
+    start, end = _inside(low, inf), _inside(high, -inf)
+    if start > end:
+        return
+    least, greatest = decimal(start), decimal(end)
+    if low.value >= 2**53 or 2**53 <= high.value < inf:
+        least = max(least, decimal(low.value) + low.open)
+        greatest = greatest if high.value == inf else min(greatest, decimal(high.value) - high.open)
+    given = [decimal(bound.value) for bound in (low, high) if 0 < bound.value < 1]
+    places = max(
+        _DIGITS,
+        _places(step or Fraction(1)),
+        *(_places(x) + 1 for x in given[-1:] if high.value < 1),
+    )
+    scale = 10**places
+    yield decimals(ceil(least * scale), min(floor(greatest * scale), (top + 1) * scale - 1), places)
+    if exponents and end:
+        yield _scientific(start, end)
+
+
+def _readings(value: float) -> tuple[Fraction | float, ...]:
+    """A large float is not the integer that it is written as: 1e23 is below 10**23."""
+    return (value, decimal(value)) if value > 2**53 else (value,)
+
+
+def _inside(bound: _Bound, inward: float) -> float:
+    """The float nearest to a bound that is within it."""
+    near = float(min(bound.value, sys.float_info.max))
+    outside = near < bound.value if inward > 0 else near > bound.value
+    return nextafter(near, inward) if outside or (bound.open and near == bound.value) else near
+
+
+def _scientific(start: float, end: float) -> Node:
+    """Numbers such as 1.5e-07, for each power of ten whose whole decade is in range."""
+    low = Decimal(repr(start)).adjusted() + 1 if start else -_MAX_EXPONENT
+    high = Decimal(repr(end)).adjusted() - 1
+    low, high = max(low, -_MAX_EXPONENT), min(high, _MAX_EXPONENT)
+    return Concat((digit(1, 9), _FRACTION, _exponents(low, high))) if low <= high else NOTHING
+
+
+def _places(value: Fraction) -> int:
+    places = 0
+    while 10**places % value.denominator:
+        places += 1
+    return places
+
+
+def _modulus(step: Fraction) -> int:
+    return int(str(step * 10 ** _places(step)).rstrip("0"))
+
+
+def _multiples(step: Fraction) -> Node:
+    """Every spelling without an exponent of every multiple of `step`."""
+    places = _places(step)
+    zeros = Repeat(b"0")
+    if not places:
+        tens = len(str(step)) - len(str(_modulus(step)))
+        whole = Choice((b"0", Concat((_divisible(_ANY_DIGITS, _modulus(step)), b"0" * tens))))
+        return Concat((_SIGN, whole, optional(Concat((b".", zeros)))))
+    options = []
+    for count in range(places + 1):
+        shape = Concat((_ANY_DIGITS, b".", run(count, count))) if count else _ANY_DIGITS
+        node = _divisible(shape, (step * 10**count).numerator)
+        options.append(Concat((node, zeros)) if count == places else node)
+    return Concat((_SIGN, either(options)))
+
+
+def _divisible(digits: Node, modulus: int) -> Node:
+    return digits if modulus == 1 else Intersection((digits, Multiple(modulus)))
+
+
+def _listed_multiples(shape: Number, step: Fraction) -> Lowered:
+    """The multiples in range that are nearest to zero."""
+    (low, _), (high, _) = shape.low, shape.high
+    first = -inf if low == -inf else ceil(decimal(low) / step)
+    last = inf if high == inf else floor(decimal(high) / step)
+    start = int(max(first, min(-_MAX_LISTED // 2, last - _MAX_LISTED + 1)))
+    end = int(min(last, start + _MAX_LISTED - 1))
+    places = _places(step)
+    texts: list[Node] = []
+    for factor in range(start, end + 1):
+        whole, part = divmod(int(abs(factor) * step * 10**places), 10**places)
+        text = f"{'-' * (factor < 0)}{whole}.{part:0{places}}".rstrip("0")
+        texts += (text[:-1].encode(), f"{text}0".encode()) if text[-1] == "." else (text.encode(),)
+    caveat = (
+        f"multipleOf has many digits, so only the {_MAX_LISTED:,} multiples nearest 0 are generated"
+    )
+    return Lowered(Choice(tuple(texts)), "" if (start, end) == (first, last) else caveat)

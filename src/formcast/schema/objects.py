@@ -1,0 +1,199 @@
+"""Lowers the shapes of objects, each to one `Members` node or a few."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
+
+from formcast.grammar import Grammar
+from formcast.grammar.nodes import Choice, Concat, Difference, Members, Node, Repeat, Terminal
+from formcast.schema import strings
+from formcast.schema.containers import meet_objects, value_of
+from formcast.schema.shapes import Entry, Object, String
+from formcast.schema.spelling import CHARACTER, counts, either, quoted
+from formcast.schema.terms import ANYTHING, NO_VALUE, Term, all_of, both, negate
+
+if TYPE_CHECKING:
+    from formcast.schema.lower import Lowering
+
+_MAX_REGIONS = 128
+_MAX_VARIANTS = 64
+
+_ANY_KEY = Terminal(Concat((Repeat(CHARACTER), b'"')))
+
+
+class _Region(NamedTuple):
+    """Unlisted keys that are all treated alike."""
+
+    keys: Term
+    value: Term
+    invited: bool = False
+
+
+def lower(shapes: list[Object], lowering: Lowering) -> list[Node]:
+    """One node for each way to be one of `shapes`."""
+    if not lowering.options.extra_keys:
+        # Extra keys are left out only where the object can do without them.
+        nodes = [node for s in shapes for node in _Builder(s, lowering, s.lists_properties).nodes()]
+        if nodes:
+            return nodes
+    return [node for shape in shapes for node in _Builder(shape, lowering, False).nodes()]
+
+
+class _Builder:
+    def __init__(self, shape: Object, lowering: Lowering, closed: bool) -> None:
+        self._shape, self._lowering, self._algebra = shape, lowering, lowering.algebra
+        self._closed = closed
+        self._names = {**shape.properties, **shape.required}
+        for entry in shape.every + shape.some:
+            if not entry.exempt <= self._names.keys():
+                self._names.update(dict.fromkeys(sorted(entry.exempt - self._names.keys())))
+        self._regions = self._partition()
+
+    def nodes(self) -> list[Node]:
+        variants = self._variants() if self._shape.some else [(self._shape, ())]
+        return [node for variant in variants if (node := self._node(*variant)) is not None]
+
+    def _partition(self) -> list[_Region]:
+        regions = [_Region(ANYTHING, ANYTHING)]
+        for keys, _, value, invites in self._shape.every:
+            if value is ANYTHING and not self._closed:
+                continue
+            split = []
+            for old in regions:
+                inside = _Region(
+                    both(old.keys, keys), both(old.value, value), old.invited or invites
+                )
+                if keys is ANYTHING:
+                    split += [inside] if value is not NO_VALUE else []
+                    continue
+                sides = (_Region(both(old.keys, negate(keys)), old.value, old.invited), inside)
+                split += (s for s in sides if s.value is not NO_VALUE and self._has_keys(s.keys))
+            if len(split) > _MAX_REGIONS:
+                self._lowering.note("keys that match several of these patterns may be left out")
+                split.sort(key=lambda region: len(getattr(region.value, "parts", None) or ()))
+            regions = split[:_MAX_REGIONS]
+        return [region for region in regions if region.invited] if self._closed else regions
+
+    def _has_keys(self, keys: Term) -> bool:
+        shapes = self._key_shapes(keys)
+        # The kernel drops empty regions anyway; asking it only pays where they would multiply.
+        if len(self._shape.every) <= 3 or all(len(shape.within) < 2 for shape in shapes):
+            return bool(shapes)
+        self._algebra.spend(sum(50 + 10 * (len(s.within) + len(s.outside)) for s in shapes))
+        return not Grammar(Terminal(either([strings.content(s) for s in shapes]))).is_empty()
+
+    def _key_shapes(self, keys: Term) -> list[String]:
+        return [shape for shape in self._algebra.form(keys) if isinstance(shape, String)]
+
+    def _value(self, shape: Object, name: str) -> Term:
+        if self._closed and self._is_extra(name):
+            return NO_VALUE
+        return value_of(shape, name, self._algebra)
+
+    def _is_extra(self, name: str) -> bool:
+        shape = self._shape
+        if name not in shape.incidental and (name in shape.properties or name in shape.required):
+            return False
+        return not any(e.invites and self._covers(e, name) for e in shape.every)
+
+    def _covers(self, entry: Entry, name: str) -> bool:
+        return name not in entry.exempt and self._algebra.admits(entry.keys, name)
+
+    def _variants(self) -> list[tuple[Object, tuple[_Region, ...]]]:
+        """The ways to provide the members that must exist: by name, or as one unlisted member."""
+        variants: list[tuple[Object, tuple[_Region, ...]]] = [(replace(self._shape, some=()), ())]
+        for need in self._shape.some:
+            variants = [new for old in variants for new in self._provide(need, *old)]
+            if len(variants) > _MAX_VARIANTS:
+                self._lowering.note("a negation can hold in too many ways; only some are generated")
+                del variants[_MAX_VARIANTS:]
+        return variants
+
+    def _provide(
+        self, need: Entry, shape: Object, slots: tuple[_Region, ...]
+    ) -> Iterator[tuple[Object, tuple[_Region, ...]]]:
+        algebra = self._algebra
+        algebra.spend(len(self._names))
+        names = [name for name in self._names if self._covers(need, name)]
+        if need.value is ANYTHING and any(name in shape.required for name in names):
+            yield shape, slots
+            return
+        absent: dict[str, Term] = {}
+        for name in names:
+            if self._value(shape, name) is not NO_VALUE:
+                witness = Object({**absent, name: need.value}, {name: None})
+                if (variant := meet_objects(shape, witness, algebra)) is not None:
+                    yield variant, slots
+                if need.value is ANYTHING:
+                    absent[name] = NO_VALUE
+        fresh = _Region(all_of(negate(slot.keys) for slot in slots), ANYTHING)
+        for index, old in enumerate((*slots, fresh)):
+            slot = _Region(both(old.keys, need.keys), both(old.value, need.value))
+            if self._pieces(slot):
+                yield shape, (*slots[:index], slot, *slots[index + 1 :])
+
+    def _pieces(self, slot: _Region) -> list[_Region]:
+        pieces = (
+            _Region(both(r.keys, slot.keys), both(r.value, slot.value)) for r in self._regions
+        )
+        return [
+            p for p in pieces if self._key_shapes(p.keys) and not self._algebra.is_void(p.value)
+        ]
+
+    def _node(self, shape: Object, slots: tuple[_Region, ...]) -> Node | None:
+        lowering, marks = self._lowering, self._lowering.punctuation
+        self._algebra.spend(len(self._names) // 4)
+        plain = not shape.every and not self._closed
+        listed: list[Node] = []
+        required: list[int] = []
+        keys: list[Node] = []
+        for name in self._names:
+            key = quoted(name)[1:]
+            keys.append(key)
+            value = shape.properties.get(name, ANYTHING) if plain else self._value(shape, name)
+            if name in shape.required:
+                if value is NO_VALUE:
+                    return None
+                required.append(len(listed))
+            if value is not NO_VALUE:
+                listed.append(Concat((key, marks.colon, lowering.node(value))))
+        regions = self._regions
+        for slot in slots:
+            lowering.note("of the unlisted keys that a negation asks for, only one is generated")
+            required.append(len(listed))
+            listed.append(either([Concat(self._free(piece, keys)) for piece in self._pieces(slot)]))
+            regions = [r._replace(keys=both(r.keys, negate(slot.keys))) for r in regions]
+        if slots:
+            regions = [region for region in regions if self._key_shapes(region.keys)]
+        if shape.min > len(listed) and not regions:
+            return None
+        if shape.max is not None and max(shape.min, len(required)) > shape.max:
+            return None
+        members = Members(
+            tuple(listed),
+            tuple(required),
+            tuple([self._free(region, keys) for region in regions]),
+            marks.first_key,
+            marks.next_key,
+            *counts(shape.min, shape.max),
+            ordered=lowering.options.ordered,
+            open_ended=len(regions) == 1 and regions[0].keys is ANYTHING,
+        )
+        return Concat((b"{", members, marks.close_object))
+
+    def _free(self, region: _Region, taken: list[Node]) -> tuple[Node, Node]:
+        """The region's keys without their opening quote, and what follows one."""
+        key: Node = _ANY_KEY
+        if region.keys is not ANYTHING:
+            shapes = self._key_shapes(region.keys)
+            for caveat in chain.from_iterable(map(strings.caveats, shapes)):
+                self._lowering.note(caveat)
+            if region.keys in self._algebra.cut:
+                self._lowering.note("its key names overlap in too many ways; some are left out")
+            key = Terminal(Concat((either([strings.content(shape) for shape in shapes]), b'"')))
+        if taken:
+            key = Terminal(Difference(key, Choice(tuple(taken))))
+        return key, Concat((self._lowering.punctuation.colon, self._lowering.node(region.value)))

@@ -1,0 +1,54 @@
+"""Sets of strings that `pattern` and `format` name."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from formcast.errors import GrammarError, LimitError
+from formcast.grammar import Grammar
+from formcast.grammar.nodes import Terminal
+from formcast.schema.spelling import quoted, spell
+from formcast.schema.terms import Place, pointer
+from formcast.syntax.ecma import search_language
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Language:
+    """A set of strings, known from both sides. Both grammars are of the text between the quotes."""
+
+    name: str
+    inner: Grammar
+    """Strings that every validator takes to be in the set."""
+    outer: Grammar
+    """All that any validator does."""
+    caveat: str = ""
+    """What `inner` leaves out, if a user should be told."""
+    inhabited: bool = False
+    """Whether `inner` is known to hold a string."""
+
+    @property
+    def exact(self) -> bool:
+        return self.inner is self.outer
+
+    def must_hold(self, text: str) -> bool:
+        return self.inner.matches(quoted(text)[1:-1].decode())
+
+    def may_hold(self, text: str) -> bool:
+        return self.outer.matches(quoted(text)[1:-1].decode())
+
+
+def searching(pattern: str) -> Grammar:
+    """The strings in which the ECMA-262 pattern finds a match."""
+    return Grammar(Terminal(search_language(pattern, spell)))
+
+
+def pattern_at(pattern: str, place: Place) -> Language:
+    try:
+        return _pattern(pattern)
+    except (GrammarError, LimitError) as error:
+        raise type(error)(f"{pointer(place)}: {error}") from None
+
+
+@lru_cache(maxsize=512)
+def _pattern(pattern: str) -> Language:
+    grammar = searching(pattern)
+    return Language(pattern, grammar, grammar)

@@ -1,0 +1,156 @@
+"""The normal form: a union of shapes, each a conjunction of constraints on one JSON type."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from math import inf
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from formcast.schema.terms import ANYTHING, NO_VALUE, Atom, Term
+
+if TYPE_CHECKING:
+    from formcast.schema.patterns import Language
+
+_EMPTY: Mapping[str, Any] = MappingProxyType({})
+
+
+class Word(NamedTuple):
+    """Some of `null`, `true` and `false`."""
+
+    values: tuple[bool | None, ...] = (None, True, False)
+
+
+class Number(NamedTuple):
+    """Bounds are laid out so that the tighter of two is their `max` or their `min`."""
+
+    low: tuple[float, bool] = (-inf, False)
+    """The least value, and whether it is left out."""
+    high: tuple[float, bool] = (inf, True)
+    """The greatest value, and whether it is included."""
+    integer: bool = False
+    step: Fraction | None = None
+    off_steps: tuple[Fraction, ...] = ()
+    """What the number is no multiple of."""
+    values: tuple[float, ...] | None = None
+    excluded: tuple[float, ...] = ()
+
+
+class String(NamedTuple):
+    min: int = 0
+    max: int | None = None
+    within: tuple[Language, ...] = ()
+    outside: tuple[Language, ...] = ()
+    values: tuple[str, ...] | None = None
+    excluded: tuple[str, ...] = ()
+
+
+class Count(NamedTuple):
+    """From `min` to `max` of the items from index `start` on are in `term`."""
+
+    term: Term
+    start: int = 0
+    min: int = 1
+    max: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Array:
+    prefix: tuple[Term, ...] = ()
+    rest: Term = ANYTHING
+    min: int = 0
+    max: int | None = None
+    counts: tuple[Count, ...] = ()
+    unique: bool = False
+    repeats: bool = False
+    """Whether some two items must be equal."""
+
+    def item(self, index: int) -> Term:
+        return self.prefix[index] if index < len(self.prefix) else self.rest
+
+
+class Entry(NamedTuple):
+    """Members whose key is in `keys` and not in `exempt`, and a term for their values."""
+
+    keys: Term
+    exempt: frozenset[str]
+    value: Term
+    invites: bool = False
+    """Whether the schema asks for such keys, so that `extra_keys=False` keeps them."""
+
+
+@dataclass(slots=True, eq=False)
+class Object:
+    properties: Mapping[str, Term]
+    required: Mapping[str, None]
+    """An ordered set."""
+    every: tuple[Entry, ...] = ()
+    """Each member with such a key has such a value."""
+    some: tuple[Entry, ...] = ()
+    """At least one member has such a key and such a value."""
+    min: int = 0
+    max: int | None = None
+    lists_properties: bool = False
+    incidental: frozenset[str] = frozenset()
+    """The names that only a negation mentions. `extra_keys=False` counts them as extra."""
+
+
+Shape: TypeAlias = Word | Number | String | Array | Object
+Form: TypeAlias = tuple[Shape, ...]
+
+ANY_WORD, ANY_NUMBER, ANY_STRING = Word(), Number(), String()
+ANY_ARRAY, ANY_OBJECT = Array(), Object(_EMPTY, _EMPTY)
+EVERYTHING: Form = (ANY_OBJECT, ANY_ARRAY, ANY_STRING, ANY_NUMBER, ANY_WORD)
+
+TYPES: Mapping[str, Shape] = {
+    "object": ANY_OBJECT,
+    "array": ANY_ARRAY,
+    "string": ANY_STRING,
+    "number": ANY_NUMBER,
+    "integer": Number(integer=True),
+    "boolean": Word((True, False)),
+    "null": Word((None,)),
+}
+BARE_TYPES: Mapping[str, Atom] = {name: Atom((shape,)) for name, shape in TYPES.items()}
+"""The schemas that say nothing but a type, which are most of them."""
+
+
+def least(first: int | None, second: int | None) -> int | None:
+    """The tighter of two upper limits."""
+    return second if first is None else first if second is None else min(first, second)
+
+
+def restricting(shape: Shape) -> Atom:
+    """The values in `shape`, and all those of other types: how a lone keyword acts."""
+    return Atom(tuple(shape if type(other) is type(shape) else other for other in EVERYTHING))
+
+
+def constants(values: Iterable[Any]) -> Atom:
+    """Exactly these JSON values."""
+    strings: dict[str, None] = {}
+    numbers: dict[float, None] = {}
+    words: dict[bool | None, None] = {}
+    shapes: list[Shape] = []
+    for value in values:
+        if isinstance(value, str):
+            strings[value] = None
+        elif value is None or isinstance(value, bool):
+            words[value] = None
+        elif isinstance(value, dict):
+            members = {name: constants([member]) for name, member in value.items()}
+            closed = Entry(ANYTHING, frozenset(members), NO_VALUE)
+            shapes.append(Object(members, dict.fromkeys(members), (closed,)))
+        elif isinstance(value, list | tuple):
+            items = tuple(constants([item]) for item in value)
+            shapes.append(Array(items, ANYTHING, len(items), len(items)))
+        else:
+            numbers[value] = None
+    if strings:
+        shapes.append(String(values=tuple(strings)))
+    if numbers:
+        shapes.append(Number(values=tuple(numbers)))
+    if words:
+        shapes.append(Word(tuple(words)))
+    return Atom(tuple(shapes))

@@ -1,0 +1,54 @@
+"""Lowers the shapes of strings."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from formcast.grammar import Grammar
+from formcast.grammar.nodes import Choice, Concat, Difference, Intersection, Node, Repeat, Terminal
+from formcast.schema.shapes import String
+from formcast.schema.spelling import CHARACTER, CHARACTER_IN_ANY_SPELLING, counts, either, quoted
+
+
+def string_node(shape: String) -> Node:
+    """The string with its quotes."""
+    if shape.values is None and not shape.excluded:
+        return _shared_string(shape)
+    return Terminal(Concat((b'"', content(shape), b'"')))
+
+
+@lru_cache(maxsize=512)
+def _shared_string(shape: String) -> Node:
+    if shape.within or shape.outside:
+        return Terminal(Concat((b'"', content(shape), b'"')))
+    characters = Repeat(CHARACTER_IN_ANY_SPELLING, *counts(shape.min, shape.max))
+    return Terminal(Concat((b'"', characters, b'"')))
+
+
+def content(shape: String) -> Node:
+    """What stands between the quotes, in its one spelling."""
+    parts = [language.inner.root for language in shape.within]
+    if shape.values is not None:
+        parts.append(_listed(shape.values))
+    if shape.min or shape.max is not None or not parts:
+        parts.append(Repeat(CHARACTER, *counts(shape.min, shape.max)))
+    body = parts[0] if len(parts) == 1 else Intersection(tuple(parts))
+    excluded = [language.outer.root for language in shape.outside]
+    if shape.excluded:
+        excluded.append(_listed(shape.excluded))
+    return Difference(body, either(excluded)) if excluded else body
+
+
+def caveats(shape: String) -> Iterator[str]:
+    """Which of the shape's values its node lacks."""
+    for language in shape.within:
+        if language.caveat:
+            yield f"format {language.name!r}: {language.caveat}"
+    for language in shape.outside:
+        if not language.exact:
+            lost = Intersection((content(shape._replace(outside=())), language.outer.root))
+            if not Grammar(Terminal(lost)).is_empty():
+                yield f"format {language.name!r} must not hold, so strings near to it are left out"
+
+
+def _listed(values: tuple[str, ...]) -> Node:
+    return Choice(tuple([quoted(value)[1:-1] for value in values]))

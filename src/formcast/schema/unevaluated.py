@@ -1,0 +1,148 @@
+"""`unevaluatedProperties` and `unevaluatedItems`, rewritten without annotations.
+
+What counts as evaluated depends on which subschemas pass. Each way that they can pass becomes a
+case: a guard, and what is evaluated under it. More evaluation only ever allows more, so a value is
+valid exactly if it satisfies some case, and the guards need not exclude one another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from formcast import limits
+from formcast.errors import LimitError
+from formcast.schema import dialects, fields
+from formcast.schema.shapes import Array, Entry, Object, restricting
+from formcast.schema.terms import (
+    ANYTHING,
+    Subschema,
+    Term,
+    any_of,
+    both,
+    negate,
+    pointer,
+)
+
+if TYPE_CHECKING:
+    from formcast.schema.keywords import Keywords
+
+
+class _Case(NamedTuple):
+    guard: Term = ANYTHING
+    everything: bool = False
+    names: frozenset[str] = frozenset()
+    length: int = 0
+    matching: tuple[Term, ...] = ()
+    """Keys, or items, that are evaluated wherever they stand."""
+
+    def joined(self, other: _Case) -> _Case:
+        return _Case(
+            both(self.guard, other.guard),
+            self.everything or other.everything,
+            self.names | other.names,
+            max(self.length, other.length),
+            tuple(dict.fromkeys(self.matching + other.matching)),
+        )
+
+
+_NONE = _Case()
+
+
+def constraint(reader: Keywords, schema: Subschema, keyword: str) -> Term:
+    """What `keyword` adds to the rest of `schema`."""
+    rest = reader.child(schema, keyword)
+    options = []
+    for case in _Search(reader, schema, keyword).cases(schema):
+        if case.everything:
+            options.append(case.guard)
+            continue
+        if keyword == "unevaluatedItems":
+            limit = restricting(Array((ANYTHING,) * case.length, any_of((*case.matching, rest))))
+        else:
+            others = Entry(negate(any_of(case.matching)), case.names, rest, True)
+            limit = restricting(Object({}, {}, (others,)))
+        options.append(both(case.guard, limit))
+    return any_of(options)
+
+
+class _Search:
+    def __init__(self, reader: Keywords, top: Subschema, keyword: str) -> None:
+        self._reader, self._top, self._keyword = reader, top, keyword
+        self._known: dict[Term, list[_Case]] = {}
+
+    def cases(self, term: Term) -> list[_Case]:
+        """The cases of a term that is known to pass."""
+        if not isinstance(term, Subschema):
+            return [_NONE]
+        if term not in self._known:
+            # A cycle evaluates nothing more; the algebra reports it.
+            self._known[term] = [_NONE]
+            cases = [self._own(term)]
+            for choices in () if cases[0].everything else self._choices(term):
+                cases = self._product(cases, choices)
+            self._known[term] = cases
+        return self._known[term]
+
+    def _own(self, schema: Subschema) -> _Case:
+        reader, keywords = self._reader, self._reader.of(schema)
+        if self._keyword in keywords and schema is not self._top:
+            return _Case(everything=True)
+        if self._keyword == "unevaluatedItems":
+            first, rest = reader.tuple_keywords(schema)
+            contains = "contains" in keywords and schema.scope.dialect.draft >= 2020
+            return _Case(
+                everything=rest in keywords,
+                length=len(fields.array(schema, first)) if first else 0,
+                matching=(reader.child(schema, "contains"),) if contains else (),
+            )
+        names, patterns = (
+            fields.mapping(schema, keyword) if keyword in keywords else {}
+            for keyword in ("properties", "patternProperties")
+        )
+        return _Case(
+            everything="additionalProperties" in keywords,
+            names=frozenset(names),
+            matching=tuple(reader.key_pattern(schema, pattern) for pattern in patterns),
+        )
+
+    def _choices(self, schema: Subschema) -> Iterator[list[_Case]]:
+        """For each applicator that acts in place, the cases of which one holds."""
+        reader, keywords = self._reader, self._reader.of(schema)
+        for keyword in sorted(keywords & dialects.REFERENCES):
+            yield self.cases(reader.target(schema, keyword))
+        if "allOf" in keywords:
+            yield from map(self.cases, reader.children(schema, "allOf"))
+        if "anyOf" in keywords:
+            for option in reader.children(schema, "anyOf"):
+                yield self._optional(option, option)
+        if "oneOf" in keywords:
+            options = reader.children(schema, "oneOf")
+            yield [case for option in options for case in self._under(option, option)]
+        if "if" in keywords:
+            condition, then, otherwise = (reader.child(schema, k) for k in ("if", "then", "else"))
+            passing = self._product(self._under(condition, condition), self.cases(then))
+            yield passing + self._under(negate(condition), otherwise)
+        for keyword in sorted(keywords & dialects.DEPENDENCIES):
+            for dependency in reader.dependencies(schema, keyword):
+                yield self._optional(dependency.condition, dependency.then)
+
+    def _under(self, guard: Term, term: Term) -> list[_Case]:
+        return [case.joined(_Case(guard)) for case in self.cases(term)]
+
+    def _optional(self, guard: Term, term: Term) -> list[_Case]:
+        return [_NONE, *(case for case in self._under(guard, term) if case[1:] != _NONE[1:])]
+
+    def _product(self, cases: list[_Case], choices: list[_Case]) -> list[_Case]:
+        if all(choice[1:] == _NONE[1:] for choice in choices):
+            return cases
+        algebra = self._reader.algebra
+        algebra.spend(4 * len(cases) * len(choices))
+        found = dict.fromkeys(case.joined(choice) for case in cases for choice in choices)
+        if len(found) > max(limits.MAX_ALTERNATIVES, len(choices)):
+            raise LimitError(
+                f"{pointer((self._top.place, self._keyword))}: what is evaluated depends on more "
+                f"than {limits.MAX_ALTERNATIVES} combinations of branches. Use oneOf for anyOf, "
+                "or list the properties here with additionalProperties."
+            )
+        return list(found)
