@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError, OutputError
-from formcast.grammar import Grammar, Reader, Span
+from formcast.grammar import Grammar, Note, Reader, Span
 from formcast.schema import compile_schema
 
 
@@ -49,7 +49,7 @@ def json_schema(
         whitespace_pattern: A regex for the white space between tokens, in place of `whitespace`.
     """
     reader: Reader = _READER
-    notes: tuple[Any, ...] = ()
+    notes: tuple[Note, ...] = ()
     if isinstance(schema_or_type, (dict, bool)):
         schema = schema_or_type
     elif isinstance(schema_or_type, (str, bytes)):
@@ -65,8 +65,9 @@ def json_schema(
         key_order=key_order,
         resources=resources,
         whitespace_pattern=whitespace_pattern,
+        reader=reader,
     )
-    return Grammar(grammar.root, grammar.notes + notes, reader)
+    return Grammar(grammar.root, grammar.notes + notes, reader) if notes else grammar
 
 
 def parse_schema(source: str | bytes) -> dict[str, Any] | bool:

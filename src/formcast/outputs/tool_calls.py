@@ -136,8 +136,7 @@ def _read_tool(source: Any) -> tuple[Tool, Grammar]:
         else:
             from formcast.outputs.functions import read_function
 
-            description, grammar = read_function(source)
-            spec |= description
+            spec, grammar = read_function(name, source)
     except GrammarError as error:
         raise GrammarError(f"tool {name}: {error}") from error
     try:

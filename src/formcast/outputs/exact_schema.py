@@ -1,0 +1,240 @@
+"""A JSON Schema generator whose every instance passes the type's built-in validators.
+
+Pydantic's own schemas document a type, and are wider than its validators in many places: the keys
+of a `dict[int, T]`, a tag with a default, the bounds of a date, the digits of a `Decimal`.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import SchemaValidator, ValidationError, core_schema
+
+from formcast.errors import GrammarError
+from formcast.grammar import Note
+from formcast.outputs import decimals, string_forms
+from formcast.outputs.string_forms import NARROWED, PYDANTIC_FORMATS, Schema, matching
+
+_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
+_ASCII = r"[\x00-\x1b\x20-\x7f]*"
+_SPACES = r"\s\x1c-\x1f\x85"
+_NEGATED_CLASS = re.compile(r"\\[bBDW]|(?:\[\^|\(\?<?!).*\\[dw]")
+_NEGATED_SPACE = re.compile(r"\\S|(?:\[\^|\(\?<?!).*\\s")
+_WRAPPERS = ("function-after", "function-before", "function-wrap", "nullable", "custom-error")
+
+
+class ExactSchema(GenerateJsonSchema):
+    """Its methods take pydantic-core's schemas, and are found by their names."""
+
+    ignored_warning_kinds = {  # noqa: RUF012
+        "skipped-choice",
+        "skipped-discriminator",
+        "non-serializable-default",
+    }
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.has_alias_paths = False
+        self._shared: dict[str, Any] = {}
+
+    def generate_inner(self, schema: Any) -> Schema:
+        alias = schema.get("validation_alias")
+        if isinstance(alias, list) and not any(isinstance(p, list) and len(p) == 1 for p in alias):
+            self.has_alias_paths = True
+        found = super().generate_inner(schema)
+        for name, keyword in decimals.BOUNDS.items():
+            # A bound on a union, or after a validator, is left under pydantic's name for it.
+            if isinstance(found.get(name), (int, float)):
+                found = _both(found, {keyword: found.pop(name)})
+        if found.get("format") in PYDANTIC_FORMATS:
+            found = _both(found, matching(PYDANTIC_FORMATS[found.pop("format")]))
+        return found
+
+    def definitions_schema(self, schema: Any) -> Schema:
+        self._shared |= {shared["ref"]: shared for shared in schema["definitions"]}
+        return super().definitions_schema(schema)
+
+    def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
+        return value
+
+    def str_schema(self, schema: Any) -> Schema:
+        found = super().str_schema(schema)
+        if "pattern" in schema:
+            found |= _pattern(schema["pattern"])
+        stripped = schema.get("strip_whitespace", self._config.str_strip_whitespace)
+        if stripped and found.keys() & {"pattern", "minLength"}:
+            found = _both(found, matching(f"(?:[^{_SPACES}](?:[^]*[^{_SPACES}])?)?"))
+        if schema.get("ascii_only"):
+            found = _both(found, matching(_ASCII))
+        return found
+
+    def bytes_schema(self, schema: Any) -> Schema:
+        low, high = schema.get("min_length", 0), schema.get("max_length")
+        found: Schema = {"type": "string", "minLength": low}
+        match self._config.val_json_bytes:
+            case "hex":
+                return matching(f"(?:[0-9a-fA-F]{{2}}){{{low},{'' if high is None else high}}}")
+            case "base64":
+                # Four characters hold three bytes, but the last four may hold only one.
+                found |= {"format": "base64url", "minLength": low and (low + 2) * 4 // 3}
+                return found if high is None else found | {"maxLength": high // 3 * 4}
+        if high is None:
+            return found
+        note = "bytes with a max_length are generated in ASCII"
+        return found | matching(_ASCII) | {"maxLength": high, NARROWED: note}
+
+    def decimal_schema(self, schema: Any) -> Schema:
+        return decimals.decimal(schema)
+
+    def complex_schema(self, schema: Any) -> Schema:
+        return matching(string_forms.COMPLEX)
+
+    def date_schema(self, schema: Any) -> Schema:
+        return string_forms.calendar_date(schema)
+
+    def time_schema(self, schema: Any) -> Schema:
+        return string_forms.clock_time(schema)
+
+    def datetime_schema(self, schema: Any) -> Schema:
+        return string_forms.moment(schema)
+
+    def timedelta_schema(self, schema: Any) -> Schema:
+        return string_forms.duration(schema)
+
+    def uuid_schema(self, schema: Any) -> Schema:
+        return string_forms.uuid(schema.get("version"))
+
+    def url_schema(self, schema: Any) -> Schema:
+        return string_forms.url(schema)
+
+    def multi_host_url_schema(self, schema: Any) -> Schema:
+        return string_forms.url(schema)
+
+    def literal_schema(self, schema: Any) -> Schema:
+        return _readable(schema, super().literal_schema(schema))
+
+    def enum_schema(self, schema: Any) -> Schema:
+        return _readable(schema, super().enum_schema(schema))
+
+    def set_schema(self, schema: Any) -> Schema:
+        return _hashable(super().set_schema(schema))
+
+    def frozenset_schema(self, schema: Any) -> Schema:
+        return _hashable(super().frozenset_schema(schema))
+
+    def tagged_union_schema(self, schema: Any) -> Schema:
+        found = super().tagged_union_schema(schema)
+        # The tag picks the branch, so it is needed even where it has a default.
+        tag = found.get("discriminator", {}).get("propertyName")
+        return {"anyOf": found["oneOf"]} | ({"required": [tag]} if tag else {})
+
+    def dict_schema(self, schema: Any) -> Schema:
+        values = self.generate_inner(schema.get("values_schema") or core_schema.any_schema())
+        found = {"type": "object", "additionalProperties": values or True}
+        names = self._keys(schema.get("keys_schema") or core_schema.any_schema())
+        if names not in ({}, {"type": "string"}):
+            found["propertyNames"] = names
+        self.update_with_validations(found, schema, self.ValidationsMapping.object)
+        return found
+
+    frozendict_schema = ordered_dict_schema = counter_schema = dict_schema
+
+    def _keys(self, schema: Any) -> Schema:
+        """The strings from which pydantic reads a key of this type."""
+        match schema["type"]:
+            case "definition-ref" if schema["schema_ref"] in self._shared:
+                return self._keys(self._shared[schema["schema_ref"]])
+            case kind if kind in _WRAPPERS and "metadata" not in schema:
+                return self._keys(schema["schema"])
+            case "union":
+                options = [c[0] if isinstance(c, tuple) else c for c in schema["choices"]]
+                return {"anyOf": [self._keys(option) for option in options]}
+            case "bool":
+                return {"enum": ["true", "false"]}
+            case "int":
+                return string_forms.integer_key(schema)
+            case "float" | "decimal":
+                return matching(string_forms.FLOAT_KEY)
+            case "enum" | "literal":
+                values = schema.get("members") or schema["expected"]
+                keys = [str(getattr(value, "value", value)) for value in values]
+                reader = SchemaValidator(core_schema.dict_schema(schema))
+                keys = [key for key in keys if _accepts(reader, {key: 0})]
+                if keys:
+                    return {"enum": keys}
+            case _:
+                found = self.generate_inner(schema)
+                if found.get("type", "string") == "string":
+                    return found
+        raise GrammarError(
+            f"pydantic cannot read this dict's keys, of kind {schema['type']}, from JSON's "
+            "strings: use str, int, or an Enum based on one of them"
+        )
+
+
+def notes_in(schema: Any, pointer: str = "#") -> Iterator[Note]:
+    """What the subschemas say that they leave out."""
+    if isinstance(schema, dict) and isinstance(schema.get(NARROWED), str):
+        yield Note(pointer, schema[NARROWED])
+    if isinstance(schema, (dict, list)):
+        for key, part in schema.items() if isinstance(schema, dict) else enumerate(schema):
+            step = str(key).replace("~", "~0").replace("/", "~1")
+            yield from notes_in(part, f"{pointer}/{step}")
+
+
+def _both(schema: Schema, other: Schema) -> Schema:
+    return schema | {"allOf": [*schema.get("allOf", ()), other]}
+
+
+def _pattern(pattern: str | re.Pattern[str]) -> Schema:
+    """A schema for a pattern of pydantic's, whose classes span Unicode as ECMA-262's do not."""
+    if isinstance(pattern, re.Pattern):
+        if pattern.flags & re.VERBOSE:
+            raise GrammarError(f"{pattern.pattern!r:.60}: write this pattern without re.VERBOSE")
+        flags = "".join(letter for flag, letter in _FLAGS.items() if pattern.flags & flag)
+        source = re.sub(r"^\(\?[aimsu]+\)", "", pattern.pattern)
+        pattern = f"(?{flags}){source}" if flags else source
+    found: Schema = {"pattern": pattern}
+    escapes = pattern.replace("\\\\", "")
+    if _NEGATED_CLASS.search(escapes):
+        note = r"only ASCII is generated for a pattern with \b, or with \d or \w negated"
+        return _both(found, matching(_ASCII)) | {NARROWED: note}
+    if _NEGATED_SPACE.search(escapes):
+        found = _both(found, matching(r"[^\x1c-\x1f\x85]*"))
+    if r"\s" in escapes:
+        found = _both(found, matching(r"[^\ufeff]*"))
+    if r"\w" in escapes:
+        found[NARROWED] = r"\w generates only ASCII; write \p{L} for every letter"
+    return found
+
+
+def _readable(schema: Any, found: Schema) -> Schema:
+    """Without the listed values that pydantic does not take back from JSON."""
+    values = found["enum"] if "enum" in found else [found["const"]]
+    if all(type(value) in (str, int) for value in schema.get("expected", [None])):
+        return found
+    reader = SchemaValidator(schema)
+    kept = [value for value in values if _accepts(reader, value)]
+    if not kept:
+        raise GrammarError(
+            f"pydantic cannot read any of {schema.get('members') or schema['expected']!r:.100} "
+            "from JSON: use strings or integers, or an Enum based on str or int"
+        )
+    if len(kept) == len(values):
+        return found
+    return {"enum": kept, NARROWED: "values that pydantic cannot read from JSON are left out"}
+
+
+def _accepts(reader: SchemaValidator, value: Any) -> bool:
+    try:
+        reader.validate_json(json.dumps(value))
+    except ValidationError:
+        return False
+    return True
+
+
+def _hashable(found: Schema) -> Schema:
+    """A set of anything still holds no lists or dicts."""
+    return found if found.get("items") else found | {"items": {"type": ["string", "number"]}}

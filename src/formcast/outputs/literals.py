@@ -1,0 +1,68 @@
+"""Literals, enums and booleans at top level, where strings are written without quotes."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from formcast.grammar import Grammar, Reader, Span
+from formcast.syntax.choice import choice
+
+
+@dataclass(frozen=True, slots=True)
+class LiteralReader(Reader):
+    """Gives the member of `values` that stands where the text does in `texts`."""
+
+    texts: tuple[str, ...]
+    values: tuple[Any, ...]
+
+    def value(self, text: str, spans: Sequence[Span]) -> Any:
+        return self.values[self.texts.index(text)]
+
+    def partial(self, text: str, spans: Sequence[Span]) -> Any:
+        plain = _plain(self.value(text, spans)) if text in self.texts else None
+        return None if isinstance(plain, str) else plain
+
+    def choices(self) -> tuple[str, ...]:
+        return self.texts
+
+
+def bare_grammar(annotation: Any) -> Grammar | None:
+    """A choice between the type's values, if it has a list of them that all look different."""
+    values = _values(annotation)
+    if not values:
+        return None
+    by_text: dict[str, Any] = {}
+    for value in values:
+        plain = _plain(value)
+        if not isinstance(plain, (str, int, float, NoneType)):
+            return None
+        text = plain if isinstance(plain, str) else json.dumps(plain)
+        if by_text.setdefault(text, value) != value:
+            return None
+    reader = LiteralReader(tuple(by_text), tuple(by_text.values()))
+    return Grammar(choice(by_text).root, reader=reader)
+
+
+def _plain(value: Any) -> Any:
+    return value.value if isinstance(value, Enum) else value
+
+
+def _values(annotation: Any) -> list[Any] | None:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return list(arguments)
+    if origin in (Union, UnionType):
+        parts = [_values(argument) for argument in arguments]
+        return [value for part in parts for value in part or ()] if all(parts) else None
+    if type(annotation).__name__ == "TypeAliasType":
+        return _values(annotation.__value__)
+    if annotation is bool:
+        return [True, False]
+    if annotation is NoneType:
+        return [None]
+    if isinstance(annotation, type) and issubclass(annotation, Enum):
+        return list(annotation.__members__.values())
+    return None

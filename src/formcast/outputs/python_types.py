@@ -1,0 +1,128 @@
+"""Python types as JSON: the schema that a type's validators accept, and the way back."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pydantic
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import SchemaError
+
+from formcast import limits
+from formcast.errors import GrammarError, LimitError, OutputError
+from formcast.grammar import Note, Span
+from formcast.outputs.exact_schema import ExactSchema, notes_in
+from formcast.outputs.json_values import JsonReader
+
+_ERRORS_SHOWN = 5
+_typed_dict_lock = threading.RLock()
+
+
+@dataclass(frozen=True)
+class TypeReader(JsonReader):
+    """Gives an instance of `annotation`, checked by its validators."""
+
+    annotation: Any
+    by_name: bool = False
+    """Whether some field is written under its own name, as its alias is a path and not a key."""
+
+    @cached_property
+    def adapter(self) -> TypeAdapter[Any]:
+        return adapter_for(self.annotation)
+
+    def value(self, text: str, spans: Sequence[Span]) -> Any:
+        with validating(self.annotation, text):
+            return self.adapter.validate_json(text, by_name=self.by_name or None)
+
+    def __hash__(self) -> int:
+        # `Annotated` metadata need not be hashable.
+        return hash(getattr(self.annotation, "__name__", None))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TypeReader, (self.annotation, self.by_name)
+
+
+def describe(annotation: Any) -> tuple[dict[str, Any], tuple[Note, ...], TypeReader]:
+    """The type's schema, where that is narrower than the type, and the reader of its texts."""
+    adapter = adapter_for(annotation)
+    generator = ExactSchema()
+    with _refusing(annotation):
+        schema = generator.generate(adapter.core_schema)
+    reader = TypeReader(annotation, generator.has_alias_paths)
+    vars(reader)["adapter"] = adapter
+    return schema, tuple(notes_in(schema)), reader
+
+
+def adapter_for(annotation: Any) -> TypeAdapter[Any]:
+    with _refusing(annotation), _standard_typed_dicts():
+        if not _is_type(annotation):
+            raise TypeError("it is a value, and not a type")
+        adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+        adapter.rebuild(_parent_namespace_depth=0)
+        return adapter
+
+
+@contextmanager
+def validating(annotation: Any, text: str) -> Iterator[None]:
+    """Turns a validator's refusal of `text` into an `OutputError`."""
+    try:
+        yield
+    except ValidationError as error:
+        found = error.errors(include_url=False)
+        causes = [
+            f"{'.'.join(map(str, cause['loc']))}: {cause['msg']}".removeprefix(": ")
+            for cause in found[:_ERRORS_SHOWN]
+        ]
+        if len(found) > _ERRORS_SHOWN:
+            causes.append(f"and {len(found) - _ERRORS_SHOWN} more")
+        message = f"the validators of {_name(annotation)} reject the output: {'; '.join(causes)}"
+        raise OutputError(message, text) from error
+
+
+def _is_type(annotation: Any) -> bool:
+    """Pydantic takes some values for types: a function for its call, a model for its class."""
+    home = type(annotation).__module__
+    is_form = home in ("types", "typing", "typing_extensions")
+    return annotation is None or isinstance(annotation, type) or is_form
+
+
+def _name(annotation: Any) -> str:
+    if isinstance(annotation, type):
+        return annotation.__name__
+    return f"{annotation!r:.80}".replace("typing.", "")
+
+
+@contextmanager
+def _refusing(annotation: Any) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise LimitError(f"the type is nested over {limits.MAX_NESTING} levels deep") from None
+    except (pydantic.PydanticUserError, SchemaError, NameError, TypeError) as error:
+        cause = str(error).partition(". ")[0].partition("\n\n")[0].rstrip(".")
+        raise GrammarError(
+            f"{_name(annotation)} cannot be an output type: {cause}. Give a Pydantic model, a "
+            "dataclass or another type whose parts are all defined and can be written as JSON."
+        ) from error
+
+
+@contextmanager
+def _standard_typed_dicts() -> Iterator[None]:
+    """Lets pydantic read a `typing.TypedDict` on Python 3.11.
+
+    It refuses one only because a base class's pydantic settings could not be inherited. There is
+    no public switch, and a copy of the class would not reach those within a user's dataclass.
+    """
+    from pydantic._internal import _generate_schema
+
+    settings = vars(_generate_schema)
+    with _typed_dict_lock:
+        before = settings.get("_SUPPORTS_TYPEDDICT")
+        settings["_SUPPORTS_TYPEDDICT"] = True
+        try:
+            yield
+        finally:
+            settings["_SUPPORTS_TYPEDDICT"] = before
