@@ -1,0 +1,91 @@
+"""The transformers back end: picks the fastest way of running a model that gives its own logits.
+
+`PackedBackend` runs every row in one pass, with Formcast's attention and cache. A model that it
+cannot reproduce goes to `RowwiseBackend`, which runs a row at a time on the model's own cache.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+from typing import Any
+
+import torch
+
+from formcast.errors import ModelError, OptionError
+from formcast.models._tokenizer import HuggingFaceTokenizer
+from formcast.models._transformers import loading
+from formcast.models._transformers.packed import PackedBackend
+from formcast.models._transformers.probe import Probe
+from formcast.models._transformers.rowwise import Feeding, RowwiseBackend
+from formcast.models._transformers.traits import Traits, why_not_packed
+from formcast.models.backend import Backend
+
+_log = logging.getLogger("formcast")
+
+
+def load(
+    source: Any,
+    device: str | torch.device | None,
+    tokenizer: Any,
+    prepack: bool | None,
+    model_kwargs: dict[str, Any],
+) -> Backend:
+    if isinstance(source, str | os.PathLike):
+        model = loading.load_model(os.fspath(source), device, model_kwargs)
+        tokenizer = source if tokenizer is None else tokenizer
+    else:
+        model = _checked(source, device, tokenizer, model_kwargs)
+        tokenizer = model.config.name_or_path if tokenizer is None else tokenizer
+    if isinstance(tokenizer, str | os.PathLike):
+        tokenizer = loading.load_tokenizer(os.fspath(tokenizer), model_kwargs)
+
+    traits = Traits.of(model)
+    probe = Probe(model, traits)
+    wrapped = HuggingFaceTokenizer(
+        tokenizer,
+        width=probe.width,
+        eos_ids=traits.eos_ids,
+        for_encoder=traits.decoder_start is not None,
+    )
+
+    if (reason := why_not_packed(model)) is None:
+        packed = PackedBackend(model, wrapped, traits, prepack)
+        if (reason := probe.fault(packed)) is None:
+            packed.cuts_head = packed.cuts_head and probe.fault(packed, some_ids=True) is None
+            return packed
+    _log.info("%s runs one row at a time: %s", type(model).__name__, reason)
+    for feeding in (Feeding.CHUNKS, Feeding.TOKENS):
+        rowwise = RowwiseBackend(model, wrapped, traits, feeding)
+        if (reason := probe.fault(rowwise)) is None:
+            return rowwise
+        _log.info("%s cannot be fed %s: %s", type(model).__name__, feeding.value, reason)
+    return RowwiseBackend(model, wrapped, traits, Feeding.WHOLE)
+
+
+def _checked(
+    model: Any, device: str | torch.device | None, tokenizer: Any, model_kwargs: dict[str, Any]
+) -> Any:
+    """The user's own model, if the other arguments make sense beside it."""
+    if not isinstance(model, torch.nn.Module) or not hasattr(model, "config"):
+        raise ModelError(
+            f"cannot use a {type(model).__name__} as a model\n"
+            "Give a hub name, a folder or a transformers model, or use models.from_function"
+        )
+    # torch.compile would compile again for each shape of pass.
+    model = getattr(model, "_orig_mod", model)
+    if model_kwargs:
+        raise OptionError(
+            f"{', '.join(model_kwargs)}: the model is already loaded\n"
+            "Give these to from_pretrained, or give the model's name here"
+        )
+    if device is not None:
+        wanted, actual = loading.checked_device(device), Traits.of(model).device
+        if wanted.type != actual.type or wanted.index not in (None, actual.index or 0):
+            raise OptionError(
+                f"device={str(wanted)!r}, but the model is on {actual}\n"
+                f"Formcast never moves your model: call model.to({str(wanted)!r}) first"
+            )
+    if tokenizer is None and not model.config.name_or_path:
+        raise ModelError("this model has no name to find its tokenizer by: pass tokenizer=...")
+    return model

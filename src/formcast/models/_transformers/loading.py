@@ -1,0 +1,157 @@
+"""Loads a model and its tokenizer by name, on a device and in a dtype that suit the hardware."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from formcast.errors import FormcastError, ModelError, OptionError
+
+_HUB_OPTIONS = (
+    "cache_dir",
+    "force_download",
+    "gguf_file",
+    "local_files_only",
+    "proxies",
+    "revision",
+    "subfolder",
+    "token",
+    "trust_remote_code",
+)
+_ASSUMED_MEMORY = 16 << 30
+
+
+def load_model(name: str, device: str | torch.device | None, model_kwargs: dict[str, Any]) -> Any:
+    if name.endswith(".gguf"):
+        raise ModelError(f"{name} is a GGUF file: load it with models.llamacpp({name!r})")
+    if device is not None and "device_map" in model_kwargs:
+        raise OptionError("device and device_map both say where the model goes: give only one")
+    target = best_device() if device is None else checked_device(device)
+    options = dict(model_kwargs)
+
+    with _explained(f"the model {name!r}"):
+        config = options.get("config") or _config(name, _hub_options(options))
+        auto: Any = transformers.AutoModelForCausalLM
+        if config.is_encoder_decoder:
+            auto = transformers.AutoModelForSeq2SeqLM
+        _require_generative(name, config)
+        quantized = "quantization_config" in options or hasattr(config, "quantization_config")
+        if not quantized and not {"dtype", "torch_dtype"} & options.keys():
+            options["dtype"] = dtype_for(target, config.dtype, _parameters(auto, config, options))
+        if quantized:
+            # Quantized weights are made on their device, and many cannot be moved afterwards.
+            options.setdefault("device_map", target)
+        model = auto.from_pretrained(name, **options)
+        return model if "device_map" in options else model.to(target)
+
+
+def load_tokenizer(name: str, model_kwargs: dict[str, Any]) -> Any:
+    with _explained(f"the tokenizer of {name!r}"):
+        return transformers.AutoTokenizer.from_pretrained(name, **_hub_options(model_kwargs))
+
+
+def best_device() -> torch.device:
+    accelerator = torch.accelerator.current_accelerator()
+    return accelerator if accelerator and torch.accelerator.is_available() else torch.device("cpu")
+
+
+def checked_device(device: str | torch.device) -> torch.device:
+    try:
+        checked = torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        shown = repr(device) if isinstance(device, str) else f"a {type(device).__name__}"
+        raise OptionError(
+            f"{shown} is not a device: give 'cpu', 'cuda', 'cuda:1' or 'mps'\n"
+            "A tokenizer goes by name: tokenizer=..."
+        ) from error
+    try:
+        torch.empty(0, device=checked)
+    except Exception as error:  # Each kind of device fails in its own way.
+        raise ModelError(
+            f"the device {str(checked)!r} is not available here: use {str(best_device())!r}"
+        ) from error
+    return checked
+
+
+def dtype_for(device: torch.device, stored: torch.dtype | None, parameters: int) -> torch.dtype:
+    """The dtype to run in, for a checkpoint of `parameters` numbers saved as `stored`."""
+    if device.type == "cpu":
+        # Most CPUs multiply 16-bit floats several times slower, so those are only for saving room.
+        return torch.float32 if 4 * parameters <= memory_bytes() // 2 else torch.bfloat16
+    if stored == torch.bfloat16 and device.type == "cuda":
+        return stored if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    return stored or torch.float32
+
+
+def memory_bytes() -> int:
+    """The machine's memory, or the container's share of it."""
+    if sys.platform == "win32":
+        return _ASSUMED_MEMORY
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    try:
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return total
+
+
+def _config(name: str, hub_options: dict[str, Any]) -> Any:
+    """The model's configuration, or for a PEFT adapter that of the model under it."""
+    try:
+        return transformers.AutoConfig.from_pretrained(name, **hub_options)
+    except (OSError, ValueError):
+        if not transformers.utils.is_peft_available():
+            raise
+        import peft
+
+        try:
+            base = peft.PeftConfig.from_pretrained(name, **hub_options).base_model_name_or_path
+        except ValueError:
+            base = None
+        if base is None:
+            raise
+    return transformers.AutoConfig.from_pretrained(base, token=hub_options.get("token"))
+
+
+def _require_generative(name: str, config: Any) -> None:
+    # transformers would load an encoder as a causal model, with a warning and a random head.
+    if getattr(config, "is_decoder", True) or config.is_encoder_decoder:
+        return
+    kinds = config.architectures or ()
+    if kinds and not any(kind.endswith(("CausalLM", "LMHeadModel")) for kind in kinds):
+        raise ModelError(
+            f"{name!r} is a {kinds[0]}, which does not generate text\n"
+            "Use a causal or an encoder-decoder language model"
+        )
+
+
+def _parameters(auto: Any, config: Any, options: dict[str, Any]) -> int:
+    with torch.device("meta"):
+        empty = auto.from_config(config, trust_remote_code=options.get("trust_remote_code"))
+    return int(empty.num_parameters())
+
+
+def _hub_options(model_kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {key: model_kwargs[key] for key in _HUB_OPTIONS if key in model_kwargs}
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    try:
+        yield
+    except FormcastError:
+        raise
+    except Exception as error:  # The hub, the file formats and each architecture have their own.
+        if isinstance(error, TypeError) and "unexpected keyword" in str(error):
+            raise OptionError(f"cannot load {what}: {error}") from error
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise ModelError(
+            f"cannot load {what}: {cause}\n"
+            "Give the name of a model on the Hugging Face hub, or a folder from save_pretrained"
+        ) from error

@@ -1,0 +1,174 @@
+"""Chat templates, and how text in a message that spells a control token is kept as text."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+import string
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import Any, NoReturn, TypeAlias
+
+import jinja2
+import jinja2.ext
+import jinja2.parser
+import jinja2.sandbox
+
+from formcast import limits
+from formcast.errors import LimitError, ModelError
+from formcast.masks import Vocabulary
+from formcast.models.backend import Message
+
+Tools: TypeAlias = list[dict[str, Any]] | None
+Render: TypeAlias = Callable[[Sequence[Message], Tools], str]
+"""Messages and tools to the text of a prompt, up to where the assistant's answer starts."""
+
+
+def no_template_error() -> ModelError:
+    return ModelError(
+        "this model has no chat template, so it cannot take a list of messages\n"
+        "Give the prompt as a str, or use an instruction-tuned model"
+    )
+
+
+def jinja_template(source: str, **variables: Any) -> Render:
+    """Renders `source` as transformers would. `variables` are such as `bos_token="<s>"`."""
+    # A template comes with a model file, so it is a stranger's code.
+    environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, jinja2.ext.loopcontrols]
+    )
+    environment.filters["tojson"] = _to_json
+    environment.globals["raise_exception"] = _raise
+    environment.globals["strftime_now"] = lambda form: datetime.now().strftime(form)
+    try:
+        template = environment.from_string(source, variables)
+    except jinja2.TemplateSyntaxError as error:
+        raise ModelError(f"the chat template, line {error.lineno}: {error.message}") from error
+    return lambda messages, tools: template.render(
+        messages=messages, tools=tools, documents=None, add_generation_prompt=True
+    )
+
+
+class ChatEncoder:
+    """Turns messages into tokens, of which only the template's own are control tokens.
+
+    A spelling of a control token is swapped for a run of letters while the template is rendered
+    and tokenized. Only a stretch of text that holds such a run is then tokenized again, so all
+    else is exactly what the tokenizer makes of the template.
+
+    `encode` reads control tokens and adds no start token; `encode_text` is the `Tokenizer`'s.
+    `markup_ids` are tokens that the template writes but that are not special, like `<think>`:
+    an assistant's message may hold those, and no other may.
+    """
+
+    def __init__(
+        self,
+        render: Render,
+        vocabulary: Vocabulary,
+        encode: Callable[[str], list[int]],
+        encode_text: Callable[[str], list[int]],
+        markup_ids: Iterable[int] = (),
+    ) -> None:
+        self._render = render
+        self._encode = encode
+        self._encode_text = encode_text
+        self._tokens = vocabulary.tokens
+        self._control_ids = {*vocabulary.special_ids, *markup_ids}
+        self._special = _Spellings(map(self._text, vocabulary.special_ids))
+        self._control = _Spellings(map(self._text, self._control_ids))
+        self._mark = "".join(secrets.choice(string.ascii_lowercase) for _ in range(16))
+        self._escaped = re.compile(f"{self._mark}([0-9]+)x")
+
+    def __call__(self, messages: Sequence[Message], tools: Tools = None) -> list[int]:
+        safe = [
+            self._escape(m, self._special if m.get("role") == "assistant" else self._control)
+            for m in messages
+        ]
+        safe_tools = self._escape(tools, self._special)
+        try:
+            text = self._render(safe, safe_tools)
+        except Exception as error:  # A template can raise whatever its expressions can.
+            raise ModelError(f"the model's chat template refused the messages: {error}") from error
+        tokens = self._encode(text)
+        return self._restore(tokens) if self._mark in text else tokens
+
+    def _escape(self, value: Any, spellings: _Spellings, depth: int = 0) -> Any:
+        if depth > 2 * limits.MAX_NESTING:
+            raise LimitError("a message or a tool is nested too deeply: flatten it")
+        if isinstance(value, str):
+            return spellings.break_up(value, lambda first: f"{self._mark}{ord(first)}x")
+        if isinstance(value, Mapping):
+            return {
+                self._escape(key, spellings): self._escape(item, spellings, depth + 1)
+                for key, item in value.items()
+            }
+        if isinstance(value, list | tuple):
+            return [self._escape(item, spellings, depth + 1) for item in value]
+        return value
+
+    def _restore(self, tokens: list[int]) -> list[int]:
+        restored: list[int] = []
+        for is_control, group in groupby(tokens, self._control_ids.__contains__):
+            stretch = list(group)
+            # The tokens' own bytes hold whatever space the tokenizer has added or stripped.
+            text = self._text(*stretch)
+            if not is_control and self._mark in text:
+                stretch = self._as_text(self._escaped.sub(lambda m: chr(int(m[1])), text))
+            restored += stretch
+        return restored
+
+    def _as_text(self, text: str) -> list[int]:
+        tokens: list[int] = []
+        for token in self._encode_text(text):
+            # Markup is ordinary text to a tokenizer, and some also list control tokens as pieces.
+            if token in self._control_ids and self._text(token) in text:
+                tokens += [part for char in self._text(token) for part in self._encode_text(char)]
+            else:
+                tokens.append(token)
+        return tokens
+
+    def _text(self, *tokens: int) -> str:
+        return b"".join(self._tokens[token] for token in tokens).decode(errors="replace")
+
+
+class _Spellings:
+    """Finds where a text spells one of some tokens, or ends in the start of one."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        tokens = sorted({name for name in names if name.strip()})
+        whole = "|".join(map(re.escape, tokens)) or "(?!)"
+        self._first_character = re.compile(f"(?=(?:{whole})).", re.DOTALL)
+        self._starts = {token[:end] for token in tokens for end in range(1, len(token))}
+        self._longest = max(map(len, tokens), default=0)
+
+    def break_up(self, text: str, swap: Callable[[str], str]) -> str:
+        """`text` with the first character of each such place put through `swap`."""
+        places = {match.start() for match in self._first_character.finditer(text)}
+        # A template may trim this text and join it to another, which spells the token's rest.
+        end = len(text.rstrip())
+        tail = range(max(0, end - self._longest), end)
+        places.update(at for at in tail if text[at:end] in self._starts and not text[at].isalnum())
+        if not places:
+            return text
+        return "".join(swap(char) if at in places else char for at, char in enumerate(text))
+
+
+class _Generation(jinja2.ext.Extension):
+    """`{% generation %}` marks the assistant's text for training, and changes nothing here."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: jinja2.parser.Parser) -> list[jinja2.nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+    # Jinja's own filter escapes HTML and sorts keys.
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
+
+
+def _raise(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)

@@ -1,0 +1,61 @@
+"""Fixtures for the whole suite. Each model is loaded once, when a test first asks for it."""
+
+import os
+
+import pytest
+
+# On a busy machine, torch's threads wait for each other and run many times slower than one.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["MKL_NUM_THREADS"] = "1"
+
+GPT2 = "gpt2"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def load_tokenizer(name):
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(name)
+
+
+def load_weights(name):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+
+
+@pytest.fixture(scope="session")
+def gpt2_tokenizer():
+    return load_tokenizer(GPT2)
+
+
+@pytest.fixture(scope="session")
+def smol_tokenizer():
+    return load_tokenizer(SMOL)
+
+
+@pytest.fixture(scope="session")
+def gpt2_hf():
+    """The transformers model under `gpt2`, to compare with."""
+    return load_weights(GPT2)
+
+
+@pytest.fixture(scope="session")
+def smol_hf():
+    """The transformers model under `smol`, to compare with."""
+    return load_weights(SMOL)
+
+
+@pytest.fixture(scope="session")
+def gpt2(gpt2_hf, gpt2_tokenizer):
+    from formcast import models
+
+    return models.transformers(gpt2_hf, tokenizer=gpt2_tokenizer)
+
+
+@pytest.fixture(scope="session")
+def smol(smol_hf, smol_tokenizer):
+    from formcast import models
+
+    return models.transformers(smol_hf, tokenizer=smol_tokenizer)
