@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from formcast.errors import (
     BudgetError,
+    BudgetWarning,
     FormcastError,
     GrammarError,
     LimitError,
@@ -26,6 +27,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BudgetError",
+    "BudgetWarning",
     "Chunk",
     "Completion",
     "FormcastError",

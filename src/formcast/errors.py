@@ -25,6 +25,10 @@ class BudgetError(FormcastError):
         self.text = text
 
 
+class BudgetWarning(UserWarning):
+    """A value is valid, but was closed early to fit `max_tokens`."""
+
+
 class TokenRejected(FormcastError, ValueError):
     """The token is not allowed here. The matcher is as it was."""
 
