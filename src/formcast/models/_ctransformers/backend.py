@@ -1,0 +1,94 @@
+"""Slots over the one sequence that ctransformers holds."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import torch
+
+from formcast.errors import ModelError
+from formcast.models._native import check_extensions
+from formcast.models.backend import Extension, Slot, Tokenizer
+
+# All models of one type compute in the same static buffer, which a long batch overflows.
+_BUFFER_LOCK = threading.Lock()
+_MOST_BATCH_TOKENS = 32
+
+
+class CTransformersBackend:
+    """A slot is its tokens. Extending one reuses whatever it shares with the last text computed.
+
+    That text is the `LLM`'s own record, so the `LLM` can be used directly between calls.
+    """
+
+    device = torch.device("cpu")
+    max_slots = 1
+    max_rows = 1
+    max_cached_tokens = None
+    cheap_rewind = True
+    decoder_start = None
+
+    def __init__(self, llm: Any, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
+        self.context_length: int = llm.context_length
+        self._llm = llm
+        self._slots: dict[Slot, list[int]] = {}
+        self._names = count()
+
+    def __repr__(self) -> str:
+        return f"<ctransformers {self._llm.model_path}>"
+
+    def open(self, source: Sequence[int] | None = None) -> Slot:
+        slot = next(self._names)
+        self._slots[slot] = []
+        return slot
+
+    def fork(self, slot: Slot, length: int) -> Slot:
+        child = self.open()
+        self._slots[child] = self._slots[slot][:length]
+        return child
+
+    def truncate(self, slot: Slot, length: int) -> None:
+        del self._slots[slot][length:]
+
+    def drop(self, slot: Slot) -> None:
+        del self._slots[slot]
+
+    def extend(
+        self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        width = len(self.tokenizer.vocabulary)
+        # Past its context, ctransformers would write over the last position and go on.
+        check_extensions(extensions, lambda s: len(self._slots[s]), self.context_length, width)
+        texts = [[*self._slots[extension.slot], *extension.tokens] for extension in extensions]
+        prefixes = (
+            tokens[: end + 1]
+            for extension, tokens in zip(extensions, texts, strict=True)
+            for end in range(len(tokens) - extension.logits, len(tokens))
+        )
+        logits = np.empty((sum(e.logits for e in extensions), width), np.float32)
+        with _BUFFER_LOCK:
+            for row, prefix in zip(logits, prefixes, strict=True):
+                self._compute(prefix)
+                # `llm.logits` is the same memory, read through Python one number at a time.
+                data, size = self._llm.ctransformers_llm_logits_data(), len(self._llm.logits)
+                row[:] = np.ctypeslib.as_array(data, (size,))[-width:]
+        for extension, tokens in zip(extensions, texts, strict=True):
+            self._slots[extension.slot] = tokens
+        result = torch.from_numpy(logits)
+        return result if ids is None else result[:, ids]
+
+    def _compute(self, tokens: list[int]) -> None:
+        llm = self._llm
+        if len(llm._context) > self.context_length:
+            # Its owner ran it past the context, so the cache no longer holds what the record says.
+            llm._context.clear()
+        new = llm.prepare_inputs_for_generation(tokens, reset=True)
+        try:
+            llm.eval(new, batch_size=min(max(llm.config.batch_size, 1), _MOST_BATCH_TOKENS))
+        except RuntimeError as error:
+            raise ModelError(f"ctransformers failed: {error} Check that memory is free") from error
