@@ -1,0 +1,109 @@
+"""A logits processor for transformers' `generate` and `pipeline`."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+import transformers
+
+from formcast.integrations._cursor import Cursor, first_cursor, shared_length
+from formcast.masks import Vocabulary
+from formcast.masks.apply import apply_masks
+
+__all__ = ["LogitsProcessor"]
+
+_Tokens: TypeAlias = tuple[int, ...]
+_GENERATE = inspect.unwrap(transformers.GenerationMixin.generate).__code__
+# Processors for one tokenizer share its vocabulary, and with it the masks found so far.
+_vocabularies: WeakKeyDictionary[Any, tuple[object, Vocabulary]] = WeakKeyDictionary()
+
+
+class LogitsProcessor(transformers.LogitsProcessor):
+    """Keeps each row of a generation within `output_type`. Use it for any number of calls.
+
+    `tokenizer` may also be a `Vocabulary`. With `max_tokens`, only tokens that leave room to
+    finish are allowed: give the same number as `max_new_tokens`.
+    """
+
+    def __init__(self, output_type: Any, tokenizer: Any, *, max_tokens: int | None = None) -> None:
+        vocabulary = _vocabulary(tokenizer)
+        self._mask_words = vocabulary.mask_words
+        self._first = first_cursor(output_type, vocabulary, max_tokens)
+        self.reset()
+
+    def reset(self) -> None:
+        """In a loop of your own, says that the next call shows prompts with no output yet."""
+        self._cursors: dict[_Tokens, Cursor] = {}
+        self._last_rows: list[list[int]] = []
+        self._last_start = 0
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        """New scores; `scores` itself is left alone, since some callers use it again."""
+        if self._first is None:
+            return scores
+        start = _prompt_length_in_generate()
+        if start is None:
+            start = self._prompt_length_in_own_loop(input_ids.tolist())
+        # A row's state depends on its output alone, so beams may be reordered and drafts undone.
+        outputs = list(map(tuple, input_ids[:, start:].tolist()))
+        earlier = self._cursors or {(): self._first}
+        self._cursors = cursors = {output: _reach(output, earlier) for output in set(outputs)}
+
+        words = np.empty((len(outputs), self._mask_words), np.int32)
+        for output, row in zip(outputs, words, strict=True):
+            cursors[output].fill_mask(row)
+        bias = torch.zeros_like(scores)
+        apply_masks(bias, words)
+        masked = torch.where(bias == 0, scores, bias)
+        # Where other processors have banned all that the grammar allows, the grammar wins.
+        return torch.where(masked.amax(-1, keepdim=True).isneginf(), bias, masked)
+
+    def _prompt_length_in_own_loop(self, rows: list[list[int]]) -> int:
+        """Rows go on from the last call's if each is a part of one, with at most a token more."""
+        goes_on = all(
+            len(row) > self._last_start
+            and any(last[: len(row) - 1] == row[:-1] for last in self._last_rows)
+            for row in rows
+        )
+        if not goes_on:
+            self._last_start = len(rows[0])
+        self._last_rows = rows
+        return self._last_start
+
+
+def _reach(output: _Tokens, earlier: dict[_Tokens, Cursor]) -> Cursor:
+    nearest = earlier.get(output[:-1])
+    if nearest is None:
+        nearest = earlier[max(earlier, key=lambda tokens: shared_length(tokens, output))]
+    return nearest.branch(output)
+
+
+def _prompt_length_in_generate() -> int | None:
+    """The length of the prompts of the `generate` that is calling, if one is.
+
+    transformers does not tell a processor, and the ids cannot: a prompt that holds the last
+    call's output looks just like a step of that call. An assistant runs a `generate` of its own
+    for each draft, so the outermost one counts.
+    """
+    prompts = None
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code is _GENERATE:
+            prompts = frame.f_locals.get("input_ids")
+        frame = frame.f_back
+    return prompts.shape[-1] if isinstance(prompts, torch.Tensor) else None
+
+
+def _vocabulary(tokenizer: Any) -> Vocabulary:
+    if isinstance(tokenizer, Vocabulary):
+        return tokenizer
+    if not isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+        return Vocabulary.from_tokenizer(tokenizer)
+    state = (len(tokenizer), tokenizer.eos_token_id, tokenizer.all_special_ids)
+    if tokenizer not in _vocabularies or _vocabularies[tokenizer][0] != state:
+        _vocabularies[tokenizer] = state, Vocabulary.from_tokenizer(tokenizer)
+    return _vocabularies[tokenizer][1]
