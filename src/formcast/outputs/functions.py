@@ -9,13 +9,12 @@ from typing import Annotated, Any, NotRequired
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from typing_extensions import TypedDict
 
 from formcast.errors import GrammarError
 from formcast.grammar import Grammar, Reader, Span
 from formcast.outputs.json_values import json_schema
-from formcast.outputs.python_types import TypeReader, adapter_for
+from formcast.outputs.python_types import TypeReader, plain_schema
 
 _SECTION = re.compile(
     r"^(?:(?:Args|Arguments|Parameters|Returns|Raises|Yields|Examples?):?$|:\w+[ :])", re.MULTILINE
@@ -43,18 +42,6 @@ class ArgumentsReader(Reader):
         return ArgumentsReader, (self.name, self.parameters)
 
 
-class _PromptSchema(GenerateJsonSchema):
-    """The schema that the model reads: as tool specs are written, without titles."""
-
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
-
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-    def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
-        return value
-
-
 def read_function(name: str, function: Callable[..., Any]) -> tuple[dict[str, Any], Grammar]:
     """The tool's spec, and the grammar of its arguments."""
     original = function.func if isinstance(function, partial) else function
@@ -68,7 +55,7 @@ def read_function(name: str, function: Callable[..., Any]) -> tuple[dict[str, An
         record = json_schema(annotation)
         grammar = Grammar(record.root, record.notes, reader)
 
-    parameters = adapter_for(annotation).json_schema(schema_generator=_PromptSchema)
+    parameters = plain_schema(annotation)
     parameters = {k: v for k, v in parameters.items() if k not in ("title", "description")}
     summary = _SECTION.split(doc)[0]
     for key, schema in parameters.get("properties", {}).items():

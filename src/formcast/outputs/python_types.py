@@ -9,6 +9,7 @@ from typing import Any
 
 import pydantic
 from pydantic import TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError
 
 from formcast import limits
@@ -45,6 +46,18 @@ class TypeReader(JsonReader):
         return TypeReader, (self.annotation, self.by_name)
 
 
+class _PlainSchema(GenerateJsonSchema):
+    """As tool specs are written: in the order declared, and with no title on each field."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def sort(self, value: JsonSchemaValue, parent_key: str | None = None) -> JsonSchemaValue:
+        return value
+
+
 def describe(annotation: Any) -> tuple[dict[str, Any], tuple[Note, ...], TypeReader]:
     """The type's schema, where that is narrower than the type, and the reader of its texts."""
     adapter = adapter_for(annotation)
@@ -54,6 +67,12 @@ def describe(annotation: Any) -> tuple[dict[str, Any], tuple[Note, ...], TypeRea
     reader = TypeReader(annotation, generator.has_alias_paths)
     vars(reader)["adapter"] = adapter
     return schema, tuple(notes_in(schema)), reader
+
+
+def plain_schema(annotation: Any) -> dict[str, Any]:
+    """The type's schema as pydantic documents it, for a model or a person to read."""
+    with _refusing(annotation):
+        return adapter_for(annotation).json_schema(schema_generator=_PlainSchema)
 
 
 def adapter_for(annotation: Any) -> TypeAdapter[Any]:

@@ -1,0 +1,5 @@
+"""`python -m formcast`"""
+
+from formcast.cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""The `formcast` command."""
+
+from formcast.cli.app import main
+
+__all__ = ["main"]

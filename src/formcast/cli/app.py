@@ -1,0 +1,145 @@
+"""The command's options, and the one place where errors become messages."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from typer import Argument, Option
+
+import formcast
+from formcast.cli import output_types, reports
+from formcast.cli.batch import run_job
+from formcast.cli.console import Status, tell
+from formcast.cli.files import open_text
+from formcast.cli.inputs import Format, Input
+from formcast.cli.settings import DEFAULT_MODEL, Settings
+from formcast.cli.single import run_one
+from formcast.cli.template import Template
+from formcast.errors import FormcastError, OptionError
+
+app = typer.Typer(
+    help="Make a local language model's output follow a schema, type, regex, choice or grammar.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema.")]
+Type = Annotated[str | None, Option("--type", metavar="module:Name", help="A Python type.")]
+Regex = Annotated[str | None, Option(metavar="PATTERN", help="A regex, matched in full.")]
+Choices = Annotated[list[str] | None, Option("--choice", help="One option; give it for each.")]
+GrammarFile = Annotated[Path | None, Option(metavar="FILE", help="A Lark or GBNF grammar.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"formcast {formcast.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def run(
+    prompt: Annotated[str | None, Argument(help="The prompt; - reads standard input.")] = None,
+    schema: Schema = None,
+    type_name: Type = None,
+    regex: Regex = None,
+    choices: Choices = None,
+    grammar: GrammarFile = None,
+    model: Annotated[
+        str, Option(metavar="NAME", help="A hub name, a folder or a .gguf file.")
+    ] = DEFAULT_MODEL,
+    raw: Annotated[bool, Option("--raw", help="Leave out the chat template.")] = False,
+    max_tokens: Annotated[int | None, Option(min=1, help="The most tokens in an output.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Makes sampling repeatable.")] = None,
+    temperature: Annotated[float, Option(help="0 takes the likeliest token.")] = 0.0,
+    device: Annotated[str | None, Option(help="cpu, cuda or mps. [default: the best]")] = None,
+    source: Annotated[
+        Path | None,
+        Option("--input", metavar="FILE", help="Rows of CSV, TSV, JSON, JSON Lines or lines."),
+    ] = None,
+    template: Annotated[str | None, Option(help="Each row's prompt, with {column}.")] = None,
+    output: Annotated[
+        Path | None, Option(metavar="FILE", help="Where rows go; the job resumes from it.")
+    ] = None,
+    form: Annotated[
+        Format | None, Option("--format", help="The input's format. [default: detected]")
+    ] = None,
+    encoding: Annotated[str | None, Option(help="The input's. [default: detected]")] = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Rows to generate at once.")] = None,
+) -> None:
+    """Generate for one prompt, or for each row of a file."""
+    if (prompt is None) == (source is None):
+        raise OptionError("give either a PROMPT, or --input FILE with --template")
+    if source is None and (template or output or form or encoding):
+        raise OptionError("--template, --output, --format and --encoding go with --input FILE")
+    output_type = output_types.chosen(schema, type_name, regex, choices, grammar)
+    settings = Settings(model, raw, max_tokens, seed, temperature, device, batch_size)
+    if source is None:
+        run_one(_argument(prompt or ""), output_type.grammar, settings)
+        return
+    if template is None:
+        raise OptionError('--input needs a --template, such as "Classify this: {text}"')
+    with open_text(source, encoding) as file:
+        rows = Input(file, Template(template), form)
+        raise typer.Exit(run_job(rows, output_type, settings, output))
+
+
+@app.command()
+def check(
+    file: Annotated[Path | None, Argument(help="A JSON Schema, Lark or GBNF file.")] = None,
+    schema: Schema = None,
+    type_name: Type = None,
+    regex: Regex = None,
+    choices: Choices = None,
+    grammar: GrammarFile = None,
+) -> None:
+    """Say whether it compiles, where it is narrowed, and its shortest output."""
+    output_type = output_types.chosen(schema, type_name, regex, choices, grammar, file)
+    raise typer.Exit(reports.check(output_type.grammar))
+
+
+@app.command()
+def explain(
+    text: Annotated[str, Argument(help="The text; - reads standard input.")],
+    schema: Schema = None,
+    type_name: Type = None,
+    regex: Regex = None,
+    choices: Choices = None,
+    grammar: GrammarFile = None,
+) -> None:
+    """Say where a text leaves the grammar, and what could come there."""
+    output_type = output_types.chosen(schema, type_name, regex, choices, grammar)
+    raise typer.Exit(reports.explain(output_type.grammar, _argument(text)))
+
+
+def _argument(text: str) -> str:
+    """The text itself, or for "-" standard input without its last line break."""
+    if text != "-":
+        return text
+    with open_text(Path("-")) as file, file.reading() as lines:
+        return lines.read().removesuffix("\n")
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="formcast")
+    except FormcastError as error:
+        tell(f"{type(error).__name__}: {error}")
+    except OSError as error:
+        tell(str(error))
+    sys.exit(Status.ERROR)

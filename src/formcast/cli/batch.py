@@ -1,0 +1,122 @@
+"""`formcast run --input`: a line of output for each row of a file, however often it is stopped."""
+
+import hashlib
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from formcast.cli.console import Status, counted, json_line, jsonable, tell
+from formcast.cli.inputs import Input
+from formcast.cli.ledger import Ledger, Tally, open_ledger
+from formcast.cli.output_types import OutputType
+from formcast.cli.progress import progress
+from formcast.cli.row import Row
+from formcast.cli.settings import Runner, Settings
+from formcast.cli.template import RowError
+from formcast.errors import FormcastError
+
+if TYPE_CHECKING:
+    from formcast.decoding import Completion
+
+Outcome = dict[str, Any]
+"""A line's last fields: "output" and "finish_reason", or "error"."""
+
+_WINDOW = 256
+"""Rows held at once: enough to keep the model's batch full while short rows pass long ones."""
+
+
+def run_job(rows: Input, output_type: OutputType, settings: Settings, path: Path | None) -> Status:
+    job = _job_hash(rows, output_type, settings)
+    with open_ledger(path, job, rows.count) as ledger:
+        tally, started = ledger.tally, time.monotonic()
+        before = tally.done
+        if 0 < before < rows.count:
+            tell(f"resuming: {before:,} of {counted(rows.count, 'row')} are in {ledger.name}")
+        try:
+            if before < rows.count:
+                _work(rows, Runner(settings, output_type.grammar), settings, ledger, path)
+        except KeyboardInterrupt:
+            advice = "; the same command resumes" if path else ""
+            tell(f"interrupted: {_summary(tally, rows.count)}{advice}")
+            return Status.INTERRUPTED
+    seconds = time.monotonic() - started
+    tell(f"{_summary(tally, rows.count)} ({tally.done - before:,} in this run, {seconds:.1f} s)")
+    return Status.ROWS_FAILED if tally.failed else Status.DONE
+
+
+def _job_hash(rows: Input, output_type: OutputType, settings: Settings) -> str:
+    parts = [rows.digest, rows.template.text, output_type.identity, settings.identity()]
+    return hashlib.sha256(json_line(parts)).hexdigest()[:12]
+
+
+def _summary(tally: Tally, total: int) -> str:
+    return (
+        f"{tally.done:,} of {counted(total, 'row')} done, {tally.closed:,} closed early, "
+        f"{tally.failed:,} failed"
+    )
+
+
+def _work(
+    rows: Input, runner: Runner, settings: Settings, ledger: Ledger, path: Path | None
+) -> None:
+    waiting = ((number, row) for number, row in enumerate(rows) if number not in ledger)
+    # A bar would be torn by results that go to the same terminal.
+    bar = sys.stderr.isatty() and not (path is None and sys.stdout.isatty())
+    with closing(waiting), progress(ledger.tally, rows.count, bar=bar) as advance:
+        while True:
+            rows.file.ensure_unchanged()
+            window = dict(islice(waiting, max(_WINDOW, 4 * (settings.batch_size or 0))))
+            if not window:
+                return
+            for number, outcome in _in_order(window, _outcomes(window, rows, runner, settings)):
+                ledger.write(number, window[number].cells, outcome)
+                advance()
+
+
+def _in_order(
+    window: dict[int, Row], outcomes: Iterator[tuple[int, Outcome]]
+) -> Iterator[tuple[int, Outcome]]:
+    """Each outcome as soon as those of all rows before it are out."""
+    early: dict[int, Outcome] = {}
+    for number in window:
+        while number not in early:
+            early.update([next(outcomes)])
+        yield number, early.pop(number)
+
+
+def _outcomes(
+    window: dict[int, Row], rows: Input, runner: Runner, settings: Settings
+) -> Iterator[tuple[int, Outcome]]:
+    prompts = {}
+    for number, row in window.items():
+        try:
+            if row.error:
+                raise RowError(row.error)
+            prompts[number] = runner.prompt(rows.template.fill(row.cells))
+        except RowError as error:
+            yield number, {"error": str(error)}
+    numbers = list(prompts)
+    seeds = None if settings.seed is None else _seeds(settings.seed, numbers)
+    for chunk in runner.generator.stream(list(prompts.values()), seed=seeds):
+        if chunk.completion is not None:
+            yield numbers[chunk.index], _outcome(chunk.completion)
+
+
+def _seeds(seed: int, numbers: Sequence[int]) -> list[int]:
+    """A seed for each row, from its number alone, so that stopping a job changes no result."""
+    digests = (hashlib.sha256(f"{seed}:{number}".encode()).digest() for number in numbers)
+    return [int.from_bytes(digest[:7]) for digest in digests]
+
+
+def _outcome(completion: "Completion") -> Outcome:
+    try:
+        return {"output": jsonable(completion.value), "finish_reason": completion.finish_reason}
+    except FormcastError as error:
+        return {"error": str(error)}
+    except Exception as error:
+        # A type's own validators and serializers may raise anything.
+        return {"error": f"{type(error).__name__}: {error}"}

@@ -1,0 +1,140 @@
+"""The output type that the command's options name."""
+
+import importlib
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from formcast import grammars
+from formcast.cli.files import read_source
+from formcast.errors import GrammarError, LimitError, OptionError
+from formcast.grammar import Grammar
+from formcast.grammar.flat import flatten
+from formcast.outputs import grammar_for
+from formcast.outputs.json_values import parse_schema
+
+_MAX_IGNORED = 32
+_GBNF_RULE = re.compile(r"^\s*[\w-]+\s*::=", re.MULTILINE)
+_LARK_RULE = re.compile(r"^[?!]?start\s*(?:\.\d+)?:", re.MULTILINE)
+
+
+class OutputType(NamedTuple):
+    grammar: Grammar
+    identity: Any
+    """What the user gave, as JSON that is the same in every run and every version."""
+
+
+def chosen(
+    schema: Path | None,
+    type_name: str | None,
+    regex: str | None,
+    choices: Sequence[str] | None,
+    grammar: Path | None,
+    any_file: Path | None = None,
+) -> OutputType:
+    options: list[tuple[Any, Any]] = [
+        (schema, from_schema),
+        (type_name, from_type),
+        (regex, lambda pattern: OutputType(grammars.regex(pattern), {"regex": pattern})),
+        (choices or None, lambda texts: OutputType(grammars.choice(texts), {"choice": texts})),
+        (grammar, from_grammar),
+        (any_file, from_any_file),
+    ]
+    given = [(value, build) for value, build in options if value is not None]
+    if len(given) != 1:
+        raise OptionError(
+            "give exactly one output type: --schema FILE, --type module:Name, --regex PATTERN, "
+            "--choice A --choice B, or --grammar FILE"
+        )
+    value, build = given[0]
+    found: OutputType = build(value)
+    return found
+
+
+def from_schema(path: Path) -> OutputType:
+    return _schema(path, read_source(path))
+
+
+def from_grammar(path: Path) -> OutputType:
+    return _grammar(path, read_source(path))
+
+
+def from_any_file(path: Path) -> OutputType:
+    source = read_source(path)
+    has_rules = _GBNF_RULE.search(source) or _LARK_RULE.search(source)
+    is_grammar = path.suffix.lower() in (".lark", ".gbnf") or has_rules
+    return _grammar(path, source) if is_grammar else _schema(path, source)
+
+
+def from_type(name: str) -> OutputType:
+    module, _, attribute = name.rpartition(":")
+    if not module or not attribute:
+        raise OptionError(f"--type {name}: write module:Name or file.py:Name")
+    try:
+        output_type = reduce(getattr, attribute.split("."), _imported(module))
+    except Exception as error:
+        # The module is the user's own code, which may raise anything.
+        raise OptionError(f"--type {name}: {type(error).__name__}: {error}") from error
+    grammar = grammar_for(output_type) or grammars.text()
+    return OutputType(grammar, {"type": attribute, "definition": _definition(output_type, grammar)})
+
+
+def _schema(path: Path, source: str) -> OutputType:
+    with _naming(path):
+        schema = parse_schema(source)
+        if isinstance(schema, dict) and "properties" not in schema:
+            for key in ("schema", "json_schema", "function", "parameters", "input_schema"):
+                # Unknown keywords constrain nothing, so such a wrapper would allow any JSON.
+                if isinstance(schema.get(key), dict):
+                    raise GrammarError(f"#: this wraps a schema. Save what is under {key!r} alone.")
+        return OutputType(grammars.json_schema(schema), {"schema": schema})
+
+
+def _grammar(path: Path, source: str) -> OutputType:
+    suffix = path.suffix.lower()
+    with _naming(path):
+        if suffix == ".gbnf" or (suffix != ".lark" and _GBNF_RULE.search(source)):
+            return OutputType(grammars.gbnf(source), {"gbnf": source})
+        return OutputType(grammars.lark(source, max_ignored=_MAX_IGNORED), {"lark": source})
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (GrammarError, LimitError) as error:
+        raise type(error)(f"{path}: {error}") from error
+
+
+def _imported(name: str) -> ModuleType:
+    """A module by its name, which may be in the working folder, or by its file."""
+    if not name.endswith(".py"):
+        sys.path.insert(0, os.getcwd())
+        return importlib.import_module(name)
+    path = Path(name).resolve(strict=True)
+    sys.path.insert(0, str(path.parent))
+    spec = importlib.util.spec_from_file_location(f"formcast_type_{path.stem}", path)
+    assert spec is not None and spec.loader is not None  # noqa: PT018
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _definition(output_type: Any, grammar: Grammar) -> Any:
+    """Something that changes when the type does."""
+    if isinstance(output_type, (dict, bool)):
+        return output_type
+    if options := grammar.reader.choices():
+        return options
+    if isinstance(output_type, (Grammar, re.Pattern)) or output_type is None:
+        return repr(flatten(grammar.root))
+    from formcast.outputs.python_types import plain_schema
+
+    return plain_schema(output_type)

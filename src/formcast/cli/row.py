@@ -1,0 +1,14 @@
+"""One row of a batch job's input."""
+
+from typing import Any, NamedTuple
+
+
+class Row(NamedTuple):
+    cells: dict[str, Any]
+    error: str | None = None
+    """Why the row cannot be used, if it cannot."""
+
+
+def unreadable(line: int, text: str, cause: str) -> Row:
+    """A row that keeps its text, since it could not be split into cells."""
+    return Row({"line": text.rstrip("\n")}, f"line {line}: {cause}")

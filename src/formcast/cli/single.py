@@ -1,0 +1,47 @@
+"""`formcast run` for one prompt."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from formcast.cli.console import json_line, jsonable, tell
+from formcast.cli.settings import Runner, Settings
+from formcast.grammar import Grammar
+
+
+def run_one(text: str, grammar: Grammar, settings: Settings) -> None:
+    runner = Runner(settings, grammar)
+    with _showing() as show:
+        for chunk in runner.generator.stream(runner.prompt(text), seed=settings.seed):
+            show(chunk.text)
+            completion = chunk.completion
+    assert completion is not None
+    sys.stdout.buffer.write(json_line(jsonable(completion.value)))
+    sys.stdout.buffer.flush()
+    if completion.finish_reason == "closed":
+        tell("the output was closed early to stay valid; raise --max-tokens for all of it")
+
+
+@contextmanager
+def _showing() -> Iterator[Callable[[str], None]]:
+    """Shows text in the terminal as it comes, until the result takes its place."""
+    terminal = next((file for file in (sys.stderr, sys.stdout) if file.isatty()), None)
+    if terminal is None:
+        yield lambda piece: None
+        return
+    console = Console(file=terminal)
+    pieces: list[str] = []
+
+    def show(piece: str) -> None:
+        pieces.append(piece)
+        # A model's escape codes must not reach the terminal.
+        text = "".join(c if c.isprintable() or c == "\n" else " " for c in "".join(pieces))
+        lines = Text(text, style="dim").wrap(console, console.width)
+        live.update(Text("\n").join(lines[-max(console.height - 2, 1) :]), refresh=True)
+
+    with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
+        yield show
