@@ -27,21 +27,22 @@ class Source:
 
     def error(self, start: int, end: int, problem: str, fix: str) -> GrammarError:
         """An error that quotes the line and underlines `text[start:end]`."""
-        return GrammarError(self._report(start, end, problem, fix))
+        return GrammarError(self.report(start, end, problem, fix))
 
     def too_deep(self, at: int) -> LimitError:
         problem = f"groups are nested more than {limits.MAX_NESTING} deep (MAX_NESTING)"
-        return LimitError(self._report(at, at + 1, problem, "Take out some parentheses."))
+        return LimitError(self.report(at, at + 1, problem, "Take out some parentheses."))
 
     def count(self, digits: str, at: int) -> int:
         """The number of repetitions that `digits` spells."""
         value = digits.lstrip("0") or "0"
         if len(value) > len(str(limits.MAX_COUNT)) or int(value) > limits.MAX_COUNT:
             problem = f"the count is above {limits.MAX_COUNT:,} (MAX_COUNT)"
-            raise LimitError(self._report(at, at + len(digits), problem, "Leave it open."))
+            raise LimitError(self.report(at, at + len(digits), problem, "Leave it open."))
         return int(value)
 
-    def _report(self, start: int, end: int, problem: str, fix: str) -> str:
+    def report(self, start: int, end: int, problem: str, fix: str) -> str:
+        """The message of an error about `text[start:end]`."""
         start = min(start, len(self.text))
         line_start = self.text.rfind("\n", 0, start) + 1
         left = max(line_start, start - _CONTEXT)

@@ -7,7 +7,16 @@ from typing import TypeAlias
 
 from formcast.grammar.nodes import NOTHING, Automaton, Node, Ranges
 from formcast.syntax import charsets
-from formcast.syntax.pattern.machine import DONE, Machine, Past, Threads, bits, matches_at_end
+from formcast.syntax.pattern.machine import (
+    DONE,
+    MATCHED,
+    Machine,
+    Past,
+    Step,
+    Threads,
+    bits,
+    matches_at_end,
+)
 from formcast.syntax.pattern.tree import Tree
 from formcast.syntax.source import Work
 
@@ -18,6 +27,10 @@ Each state that stands apart from its equals costs the kernel a walk of the voca
 automata stay nondeterministic, and the kernel builds only the subsets that a text reaches.
 """
 
+NO_CHAR = charsets.SURROGATES
+"""Among the characters that may be next to a match, these stand for the edge of the text."""
+
+State: TypeAlias = tuple[Past, Threads]
 Edges: TypeAlias = list[dict[int, int]]
 """For each state, the classes that lead to each next state, as a bit mask."""
 
@@ -25,10 +38,10 @@ Edges: TypeAlias = list[dict[int, int]]
 class Graph:
     """All the states that a tree's machine can reach."""
 
-    def __init__(self, tree: Tree, work: Work) -> None:
-        self._work = work
-        self._machine = Machine(tree, work)
-        self._states: list[tuple[Past, Threads]] = []
+    def __init__(self, machine: Machine, start: State | None = None) -> None:
+        self._work = machine.work
+        self._machine = machine
+        self._states = [start or _start(machine, machine.first_step())]
         self._edges: Edges = []
         if not self._explore(deterministic=True):
             self._explore(deterministic=False)
@@ -46,19 +59,36 @@ class Graph:
 
         A look-ahead that this character does not settle counts as if the text ended after it.
         """
-        done = [
-            (past, frozenset(thread for thread in threads if thread.at == DONE))
-            for past, threads in self._states
-        ]
+        matches = self._matches()
         kinds: dict[frozenset[int], Ranges] = defaultdict(tuple)
         for char_class, ranges in enumerate(self._machine.classes):
             ends = frozenset(
                 number
-                for number, (past, threads) in enumerate(done)
+                for number, (past, threads) in matches.items()
                 if matches_at_end(self._machine.step(past, char_class).move(threads), self._work)
             )
             kinds[ends] += ranges
         return {ends: charsets.merged(spans) for ends, spans in kinds.items()}
+
+    def ends_by_follower(self) -> tuple[dict[Ranges, frozenset[int]], bool]:
+        """The states in which the tree has matched, by the characters that may come next.
+
+        A character that leaves a look-ahead unsettled may not. The flag says that none does.
+        """
+        states: dict[Ranges, set[int]] = defaultdict(set)
+        exact = True
+        for number, (past, threads) in self._matches().items():
+            spans = list(NO_CHAR if matches_at_end(threads, self._work) else ())
+            for char_class, ranges in enumerate(self._machine.classes):
+                self._work.spend(2 + len(ranges))
+                left = self._machine.step(past, char_class).move(threads)
+                if MATCHED in left:
+                    spans += ranges
+                elif left:
+                    exact = False
+            if spans:
+                states[charsets.merged(spans)].add(number)
+        return {chars: frozenset(numbers) for chars, numbers in states.items()}, exact
 
     def node(self, ends: frozenset[int], spell: Callable[[Ranges], Node]) -> Node:
         """The texts that lead to one of the states in `ends`."""
@@ -80,10 +110,17 @@ class Graph:
         )
         return Automaton(edges, tuple(sorted({blocks[state] for state in ends})))
 
+    def _matches(self) -> dict[int, State]:
+        """The states in which a thread is through the tree, with only those threads."""
+        return {
+            number: (past, done)
+            for number, (past, threads) in enumerate(self._states)
+            if (done := frozenset(thread for thread in threads if thread.at == DONE))
+        }
+
     def _explore(self, deterministic: bool) -> bool:
         machine = self._machine
-        first = machine.first_step()
-        self._states, self._edges = [(first.past, first.start(machine.start))], []
+        self._states, self._edges = self._states[:1], []
         numbers = {self._states[0]: 0}
         for past, threads in self._states:
             if deterministic and len(numbers) > _SMALL:
@@ -140,6 +177,21 @@ class Graph:
             if target in blocks:
                 masks[blocks[target]] |= mask
         return tuple(sorted(masks.items()))
+
+
+def graphs_by_predecessor(tree: Tree, work: Work) -> list[tuple[Ranges, Graph]]:
+    """A graph for each kind of character before a match that the tree's look-behinds tell apart."""
+    machine = Machine(tree, work)
+    first = machine.first_step()
+    starts = {_start(machine, first): NO_CHAR}
+    for char_class, ranges in enumerate(machine.classes):
+        start = _start(machine, machine.step(first.past, char_class))
+        starts[start] = starts.get(start, ()) + ranges
+    return [(charsets.merged(spans), Graph(machine, start)) for start, spans in starts.items()]
+
+
+def _start(machine: Machine, arrival: Step) -> State:
+    return arrival.past, arrival.start(machine.start)
 
 
 def _union(masks: Iterable[int]) -> int:

@@ -22,6 +22,7 @@ from formcast.grammar.nodes import (
 from formcast.syntax import charsets
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.automaton import Graph
+from formcast.syntax.pattern.machine import Machine
 from formcast.syntax.pattern.tree import (
     ANYTHING,
     BEHIND,
@@ -117,7 +118,7 @@ class Lowering:
     def _body(self, tree: Tree) -> Node:
         tree = self._settled(tree, _Before(True, ()))
         if tree.traits & (BEHIND | LOOPED):
-            graph = Graph(tree, self._work)
+            graph = Graph(Machine(tree, self._work))
             return graph.node(graph.ends(), self._spell)
         return self._followed_by(tree, b"")
 

@@ -47,7 +47,8 @@ Threads: TypeAlias = frozenset[Thread]
 Past: TypeAlias = tuple[Threads, ...]
 """For each look-behind, the threads that are part of the way through its body."""
 
-_MATCHED: Final = Thread(DONE, frozenset(), frozenset())
+MATCHED: Final = Thread(DONE, frozenset(), frozenset())
+"""A match that nothing later can undo."""
 
 
 class Machine:
@@ -148,7 +149,7 @@ class Step:
     def start(self, at: int) -> Threads:
         """The threads that begin at instruction `at`, after the character."""
         if at not in self._started:
-            self._started[at] = self._spread([_MATCHED._replace(at=at)])
+            self._started[at] = self._spread([MATCHED._replace(at=at)])
         return self._started[at]
 
     def move(self, threads: Threads) -> Threads:
@@ -169,9 +170,9 @@ class Step:
         forbidden = self.move(thread.forbidden)
         self._machine.work.spend(2 + len(thread.required))
         required = [self.move(threads) for threads in thread.required]
-        if _MATCHED in forbidden or not all(required):
+        if MATCHED in forbidden or not all(required):
             return None
-        return Thread(at, forbidden, frozenset(one for one in required if _MATCHED not in one))
+        return Thread(at, forbidden, frozenset(one for one in required if MATCHED not in one))
 
     def _spread(self, seeds: Iterable[Thread]) -> Threads:
         """Follows forks and checks, up to the instructions that wait for a character."""
@@ -189,7 +190,7 @@ class Step:
                 case _Check(body, behind, negated, then):
                     found = self._just_matched[body] if behind else self.start(body)
                     self._machine.work.spend(2 + (len(found) + len(forbidden)) // 8)
-                    if not found or _MATCHED in found:
+                    if not found or MATCHED in found:
                         if bool(found) != negated:
                             stack.append(Thread(then, forbidden, required))
                     elif negated:

@@ -170,6 +170,29 @@ def edge(tree: Tree, side: int, work: Work) -> Ranges:
     return charsets.merged(spans)
 
 
+def reach(tree: Tree, side: int, work: Work) -> int:
+    """How many characters before (`side` 0) or after (-1) a match its assertions may look at."""
+    if not tree.traits & (AHEAD if side else BEHIND):
+        return 0
+    work.spend(3)
+    match tree:
+        case Look():
+            return reach(tree.body, side, work) + (
+                0 if tree.behind == bool(side) else tree.body.most
+            )
+        case Rep():
+            return reach(tree.body, side, work)
+        case Alt():
+            return max(reach(option, side, work) for option in tree.options)
+        case Seq():
+            furthest = 0
+            for part in tree.parts if side else reversed(tree.parts):
+                furthest = max(furthest - part.least, reach(part, side, work))
+            return furthest
+        case _:
+            return 0
+
+
 def boundary(word: Ranges, *, negated: bool = False) -> Tree:
     """`\\b`, or `\\B`, where `word` are the characters of words."""
     char = one_of(word)

@@ -1,0 +1,126 @@
+"""The node for each token of a Lark grammar: its terminal, and the ignored text before it."""
+
+from contextlib import suppress
+
+from lark import Token
+
+from formcast.grammar import Grammar, Note
+from formcast.grammar.nodes import (
+    ANY_CHAR,
+    ANY_TEXT,
+    NOTHING,
+    Chars,
+    Concat,
+    Difference,
+    Intersection,
+    Node,
+    Ranges,
+    Terminal,
+)
+from formcast.syntax import charsets
+from formcast.syntax.lark.definitions import Scope
+from formcast.syntax.lark.ignored import Gaps
+from formcast.syntax.lark.neighbours import ANY, Edges, with_neighbours
+from formcast.syntax.pattern import tree as trees
+from formcast.syntax.pattern.atomic import EmptyLoop, atomic
+from formcast.syntax.pattern.automaton import NO_CHAR, Graph, graphs_by_predecessor
+from formcast.syntax.pattern.lower import Lowering, choice, in_utf8
+from formcast.syntax.source import Work
+
+_MOST_BANS = 2
+"""Each set of characters that a terminal may ban after itself multiplies the rules."""
+
+
+class Tokens:
+    def __init__(self, ignored: list[trees.Tree], max_ignored: int | None, work: Work) -> None:
+        self.notes: list[Note] = []
+        self._work = work
+        self._lowering = Lowering(work)
+        self._nodes: dict[trees.Tree, Node] = {}
+        self._edges: dict[Node, Edges] = {}
+        self._gaps = Gaps(ignored, max_ignored, self._edges, work) if ignored else None
+        if ignored and max_ignored is not None:
+            self.notes.append(Note("%ignore", f"at most {max_ignored} ignored characters in a row"))
+
+    def node(self, tree: trees.Tree, written: Token, scope: Scope) -> Node:
+        """The token of the terminal `tree`, whose errors point at `written`."""
+        if tree not in self._nodes:
+            self._work.spend(20)
+            peeks = trees.reach(tree, 0, self._work) or trees.reach(tree, -1, self._work)
+            terminals = self._in_context(tree, written, scope) if peeks else self._alone(tree)
+            if not terminals:
+                fix = "Look for an empty class, or an assertion that contradicts the rest."
+                raise scope.error(written, "no text matches this terminal", fix)
+            self._edges |= terminals
+            self._nodes[tree] = choice(map(self._after_gap, terminals))
+        return self._nodes[tree]
+
+    def whole_text(self, root: Node) -> Node:
+        """The grammar whose rules, built out of these tokens, start at `root`."""
+        root = Concat((root, self._gaps.at_end())) if self._gaps else root
+        return with_neighbours(root, self._edges, self._work)
+
+    def _alone(self, tree: trees.Tree) -> dict[Node, Edges]:
+        try:
+            node = self._lowering.whole(self._first_if_lazy(tree))
+        except EmptyLoop:
+            matches = self._lowering.whole(tree)
+            node = Difference(matches, Concat((matches, ANY_CHAR, ANY_TEXT)))
+        if isinstance(node, bytes):
+            return {node: Edges(self._chars(tree), may_be_empty=not node)}
+        grammar = Grammar(Terminal(node))
+        self._work.spend(100)
+        if grammar.is_empty():
+            return {}
+        may_be_empty = not tree.least and grammar.matches("")
+        return {grammar.root: Edges(self._chars(tree), may_be_empty=may_be_empty)}
+
+    def _in_context(self, tree: trees.Tree, written: Token, scope: Scope) -> dict[Node, Edges]:
+        """A terminal whose assertions look outside it, split by the neighbours that they want."""
+        if not tree.least:
+            problem = "a terminal with assertions may not match an empty text"
+            raise scope.error(written, problem, "Join it to the terminal next to it.")
+        if trees.reach(tree, 0, self._work) > 1:
+            problem = "a terminal can look back at only one character before it"
+            raise scope.error(written, problem, "Say what comes before it in the rule.")
+        with suppress(EmptyLoop):
+            tree = self._first_if_lazy(tree)
+        terminals: dict[Node, Edges] = {}
+        for before, graph in graphs_by_predecessor(tree, self._work):
+            for after, ends in self._followers(graph, written).items():
+                if (node := graph.node(ends, in_utf8)) is not NOTHING:
+                    terminals[Terminal(node)] = Edges(self._chars(tree), (before, after))
+        return terminals
+
+    def _followers(self, graph: Graph, written: Token) -> dict[Ranges, frozenset[int]]:
+        followers, exact = graph.ends_by_follower()
+        bans = [after for after in followers if after != ANY and charsets.common(after, NO_CHAR)]
+        if len(bans) > _MOST_BANS:
+            allowed, ends = ANY, frozenset[int]()
+            for after in bans:
+                allowed, ends = charsets.common(allowed, after), ends | followers.pop(after)
+            followers[allowed], exact = ends, False
+        note = Note(str(written), "no token comes right after it that might sway its look-ahead")
+        if not exact and note not in self.notes:
+            self.notes.append(note)
+        return followers
+
+    def _first_if_lazy(self, tree: trees.Tree) -> trees.Tree:
+        return atomic(tree, self._work) if tree.traits & trees.LAZY else tree
+
+    def _chars(self, tree: trees.Tree) -> tuple[Ranges, Ranges]:
+        return trees.edge(tree, 0, self._work), trees.edge(tree, -1, self._work)
+
+    def _after_gap(self, terminal: Node) -> Node:
+        if self._gaps is None:
+            return terminal
+        edges = self._edges[terminal]
+        kinds = self._gaps.before(edges.chars[0])
+        if len(kinds) == 1 and not edges.may_be_empty:
+            return Concat((kinds[0][0], terminal))
+        options: list[Node] = [b""] if edges.may_be_empty else []
+        for gap, first in kinds:
+            starting = Terminal(Intersection((terminal, Concat((Chars(first), ANY_TEXT)))))
+            self._edges[starting] = Edges((first, edges.chars[-1]), edges.wants)
+            options.append(Concat((gap, starting)))
+        return choice(options)

@@ -1,0 +1,68 @@
+"""Questions about the rules of a grammar, answered without recursion along them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+from formcast.grammar.nodes import Choice, Concat, Node, Repeat, Rule
+
+ENDLESS_FIX = "Give it an alternative that does not lead back to itself."
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    """The nodes right below one that the parser handles; none for a terminal."""
+    match node:
+        case Concat():
+            return node.parts
+        case Choice():
+            return node.options
+        case Repeat() | Rule():
+            return (node.body,)
+        case _:
+            return ()
+
+
+def below(root: Node, *, through_rules: bool = True) -> list[Node]:
+    """`root` and each node that it leads to, once."""
+    found, seen = [root], {root}
+    for node in found:
+        if through_rules or not isinstance(node, Rule):
+            for child in children(node):
+                if child not in seen:
+                    seen.add(child)
+                    found.append(child)
+    return found
+
+
+def endless_rule(root: Rule) -> Rule | None:
+    """A rule in use that can never finish by its own fault, given that every terminal can."""
+    nodes = below(root)
+    parents: dict[Node, list[Node]] = defaultdict(list)
+    waiting: dict[Node, int] = {}
+    for node in nodes:
+        parts = children(node)
+        for part in parts:
+            parents[part].append(node)
+        optional = isinstance(node, Repeat) and node.min == 0
+        waiting[node] = 1 if isinstance(node, Choice) else 0 if optional else len(parts)
+    finishing = [node for node in nodes if not waiting[node]]
+    for node in finishing:
+        for parent in parents[node]:
+            waiting[parent] -= 1
+            if not waiting[parent]:
+                finishing.append(parent)
+    stuck = next((node for node in nodes if waiting[node] > 0), None)
+    # Whatever is stuck waits for something else that is, so following those leads to a cycle.
+    passed: set[Node] = set()
+    while stuck is not None and not (isinstance(stuck, Rule) and stuck in passed):
+        passed.add(stuck)
+        stuck = next(part for part in children(stuck) if waiting[part] > 0)
+    return stuck
+
+
+def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
+    """What to do about a name that is not defined."""
+    short = (other for other in islice(known, 2000) if len(other) < 60)
+    close = get_close_matches(name[:60], list(short), n=1, cutoff=0.75)
+    return f"Did you mean {close[0]}?" if close else otherwise
