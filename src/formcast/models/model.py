@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import threading
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from formcast.decoding import Session
+    from formcast.decoding.lexicon import Lexicon
     from formcast.decoding.prompts import Prompt, Prompts
     from formcast.decoding.slots import Slots
     from formcast.masks import Vocabulary
@@ -20,7 +22,7 @@ class Model:
     prompt that starts the same way does not compute them again.
     """
 
-    def __init__(self, backend: Backend, *, prefix_tokens: int = 2048) -> None:
+    def __init__(self, backend: Backend, *, prefix_tokens: int = 4096) -> None:
         self.backend = backend
         self._prefix_tokens = prefix_tokens
         self._lock = threading.Lock()
@@ -49,9 +51,16 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model on {self.backend!r}>"
 
+    # What the loop keeps for each model. It is the layer below this one, loaded on first use.
+
+    @cached_property
+    def _lexicon(self) -> Lexicon:
+        from formcast.decoding.lexicon import Lexicon
+
+        return Lexicon(self.backend.tokenizer)
+
     @property
     def _slots(self) -> Slots:
-        # The loop is a layer below this one, and is loaded on first use.
         from formcast.decoding.slots import Slots
 
         with self._lock:

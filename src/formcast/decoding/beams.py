@@ -1,0 +1,96 @@
+"""`Beams`: a search for the likeliest valid outputs, by their total log-probability."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle, islice
+
+from formcast.decoding.completion import Completion
+from formcast.decoding.drafts import Odds
+from formcast.decoding.row import Row
+from formcast.decoding.search import Answer, Event, failing, retire
+from formcast.decoding.slots import Slots
+from formcast.decoding.target import Target
+from formcast.errors import OutputError
+
+
+class Beams:
+    """Gives outputs `index` and on: as many as `samples` asks for, the likeliest first."""
+
+    def __init__(self, index: int, row: Row, target: Target, slots: Slots) -> None:
+        self._index, self._target, self._slots = index, target, slots
+        self._width = row.options.beams
+        self._wanted = row.options.samples or 1
+        self._retries = row.options.retries
+        self._finished: dict[str, Row] = {}
+        self.rows: Sequence[Row] = []
+        with failing(row):
+            row.skip_ahead()
+        if row.finish:
+            self._finish(row)
+        else:
+            self.rows = [row]
+
+    def advance(self, answers: Mapping[Row, Answer], odds: Odds) -> None:
+        for row in self.rows:
+            if row.finish:
+                self._finish(row)
+        candidates = [
+            (row, pick) for row in self.rows if not row.finish for pick in answers[row].picks[0]
+        ]
+        candidates.sort(key=lambda pair: pair[0].score + pair[1].score, reverse=True)
+        children: list[Row] = []
+        for parent, pick in candidates:
+            if len(children) == self._width or parent.score + pick.score < self._bar:
+                break
+            child = parent.copy(parent.lease)
+            with failing(child):
+                child.take(pick)
+            if child.finish:
+                self._finish(child)
+            else:
+                children.append(child)
+        self._hand_over(children)
+
+    def events(self) -> list[Event]:
+        if self.rows:
+            return []
+        results = [(row, self._target.complete(row)) for row in self._ranked]
+        # Retries take the next best in place of a text that validators reject.
+        results = results[: self._wanted + self._retries]
+        results.sort(key=lambda result: _is_rejected(result[1]))
+        chosen = islice(cycle(results), self._wanted)
+        return [Event(index, *result) for index, result in enumerate(chosen, self._index)]
+
+    @property
+    def _ranked(self) -> list[Row]:
+        return sorted(self._finished.values(), key=lambda row: (row.error is not None, -row.score))
+
+    @property
+    def _bar(self) -> float:
+        """The score below which a beam cannot win any more, since scores only fall."""
+        last = self._ranked[self._wanted + self._retries - 1 :]
+        return last[0].score if last and last[0].error is None else -float("inf")
+
+    def _finish(self, row: Row) -> None:
+        # A text has many tokenizations, and counts once.
+        best = self._finished.setdefault(row.transcript.text, row)
+        if row.score > best.score:
+            self._finished[row.transcript.text] = row
+
+    def _hand_over(self, children: list[Row]) -> None:
+        """A parent's first child takes over its slot, and the others get forks."""
+        inherited = {child.lease for child in children}
+        for parent in self.rows:
+            if parent.lease not in inherited:
+                retire(parent, self._slots, keep_prompt=not children)
+        for child in children:
+            if child.lease in inherited:
+                inherited.remove(child.lease)
+            else:
+                child.lease = self._slots.fork(child.lease)
+        self.rows = children
+
+
+def _is_rejected(completion: Completion) -> bool:
+    return isinstance(completion.error, OutputError)

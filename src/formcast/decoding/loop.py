@@ -1,0 +1,76 @@
+"""The one loop. Batches, samples, beams, streams and sessions all run through `Loop.step`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator, Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import torch
+
+from formcast.decoding.drafts import Odds, least_chance
+from formcast.decoding.masking import Masks, allowed_ids, masks_for
+from formcast.decoding.options import Options
+from formcast.decoding.row import Position, Row
+from formcast.decoding.sampler import Sampler
+from formcast.decoding.scheduler import Scheduler
+from formcast.decoding.search import Answer, Event, Search, failing
+
+if TYPE_CHECKING:
+    from formcast.models.model import Model
+
+
+class Loop:
+    def __init__(self, model: Model, options: Options, searches: Iterator[Search]) -> None:
+        self.backend, self.slots, self.vocabulary = model.backend, model._slots, model.vocabulary
+        self.options = options
+        rows = min(options.batch_size, getattr(self.backend, "max_rows", None) or sys.maxsize)
+        self.scheduler = Scheduler(searches, self.slots, max(rows // options.beams, 1))
+        self.sampler = Sampler(options, self.vocabulary)
+        self.odds = Odds()
+
+    def run(self) -> Generator[Event, None, None]:
+        """Closing this early frees the cache of every row that is not finished."""
+        try:
+            while searches := self.scheduler.next_batch():
+                yield from self.step(searches)
+        finally:
+            self.scheduler.close()
+
+    def step(self, searches: Sequence[Search]) -> list[Event]:
+        plans = self._plan([row for search in searches for row in search.rows])
+        answers = self._answer(plans) if plans else {}
+        for search in searches:
+            if search.rows:
+                search.advance(answers, self.odds)
+        self.scheduler.drop_finished()
+        return [event for search in searches for event in search.events()]
+
+    def _plan(self, rows: Sequence[Row]) -> dict[Row, list[Position]]:
+        drafting = "drafts" in self.options.shortcuts and self.options.beams == 1
+        least = least_chance(len(rows)) if drafting and self.backend.cheap_rewind else None
+        plans = {}
+        for row in rows:
+            with failing(row):
+                plans[row] = row.plan(self.odds, least)
+        return plans
+
+    @torch.inference_mode()
+    def _answer(self, plans: dict[Row, list[Position]]) -> dict[Row, Answer]:
+        positions = [position for plan in plans.values() for position in plan]
+        requests = [row.request(plan) for row, plan in plans.items()]
+        masks = masks_for(positions, self.vocabulary)
+        ids = self._head_rows(masks)
+        logits = self.slots.extend(requests, ids, share="prefix" in self.options.shortcuts)
+        picks = iter(self.sampler.sample(logits, ids, masks, positions))
+        for row, request in zip(plans, requests, strict=True):
+            row.charge(request, cut=ids is not None)
+        return {row: Answer(plan, list(islice(picks, len(plan)))) for row, plan in plans.items()}
+
+    def _head_rows(self, masks: Masks | None) -> torch.Tensor | None:
+        """The only logits worth computing, unless the others are needed to normalize scores."""
+        if "head" not in self.options.shortcuts or self.options.scored:
+            return None
+        ids = allowed_ids(masks, self.vocabulary)
+        return None if ids is None else torch.from_numpy(ids).to(self.backend.device)

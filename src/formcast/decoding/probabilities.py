@@ -1,0 +1,99 @@
+"""How likely the model finds each whole option of a choice."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+
+from formcast.decoding import filters
+from formcast.decoding.options import Options
+from formcast.decoding.prompts import Context
+from formcast.decoding.slots import Lease, Request
+from formcast.decoding.target import Target
+from formcast.errors import ModelError
+
+if TYPE_CHECKING:
+    from formcast.models.model import Model
+
+# Each position has a logit for every token, so very many options take more than one pass.
+_MAX_POSITIONS = 256
+
+
+class _Spelling(NamedTuple):
+    tokens: list[int]
+    ends: bool
+    """Whether an end token is scored too, to tell this option from one that goes on."""
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        return tuple(self.tokens if self.ends else self.tokens[:-1])
+
+
+def option_probabilities(
+    choices: Sequence[str], context: Context, target: Target, model: Model, options: Options
+) -> list[float]:
+    context, spellings = _spelled(choices, context, target, model, options)
+    if max(len(spelling.inputs) for spelling in spellings) > context.room(model.backend):
+        raise ModelError(
+            "the prompt leaves too little of the model's context for the longest option\n"
+            "Shorten it, or use a model with a longer context"
+        )
+    # Options that differ in their last token only are read off the same logits.
+    readers: dict[tuple[int, ...], list[int]] = {}
+    for place, spelling in enumerate(spellings):
+        readers.setdefault(spelling.inputs, []).append(place)
+
+    ends = list(model.vocabulary.eos_ids)
+    scores = {}
+    for inputs, logprobs in _logprobs(list(readers), context, model, options):
+        for place in readers[inputs]:
+            tokens, with_end = spellings[place]
+            score = logprobs[list(range(len(tokens))), tokens].sum()
+            scores[place] = score + logprobs[-1, ends].logsumexp(0) if with_end and ends else score
+    totals = torch.stack([scores[place] for place in range(len(choices))])
+    return totals.cpu().double().softmax(0).tolist()
+
+
+def _spelled(
+    choices: Sequence[str], context: Context, target: Target, model: Model, options: Options
+) -> tuple[Context, list[_Spelling]]:
+    """Each option as the tokenizer would split it there, and the context that they follow."""
+    lead = " " if target.may_lead(context) else ""
+    healed = target.healed(context, options).decode(errors="replace")
+    if healed and "\ufffd" not in healed:
+        context, lead = replace(context, tokens=context.tokens[:-1]), healed + lead
+    # In sorted order, an option that starts others comes just before one of them.
+    prefixes = {a for a, b in pairwise(sorted(choices)) if b.startswith(a)}
+    encode = model.backend.tokenizer.encode_text
+    tokens = (encode(lead + choice) if choice or healed else [] for choice in choices)
+    return context, [
+        _Spelling(spelled, choice in prefixes or not spelled)
+        for choice, spelled in zip(choices, tokens, strict=True)
+    ]
+
+
+def _logprobs(
+    inputs: list[tuple[int, ...]], context: Context, model: Model, options: Options
+) -> Iterator[tuple[tuple[int, ...], torch.Tensor]]:
+    """For each of `inputs`, the log-probabilities before its first token and after each one."""
+    share = "prefix" in options.shortcuts
+    size = max(_MAX_POSITIONS // (max(map(len, inputs)) + 1), 1)
+    if not share or len(context) > model.backend.context_length // 2:
+        size = min(size, options.batch_size)
+    for start in range(0, len(inputs), size):
+        group = inputs[start : start + size]
+        requests = [
+            Request(Lease(), context.source, [*context.tokens, *tokens], len(tokens) + 1)
+            for tokens in group
+        ]
+        try:
+            logits = model._slots.extend(requests, share=share)
+        finally:
+            for request in requests:
+                model._slots.release(request.lease, len(context.tokens) if share else 0)
+        parts = torch.split(filters.finite(logits).log_softmax(1), [r.logits for r in requests])
+        yield from zip(group, parts, strict=True)

@@ -1,0 +1,50 @@
+"""Random draws as a pure function of a row's seed, its sample's number and the position."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from formcast.decoding.options import Options
+from formcast.errors import OptionError
+
+# Large and odd, so that nearby seeds do not give the same rows one position apart.
+_STRIDE = 0x9E3779B97F4A7C15
+
+
+class Dice(NamedTuple):
+    seed: int
+    sample: int = 0
+    attempt: int = 0
+    start: int = 0
+    """The position of the output's first token. A session counts on from call to call."""
+
+    def roll(self, position: int, count: int) -> NDArray[np.float32]:
+        """`count` positive, exponentially distributed numbers."""
+        counter = [0, self.start + position, self.sample, self.attempt]
+        bits = np.random.Philox(key=self.seed % 2**64, counter=counter).random_raw(count)
+        uniform = ((bits >> np.uint64(12)) + 0.5) / 2.0**52
+        return (-np.log(uniform)).astype(np.float32)
+
+
+def seeds_for(options: Options, prompts: int) -> Sequence[int]:
+    """A seed for each prompt. Greedy calls leave torch's generators as they are."""
+    seed = options.seed
+    if isinstance(seed, tuple):
+        if len(seed) != prompts:
+            raise OptionError(
+                f"seed holds {len(seed)} ints for {prompts} prompts: give one a prompt, or one int"
+            )
+        return seed
+    if seed is None:
+        seed = _drawn(options.rng) if options.random else 0
+    return range(seed, seed + prompts * _STRIDE, _STRIDE)
+
+
+def _drawn(rng: torch.Generator | None) -> int:
+    device = "cpu" if rng is None else rng.device
+    return int(torch.randint(2**63 - 1, (), generator=rng, device=device))

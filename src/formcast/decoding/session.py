@@ -1,0 +1,196 @@
+"""`Session`: a text that grows call by call, and keeps its key-value cache in between."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import AsyncGenerator, Generator, Mapping
+from contextlib import closing
+from copy import copy
+from typing import Any, NamedTuple
+
+import torch
+
+from formcast.decoding.call import events_of, searches_from
+from formcast.decoding.completion import Chunk, Completion, bare_values
+from formcast.decoding.options import Options
+from formcast.decoding.prompts import Prompt, checked_prompt
+from formcast.decoding.row import Row
+from formcast.decoding.search import Event
+from formcast.decoding.seeds import Dice, seeds_for
+from formcast.decoding.slots import Lease
+from formcast.decoding.story import Story
+from formcast.decoding.streams import Stream, chunks, in_background, stream_options
+from formcast.decoding.target import Target
+from formcast.errors import OptionError
+from formcast.models.model import Model
+
+
+class _Output(NamedTuple):
+    """A row, and the story that it goes on from."""
+
+    story: Story
+    target: Target
+    row: Row
+
+
+class Session:
+    """Each call costs only its new tokens. One that fails leaves the session as it was.
+
+    Calls take a `Generator`'s options, but for `samples`. Use a session from one thread at a time;
+    its forks are independent of it.
+    """
+
+    _stream: weakref.ref[Stream] | None
+    _seed: tuple[torch.Generator | None, int] | None
+
+    def __init__(self, model: Model, prompt: Prompt = "") -> None:
+        self.model = model
+        self._story = Story.of(model, checked_prompt(prompt))
+        self._story.context.room(model.backend)
+        self._paused: _Output | None = None
+        self._hold(Lease(pinned=True))
+
+    @property
+    def text(self) -> str:
+        """The prompt, and all that has been generated and appended."""
+        return self._story.text
+
+    def generate(self, output_type: Any = None, **options: Any) -> Any:
+        """Generates a value of `output_type`, or free text, and adds it to the session."""
+        return bare_values([self.run(output_type, **options)])[0]
+
+    def run(self, output_type: Any = None, **options: Any) -> Completion:
+        """As `generate`, giving the `Completion`."""
+        return self._finish(self._start(output_type, Options().updated(options)))
+
+    def stream(self, output_type: Any = None, **options: Any) -> Stream:
+        """As `generate`, in `Chunk`s. If it is left early, the session keeps the text so far."""
+        output = self._start(output_type, stream_options(Options(), options))
+        stream = chunks(self._events(output, live=True), output.target)
+        self._stream = weakref.ref(stream)
+        return stream
+
+    def astream(self, output_type: Any = None, **options: Any) -> AsyncGenerator[Chunk, None]:
+        """`stream`, for `async for`. The model runs on another thread."""
+        return in_background(self.stream(output_type, **options))
+
+    def resume(self, **options: Any) -> Completion:
+        """Goes on with the output that last ran out of tokens, with the options that it had.
+
+        The `Completion` holds the whole output, and the usage of this call. Without `max_tokens`,
+        the output is finished.
+        """
+        self._close_stream()
+        if self._paused is None:
+            raise OptionError(
+                'there is nothing to resume: the last call must end with finish_reason "length", '
+                'as run(..., on_limit="pause") can'
+            )
+        story, target, paused = self._paused
+        settings = _checked(paused.options.updated(_resuming(paused.options, options)))
+        row = target.resume(paused, settings, self._lease)
+        row.dice = row.dice._replace(seed=self._seed_for(settings))
+        return self._finish(_Output(story, target, row))
+
+    def append(self, more: Prompt) -> None:
+        """Adds text as it is or, in a chat, ends the model's turn and adds messages."""
+        more = checked_prompt(more, "what is appended")
+        self._close_stream()
+        story = self._story
+        story = story.with_text(more) if isinstance(more, str) else story.with_messages(more)
+        if story is not self._story:
+            story.context.room(self.model.backend)
+            self._story, self._paused = story, None
+
+    def fork(self) -> Session:
+        """An independent session with the same text, cache and paused output, and its own dice."""
+        twin = Session.__new__(Session)
+        twin.model, twin._story, twin._paused = self.model, self._story, copy(self._paused)
+        twin._hold(self.model._slots.fork(self._lease, pinned=True))
+        return twin
+
+    __copy__ = fork
+
+    def close(self) -> None:
+        """Frees the cache now, and not with the session. A later call computes it again."""
+        self._close_stream()
+        self.model._slots.release(self._lease)
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Session of {len(self._story.context.tokens):,} tokens: {self.text[-40:]!r}>"
+
+    def _hold(self, lease: Lease) -> None:
+        self._lease = lease
+        self._seed = None
+        self._stream = None
+        weakref.finalize(self, self.model._slots.release, lease).atexit = False
+
+    def _close_stream(self) -> None:
+        if self._stream is not None and (stream := self._stream()) is not None:
+            stream.close()
+
+    def _seed_for(self, options: Options) -> int:
+        """The seed stays from call to call, so that ten short calls draw as one long one does."""
+        kept = self._seed
+        if options.seed is None and kept is not None and options.rng in (None, kept[0]):
+            return kept[1]
+        [seed] = seeds_for(options, 1)
+        if options.random or options.seed is not None:
+            self._seed = options.rng, seed
+        return seed
+
+    def _start(self, output_type: Any, options: Options) -> _Output:
+        self._close_stream()
+        target = Target(self.model, output_type)
+        story = self._story.with_tools(target.reader.tools())
+        if target.grammar is not None or options.heal:
+            story = story.with_whole_characters()
+        row = target.start(story.context, _checked(options))
+        row.lease, row.dice = self._lease, Dice(self._seed_for(options), start=story.generated)
+        row.transcript.unfinished = story.unfinished
+        return _Output(story, target, row)
+
+    def _finish(self, output: _Output) -> Completion:
+        with closing(self._events(output, live=False)) as events:
+            [completion] = [event.completion for event in events if event.completion]
+        return completion
+
+    def _events(self, output: _Output, *, live: bool) -> Generator[Event, None, None]:
+        story, target, first = output
+        before = self._story, self._paused
+        searches = searches_from(first, 0, target, self.model)
+        try:
+            with closing(events_of(searches, 1, self.model, first.options, alone=True)) as events:
+                for event in events:
+                    row = event.row
+                    assert row is not None
+                    if row.finish:
+                        self._story = story.with_output(row, len(row.transcript.text))
+                        self._paused = output._replace(row=row) if row.finish == "length" else None
+                    elif live:
+                        self._story = story.with_output(row, row.transcript.settled)
+                        self._paused = None
+                    yield event
+        except Exception:
+            self._story, self._paused = before
+            raise
+
+
+def _checked(options: Options) -> Options:
+    if options.samples is not None:
+        raise OptionError("a session holds one text: leave out samples, and fork() it for each")
+    return options
+
+
+def _resuming(before: Options, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A resumed output keeps its options, but for its budget."""
+    on_limit = before.on_limit if given.get("max_tokens") else "close"
+    if given.get("logprobs") and not before.logprobs:
+        raise OptionError("the paused output has no logprobs so far: ask for them from its start")
+    return {"max_tokens": None, "min_tokens": None, "on_limit": on_limit, **given}

@@ -1,0 +1,92 @@
+"""`Story`: a session's text and tokens so far."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from formcast.decoding.prompts import Context, Prompt, context_of
+from formcast.decoding.row import Row
+from formcast.errors import OptionError
+from formcast.models.backend import Message
+
+if TYPE_CHECKING:
+    from formcast.models.model import Model
+
+
+@dataclass(frozen=True, slots=True)
+class Story:
+    """Immutable, so that a fork shares it and a failed call leaves it as it was."""
+
+    model: Model
+    prompt: Prompt
+    tools: list[dict[str, Any]] | None
+    opening: str
+    """The prompt as text; for messages, as the chat template writes them."""
+    context: Context
+    rest: str = ""
+    """All that has been generated or appended since."""
+    generated: int = 0
+    unfinished: bytes = b""
+    """The start of a character, where the last call ended in the middle of one."""
+
+    @classmethod
+    def of(cls, model: Model, prompt: Prompt, tools: list[dict[str, Any]] | None = None) -> Story:
+        context = context_of(prompt, model.backend, tools)
+        if isinstance(prompt, str):
+            return cls(model, prompt, tools, prompt, context)
+        spelled = model._lexicon.spell(context.source or context.tokens)
+        return cls(model, prompt, tools, spelled.decode(errors="replace"), context)
+
+    @property
+    def text(self) -> str:
+        return self.opening + self.rest
+
+    def with_text(self, text: str) -> Story:
+        if not text:
+            return self
+        if isinstance(self.prompt, str) and not self.rest and not self.generated:
+            return self.of(self.model, self.prompt + text)
+        tokens = self.model._lexicon.rewritten(self.context.tokens, add=text)
+        context = replace(self.context, tokens=tokens, last=text[-1], written=True)
+        return replace(self, context=context, rest=self.rest + text, unfinished=b"")
+
+    def with_messages(self, messages: Sequence[Message]) -> Story:
+        if isinstance(self.prompt, str):
+            raise OptionError(
+                "this session began with a str, so it cannot take messages: "
+                "append a str, or begin the session with messages"
+            )
+        reply = [{"role": "assistant", "content": self.rest}] if self.rest else []
+        story = self.of(self.model, [*self.prompt, *reply, *messages], self.tools)
+        return replace(story, generated=self.generated)
+
+    def with_tools(self, tools: list[dict[str, Any]] | None) -> Story:
+        """The chat template written again with `tools`, if the model's turn has not begun."""
+        if tools is None or tools == self.tools or isinstance(self.prompt, str) or self.rest:
+            return self
+        return replace(self.of(self.model, self.prompt, tools), generated=self.generated)
+
+    def with_whole_characters(self) -> Story:
+        if not self.unfinished:
+            return self
+        tokens = self.model._lexicon.rewritten(self.context.tokens)
+        return replace(self, context=replace(self.context, tokens=tokens), unfinished=b"")
+
+    def with_output(self, row: Row, length: int) -> Story:
+        """This story and then the first `length` characters of a row that started from it."""
+        if not row.length:
+            return self
+        transcript, tokens, unfinished = row.transcript, row.tokens[:], row.transcript.unfinished
+        if cut := transcript.cut + len(transcript.text) - length:
+            tokens, unfinished = self.model._lexicon.rewritten(tokens, cut=cut), b""
+        new = transcript.lead + transcript.text[:length]
+        last = new[-1:] or self.context.last
+        return replace(
+            self,
+            context=replace(self.context, tokens=tokens, last=last, written=bool(cut)),
+            rest=self.rest + new,
+            generated=self.generated + row.length,
+            unfinished=unfinished,
+        )

@@ -1,0 +1,47 @@
+"""A `Generator` for each common kind of output. `defaults` are options for all its calls."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from formcast import grammars
+from formcast.decoding import Generator
+from formcast.models.model import Model
+
+__all__ = ["cfg", "choice", "continuation", "json", "regex", "text"]
+
+# Lark ignores any amount of white space, and a model may never tire of it.
+_MAX_IGNORED = 32
+
+
+def text(model: Model, max_tokens: int | None = None, **defaults: Any) -> Generator:
+    """Free text."""
+    return Generator(model, None, max_tokens=max_tokens, **defaults)
+
+
+continuation = text
+
+
+def choice(model: Model, options: Iterable[str], **defaults: Any) -> Generator:
+    """One of `options`. The generator's `probabilities` gives the chance of each."""
+    return Generator(model, grammars.choice(options), **defaults)
+
+
+def regex(model: Model, pattern: str | re.Pattern[str], **defaults: Any) -> Generator:
+    """A text that `pattern` matches in full."""
+    return Generator(model, grammars.regex(pattern), **defaults)
+
+
+def json(
+    model: Model, schema_or_type: Any, whitespace_pattern: str | None = None, **defaults: Any
+) -> Generator:
+    """A value of a JSON Schema or a Python type. `whitespace_pattern` is a regex for each gap."""
+    grammar = grammars.json_schema(schema_or_type, whitespace_pattern=whitespace_pattern)
+    return Generator(model, grammar, **defaults)
+
+
+def cfg(model: Model, lark_grammar: str, **defaults: Any) -> Generator:
+    """A text of a Lark grammar, with at most 32 ignored characters in a row."""
+    return Generator(model, grammars.lark(lark_grammar, max_ignored=_MAX_IGNORED), **defaults)
