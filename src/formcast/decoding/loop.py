@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Generator, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -25,7 +24,11 @@ class Loop:
     def __init__(self, model: Model, options: Options, searches: Iterator[Search]) -> None:
         self.backend, self.slots, self.vocabulary = model.backend, model._slots, model.vocabulary
         self.options = options
-        rows = min(options.batch_size, getattr(self.backend, "max_rows", None) or sys.maxsize)
+        max_rows = getattr(self.backend, "max_rows", None)
+        rows = min(options.batch_size, max_rows or options.batch_size)
+        # Drafts pay only where more logits cost no more passes, and wrong ones are quick to undo.
+        can_draft = self.backend.cheap_rewind and max_rows != 1 and options.beams == 1
+        self.drafting = can_draft and "drafts" in options.shortcuts
         self.scheduler = Scheduler(searches, self.slots, max(rows // options.beams, 1))
         self.sampler = Sampler(options, self.vocabulary)
         self.odds = Odds()
@@ -48,8 +51,7 @@ class Loop:
         return [event for search in searches for event in search.events()]
 
     def _plan(self, rows: Sequence[Row]) -> dict[Row, list[Position]]:
-        drafting = "drafts" in self.options.shortcuts and self.options.beams == 1
-        least = least_chance(len(rows)) if drafting and self.backend.cheap_rewind else None
+        least = least_chance(len(rows)) if self.drafting else None
         plans = {}
         for row in rows:
             with failing(row):

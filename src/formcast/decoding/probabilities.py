@@ -19,8 +19,10 @@ from formcast.errors import ModelError
 if TYPE_CHECKING:
     from formcast.models.model import Model
 
-# Each position has a logit for every token, so very many options take more than one pass.
+# Very many options take more than one pass: each position has a logit for every token, and each
+# option its own copy of the prompt's cache.
 _MAX_POSITIONS = 256
+_MAX_CACHED_TOKENS = 16_384
 
 
 class _Spelling(NamedTuple):
@@ -81,9 +83,8 @@ def _logprobs(
 ) -> Iterator[tuple[tuple[int, ...], torch.Tensor]]:
     """For each of `inputs`, the log-probabilities before its first token and after each one."""
     share = "prefix" in options.shortcuts
-    size = max(_MAX_POSITIONS // (max(map(len, inputs)) + 1), 1)
-    if not share or len(context) > model.backend.context_length // 2:
-        size = min(size, options.batch_size)
+    size = max(_MAX_CACHED_TOKENS // len(context), options.batch_size)
+    size = min(size, _MAX_POSITIONS // (max(map(len, inputs)) + 1) or 1)
     for start in range(0, len(inputs), size):
         group = inputs[start : start + size]
         requests = [

@@ -5,7 +5,6 @@ from __future__ import annotations
 import weakref
 from collections.abc import AsyncGenerator, Generator, Mapping
 from contextlib import closing
-from copy import copy
 from typing import Any, NamedTuple
 
 import torch
@@ -105,7 +104,7 @@ class Session:
     def fork(self) -> Session:
         """An independent session with the same text, cache and paused output, and its own dice."""
         twin = Session.__new__(Session)
-        twin.model, twin._story, twin._paused = self.model, self._story, copy(self._paused)
+        twin.model, twin._story, twin._paused = self.model, self._story, self._paused
         twin._hold(self.model._slots.fork(self._lease, pinned=True))
         return twin
 

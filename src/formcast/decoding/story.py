@@ -76,7 +76,7 @@ class Story:
 
     def with_output(self, row: Row, length: int) -> Story:
         """This story and then the first `length` characters of a row that started from it."""
-        if not row.length:
+        if not row.length or row.transcript.healed:
             return self
         transcript, tokens, unfinished = row.transcript, row.tokens[:], row.transcript.unfinished
         if cut := transcript.cut + len(transcript.text) - length:

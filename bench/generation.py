@@ -1,0 +1,235 @@
+"""Whole generations, beside unconstrained `model.generate` and Outlines.
+
+    python bench/generation.py WORKLOADS.json [--only one batch ...] [--runs 3] [--no-outlines]
+
+All three run the same float32 weights on the CPU, in turn within each run, after a short warm-up.
+`model.generate` writes as many tokens as Formcast's longest output, and Outlines as many as it
+wants. No prefix is carried over from one run to the next. Figures are medians.
+
+The workload file holds `extraction` (`schema`, the instructions `one_shot`, `documents`) and
+`classification` (`labels`, `instruction`, `documents`). A document has a `text` and an `answer`.
+"""
+
+import argparse
+import copy
+import json
+import multiprocessing
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from statistics import median
+from typing import Literal, NamedTuple
+
+import torch
+import transformers
+
+from formcast import Generator, models
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MAX_TOKENS = 256
+
+
+class Work(NamedTuple):
+    title: str
+    model: str
+    prompts: list
+    output_type: object
+    options: dict
+
+
+def extraction(title, workloads, count=None):
+    task = workloads["extraction"]
+    texts = [task["one_shot"] + document["text"] for document in task["documents"][:count]]
+    prompts = [[{"role": "user", "content": text}] for text in texts]
+    return Work(title, SMOL, prompts, task["schema"], {"temperature": 0, "max_tokens": MAX_TOKENS})
+
+
+def classification(workloads):
+    task = workloads["classification"]
+    prompts = [task["instruction"] + document["text"] for document in task["documents"]]
+    labels = Literal[tuple(task["labels"])]
+    options = {"temperature": 0, "max_tokens": 16}
+    return Work(f"{len(prompts)} classifications, as a batch", SMOL, prompts, labels, options)
+
+
+def races(workloads):
+    count = len(workloads["extraction"]["documents"])
+    samples = {"max_tokens": 100, "min_tokens": 100, "samples": 10}
+    return {
+        "one": extraction("One extraction", workloads, 1),
+        "batch": extraction(f"{count} extractions, as a batch", workloads),
+        "classify": classification(workloads),
+        "samples": Work(
+            "GPT-2, 10 samples of 100 tokens", "gpt2", ["This is a prompt"], None, samples
+        ),
+    }
+
+
+@cache
+def load(name):
+    weights = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return weights, tokenizer, models.transformers(weights, tokenizer=tokenizer)
+
+
+def timed(function):
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def run_formcast(work, **options):
+    model = load(work.model)[2]
+    model.clear_cache()
+    results = Generator(model, work.output_type).run(work.prompts, **work.options | options)
+    return results[0] if "samples" in work.options else results
+
+
+def as_texts(work):
+    render = partial(
+        load(work.model)[1].apply_chat_template, add_generation_prompt=True, tokenize=False
+    )
+    return [prompt if isinstance(prompt, str) else render(prompt) for prompt in work.prompts]
+
+
+def generate_options(work, tokens, *, exactly):
+    options = {"max_new_tokens": tokens, "pad_token_id": load(work.model)[1].pad_token_id}
+    if exactly or "min_tokens" in work.options:
+        options["min_new_tokens"] = tokens
+    if "samples" not in work.options:
+        return options | {"do_sample": False}
+    samples = work.options["samples"]
+    return options | {"do_sample": True, "top_k": 0, "num_return_sequences": samples}
+
+
+def run_generate(work, tokens):
+    weights, tokenizer, _ = load(work.model)
+    inputs = tokenizer(as_texts(work), return_tensors="pt", padding=True)
+    return weights.generate(**inputs, **generate_options(work, tokens, exactly=True))
+
+
+def outlines_runner(work):
+    """Its index for the output type is built here, outside the timings."""
+    import outlines
+
+    weights, tokenizer, _ = load(work.model)
+    # Outlines would put every prompt through the chat template, also those that are raw.
+    tokenizer = copy.deepcopy(tokenizer)
+    tokenizer.chat_template = None
+    output_type = work.output_type
+    if isinstance(output_type, dict):
+        output_type = outlines.types.JsonSchema(output_type)
+    generator = outlines.Generator(outlines.from_transformers(weights, tokenizer), output_type)
+
+    def run(tokens=work.options["max_tokens"]):
+        return generator.batch(as_texts(work), **generate_options(work, tokens, exactly=False))
+
+    return run
+
+
+def race(work, runs, with_outlines):
+    tokens = max(len(completion.token_ids) for completion in run_formcast(work))
+    run_generate(work._replace(prompts=work.prompts[:1]), 2)
+    rivals = [partial(run_formcast, work), partial(run_generate, work, tokens)]
+    if with_outlines:
+        rivals.append(outlines_runner(work))
+        rivals[-1](2)
+    rounds = [[timed(rival)[0] for rival in rivals] for _ in range(runs)]
+    ours, *others = map(median, zip(*rounds, strict=True))
+    cells = [f"{seconds:.2f} s | {seconds / ours:.2f}×" for seconds in others]
+    print(f"| {work.title} | {tokens} | {ours:.2f} s | {' | '.join(cells)} |", flush=True)
+
+
+def fields_right(value, answer):
+    """How many of the answer's leaves the value has in the same place."""
+    if isinstance(answer, dict):
+        return sum(fields_right(value.get(key), part) for key, part in answer.items())
+    if isinstance(answer, list):
+        return sum(map(fields_right, value, answer))
+    return int(value == answer)
+
+
+def compare_shortcuts(workloads):
+    work = extraction("", workloads)
+    answers = [document["answer"] for document in workloads["extraction"]["documents"]]
+    total = fields_right(answers, answers)
+    print("\n| Shortcuts | Fields right | Time | Output tokens | Forced | Drafted | Passes a row |")
+    print("|---|---|---|---|---|---|---|")
+    for name, shortcuts in [("on", None), ("off", ())]:
+        seconds, completions = timed(partial(run_formcast, work, shortcuts=shortcuts))
+        right = fields_right([completion.value for completion in completions], answers)
+        output, forced, drafted, passes = (
+            sum(getattr(completion.usage, counter) for completion in completions)
+            for counter in ("output_tokens", "forced_tokens", "drafted_tokens", "forward_passes")
+        )
+        print(
+            f"| {name} | {right} of {total} | {seconds:.1f} s | {output} | {forced} | {drafted} "
+            f"| {passes / len(completions):.0f} |"
+        )
+
+
+def time_session(runs):
+    def chunks(seed):
+        session = load(SMOL)[2].session("Once upon a time")
+        chunk = partial(session.generate, max_tokens=10, min_tokens=10, seed=seed)
+        return [timed(chunk)[0] for _ in range(10)]
+
+    costs = [median(times) for times in zip(*map(chunks, range(runs)), strict=True)]
+    print(f"\nA session's 10-token chunks: second {costs[1]:.3f} s, tenth {costs[9]:.3f} s")
+
+
+def peak_megabytes(work, count):
+    transformers.logging.disable_progress_bar()
+    prompts = [f"{work.prompts[n % len(work.prompts)]} {n:03}" for n in range(count)]
+    models.transformers(work.model, "cpu", dtype=torch.float32)(prompts, max_tokens=8, min_tokens=8)
+    # Linux carries ru_maxrss over from the parent process, but not this figure.
+    if (status := Path("/proc/self/status")).exists():
+        return int(status.read_text().split("VmHWM:")[1].split()[0]) / 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def compare_memory(workloads):
+    work = classification(workloads)._replace(output_type=None)
+    print()
+    for count in (20, 200):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            peak = process.submit(peak_megabytes, work, count).result()
+        print(f"Peak memory of a fresh process for {count} prompts: {peak:,.0f} MB")
+
+
+def main():
+    parts = ["one", "batch", "classify", "samples", "fields", "session", "memory"]
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("workloads", type=Path)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--no-outlines", dest="outlines", action="store_false")
+    arguments = parser.parse_args()
+    workloads = json.loads(arguments.workloads.read_text())
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    torch.manual_seed(0)
+    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads\n", file=sys.stderr)
+
+    if chosen := [work for name, work in races(workloads).items() if name in arguments.only]:
+        rivals = ["`generate`", "Outlines"][: 1 + arguments.outlines]
+        columns = ["Work", "Tokens", "Formcast", *(f"{rival} | Speed-up" for rival in rivals)]
+        print(f"| {' | '.join(columns)} |\n{'|---' * (3 + 2 * len(rivals))}|")
+        for work in chosen:
+            race(work, arguments.runs, arguments.outlines)
+    if "fields" in arguments.only:
+        compare_shortcuts(workloads)
+    if "session" in arguments.only:
+        time_session(arguments.runs)
+    if "memory" in arguments.only:
+        compare_memory(workloads)
+
+
+if __name__ == "__main__":
+    main()
