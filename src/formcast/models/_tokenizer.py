@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import copy
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 from formcast.errors import ModelError
 from formcast.masks import Vocabulary
 from formcast.masks.tokenizers import pipeline_steps, read_tokenizer
 from formcast.models.backend import Message
-from formcast.models.chat import ChatEncoder, Tools, no_template_error
+from formcast.models.chat import ChatEncoder, Tools, encode_without, no_template_error
 
 
 class HuggingFaceTokenizer:
@@ -44,6 +44,7 @@ class HuggingFaceTokenizer:
             tokens[token].startswith(b" ") for token in self._encode("a")[:1]
         )
         self._encode_text = _continuing_encoder(tokenizer, self.strips_leading_space)
+        self._special = {token: tokens[token].decode(errors="replace") for token in special_ids}
         self._chat: tuple[Any, ChatEncoder] | None = None
 
     @property
@@ -75,7 +76,8 @@ class HuggingFaceTokenizer:
         return self._chat[1](messages, tools)
 
     def encode_text(self, text: str) -> list[int]:
-        return self._encode_text(_checked(text))
+        # A Unigram model lists its control tokens among its pieces, and finds them in any text.
+        return encode_without(self._special, self._encode_text, _checked(text))
 
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(_checked(text), add_special_tokens=False, verbose=False))
@@ -147,8 +149,11 @@ def _continuing_encoder(tokenizer: Any, adds_space: bool) -> Callable[[str], lis
         return lambda text: inner.encode(text, add_special_tokens=False).ids
 
     if adds_space and hasattr(tokenizer, "sp_model"):
-        model = copy.deepcopy(tokenizer.sp_model)
-        model.override_normalizer_spec(add_dummy_prefix=False, remove_extra_whitespaces=False)
+        schema = import_module("sentencepiece.sentencepiece_model_pb2")
+        proto = schema.ModelProto.FromString(tokenizer.sp_model.serialized_model_proto())
+        proto.normalizer_spec.add_dummy_prefix = False
+        proto.normalizer_spec.remove_extra_whitespaces = False
+        model = type(tokenizer.sp_model)(model_proto=proto.SerializeToString())
         return lambda text: tokenizer.convert_tokens_to_ids(model.encode(text, out_type=str))
     return lambda text: tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
 

@@ -51,6 +51,19 @@ def jinja_template(source: str, **variables: Any) -> Render:
     )
 
 
+def encode_without(
+    banned: Mapping[int, str], encode: Callable[[str], list[int]], text: str
+) -> list[int]:
+    """`encode(text)`, with each `banned` token that the text spells taken a character at a time."""
+    tokens: list[int] = []
+    for token in encode(text):
+        if token in banned and banned[token] in text:
+            tokens += [part for char in banned[token] for part in encode(char)]
+        else:
+            tokens.append(token)
+    return tokens
+
+
 class ChatEncoder:
     """Turns messages into tokens, of which only the template's own are control tokens.
 
@@ -75,9 +88,9 @@ class ChatEncoder:
         self._encode = encode
         self._encode_text = encode_text
         self._tokens = vocabulary.tokens
-        self._control_ids = {*vocabulary.special_ids, *markup_ids}
+        self._controls = {t: self._text(t) for t in (*vocabulary.special_ids, *markup_ids)}
         self._special = _Spellings(map(self._text, vocabulary.special_ids))
-        self._control = _Spellings(map(self._text, self._control_ids))
+        self._control = _Spellings(self._controls.values())
         self._mark = "".join(secrets.choice(string.ascii_lowercase) for _ in range(16))
         self._escaped = re.compile(f"{self._mark}([0-9]+)x")
 
@@ -110,24 +123,15 @@ class ChatEncoder:
 
     def _restore(self, tokens: list[int]) -> list[int]:
         restored: list[int] = []
-        for is_control, group in groupby(tokens, self._control_ids.__contains__):
+        for is_control, group in groupby(tokens, self._controls.__contains__):
             stretch = list(group)
             # The tokens' own bytes hold whatever space the tokenizer has added or stripped.
             text = self._text(*stretch)
             if not is_control and self._mark in text:
-                stretch = self._as_text(self._escaped.sub(lambda m: chr(int(m[1])), text))
+                text = self._escaped.sub(lambda match: chr(int(match[1])), text)
+                stretch = encode_without(self._controls, self._encode_text, text)
             restored += stretch
         return restored
-
-    def _as_text(self, text: str) -> list[int]:
-        tokens: list[int] = []
-        for token in self._encode_text(text):
-            # Markup is ordinary text to a tokenizer, and some also list control tokens as pieces.
-            if token in self._control_ids and self._text(token) in text:
-                tokens += [part for char in self._text(token) for part in self._encode_text(char)]
-            else:
-                tokens.append(token)
-        return tokens
 
     def _text(self, *tokens: int) -> str:
         return b"".join(self._tokens[token] for token in tokens).decode(errors="replace")

@@ -15,11 +15,12 @@ import torch
 from formcast.errors import ModelError, OptionError
 from formcast.models._tokenizer import HuggingFaceTokenizer
 from formcast.models._transformers import loading
+from formcast.models._transformers.layers import Speedups
 from formcast.models._transformers.packed import PackedBackend
 from formcast.models._transformers.probe import Probe
 from formcast.models._transformers.rowwise import Feeding, RowwiseBackend
 from formcast.models._transformers.traits import Traits, why_not_packed
-from formcast.models.backend import Backend
+from formcast.models.backend import Backend, Tokenizer
 
 _log = logging.getLogger("formcast")
 
@@ -49,18 +50,28 @@ def load(
         for_encoder=traits.decoder_start is not None,
     )
 
+    return _fastest(model, wrapped, traits, Speedups(model, prepack), probe)
+
+
+def _fastest(
+    model: Any, tokenizer: Tokenizer, traits: Traits, speedups: Speedups, probe: Probe
+) -> Backend:
+    name = type(model).__name__
     if (reason := why_not_packed(model)) is None:
-        packed = PackedBackend(model, wrapped, traits, prepack)
+        packed = PackedBackend(model, tokenizer, traits, speedups)
         if (reason := probe.fault(packed)) is None:
-            packed.cuts_head = packed.cuts_head and probe.fault(packed, some_ids=True) is None
+            packed.cuts_head = probe.fault(packed, some_ids=True) is None
             return packed
-    _log.info("%s runs one row at a time: %s", type(model).__name__, reason)
-    for feeding in (Feeding.CHUNKS, Feeding.TOKENS):
-        rowwise = RowwiseBackend(model, wrapped, traits, feeding)
+    _log.info("%s runs one row at a time: %s", name, reason)
+    for feeding in Feeding:
+        rowwise = RowwiseBackend(model, tokenizer, traits, speedups, feeding)
         if (reason := probe.fault(rowwise)) is None:
             return rowwise
-        _log.info("%s cannot be fed %s: %s", type(model).__name__, feeding.value, reason)
-    return RowwiseBackend(model, wrapped, traits, Feeding.WHOLE)
+        _log.info("%s cannot be fed %s: %s", name, feeding.value, reason)
+    raise ModelError(
+        f"cannot run {name} a token at a time: {reason}\n"
+        "Wrap it in a function that gives the next token's logits, for models.from_function"
+    )
 
 
 def _checked(

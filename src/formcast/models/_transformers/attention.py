@@ -19,6 +19,9 @@ from formcast.models._transformers.cache import Store
 
 NAME = "formcast"
 
+# Up to this many tokens of a row, two plain products are faster on a CPU than torch's kernel.
+_FEW_TOKENS = 32
+
 # What models hand to an attention function that has no bearing on its result.
 _IGNORED = {
     "cache_position",
@@ -61,14 +64,17 @@ class Pass:
     layer: int = 0
     masks: dict[tuple[Any, ...], torch.Tensor] = field(default_factory=dict)
 
-    def mask(self, size: int, seen: int, window: int | None, like: torch.Tensor) -> torch.Tensor:
-        """What to add to the scores of the last `size` of `seen` tokens against them all."""
-        key = size, seen, window, like.device, like.dtype
+    def mask(
+        self, size: int, seen: int, window: int | None, copies: int, like: torch.Tensor
+    ) -> torch.Tensor:
+        """What to add to the scores of the last `size` of `seen` tokens, each `copies` times."""
+        key = size, seen, window, copies, like.device, like.dtype
         if key not in self.masks:
             hidden = like.new_full((size, seen), -torch.inf)
-            self.masks[key] = hidden.triu(seen - size + 1)
+            mask = hidden.triu(seen - size + 1)
             if window is not None:
-                self.masks[key] += hidden.tril(seen - size - window)
+                mask += hidden.tril(seen - size - window)
+            self.masks[key] = mask.repeat_interleave(copies, dim=0)
         return self.masks[key]
 
 
@@ -95,67 +101,81 @@ def attend(
     this.layer += 1
     # The mask is what transformers' own attention goes by; not every model passes the number.
     window = attention_mask.size
-    _, heads, _, key_dim = key.shape
-    dims = key_dim, value.shape[-1]
-    scale = key_dim**-0.5 if scaling is None else scaling
+    _, heads, length, dim = key.shape
+    group = query.shape[1] // heads
+    scale = dim**-0.5 if scaling is None else scaling
+    unusual = softcap is not None or s_aux is not None
+    float32_on_cpu = query.is_cpu and query.dtype == torch.float32
 
+    # The query heads that share a key head read its keys once, as that many queries a token.
+    queries = query.reshape(heads, group, length, dim).transpose(1, 2).reshape(heads, -1, dim)
     sizes = [span.size for span in this.spans]
-    entries = torch.cat((key[0], value[0]), dim=-1).split_with_sizes(sizes, dim=1)
-    # Query heads that share a key head form a group: (head, group, token, dim).
-    queries = query[0].unflatten(0, (heads, -1)).split_with_sizes(sizes, dim=2)
     outputs = []
-    for span, entry, grouped in zip(this.spans, entries, queries, strict=True):
-        stored = span.store.layer(layer, entry)
-        end = span.start + span.size
-        stored[:, span.start : end] = entry
+    for span, asked, new_keys, new_values in zip(
+        this.spans,
+        queries.split_with_sizes([size * group for size in sizes], dim=1),
+        key[0].split_with_sizes(sizes, dim=1),
+        value[0].split_with_sizes(sizes, dim=1),
+        strict=True,
+    ):
+        keys, values = span.store.layer(layer, new_keys, new_values)
+        keys.narrow(1, span.start, span.size).copy_(new_keys)
+        values.narrow(1, span.start, span.size).copy_(new_values)
         first = 0 if window is None else max(0, span.start + 1 - window)
-        keys, values = stored[:, None, first:end].split_with_sizes(dims, dim=-1)
-        mask = None if span.size == 1 else this.mask(span.size, end - first, window, grouped)
-        if softcap is None and s_aux is None:
-            outputs.append(_fused(grouped, keys, values, mask, scale))
+        seen = span.start + span.size - first
+        keys, values = keys.narrow(1, first, seen), values.narrow(1, first, seen)
+
+        if unusual or (float32_on_cpu and span.size <= _FEW_TOKENS):
+            mask = this.mask(span.size, seen, window, group, asked)
+            outputs.append(_spelled_out(asked, keys, values, mask, scale, softcap, s_aux))
+        elif span.size == 1:
+            batch = asked[None], keys[None], values[None]
+            outputs.append(scaled_dot_product_attention(*batch, scale=scale)[0])
         else:
-            outputs.append(_spelled_out(grouped, keys, values, mask, scale, softcap, s_aux))
-    output = outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=2)
-    return output.flatten(0, 1).transpose(0, 1).contiguous()[None], None
+            mask = this.mask(span.size, seen, window, 1, asked)
+            outputs.append(_fused(asked, keys, values, mask, scale))
+
+    output = outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1)
+    output = output.reshape(heads, length, group, -1).transpose(0, 1)
+    return output.reshape(1, length, heads * group, -1).contiguous(), None
 
 
 def _fused(
-    query: torch.Tensor,
+    queries: torch.Tensor,
     keys: torch.Tensor,
     values: torch.Tensor,
-    mask: torch.Tensor | None,
+    mask: torch.Tensor,
     scale: float,
 ) -> torch.Tensor:
-    if mask is None:
-        # One token: its group reads the keys once, as that many queries of one head.
-        output = scaled_dot_product_attention(query.transpose(1, 2), keys, values, scale=scale)
-        return output.transpose(1, 2)
-    shape = -1, query.shape[1], -1, -1
-    return scaled_dot_product_attention(
-        query, keys.expand(shape), values.expand(shape), mask, scale=scale
+    """By torch's kernel, which never holds all the scores at once."""
+    heads, _, dim = queries.shape
+    grouped = queries.view(heads, len(mask), -1, dim).transpose(1, 2)
+    shape = heads, grouped.shape[1], -1, -1
+    output = scaled_dot_product_attention(
+        grouped, keys[:, None].expand(shape), values[:, None].expand(shape), mask, scale=scale
     )
+    return output.transpose(1, 2).flatten(1, 2)
 
 
 def _spelled_out(
-    query: torch.Tensor,
+    queries: torch.Tensor,
     keys: torch.Tensor,
     values: torch.Tensor,
-    mask: torch.Tensor | None,
+    mask: torch.Tensor,
     scale: float,
     softcap: float | None,
     sinks: torch.Tensor | None,
 ) -> torch.Tensor:
     """With what torch's kernel lacks: a cap on scores, and a score for attending to nothing."""
-    heads, group, size, _ = query.shape
-    scores = (query.flatten(1, 2) @ keys[:, 0].mT).unflatten(1, (group, size)) * scale
-    if softcap is not None:
-        scores = torch.tanh(scores / softcap) * softcap
-    if mask is not None:
-        scores = scores + mask
-    if sinks is not None:
-        scores = torch.cat((scores, sinks.view(heads, group, 1, 1).expand(-1, -1, size, 1)), dim=-1)
-    weights = scores.softmax(dim=-1, dtype=torch.float32)[..., : keys.shape[2]].to(values.dtype)
-    return (weights.flatten(1, 2) @ values[:, 0]).unflatten(1, (group, size))
+    if softcap is None:
+        scores = torch.baddbmm(mask, queries, keys.mT, alpha=scale)
+    else:
+        scores = torch.tanh(torch.bmm(queries, keys.mT) * (scale / softcap)) * softcap + mask
+    if sinks is None:
+        return torch.bmm(scores.softmax(dim=-1), values)
+    sinks = sinks.view(len(keys), -1, 1).to(scores.dtype)
+    scores = torch.cat((scores, sinks.repeat(1, len(mask) // sinks.shape[1], 1)), dim=-1)
+    return torch.bmm(scores.softmax(dim=-1)[..., :-1], values)
 
 
 def _window(*, local_size: int | None = None, use_vmap: bool = False, **_: Any) -> Window:

@@ -19,23 +19,30 @@ class Store:
 
     def __init__(self) -> None:
         self.capacity = 0
-        self.layers: list[torch.Tensor] = []
-        """For each layer: head, token, and the key followed by the value."""
+        self.layers: list[tuple[torch.Tensor, ...]] = []
+        """Each layer's keys and values, as (head, token, dim)."""
         self.lengths: dict[Slot, int] = {}
 
-    def layer(self, index: int, like: torch.Tensor) -> torch.Tensor:
+    def layer(self, index: int, *like: torch.Tensor) -> tuple[torch.Tensor, ...]:
         # Made on first use: layers differ in shape, and in device where a model is sharded.
         if index == len(self.layers):
-            self.layers.append(like.new_empty(like.shape[0], self.capacity, like.shape[2]))
+            self.layers.append(tuple(_room(tensor, self.capacity) for tensor in like))
         return self.layers[index]
 
     def take(self, source: Store, length: int, capacity: int) -> None:
         """Moves to new room for `capacity` tokens, which starts with `length` of `source`'s."""
-        layers = []
-        for old in source.layers if length else ():
-            layers.append(old.new_empty(old.shape[0], capacity, old.shape[2]))
-            layers[-1][:, :length] = old[:, :length]
-        self.layers, self.capacity = layers, capacity
+
+        def moved(old: torch.Tensor) -> torch.Tensor:
+            new = _room(old, capacity)
+            new[:, :length] = old[:, :length]
+            return new
+
+        self.layers = [tuple(map(moved, layer)) for layer in source.layers]
+        self.capacity = capacity
+
+
+def _room(like: torch.Tensor, capacity: int) -> torch.Tensor:
+    return like.new_empty(like.shape[0], capacity, like.shape[2])
 
 
 class Cache:
@@ -47,7 +54,7 @@ class Cache:
     @property
     def nbytes(self) -> int:
         stores = set(self._stores.values())
-        return sum(layer.nbytes for store in stores for layer in store.layers)
+        return sum(part.nbytes for store in stores for layer in store.layers for part in layer)
 
     def length(self, slot: Slot) -> int:
         return self._stores[slot].lengths[slot]

@@ -1,4 +1,4 @@
-"""Faster stand-ins for a model's linear layers and its output head."""
+"""Faster stand-ins for a model's layers, which give the same results."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import nn
+from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from formcast.models._transformers.attention import current_pass
+from formcast.models._transformers.loading import memory_bytes
 from formcast.models._transformers.twin import is_plain
 
 Product: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
@@ -18,8 +19,6 @@ Product: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
 _SMALLEST_PACKED = 1 << 15
 # The number of rows that oneDNN lays the weights out for. The layout serves any number.
 _TYPICAL_ROWS = 16
-# Gathering a row of the head costs about three times what multiplying by it does.
-_LARGEST_CUT = 1 / 8
 
 
 class Standin(nn.Module):
@@ -60,29 +59,36 @@ class PackedLinear(Standin):
     __call__ = forward
 
 
-class Head(Standin):
-    """The output head, for only the positions and the tokens that the pass asks for.
+class Speedups:
+    """Chooses the stand-ins for `model`'s layers, and keeps them true to its weights."""
 
-    What the model does to its logits afterwards, such as scaling or capping them, still happens.
-    """
+    def __init__(self, model: nn.Module, prepack: bool | None) -> None:
+        if prepack is None:
+            weights = sum(parameter.nbytes for parameter in model.parameters())
+            prepack = weights <= memory_bytes() // 4
+        self._prepack = prepack
+        self._linears: dict[nn.Module, PackedLinear] = {}
+        # PEFT switches adapters by setting attributes on its layers, so those must stay shared.
+        self._adapted = {
+            part
+            for module in model.modules()
+            if hasattr(module, "base_layer")
+            for part in module.modules()
+        }
 
-    def __init__(self, inner: nn.Module, whole: nn.Module) -> None:
-        super().__init__(inner)
-        vars(self)["_whole"] = whole
+    def swap(self, module: nn.Module) -> nn.Module | None:
+        if type(module) is NewGELUActivation and is_plain(module):
+            # The same function in one step, where GPT-2's takes eight.
+            return nn.GELU(approximate="tanh")
+        if self._prepack and module not in self._adapted and can_pack(module):
+            if module not in self._linears:
+                self._linears[module] = PackedLinear(module)
+            return self._linears[module]
+        return None
 
-    def can_cut(self, ids: torch.Tensor) -> bool:
-        """Whether computing only `ids` is both possible and cheaper."""
-        return is_dense(self.inner) and len(ids) <= _LARGEST_CUT * len(self.weight)
-
-    def forward(self, hidden: torch.Tensor) -> Any:
-        this = current_pass.get()
-        if this.rows is not None:
-            hidden = hidden.index_select(-2, this.rows.to(hidden.device))
-        if this.ids is None:
-            return self._whole(hidden)
-        ids = this.ids.to(self.weight.device)
-        bias = None if self.bias is None else self.bias[ids]
-        return nn.functional.linear(hidden, self.weight.index_select(0, ids), bias)
+    def refresh(self) -> None:
+        for linear in self._linears.values():
+            linear.refresh()
 
 
 def is_dense(module: Any) -> bool:

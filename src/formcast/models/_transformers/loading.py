@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from formcast.errors import FormcastError, ModelError, OptionError
 
@@ -37,10 +38,8 @@ def load_model(name: str, device: str | torch.device | None, model_kwargs: dict[
     options = dict(model_kwargs)
 
     with _explained(f"the model {name!r}"):
-        config = options.get("config") or _config(name, _hub_options(options))
-        auto: Any = transformers.AutoModelForCausalLM
-        if config.is_encoder_decoder:
-            auto = transformers.AutoModelForSeq2SeqLM
+        config = options.get("config") or _or_of_base(AutoConfig, name, _hub_options(options))
+        auto: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         _require_generative(name, config)
         quantized = "quantization_config" in options or hasattr(config, "quantization_config")
         if not quantized and not {"dtype", "torch_dtype"} & options.keys():
@@ -53,8 +52,16 @@ def load_model(name: str, device: str | torch.device | None, model_kwargs: dict[
 
 
 def load_tokenizer(name: str, model_kwargs: dict[str, Any]) -> Any:
+    options = _hub_options(model_kwargs)
     with _explained(f"the tokenizer of {name!r}"):
-        return transformers.AutoTokenizer.from_pretrained(name, **_hub_options(model_kwargs))
+        tokenizer = _or_of_base(AutoTokenizer, name, options)
+    # Given no files, transformers makes a tokenizer that has special tokens and no others.
+    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
+        raise ModelError(
+            f"{name!r} has no tokenizer files\n"
+            "Save them there with tokenizer.save_pretrained, or pass tokenizer=..."
+        )
+    return tokenizer
 
 
 def best_device() -> torch.device:
@@ -101,22 +108,19 @@ def memory_bytes() -> int:
         return total
 
 
-def _config(name: str, hub_options: dict[str, Any]) -> Any:
-    """The model's configuration, or for a PEFT adapter that of the model under it."""
+def _or_of_base(auto: Any, name: str, hub_options: dict[str, Any]) -> Any:
+    """Loads from `name`, or if that is a PEFT adapter that lacks the files, from its base."""
     try:
-        return transformers.AutoConfig.from_pretrained(name, **hub_options)
+        return auto.from_pretrained(name, **hub_options)
     except (OSError, ValueError):
-        if not transformers.utils.is_peft_available():
-            raise
-        import peft
-
-        try:
-            base = peft.PeftConfig.from_pretrained(name, **hub_options).base_model_name_or_path
-        except ValueError:
-            base = None
+        base = None
+        with suppress(ImportError, OSError, ValueError):
+            adapter = import_module("peft").PeftConfig.from_pretrained(name, **hub_options)
+            base = adapter.base_model_name_or_path
         if base is None:
             raise
-    return transformers.AutoConfig.from_pretrained(base, token=hub_options.get("token"))
+    shared = {key: hub_options[key] for key in hub_options.keys() - {"revision", "subfolder"}}
+    return auto.from_pretrained(base, **shared)
 
 
 def _require_generative(name: str, config: Any) -> None:

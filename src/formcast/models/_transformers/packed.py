@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
-from torch import nn
 
 from formcast.models._transformers import attention
 from formcast.models._transformers.attention import Pass, Span, current_pass
 from formcast.models._transformers.cache import Cache
-from formcast.models._transformers.layers import Head, PackedLinear, can_pack
-from formcast.models._transformers.loading import memory_bytes
+from formcast.models._transformers.head import Head
+from formcast.models._transformers.layers import Speedups
 from formcast.models._transformers.traits import Traits
 from formcast.models._transformers.twin import twin
 from formcast.models.backend import Extension, Slot, Tokenizer
@@ -36,7 +35,7 @@ class PackedBackend:
     decoder_start = None
 
     def __init__(
-        self, model: Any, tokenizer: Tokenizer, traits: Traits, prepack: bool | None
+        self, model: Any, tokenizer: Tokenizer, traits: Traits, speedups: Speedups
     ) -> None:
         self.tokenizer = tokenizer
         self.device = traits.device
@@ -45,38 +44,18 @@ class PackedBackend:
         self.pass_tokens = 512 if self.device.type == "cpu" else 2048
         """The most tokens in one pass, which bounds the memory that a long prompt needs."""
         self._traits = traits
-        self._linears: list[PackedLinear] = []
-
-        if prepack is None:
-            weights = sum(parameter.nbytes for parameter in model.parameters())
-            prepack = weights <= memory_bytes() // 4
-        # PEFT switches adapters by setting attributes on its layers, so those must stay shared.
-        adapted = {
-            id(part)
-            for module in model.modules()
-            if hasattr(module, "active_adapters") and not hasattr(module, "config")
-            for part in module.modules()
-        }
-
-        def faster(module: nn.Module) -> nn.Module | None:
-            if not prepack or id(module) in adapted or not can_pack(module):
-                return None
-            self._linears.append(PackedLinear(module))
-            return self._linears[-1]
-
+        self._speedups = speedups
         head = model.get_output_embeddings()
-        self._head = None if head is None else Head(head, twin(head, swap=faster))
+        self._head = None if head is None else Head(head, twin(head, swap=speedups.swap))
         self._model = twin(
             model,
             attention=attention.NAME,
-            swap=lambda module: self._head if module is head else faster(module),
+            swap=lambda module: self._head if module is head else speedups.swap(module),
         )
         self.cuts_head = True
         """Whether the model's logits for some tokens can be had without those for the others."""
 
     def open(self, source: Sequence[int] | None = None) -> Slot:
-        for linear in self._linears:
-            linear.refresh()
         return self.cache.open()
 
     def fork(self, slot: Slot, length: int) -> Slot:
@@ -91,6 +70,7 @@ class PackedBackend:
     def extend(
         self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
     ) -> torch.Tensor:
+        self._speedups.refresh()
         lengths = {extension.slot: self.cache.length(extension.slot) for extension in extensions}
         for extension in extensions:
             self._traits.require_known(list(extension.tokens))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from itertools import count
@@ -18,7 +18,8 @@ import torch
 from transformers import DynamicCache, DynamicLayer, EncoderDecoderCache
 
 from formcast.errors import ModelError
-from formcast.models._transformers.traits import Traits
+from formcast.models._transformers.layers import Speedups
+from formcast.models._transformers.traits import Traits, bare
 from formcast.models._transformers.twin import twin
 from formcast.models.backend import Extension, Slot, Tokenizer
 
@@ -36,8 +37,8 @@ class Feeding(Enum):
 
 @dataclass(slots=True)
 class _Row:
-    encoded: Any = None
-    """The encoder's output, which forks share."""
+    encoded: Mapping[str, Any] = field(default_factory=dict)
+    """An encoder's input and output, which forks share."""
     tokens: list[int] = field(default_factory=list)
     cache: Any = None
     cached: int = 0
@@ -51,7 +52,9 @@ class RowwiseBackend:
     max_slots = None
     max_cached_tokens = None
 
-    def __init__(self, model: Any, tokenizer: Tokenizer, traits: Traits, feeding: Feeding) -> None:
+    def __init__(
+        self, model: Any, tokenizer: Tokenizer, traits: Traits, speedups: Speedups, feeding: Feeding
+    ) -> None:
         self.tokenizer = tokenizer
         self.device = traits.device
         self.context_length = traits.context_length
@@ -60,9 +63,9 @@ class RowwiseBackend:
         self.cheap_rewind = False
         """Learned from the first cache that the model returns."""
         self._traits = traits
-        self._model = twin(model)
-        bare = model.get_base_model() if hasattr(model, "get_base_model") else model
-        self._parameters = inspect.signature(type(bare).forward).parameters
+        self._speedups = speedups
+        self._model = twin(model, swap=speedups.swap)
+        self._parameters = inspect.signature(type(bare(model)).forward).parameters
         self._cache_name = next((name for name in _CACHE_NAMES if name in self._parameters), "")
         self._rows: dict[Slot, _Row] = {}
         self._names = count()
@@ -74,9 +77,11 @@ class RowwiseBackend:
             raise ModelError("an encoder-decoder model needs a prompt: give some text")
         self._traits.require_known(list(source))
         self._traits.require_room(len(source))
+        self._speedups.refresh()
+        tokens = self._tensor(source)
         with torch.no_grad():
-            encoded = self._model.get_encoder()(input_ids=self._tensor(source), return_dict=True)
-        return self._add(_Row(encoded))
+            output = self._model.get_encoder()(input_ids=tokens, return_dict=True)
+        return self._add(_Row({"input_ids": tokens, "encoder_outputs": output}))
 
     def fork(self, slot: Slot, length: int) -> Slot:
         row = self._rows[slot]
@@ -99,6 +104,7 @@ class RowwiseBackend:
     def extend(
         self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
     ) -> torch.Tensor:
+        self._speedups.refresh()
         rows = [self._rows[extension.slot] for extension in extensions]
         lengths = [len(row.tokens) for row in rows]
         for extension, length in zip(extensions, lengths, strict=True):
@@ -135,11 +141,7 @@ class RowwiseBackend:
 
     def _feed(self, row: _Row, end: int, wanted: int) -> torch.Tensor:
         tokens = self._tensor(row.tokens[row.cached : end])
-        inputs: dict[str, Any] = {"input_ids": tokens}
-        if row.encoded is not None:
-            inputs = {"decoder_input_ids": tokens, "encoder_outputs": row.encoded}
-        elif "attention_mask" in self._parameters:
-            inputs["attention_mask"] = torch.ones(1, end, dtype=torch.long, device=self.device)
+        inputs = {**row.encoded, "decoder_input_ids" if row.encoded else "input_ids": tokens}
         if "logits_to_keep" in self._parameters:
             inputs["logits_to_keep"] = max(1, wanted)
         caching = self.feeding is not Feeding.WHOLE

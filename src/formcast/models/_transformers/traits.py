@@ -46,7 +46,7 @@ class Traits:
             trained = rope.get("original_max_position_embeddings", length)
             length = max(length, int(trained * rope["factor"]))
         # RoBERTa and its kin number their positions from the padding id up.
-        embeddings = getattr(_bare(model).base_model, "embeddings", None)
+        embeddings = getattr(bare(model).base_model, "embeddings", None)
         padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
         return cls(
             device=next(embedding.parameters()).device if device is None else torch.device(device),
@@ -79,11 +79,11 @@ def why_not_packed(model: Any) -> str | None:
     kinds = set(getattr(config, "layer_types", None) or ())
     if model.config.is_encoder_decoder:
         return "it has an encoder"
-    if getattr(_bare(model), "_is_stateful", False):
+    if getattr(bare(model), "_is_stateful", False):
         return "it has recurrent layers"
     if others := kinds - {"full_attention", "sliding_attention"}:
         return f"it has {min(others)} layers"
-    if not getattr(_bare(model), "_supports_attention_backend", False):
+    if not getattr(bare(model), "_supports_attention_backend", False):
         return "its attention cannot be replaced"
     if _rescales_after(config) is not None:
         return "its positions depend on the length of the text"
@@ -92,7 +92,7 @@ def why_not_packed(model: Any) -> str | None:
     return None
 
 
-def _bare(model: Any) -> Any:
+def bare(model: Any) -> Any:
     """The transformers model inside a PEFT model."""
     return model.get_base_model() if hasattr(model, "get_base_model") else model
 
