@@ -117,6 +117,3 @@ def _outcome(completion: "Completion") -> Outcome:
         return {"output": jsonable(completion.value), "finish_reason": completion.finish_reason}
     except FormcastError as error:
         return {"error": str(error)}
-    except Exception as error:
-        # A type's own validators and serializers may raise anything.
-        return {"error": f"{type(error).__name__}: {error}"}

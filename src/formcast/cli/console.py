@@ -5,7 +5,7 @@ import sys
 from enum import IntEnum
 from typing import Any
 
-from formcast.errors import FormcastError
+from formcast.errors import FormcastError, OutputError
 
 
 class Status(IntEnum):
@@ -37,7 +37,10 @@ def jsonable(value: Any) -> Any:
     """An instance of any output type as dicts, lists, strings and numbers."""
     from pydantic_core import to_jsonable_python
 
-    return to_jsonable_python(value, inf_nan_mode="null", bytes_mode="utf8", fallback=str)
+    try:
+        return to_jsonable_python(value, inf_nan_mode="null", fallback=str)
+    except ValueError as error:
+        raise OutputError(f"the value cannot be written as JSON: {error}") from error
 
 
 def counted(number: int, noun: str) -> str:

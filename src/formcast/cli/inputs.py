@@ -103,9 +103,10 @@ def _guess(head: list[str], template: Template) -> Format:
     if start.startswith(('{"', "[{", '["')):
         return Format.JSON
     header = tables.find_header(head, template)
-    has_tabs = len(lines) > 1 and all("\t" in line.strip() for line in lines[:5])
     if header and len(header.names) > 1:
         # In prose, a word between commas may happen to be a column's name.
-        below = [line for line in head[header.lines :] if line.strip()][:5]
-        has_tabs = has_tabs or all(header.separator in line for line in below)
+        below = [line for line in head[header.lines :] if line.strip()][:10]
+        if 2 * sum(header.separator in line for line in below) >= len(below):
+            return Format.TABLE
+    has_tabs = len(lines) > 1 and all("\t" in line.strip() for line in lines[:5])
     return Format.TABLE if has_tabs or len(template.columns) > 1 else Format.LINES

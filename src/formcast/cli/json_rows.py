@@ -28,6 +28,8 @@ def is_line_by_line(head: list[str]) -> bool:
     lines = [line for line in head if not _is_blank(line)]
     if lines and lines[0].lstrip().startswith("["):
         return False
+    if lines and lines[0].rstrip().endswith("}") and lines[0].count("{") == lines[0].count("}"):
+        return True
     # An indented file has lines that close a value; one bad row in JSON Lines is cut short.
     return not any(line.lstrip().startswith("}") or line.strip() == "{" for line in lines)
 
@@ -56,7 +58,8 @@ def streamed_rows(name: str, text: TextIO, template: Template) -> Iterator[Row]:
 
 
 def _is_blank(line: str) -> bool:
-    return not line.strip(" \t\n\xa0\ufeff\x1a") or line.lstrip().startswith(("#", "//"))
+    """Whether a line is empty, a comment, or the fence around text copied from Markdown."""
+    return not line.strip(" \t\n\xa0\ufeff\x1a") or line.lstrip().startswith(("#", "//", "```"))
 
 
 def _row(value: Any, template: Template) -> Iterator[Row]:

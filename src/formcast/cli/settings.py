@@ -9,6 +9,7 @@ from typing import Any
 from formcast import models
 from formcast.errors import OptionError
 from formcast.grammar import Grammar
+from formcast.masks import Matcher
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -45,7 +46,9 @@ class Runner:
     def __init__(self, settings: Settings, grammar: Grammar) -> None:
         from formcast.decoding import Generator
 
-        model = _load(settings)
+        model = load(settings)
+        # A budget that no output fits in is the job's fault, and not that of each row.
+        Matcher(grammar, model.vocabulary, settings.max_tokens)
         given = {"max_tokens": settings.max_tokens, "batch_size": settings.batch_size}
         options = {name: value for name, value in given.items() if value is not None}
         self.generator = Generator(
@@ -57,7 +60,7 @@ class Runner:
         return [{"role": "user", "content": text}] if self._is_chat else text
 
 
-def _load(settings: Settings) -> models.Model:
+def load(settings: Settings) -> models.Model:
     if settings.model.lower().endswith(".gguf"):
         if settings.device is None:
             return models.llamacpp(settings.model)

@@ -67,7 +67,7 @@ def table_rows(name: str, text: TextIO, header: Header, template: Template) -> I
         elif any(cells[len(names) :]):
             cause = f"{len(cells)} cells under {len(names)} columns; is a cell missing its quotes?"
             yield unreadable(number, source, cause)
-        elif any(cells) and not _repeats(cells, header):
+        elif any(cells) and not _is_furniture(cells, header):
             filled = zip_longest(names, header.names, cells[: len(names)], fillvalue="")
             yield Row({key: cell for key, written, cell in filled if written or cell})
 
@@ -89,9 +89,9 @@ def _width(header: Header) -> int:
     return sum(map(bool, header.names))
 
 
-def _repeats(cells: list[str], header: Header) -> bool:
-    """Whether this is the header again, as it is where exports were joined."""
-    return _width(header) > 1 and tuple(cells) == header.names
+def _is_furniture(cells: list[str], header: Header) -> bool:
+    """Whether this is the header again, as where exports were joined, or a Markdown fence."""
+    return cells == ["```"] or (_width(header) > 1 and tuple(cells) == header.names)
 
 
 def _distinct(name: str, written: Sequence[str], template: Template) -> list[str]:

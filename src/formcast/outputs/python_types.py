@@ -35,7 +35,7 @@ class TypeReader(JsonReader):
         return adapter_for(self.annotation)
 
     def value(self, text: str, spans: Sequence[Span]) -> Any:
-        with validating(self.annotation, text):
+        with _validating(self.annotation, text):
             return self.adapter.validate_json(text, by_name=self.by_name or None)
 
     def __hash__(self) -> int:
@@ -85,7 +85,7 @@ def adapter_for(annotation: Any) -> TypeAdapter[Any]:
 
 
 @contextmanager
-def validating(annotation: Any, text: str) -> Iterator[None]:
+def _validating(annotation: Any, text: str) -> Iterator[None]:
     """Turns a validator's refusal of `text` into an `OutputError`."""
     try:
         yield
@@ -99,6 +99,9 @@ def validating(annotation: Any, text: str) -> Iterator[None]:
             causes.append(f"and {len(found) - _ERRORS_SHOWN} more")
         message = f"the validators of {_name(annotation)} reject the output: {'; '.join(causes)}"
         raise OutputError(message, text) from error
+    except Exception as error:
+        # Pydantic passes on all but a ValueError, such as the KeyError of a failed look-up.
+        raise OutputError(f"a validator of {_name(annotation)} raised {error!r}", text) from error
 
 
 def _is_type(annotation: Any) -> bool:

@@ -1,0 +1,71 @@
+"""How often each model is right on invoices and tickets, prompted as `formcast run` prompts it.
+
+Usage: python bench/default_model.py WORKLOADS.json MODEL [MODEL ...]
+
+The file holds "extraction" (a "schema", a "zero_shot" instruction and "documents") and
+"classification" ("labels", an "instruction" and "documents"). A document has a "text" and its
+"answer". Prints a row of a Markdown table for each model.
+"""
+
+import argparse
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+from formcast import Generator, grammars, models
+
+MAX_TOKENS = 200
+
+
+def normalized(value: Any) -> Any:
+    """Letter case and outer white space do not make an answer wrong."""
+    if isinstance(value, dict):
+        return {key: normalized(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [normalized(part) for part in value]
+    return value.strip().casefold() if isinstance(value, str) else value
+
+
+def answers(model: models.Model, output_type: Any, instruction: str, documents: list) -> list:
+    prompts = [[{"role": "user", "content": instruction + doc["text"]}] for doc in documents]
+    generator = Generator(model, output_type, temperature=0, max_tokens=MAX_TOKENS)
+    return [normalized(completion.value) for completion in generator.run(prompts)]
+
+
+def measure(name: str, workloads: dict[str, Any]) -> list[str]:
+    model = models.transformers(name)
+    invoices, tickets = workloads["extraction"], workloads["classification"]
+    started = time.process_time()
+    extracted = answers(model, invoices["schema"], invoices["zero_shot"], invoices["documents"])
+    labels = answers(
+        model, grammars.choice(tickets["labels"]), tickets["instruction"], tickets["documents"]
+    )
+    seconds = time.process_time() - started
+
+    fields = [
+        [found[key] == value for key, value in normalized(document["answer"]).items()]
+        for found, document in zip(extracted, invoices["documents"], strict=True)
+    ]
+    routed = [
+        label == normalized(document["answer"])
+        for label, document in zip(labels, tickets["documents"], strict=True)
+    ]
+    scores = [[right for row in fields for right in row], [all(row) for row in fields], routed]
+    return [name, *(f"{sum(score)}/{len(score)}" for score in scores), f"{seconds:.0f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("workloads", type=Path)
+    parser.add_argument("models", nargs="+")
+    arguments = parser.parse_args()
+    workloads = json.loads(arguments.workloads.read_text(encoding="utf-8"))
+    print("| Model | Fields right | Invoices wholly right | Tickets right | CPU seconds |")
+    print("|---|---|---|---|---|")
+    for name in arguments.models:
+        print(f"| {' | '.join(measure(name, workloads))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
