@@ -27,7 +27,8 @@ class Extension:
 
 class Tokenizer(Protocol):
     @property
-    def vocabulary(self) -> Vocabulary: ...
+    def vocabulary(self) -> Vocabulary:
+        """One entry for each of the model's logits. Those that are no token are empty."""
 
     @property
     def has_chat_template(self) -> bool: ...
@@ -49,6 +50,11 @@ class Tokenizer(Protocol):
 
 
 class Backend(Protocol):
+    """A model as slots of tokens. The loop makes one call at a time, from any thread.
+
+    A back end may also have `max_rows`, the most rows that are worth running together.
+    """
+
     @property
     def tokenizer(self) -> Tokenizer: ...
 
@@ -82,9 +88,11 @@ class Backend(Protocol):
     def fork(self, slot: Slot, length: int) -> Slot:
         """A new slot that holds the first `length` tokens of `slot`."""
 
-    def truncate(self, slot: Slot, length: int) -> None: ...
+    def truncate(self, slot: Slot, length: int) -> None:
+        """Forgets all but the first `length` tokens of `slot`."""
 
-    def drop(self, slot: Slot) -> None: ...
+    def drop(self, slot: Slot) -> None:
+        """Frees `slot`. Its forks are not affected."""
 
     def extend(
         self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
@@ -93,4 +101,5 @@ class Backend(Protocol):
 
         Returns float32 logits, a row for each position asked for, in order. There is a column
         for each token of the vocabulary, or for each of `ids` if they are given.
+        No slot comes twice. An extension may be of any length, and may ask for no logits.
         """
