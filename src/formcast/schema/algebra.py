@@ -43,6 +43,12 @@ from formcast.schema.terms import (
 _MAX_PIECES = 64
 """Into how many pieces one shape is split to keep it clear of other shapes."""
 
+_KEPT_PIECES = 4
+"""How many pieces go on once there were too many. The first are those that lack a rival's keys."""
+
+_KERNEL_CALL = 20
+"""The work of one question to the kernel."""
+
 _MAX_LOOKAHEAD = 4
 """How many levels into members and items a proof of emptiness goes."""
 
@@ -160,7 +166,10 @@ class Algebra:
             case Word():
                 return scalars.meet_words(a, b)
         self.spend(sum(len(x.values or ()) + len(x.excluded) for x in (a, b)) // 4)
-        return scalars.meet_strings(a, b) if type(a) is String else scalars.meet_numbers(a, b)
+        if isinstance(a, Number):
+            return scalars.meet_numbers(a, b)
+        self.spend(_KERNEL_CALL * len(a.within) * len(b.within))
+        return scalars.meet_strings(a, b)
 
     def _evaluate(self, term: Term) -> Form:
         outer, self.place = self.place, place_of(term) or self.place
@@ -278,9 +287,12 @@ class Algebra:
     def _clear_of(self, shape: Shape, terms: Iterable[Term]) -> list[Shape]:
         """The pieces of `shape` that are in none of `terms`."""
         pieces = [shape]
+        room = _MAX_PIECES if self._work > limits.SCHEMA_WORK // 2 else _KEPT_PIECES
         for term in terms:
             split = dict.fromkeys(new for piece in pieces for new in self._outside(piece, term))
-            pieces = self._first(list(split), _MAX_PIECES)
+            if len(split) > room:
+                room = _KEPT_PIECES
+            pieces = self._first(list(split), room)
             if not pieces:
                 break
         return pieces

@@ -143,6 +143,11 @@ _FORMATS = {
 }
 
 
+def format_pattern(name: str) -> str:
+    """The unanchored ECMA-262 pattern of what is generated for a format."""
+    return _FORMATS[name].strict
+
+
 def format_language(name: str, draft: int) -> Language | None:
     """`None` for a format that the specification does not define, which is an annotation."""
     return _language(name, draft >= _FORMATS[name].since) if name in _FORMATS else None

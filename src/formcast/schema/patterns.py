@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from formcast.errors import GrammarError, LimitError
 from formcast.grammar import Grammar
-from formcast.grammar.nodes import Terminal
+from formcast.grammar.nodes import Intersection, Terminal
 from formcast.schema.spelling import quoted, spell
 from formcast.schema.terms import Place, pointer
 from formcast.syntax.ecma import search_language
@@ -34,6 +34,11 @@ class Language:
 
     def may_hold(self, text: str) -> bool:
         return self.outer.matches(quoted(text)[1:-1].decode())
+
+
+@lru_cache(maxsize=4096)
+def are_disjoint(a: Language, b: Language) -> bool:
+    return Grammar(Terminal(Intersection((a.outer.root, b.outer.root)))).is_empty()
 
 
 def searching(pattern: str) -> Grammar:

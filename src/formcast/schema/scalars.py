@@ -9,6 +9,7 @@ from fractions import Fraction
 from math import ceil, floor, gcd, inf, lcm
 from typing import TypeVar
 
+from formcast.schema.patterns import are_disjoint
 from formcast.schema.shapes import ANY_WORD, Number, String, Word, least
 
 T = TypeVar("T")
@@ -93,6 +94,8 @@ def meet_strings(a: String, b: String) -> String | None:
         return None
     values, excluded = _common(a.values, b.values), _union(a.excluded, b.excluded)
     if values is None:
+        if any(x is not y and are_disjoint(x, y) for x in a.within for y in b.within):
+            return None
         return String(shortest, longest, within, outside, None, excluded)
     # Whether a value has a format depends on who validates it, so formats stay undecided.
     gone = set(excluded)
