@@ -3,6 +3,7 @@
 import pytest
 
 from formcast import ModelError, models
+from formcast.models._transformers import attention, cache
 from formcast.models._transformers.packed import PackedBackend
 from formcast.models._transformers.rowwise import Feeding
 from tests.models.helpers import byte_tokenizer, check_against_full_passes, tiny_model
@@ -73,6 +74,20 @@ def test_rows_in_one_pass(kind, settings):
     assert isinstance(backend, PackedBackend)
     assert backend.cuts_head
     check_against_full_passes(backend, model)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "mistral", "gpt_oss"])
+@pytest.mark.parametrize("few_tokens", [0, 3, 32])
+def test_forks_that_read_their_start_from_other_slots(monkeypatch, kind, few_tokens):
+    monkeypatch.setattr(cache, "_FEWEST_SHARED", 4)
+    monkeypatch.setattr(cache, "_BASE_GRAIN", 2)
+    monkeypatch.setattr(cache, "_SPARE_TOKENS", 1)
+    monkeypatch.setattr(attention, "_FEW_TOKENS", few_tokens)
+    model = tiny_model(kind)
+    backend = backend_of(model)
+    backend.pass_tokens = 20
+    check_against_full_passes(backend, model, steps=40, seed=few_tokens)
+    assert backend.cache.nbytes == 0
 
 
 @pytest.mark.parametrize(("kind", "settings"), ROWWISE.values(), ids=ROWWISE)

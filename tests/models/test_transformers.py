@@ -269,19 +269,24 @@ def test_a_long_text_outgrows_its_room(kind):
     torch.testing.assert_close(logits, full_pass(model, tokens), rtol=0, atol=2e-3)
 
 
-def test_forks_share_memory_until_they_differ_and_dropping_frees_it():
-    backend = backend_of(tiny_model("llama"))
+def test_forks_share_their_start_and_dropping_frees_it():
+    model, prompt = tiny_model("llama"), [3 + n * n % 250 for n in range(1500)]
+    backend = backend_of(model)
     slot = backend.open()
-    backend.extend([Extension(slot, [5] * 1000, 0)])
+    backend.extend([Extension(slot, prompt, 0)])
     held = backend.cache.nbytes
-    short, twin = backend.fork(slot, 10), backend.fork(slot, 1000)
-    backend.extend([Extension(slot, [6])])
+    short = backend.fork(slot, 10)
+    forks = [backend.fork(slot, 1500 - n) for n in range(10)]
     assert backend.cache.nbytes == held
-    backend.extend([Extension(twin, [7])])
-    assert backend.cache.nbytes > held
     backend.drop(slot)
-    backend.drop(twin)
-    assert backend.cache.nbytes < held / 5
+    logits = backend.extend([Extension(fork, [7]) for fork in forks])
+    assert backend.cache.nbytes < 2 * held
+    for n in (0, 1, 9):
+        expected = full_pass(model, [*prompt[: 1500 - n], 7])[-1]
+        torch.testing.assert_close(logits[n], expected, rtol=0, atol=1e-3)
+    for fork in forks:
+        backend.drop(fork)
+    assert backend.cache.nbytes < held / 10
     backend.drop(short)
     assert backend.cache.nbytes == 0
 

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from formcast.models._transformers.attention import current_pass
 from formcast.models._transformers.layers import Standin, is_dense
+from formcast.models._transformers.passes import current_pass
 
 # Gathering a row costs several times what multiplying by it does.
 _LARGEST_CUT = 1 / 8

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 
 from formcast.models._transformers import attention
-from formcast.models._transformers.attention import Pass, Span, current_pass
 from formcast.models._transformers.cache import Cache
 from formcast.models._transformers.head import Head
 from formcast.models._transformers.layers import Speedups
+from formcast.models._transformers.passes import Pass, Span, current_pass
 from formcast.models._transformers.traits import Traits
 from formcast.models._transformers.twin import twin
 from formcast.models.backend import Extension, Slot, Tokenizer
@@ -40,7 +40,7 @@ class PackedBackend:
         self.tokenizer = tokenizer
         self.device = traits.device
         self.context_length = traits.context_length
-        self.cache = Cache(traits.context_length)
+        self.cache = Cache()
         self.pass_tokens = 512 if self.device.type == "cpu" else 2048
         """The most tokens in one pass, which bounds the memory that a long prompt needs."""
         self._traits = traits
@@ -93,12 +93,13 @@ class PackedBackend:
             tokens = extension.tokens
             start = self.cache.length(extension.slot)
             store = self.cache.grow(extension.slot, len(tokens))
+            bases = tuple(store.bases())
             first_wanted = len(tokens) - extension.logits
             done = 0
             while done < len(tokens):
                 end = min(len(tokens), done + self.pass_tokens - len(batch.tokens))
                 shift = len(batch.tokens) - done
-                batch.spans.append(Span(store, start + done, end - done))
+                batch.spans.append(Span(store, bases, start + done, end - done))
                 batch.tokens += tokens[done:end]
                 batch.positions += range(start + done, start + end)
                 batch.rows += range(shift + max(done, first_wanted), shift + end)
