@@ -29,5 +29,5 @@ SCHEMA_WORK: Final = 1_000_000
 FUEL: Final = 10_000_000
 """Units of work for one call into the kernel: loading a grammar, one mask or one token."""
 
-CACHE_BYTES: Final = 128 << 20
+CACHE_BYTES: Final = 256 << 20
 """The default size of a vocabulary's tables."""

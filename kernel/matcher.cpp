@@ -1,0 +1,236 @@
+#include "matcher.hpp"
+
+namespace formcast {
+namespace {
+
+constexpr size_t kMaxForced = 4096;
+
+std::string quoted(std::string_view bytes) {
+    std::string text = "'";
+    for (char byte : bytes) {
+        auto code = static_cast<uint8_t>(byte);
+        if (code >= ' ' && code <= '~') text += byte;
+        else text += {'\\', 'x', "0123456789abcdef"[code >> 4], "0123456789abcdef"[code & 15]};
+    }
+    return text + "'";
+}
+
+}  // namespace
+
+Matcher::Matcher(ProgramPtr program, std::shared_ptr<Engine> engine,
+                 std::optional<uint32_t> max_tokens)
+    : engine_(std::move(engine)),
+      program_(std::move(program)),
+      max_tokens_(std::min(max_tokens.value_or(kLong), kLong)),
+      steps_(1) {
+    Engine::Lock guard = engine_->lock();
+    move_to(engine_->current());
+    bool spellable =
+        steps_[0].state != kDead &&
+        (!vocabulary().has_gaps() || tables_->witnesses.cost(steps_[0].state) != kNever);
+    if (!spellable) {
+        throw Error(Error::Grammar,
+                    "no text that this vocabulary can spell matches the grammar: it "
+                    "is unsatisfiable, or needs characters or tokens that the model lacks");
+    }
+    if (state().length > max_tokens_ || vocabulary().has_gaps()) check_budget();
+}
+
+// The shortest text need not have the fewest tokens, so each first token is tried too.
+void Matcher::check_budget() {
+    Witnesses& witnesses = tables_->witnesses;
+    Length cost = witnesses.cost(steps_[0].state);
+    if (cost <= max_tokens_) {
+        steps_[0].witness =
+            std::make_shared<std::vector<TokenId>>(witnesses.tokens(steps_[0].state));
+        return;
+    }
+    for (Priced priced : witnesses.prices(steps_[0].state))
+        cost = std::min(cost, plus(priced.cost, 1));
+    if (cost <= max_tokens_) return;
+    throw Error(Error::Budget, "max_tokens=" + std::to_string(max_tokens_) +
+                                   " is too few: the shortest valid output takes " +
+                                   std::to_string(cost) + " tokens, so allow at least that many");
+}
+
+// Ids mean nothing in another generation, so the tokens are read again there.
+void Matcher::move_to(std::shared_ptr<Generation> tables) {
+    std::vector<Id> states{tables->start(program_)};
+    for (size_t i = 1; i < steps_.size() && steps_[i].state != kFinished; ++i) {
+        tables->resources.fuel.refill();
+        states.push_back(tables->parser.read(states.back(), vocabulary(), steps_[i].token));
+    }
+    for (size_t i = 0; i < states.size(); ++i) steps_[i].state = states[i];
+    tables_ = std::move(tables);
+    tables_->resources.fuel.refill();
+}
+
+// May move the matcher, so no state or mask that was looked up before is of use after.
+Engine::Lock Matcher::lock() {
+    Engine::Lock guard = engine_->lock();
+    // A sequence that fills the tables all by itself moves only each time that they double.
+    if (engine_->overgrown(*tables_) && tables_->bytes() > 2 * bytes_on_arrival_) {
+        std::shared_ptr<Generation> next = engine_->current();
+        size_t before = next->bytes();
+        move_to(std::move(next));
+        bytes_on_arrival_ = tables_->bytes() - before;
+    }
+    tables_->resources.fuel.refill();
+    return guard;
+}
+
+Length Matcher::tokens_left() const {
+    return max_tokens_ == kLong
+               ? kLong
+               : max_tokens_ - static_cast<Length>(std::min<size_t>(accepted(), max_tokens_));
+}
+
+bool Matcher::far_from_limits(const Mask& mask, Length tokens_left) const {
+    return (mask.reach < tokens_left || tokens_left == kLong) && !mask.strained &&
+           !vocabulary().has_gaps();
+}
+
+const Mask& Matcher::mask() {
+    if (const Mask* known = state().mask.load(std::memory_order_acquire)) return *known;
+    Engine::Lock guard = lock();
+    return tables_->masks.of(steps_.back().state);
+}
+
+// Calls visit(tokens, cost) for tokens that leave no way to finish within `tokens_left`.
+template <class Visit>
+void Matcher::each_too_costly(Length tokens_left, Visit visit) {
+    Engine::Lock guard = lock();
+    const Step& step = steps_.back();
+    Witnesses& witnesses = tables_->witnesses;
+    auto too_costly = [&](Length cost) {
+        return cost == kNever || (cost >= tokens_left && tokens_left != kLong);
+    };
+    for (auto [run, cost] : witnesses.prices(step.state)) {
+        if (too_costly(cost)) visit(vocabulary().trie().tokens(run), cost);
+    }
+    std::vector<TokenId> specials;
+    tables_->parser.add_specials(step.state, specials);
+    for (const TokenId& token : specials) {
+        if (vocabulary().is_end(token) && state().can_end) continue;
+        Length cost = witnesses.cost(witnesses.landing(step.state, token));
+        if (too_costly(cost)) visit(View<TokenId>(&token, 1), cost);
+    }
+}
+
+void Matcher::fill(Word* words, Length tokens_left) {
+    if (finished()) {
+        std::fill_n(words, vocabulary().words(), 0);
+        for (TokenId token : vocabulary().end_tokens()) set_bit(words, token);
+        return;
+    }
+    const Mask& allowed = mask();
+    allowed.write(words, vocabulary().words());
+    if (far_from_limits(allowed, tokens_left)) return;
+    each_too_costly(tokens_left, [&](View<TokenId> tokens, Length) {
+        for (TokenId token : tokens) clear_bit(words, token);
+    });
+    if (TokenId token = steps_.back().promised(); token != kNone) set_bit(words, token);
+}
+
+bool Matcher::closing() {
+    if (finished() || tokens_left() == kLong || far_from_limits(mask(), tokens_left()))
+        return false;
+    bool found = false;
+    each_too_costly(tokens_left(), [&](View<TokenId> tokens, Length cost) {
+        found |= cost != kNever && (tokens.size() > 1 || tokens[0] != steps_.back().promised());
+    });
+    return found;
+}
+
+Id Matcher::read(TokenId token) {
+    if (vocabulary().is_text(token) && !vocabulary().text(token).empty()) {
+        Id at = steps_.back().state;
+        for (char byte : vocabulary().text(token)) {
+            at = tables_->parser.peek(at, static_cast<uint8_t>(byte));
+            if (at == kNone) break;
+        }
+        if (at != kNone && !tables_->parser[at].capped) return at;
+    }
+    Engine::Lock guard = lock();
+    return tables_->parser.read(steps_.back().state, vocabulary(), token);
+}
+
+std::optional<Matcher::Step> Matcher::step_by(TokenId token) {
+    if (token >= vocabulary().size()) return std::nullopt;
+    if (vocabulary().is_end(token) && can_end()) return Step{kFinished, token};
+    if (finished()) return std::nullopt;
+    Id next = read(token);
+    if (next == kDead) return std::nullopt;
+    if (const Step& last = steps_.back(); token == last.promised()) {
+        return Step{next, token, last.next + 1, last.witness};
+    }
+    Length left = tokens_left();
+    if (!vocabulary().has_gaps() && (left == kLong || tables_->parser[next].length < left)) {
+        return Step{next, token};
+    }
+    Engine::Lock guard = lock();
+    Id landing = tables_->witnesses.landing(steps_.back().state, token);
+    if (tables_->witnesses.cost(landing) >= left) return std::nullopt;
+    return Step{tables_->parser.read(steps_.back().state, vocabulary(), token), token, 0,
+                std::make_shared<std::vector<TokenId>>(tables_->witnesses.tokens(landing))};
+}
+
+bool Matcher::try_accept(TokenId token) {
+    std::optional<Step> step = step_by(token);
+    if (step) steps_.push_back(std::move(*step));
+    return step.has_value();
+}
+
+void Matcher::rollback(size_t count) {
+    if (count > accepted()) {
+        throw Error(Error::Option, "cannot roll back " + std::to_string(count) + " tokens: only " +
+                                       std::to_string(accepted()) + " were accepted");
+    }
+    steps_.resize(steps_.size() - count);
+}
+
+bool Matcher::must_end() {
+    if (finished() || !state().can_end) return finished();
+    Engine::Lock guard = lock();
+    return !state().has_special && tables_->parser.next_bytes(steps_.back().state, 1).empty();
+}
+
+std::string Matcher::forced_bytes() {
+    std::string forced;
+    if (finished()) return forced;
+    Engine::Lock guard = lock();
+    Parser& parser = tables_->parser;
+    for (Id at = steps_.back().state; forced.size() < kMaxForced;) {
+        if (parser[at].can_end || parser[at].has_special) break;
+        std::string bytes = parser.next_bytes(at, 2);
+        if (bytes.size() != 1) break;
+        forced += bytes;
+        at = parser.step(at, static_cast<uint8_t>(bytes[0]));
+    }
+    return forced;
+}
+
+std::vector<Captured> Matcher::captures() {
+    if (!program_->has_captures) return {};
+    std::vector<TokenId> tokens;
+    for (size_t i = 1; i < steps_.size() && steps_[i].state != kFinished; ++i)
+        tokens.push_back(steps_[i].token);
+    Engine::Lock guard = lock();
+    return find_captures(*tables_, vocabulary(), steps_[0].state, tokens);
+}
+
+std::string Matcher::objection(TokenId token) {
+    std::string subject =
+        "token " + std::to_string(token) + " (" + quoted(vocabulary().text(token)) + ")";
+    std::string place = " after " + std::to_string(accepted()) + " tokens";
+    if (finished())
+        return subject + " comes after the end token: roll back, or start a new matcher";
+    if (read(token) != kDead) return subject + " leaves no way to finish within the budget" + place;
+    Engine::Lock guard = lock();
+    std::string bytes = tables_->parser.next_bytes(steps_.back().state, 256);
+    std::string hint =
+        bytes.empty() || bytes.size() > 32 ? "" : "; the next byte is one of " + quoted(bytes);
+    return subject + " is not allowed" + place + ": take one that the mask allows" + hint;
+}
+
+}  // namespace formcast

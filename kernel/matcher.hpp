@@ -1,0 +1,70 @@
+// One sequence's place in a grammar. A call that fails leaves the matcher as it was.
+#pragma once
+
+#include "captures.hpp"
+
+namespace formcast {
+
+class Matcher {
+  public:
+    Matcher(ProgramPtr program, std::shared_ptr<Engine> engine, std::optional<uint32_t> max_tokens);
+
+    const Vocabulary& vocabulary() const { return engine_->vocabulary(); }
+
+    // `words` has room for the vocabulary.
+    void fill_mask(Word* words) { fill(words, tokens_left()); }
+    void fill_grammar_mask(Word* words) { fill(words, kLong); }
+
+    bool allows(TokenId token) { return step_by(token).has_value(); }
+    bool try_accept(TokenId token);
+    void rollback(size_t count);
+
+    size_t accepted() const { return steps_.size() - 1; }
+    bool finished() const { return steps_.back().state == kFinished; }
+    bool can_end() const { return finished() || state().can_end; }
+    bool must_end();
+    bool closing();
+    std::string forced_bytes();
+    std::vector<Captured> captures();
+
+    // Why `token` is not allowed, for an error message.
+    std::string objection(TokenId token);
+
+  private:
+    static constexpr Id kFinished = kNone;
+
+    struct Step {
+        Id state;
+        TokenId token = 0;  // the one that led here
+        // Near the budget's end, tokens that finish within it, from `next` on. Without them, the
+        // state's length is within the budget, so a token for each byte will do.
+        uint32_t next = 0;
+        std::shared_ptr<const std::vector<TokenId>> witness;
+
+        TokenId promised() const {
+            return witness && next < witness->size() ? (*witness)[next] : kNone;
+        }
+    };
+
+    const State& state() const { return tables_->parser[steps_.back().state]; }
+    Length tokens_left() const;
+    bool far_from_limits(const Mask& mask, Length tokens_left) const;
+    const Mask& mask();
+    void fill(Word* words, Length tokens_left);
+    template <class Visit>
+    void each_too_costly(Length tokens_left, Visit visit);
+    Id read(TokenId token);
+    std::optional<Step> step_by(TokenId token);
+    void check_budget();
+    Engine::Lock lock();
+    void move_to(std::shared_ptr<Generation> tables);
+
+    std::shared_ptr<Engine> engine_;
+    ProgramPtr program_;
+    std::shared_ptr<Generation> tables_;
+    size_t bytes_on_arrival_ = 0;
+    Length max_tokens_;
+    std::vector<Step> steps_;  // the start, and one for each token
+};
+
+}  // namespace formcast

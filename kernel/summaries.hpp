@@ -1,0 +1,63 @@
+// What a terminal state makes of the tokens below a frontier. No grammar enters into it.
+#pragma once
+
+#include "expressions.hpp"
+#include "frontiers.hpp"
+#include "vocabulary.hpp"
+
+namespace formcast {
+
+// A terminal state's transitions as a table, and the letters on which it stays as it is.
+struct Row {
+    Letters loop;
+    std::array<Id, 256> next;
+};
+
+struct Summary {
+    // The tokens that end inside the terminal or with it: those in `bits` but not in `tokens`,
+    // or where there are no `bits`, those in `tokens`.
+    const Word* bits = nullptr;
+    View<TokenId> tokens;
+    // Where other tokens go on past its end.
+    Id exits = kNowhere;
+    // After any of the former, the terminal can be finished within this length.
+    Length reach = 0;
+};
+
+class Summaries {
+  public:
+    Summaries(Resources& resources, Expressions& exprs, const Vocabulary& vocabulary);
+
+    const Summary& of(Id expr, Id frontier) {
+        return summaries_.get(pair_key(expr, frontier), [&] { return summarize(expr, frontier); });
+    }
+
+    const Frontiers& frontiers() const { return frontiers_; }
+
+    // The summary's tokens as bits alone. It must have bits.
+    const Word* solid(const Summary& summary);
+
+  private:
+    class Walk;
+    class Comparison;
+
+    Summary summarize(Id expr, Id frontier);
+    std::optional<Summary> from_fewer_exceptions(Id expr, Id frontier);
+    std::optional<Summary> from_looser_counts(Id expr, Id frontier);
+    bool endless_before(Id expr, uint8_t byte);
+    const Row* add_row(Id expr);
+    void store_tokens(Summary& summary, std::span<Run> runs);
+
+    Resources& resources_;
+    Expressions& exprs_;
+    const Vocabulary& vocabulary_;
+    const Trie& trie_;
+    Frontiers frontiers_;
+    Memo<Summary> summaries_;
+    Memo<bool> endless_;
+};
+
+// With more tokens than this, it is quicker to copy all the bits than to set them one by one.
+inline constexpr size_t kFewTokens = 160;
+
+}  // namespace formcast
