@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import lark
 import numpy as np
 
 from formcast import GrammarError, Matcher, Vocabulary
@@ -103,13 +104,11 @@ def as_gbnf(rules):
     return "".join(f"{name} ::= {written(body, '{{{},{}}}')}\n" for name, body in rules.items())
 
 
-def earley(text, start="start"):
+def earley(text):
     """Whether Lark's own parser takes a text."""
-    import lark
-
-    parser = lark.Lark(
-        text, start=start, lexer="dynamic_complete", ambiguity="forest", maybe_placeholders=False
-    )
+    # That parser crashes on ignored text after a start rule that is recursive.
+    options = {"lexer": "dynamic_complete", "ambiguity": "forest", "maybe_placeholders": False}
+    parser = lark.Lark(text + "\nwhole: start", start="whole", **options)
 
     def parses(sample):
         try:

@@ -39,14 +39,13 @@ def test_random_patterns_agree_with_re_search_where_the_dialects_coincide(seed):
 @pytest.mark.skipif(not shutil.which("node"), reason="needs a JavaScript engine as the oracle")
 def test_patterns_agree_with_a_javascript_engine():
     rng = random.Random(0)
-    atoms = [*ATOMS, r"\-", r"[\w-.]", "[^]", "[]", "}", "]", r"\cJ", r"\12", r"[\b]", r"\S", r"\D"]
+    atoms = [*ATOMS, r"\-", r"[\w-.]", "[^]", "[]", "}", "]", r"\cJ", r"\012", r"[\b]", r"\S", r"\D"]
     assertions = [*ASSERTIONS, r"\B", "{", "a{,2}"]
     groups = ["(", "(?=", "(?!", "(?<=", "(?<!"]
     patterns = [
         random_pattern(rng, 3, atoms=atoms, assertions=assertions, groups=groups)
         for _ in range(300)
     ]
-    patterns = [pattern for pattern in patterns if not re.search(r"\(.*\\12|\\12.*\(", pattern)]
     samples = texts("ab-\n", 4) + texts("a.{}]é\r\ufeff\x1c٣", 2)
     answer = subprocess.check_output(
         ["node", "-e", IN_JAVASCRIPT], input=json.dumps([patterns, samples]).encode()
