@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
 
-from formcast.decoding.completion import Completion
 from formcast.decoding.drafts import Odds
 from formcast.decoding.row import Row
 from formcast.decoding.search import Answer, Event, failing, retire
 from formcast.decoding.slots import Slots
 from formcast.decoding.target import Target
-from formcast.errors import OutputError
 
 
 class Beams:
@@ -58,7 +56,7 @@ class Beams:
         results = [(row, self._target.complete(row)) for row in self._ranked]
         # Retries take the next best in place of a text that validators reject.
         results = results[: self._wanted + self._retries]
-        results.sort(key=lambda result: _is_rejected(result[1]))
+        results.sort(key=lambda result: result[1].error is not None)
         chosen = islice(cycle(results), self._wanted)
         return [Event(index, *result) for index, result in enumerate(chosen, self._index)]
 
@@ -90,7 +88,3 @@ class Beams:
             else:
                 child.lease = self._slots.fork(child.lease)
         self.rows = children
-
-
-def _is_rejected(completion: Completion) -> bool:
-    return isinstance(completion.error, OutputError)

@@ -1,0 +1,153 @@
+import json
+from typing import Literal
+
+import jsonschema
+import pytest
+import torch
+
+from formcast import BudgetError, Generator, ModelError, OptionError, grammars
+from tests.decoding.helpers import PERSON, chat, scripted, watched
+
+LETTERS = grammars.regex("[a-z]{12}")
+
+
+@pytest.mark.parametrize(
+    "dice",
+    [
+        lambda: {"temperature": 0},
+        lambda: {"seed": 3},
+        lambda: {"rng": torch.Generator().manual_seed(3)},
+        lambda: torch.manual_seed(3) and {},
+    ],
+)
+def test_ten_short_calls_cost_and_give_what_one_long_one_does(toy, dice):
+    whole, chunked = watched(toy), watched(toy)
+    expected = whole("Once", max_tokens=100, min_tokens=100, shortcuts=(), **dice())
+    session, options = chunked.session("Once"), dice()
+    parts = [
+        session.generate(max_tokens=10, min_tokens=10, shortcuts=(), **options) for _ in range(10)
+    ]
+    assert "".join(parts) == expected
+    assert session.text == "Once" + expected
+    assert chunked.backend.tokens == whole.backend.tokens
+    assert chunked.backend.passes == whole.backend.passes
+
+
+def test_a_real_model_goes_on_as_it_would_from_the_whole_text(gpt2):
+    session = gpt2.session("Once upon a")
+    session.append(" ti")
+    session.append("me")
+    parts = [session.generate(max_tokens=3, temperature=0) for _ in range(2)]
+    assert "".join(parts) == gpt2("Once upon a time", max_tokens=6, temperature=0)
+    session.append("\nThe mood of this sto")
+    session.append("ry is ")
+    before = session.text
+    mood = session.run(Literal["happy", "sad"], temperature=0)
+    assert mood.value == gpt2(before, Literal["happy", "sad"], temperature=0)
+    assert session.text == before + mood.value
+    assert mood.usage.prompt_tokens == len(gpt2.backend.tokenizer.encode_prompt(before))
+    assert mood.usage.cached_tokens >= 9
+
+
+def test_the_space_before_a_choice_is_in_the_sessions_text(gpt2):
+    session = gpt2.session("The capital of France is")
+    assert session.generate(Literal["Paris", "Rome"], temperature=0) == "Paris"
+    assert session.text == "The capital of France is Paris"
+
+
+def test_forks_share_the_cache_and_nothing_else(toy):
+    model = watched(toy)
+    session = model.session("a story")
+    session.generate(LETTERS)
+    before, computed = session.text, model.backend.tokens
+    assert len({session.fork().generate(LETTERS, shortcuts=()) for _ in range(3)}) == 3
+    assert model.backend.tokens - computed == 3 * 12
+    assert session.text == before
+    assert len(model.backend.lengths) == 1
+    session.close()
+    assert not model.backend.lengths
+    assert session.generate(LETTERS, temperature=0) == model(before, LETTERS, temperature=0)
+
+
+@pytest.mark.parametrize("size", [1, 3, 7])
+@pytest.mark.parametrize("options", [{"temperature": 0}, {"seed": 1}])
+def test_pausing_and_resuming_gives_the_uninterrupted_output(wordy, size, options):
+    expected = Generator(wordy, PERSON).run("Who?", **options)
+    session = wordy.session("Who?")
+    completion = session.run(PERSON, max_tokens=size, on_limit="pause", **options)
+    with pytest.raises(BudgetError, match="resume"):
+        _ = completion.value
+    fork = session.fork()
+    while completion.finish_reason == "length":
+        assert session.text == "Who?" + completion.text
+        completion = session.resume(max_tokens=size)
+        assert completion.usage.output_tokens <= size
+    assert (completion.token_ids, completion.value) == (expected.token_ids, expected.value)
+    assert session.text == "Who?" + expected.text
+    assert fork.resume().value == expected.value
+    with pytest.raises(OptionError, match="nothing to resume"):
+        session.resume()
+
+
+def test_a_paused_output_can_be_closed_within_a_new_budget(toy):
+    session = toy.session("Who? ")
+    session.run(PERSON, max_tokens=16, on_limit="pause", seed=0)
+    with pytest.raises(BudgetError, match="2 more tokens"):
+        session.resume(max_tokens=2, on_limit="close")
+    completion = session.resume(max_tokens=50, on_limit="close")
+    jsonschema.validate(json.loads(completion.text), PERSON)
+    assert len(completion.token_ids) <= 66
+
+
+@pytest.mark.parametrize("tokenizer", ["bytewise", "gpt2_tokenizer"])
+def test_the_model_does_not_remember_a_stop_string(request, tokenizer):
+    tokenizer = request.getfixturevalue(tokenizer)
+    model = scripted(tokenizer, "Q: one 東京!?! two", "Q: one 東京! and three")
+    session = model.session("Q:")
+    assert session.generate(stop_at="?!") == " one 東京!"
+    session.append(" and")
+    assert session.generate() == " three"
+
+
+def test_half_a_character_is_dropped_before_other_text(bytewise):
+    session = scripted(bytewise, "xa東", "xa!b").session("x")
+    assert session.generate(max_tokens=2) == "a"
+    assert session.fork().generate() == "東"
+    session.append("!")
+    assert session.generate() == "b"
+
+
+def test_a_stream_that_is_left_keeps_what_it_gave(bytewise):
+    session = scripted(bytewise, "xabcdef").session("x")
+    stream = session.stream(stop_at="bcx")
+    assert next(stream).text == "a"
+    assert session.text == "xa"
+    assert session.generate() == "bcdef"
+    assert not list(stream)
+
+
+def test_a_failed_call_leaves_the_session_as_it_was(toy):
+    session = toy.session("a")
+    endless = grammars.regex("[a-z]+!")
+    for call in (session.run, lambda *a, **k: list(session.stream(*a, **k))):
+        with pytest.raises(BudgetError):
+            call(endless, max_tokens=3, min_tokens=3, on_limit="raise", temperature=0)
+    with pytest.raises(ModelError, match="context"):
+        session.append("b" * 400)
+    with pytest.raises(OptionError, match="fork"):
+        session.generate(samples=2)
+    with pytest.raises(OptionError, match="messages"):
+        session.append(chat("Hi"))
+    assert session.text == "a"
+    assert session.generate(LETTERS, seed=1) == toy("a", LETTERS, seed=1)
+
+
+def test_a_chat_goes_on_with_messages(smol):
+    session = smol.session(chat("Name a colour."))
+    reply = session.generate(Literal["Red", "Blue"], temperature=0)
+    session.append(chat("Which did you name?"))
+    second = session.run(max_tokens=4, temperature=0)
+    whole = [*chat("Name a colour."), {"role": "assistant", "content": reply}]
+    whole += chat("Which did you name?")
+    assert second.text == smol(whole, max_tokens=4, temperature=0, shortcuts=())
+    assert second.usage.cached_tokens > second.usage.prompt_tokens / 2
