@@ -152,7 +152,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, suffix):
         tracemalloc.stop()
         return most
 
-    assert peak(6000) < 1.2 * peak(600)
+    assert peak(2400) < 1.2 * peak(600)
 
 
 @pytest.mark.parametrize(

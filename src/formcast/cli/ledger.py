@@ -15,6 +15,7 @@ from formcast.cli.console import FileError, json_line
 
 _SYNC_SECONDS = 5
 _OPENING = b'{"row": '
+_JOB = re.compile(rb'\{"row": ?\d+, ?"job": ?"(\w{1,64})"')
 
 
 @dataclass(slots=True)
@@ -71,7 +72,7 @@ class Ledger:
                     if line.strip() or not self.tally.done:
                         self._count(self._checked(number, line))
                 elif not self._is_unfinished(line):
-                    self._refuse(number, _parsed(line))
+                    self._refuse(number, line)
         if end < os.fstat(self._file.fileno()).st_size:
             with self._writing():
                 self._file.truncate(end)
@@ -80,7 +81,7 @@ class Ledger:
         record = _parsed(line)
         row = record.get("row")
         if record.get("job") != self._job or type(row) is not int or not 0 <= row < self._rows:
-            self._refuse(number, record)
+            self._refuse(number, line)
         if row in self:
             raise FileError(f"{self.name}, line {number}: row {row} is there twice: remove one")
         return record
@@ -95,10 +96,11 @@ class Ledger:
         start = b'%s%s, "job": "%s"' % (_OPENING, row, self._job.encode())
         return line.startswith(start) or start.startswith(line)
 
-    def _refuse(self, number: int, record: dict[str, Any]) -> NoReturn:
-        if "row" in record and record.get("job", self._job) != self._job:
+    def _refuse(self, number: int, line: bytes) -> NoReturn:
+        found = _JOB.match(line)
+        if found and (job := found[1].decode()) != self._job:
             cause = (
-                f"holds the output of a different job ({record['job']!s:.20}, not {self._job}): "
+                f"holds the output of a different job ({job}, not {self._job}): "
                 "the input, template, type, model or options have changed"
             )
         elif self.tally.done:

@@ -88,6 +88,13 @@ class ExactSchema(GenerateJsonSchema):
     def decimal_schema(self, schema: Any) -> Schema:
         return decimals.decimal(schema)
 
+    def fraction_schema(self, schema: Any) -> Schema:
+        bounds = {
+            word: float(schema[key]) for key, word in decimals.BOUNDS.items() if key in schema
+        }
+        text = [] if bounds else [matching(PYDANTIC_FORMATS["fraction"])]
+        return {"anyOf": [{"type": "number", **bounds}, *text]}
+
     def complex_schema(self, schema: Any) -> Schema:
         return matching(string_forms.COMPLEX)
 
@@ -165,7 +172,7 @@ class ExactSchema(GenerateJsonSchema):
                 if keys:
                     return {"enum": keys}
             case _:
-                found = self.generate_inner(schema)
+                found = self.generate_inner({k: v for k, v in schema.items() if k != "ref"})
                 if found.get("type", "string") == "string":
                     return found
         raise GrammarError(

@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 from formcast.errors import GrammarError
 from formcast.grammar import Grammar, Reader, Span
 from formcast.outputs.json_values import json_schema
-from formcast.outputs.python_types import TypeReader, plain_schema
+from formcast.outputs.python_types import TypeReader, parts, plain_schema
 
 _SECTION = re.compile(
     r"^(?:(?:Args|Arguments|Parameters|Returns|Raises|Yields|Examples?):?$|:\w+[ :])", re.MULTILINE
@@ -35,11 +35,17 @@ class ArgumentsReader(Reader):
     def value(self, text: str, spans: Sequence[Span]) -> Any:
         return self.record.value(text, spans)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ArgumentsReader) and self._parts() == other._parts()
+
     def __hash__(self) -> int:
         return hash(self.name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ArgumentsReader, (self.name, self.parameters)
+
+    def _parts(self) -> tuple[str, list[Any]]:
+        return self.name, [(name, parts(annotation)) for name, annotation in self.parameters]
 
 
 def read_function(name: str, function: Callable[..., Any]) -> tuple[dict[str, Any], Grammar]:

@@ -1,14 +1,16 @@
 """Python types as JSON: the schema that a type's validators accept, and the way back."""
 
+import copyreg
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import pydantic
 from pydantic import TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import SchemaError
 
@@ -20,6 +22,16 @@ from formcast.outputs.json_values import JsonReader
 
 _ERRORS_SHOWN = 5
 _typed_dict_lock = threading.RLock()
+
+# Pydantic keeps a pattern or a limit on digits in a local class, which pickle cannot name.
+_Constraints = type(pydantic.Field(pattern="").metadata[0])
+
+
+def _constraints(settings: dict[str, Any]) -> Any:
+    return _Constraints(settings)
+
+
+copyreg.pickle(_Constraints, lambda constraints: (_constraints, (vars(constraints),)))
 
 
 @dataclass(frozen=True)
@@ -38,9 +50,12 @@ class TypeReader(JsonReader):
         with _validating(self.annotation, text):
             return self.adapter.validate_json(text, by_name=self.by_name or None)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TypeReader) and parts(self.annotation) == parts(other.annotation)
+
     def __hash__(self) -> int:
         # `Annotated` metadata need not be hashable.
-        return hash(getattr(self.annotation, "__name__", None))
+        return hash(self.annotation if isinstance(self.annotation, type) else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TypeReader, (self.annotation, self.by_name)
@@ -73,6 +88,17 @@ def plain_schema(annotation: Any) -> dict[str, Any]:
     """The type's schema as pydantic documents it, for a model or a person to read."""
     with _refusing(annotation):
         return adapter_for(annotation).json_schema(schema_generator=_PlainSchema)
+
+
+def parts(annotation: Any) -> Any:
+    """The type in a form that compares by value, which a `Field(...)` within it does not."""
+    if isinstance(annotation, FieldInfo):
+        return repr(annotation), [*map(parts, annotation.metadata)], annotation.default_factory
+    if isinstance(annotation, _Constraints):
+        return vars(annotation)
+    if arguments := get_args(annotation):
+        return get_origin(annotation), [parts(argument) for argument in arguments]
+    return annotation
 
 
 def adapter_for(annotation: Any) -> TypeAdapter[Any]:

@@ -10,14 +10,14 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 from math import ceil, floor
 from typing import Any
 
-from formcast.schema.formats import _FORMATS
+from formcast.schema.formats import format_pattern
 
 Schema = dict[str, Any]
 
 NARROWED = "x-narrowed"
 """The keyword under which a schema says what it leaves out of its type."""
 
-_DATE, _IPV4, _IPV6 = (_FORMATS[name].strict for name in ("date", "ipv4", "ipv6"))
+_DATE, _IPV4, _IPV6 = map(format_pattern, ("date", "ipv4", "ipv6"))
 _HOURS = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
 _CLOCK = f"{_HOURS}:[0-5][0-9]"
 _OFFSET = f"(?:Z|[+-]{_HOURS})"
@@ -78,8 +78,9 @@ def matching(*patterns: str) -> Schema:
 
 
 def uuid(version: int | None) -> Schema:
-    marked = matching(f".{{14}}{version}.{{4}}[89abAB].*") if version else {"type": "string"}
-    return marked | {"format": "uuid"}
+    if version is None:
+        return {"type": "string", "format": "uuid"}
+    return matching(format_pattern("uuid"), f".{{14}}{version}.{{4}}[89abAB].*")
 
 
 def url(core: Mapping[str, Any]) -> Schema:

@@ -1,0 +1,146 @@
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from formcast import grammars
+from formcast.cli import settings
+from tests.conftest import SMOL
+
+PERSON = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "role": {"enum": ["admin", "guest"]}},
+    "required": ["name", "role"],
+}
+
+
+@pytest.fixture(autouse=True)
+def _files(tmp_path):
+    files = {
+        "person.json": json.dumps(PERSON),
+        "broken.json": '{"type": "string",\n}',
+        "never.json": '{"type": "integer", "minimum": 2, "maximum": 1}',
+        "narrow.json": '{"type": "string", "format": "iri"}',
+        "wrapped.json": json.dumps({"name": "person", "schema": PERSON}),
+        "sum.lark": 'start: /[0-9]/ "+" /[0-9]/',
+        "sum.txt": 'root ::= [0-9] "+" [0-9]',
+        "shapes.py": "import dataclasses, datetime\n"
+        "@dataclasses.dataclass\nclass Event:\n    day: datetime.date\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+
+
+@pytest.mark.parametrize(
+    ("options", "shape"),
+    [
+        (["--schema", "person.json"], lambda value: list(value) == ["name", "role"]),
+        (["--type", "shapes:Event"], lambda value: len(value["day"]) == 10),
+        (["--type", "shapes.py:Event"], lambda value: list(value) == ["day"]),
+        (["--regex", "[0-9]{3}"], str.isdigit),
+        (["--choice", "é", "--choice", "ü"], lambda value: value in "éü"),
+        (["--grammar", "sum.lark"], lambda value: value[1] == "+"),
+        (["--grammar", "sum.txt"], lambda value: value[1] == "+"),
+    ],
+)
+def test_run_prints_one_json_value(formcast, quick_model, monkeypatch, options, shape):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    result = formcast("run", *options, "--max-tokens", "40", "Hello")
+    assert result.status == 0
+    assert [shape(value) for value in result.lines] == [True]
+
+
+def test_the_chat_template_is_used_unless_raw(formcast, smol, monkeypatch):
+    monkeypatch.setattr(settings, "load", lambda _: smol)
+    pattern, prompt = "[ A-Za-z]{12}", "One, two, three,"
+    run = ["run", "--regex", pattern, prompt]
+
+    chat, raw = smol(
+        [[{"role": "user", "content": prompt}], prompt], grammars.regex(pattern), temperature=0
+    )
+    assert chat != raw
+    assert (formcast(*run).lines, formcast(*run, "--raw").lines) == ([chat], [raw])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_a_real_run_streams_to_the_terminal_and_keeps_the_result_clean(tmp_path):
+    ours, theirs = os.openpty()
+    command = [sys.executable, "-m", "formcast", "run", "--model", SMOL, "--max-tokens", "30"]
+    command += ["--schema", str(tmp_path / "person.json"), "Maria is an admin. Answer in JSON."]
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=theirs, env=environment) as run:
+        os.close(theirs)
+        shown = b""
+        with open(ours, "rb", buffering=0) as terminal, contextlib.suppress(OSError):
+            while more := terminal.read(4096):
+                shown += more
+        assert json.loads(run.stdout.read()) == {"name": "Maria", "role": "admin"}
+    assert run.returncode == 0
+    assert shown.count(b"Maria") > 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "hi"], "exactly one output type"),
+        (["run", "--regex", "a", "--choice", "b", "hi"], "exactly one output type"),
+        (["run", "--regex", "a"], "either a PROMPT"),
+        (["run", "--regex", "(a", "hi"], "GrammarError"),
+        (["run", "--regex", "a", "--temperature", "nan", "hi"], "--temperature"),
+        (["run", "--regex", "a", "--output", "o", "hi"], "go with --input"),
+        (["run", "--regex", "a", "--input", "sum.txt"], "needs a --template"),
+        (["run", "--regex", "a", "--input", "sum.txt", "--template", "x"], "names no column"),
+        (["run", "--regex", "a", "--input", "no.csv", "--template", "{x}"], "cannot read no.csv"),
+        (["run", "--regex", "a", "--model", "./absent.gguf", "hi"], "ModelError"),
+        (["run", "--regex", "a", "--model", "./absent", "hi"], "ModelError"),
+        (["run", "--type", "shapes", "hi"], "module:Name"),
+        (["run", "--type", "shapes.py:Nothing", "hi"], "Nothing"),
+        (["run", "--schema", ".", "hi"], "cannot read ."),
+        (["check", "broken.json"], "broken.json: line 2, column 1"),
+        (["check", "never.json"], "unsatisfiable"),
+        (["check", "wrapped.json"], "under 'schema'"),
+    ],
+)
+def test_bad_input_gets_a_message_and_no_traceback(formcast, arguments, message):
+    result = formcast(*arguments)
+    assert (result.status, result.out) == (1, "")
+    assert message in result.err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_check_shows_the_shortest_output_of_a_schema_in_any_encoding(formcast, encoding):
+    Path("s.json").write_text('{"enum": ["café", "tea for two"]}\r\n', encoding)
+    result = formcast("check", "s.json")
+    assert (result.status, result.out) == (0, 'ok: compiles, exact\nshortest output: "café"\n')
+
+
+def test_check_lists_what_is_narrowed_and_reads_grammars(formcast):
+    assert "narrowed in 1 place\n  #" in formcast("check", "narrow.json").out
+    for name in ("sum.lark", "sum.txt"):
+        assert "shortest output: 0+0" in formcast("check", name).out
+
+
+def test_explain_points_at_the_place_and_says_what_could_come(formcast):
+    result = formcast("explain", "--schema", "person.json", '{"name": "Zoë",\n "role": "boss"}')
+    assert result.status == 1
+    assert result.out.splitlines()[:4] == [
+        "invalid: `b` cannot come at line 2, column 11 (offset 26)",
+        '     "role": "boss"}',
+        "              ^",
+        'could come here: `admin"`, `guest"`',
+    ]
+
+
+def test_explain_tells_valid_from_unfinished_from_too_long(formcast):
+    def explain(text):
+        return formcast("explain", "--regex", "é[a-z]", text)
+
+    assert explain("éa")[:2] == (0, "valid: the text matches\n")
+    assert "incomplete" in explain("é").out
+    assert "`a` to `z`" in explain("é").out
+    assert "could come here: the end" in explain("éab").out
+    assert "`è` cannot come at line 1, column 1" in explain("èa").out
