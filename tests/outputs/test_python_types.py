@@ -91,6 +91,10 @@ class Movie(TypedDict):
     year: NotRequired[int]
 
 
+class Sequel(Movie):
+    part: int
+
+
 @dataclasses.dataclass
 class Shelf:
     movies: list[Movie]
@@ -144,6 +148,8 @@ VALUES = [
     (Page[date], '{"items": ["2020-01-01"]}', Page[date](items=[date(2020, 1, 1)])),
     (Movie, '{"title": "Up"}', {"title": "Up"}),
     (Shelf, '{"movies": [{"title": "Up", "year": 2009}]}', Shelf([{"title": "Up", "year": 2009}])),
+    (Sequel, '{"title": "Up", "part": 2}', {"title": "Up", "part": 2}),
+    (Annotated[Literal["a"], AfterValidator(str.upper)], "a", "A"),
     (Point, "[1]", Point(1, 0.5)),
     (bounded(str, pattern=re.compile("^ab$", re.IGNORECASE)), '"Ab"', "Ab"),
 ]
@@ -187,6 +193,11 @@ TYPES = [
     bounded(int | float, gt=0, le=5),
     bounded(float, multiple_of=0.25, ge=-3),
     bounded(float, multiple_of=0.1),
+    bounded(float, multiple_of=0.07),
+    bounded(str | list[int], min_length=2),
+    bounded(date, ge="2020-01-01"),
+    bounded(datetime, ge=date(2020, 1, 1)),
+    Annotated[str, AfterValidator(str.strip), Field(pattern="^a+$")],
     bounded(int, multiple_of=7, strict=True),
     Annotated[int, AfterValidator(int), Field(gt=10)],
     bounded(bytes, min_length=1, max_length=3),

@@ -14,7 +14,7 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from formcast.errors import GrammarError
 from formcast.grammar import Note
-from formcast.outputs import decimals, string_forms
+from formcast.outputs import number_forms, string_forms
 from formcast.outputs.string_forms import NARROWED, PYDANTIC_FORMATS, Schema, matching
 
 _FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
@@ -44,10 +44,15 @@ class ExactSchema(GenerateJsonSchema):
         if isinstance(alias, list) and not any(isinstance(p, list) and len(p) == 1 for p in alias):
             self.has_alias_paths = True
         found = super().generate_inner(schema)
-        for name, keyword in decimals.BOUNDS.items():
+        for name, keyword in number_forms.BOUNDS.items():
             # A bound on a union, or after a validator, is left under pydantic's name for it.
             if isinstance(found.get(name), (int, float)):
                 found = _both(found, {keyword: found.pop(name)})
+        if "anyOf" in found:
+            # So is a length on a union, as if each member were a string.
+            for end in ("min", "max"):
+                if (length := found.get(f"{end}Length")) is not None:
+                    found |= {f"{end}Items": length, f"{end}Properties": length}
         if found.get("format") in PYDANTIC_FORMATS:
             found = _both(found, matching(PYDANTIC_FORMATS[found.pop("format")]))
         return found
@@ -70,6 +75,15 @@ class ExactSchema(GenerateJsonSchema):
             found = _both(found, matching(_ASCII))
         return found
 
+    def chain_schema(self, schema: Any) -> Schema:
+        found = super().chain_schema(schema)
+        for step in schema["steps"][1:]:
+            # A pattern that follows a validator is checked in a step of its own.
+            inner = step.get("schema", step)
+            if inner["type"] == "str" and found.get("type") == "string":
+                found = _both(found, self.str_schema(inner))
+        return found
+
     def bytes_schema(self, schema: Any) -> Schema:
         low, high = schema.get("min_length", 0), schema.get("max_length")
         found: Schema = {"type": "string", "minLength": low}
@@ -85,12 +99,15 @@ class ExactSchema(GenerateJsonSchema):
         note = "bytes with a max_length are generated in ASCII"
         return found | matching(_ASCII) | {"maxLength": high, NARROWED: note}
 
+    def float_schema(self, schema: Any) -> Schema:
+        return super().float_schema(schema) | number_forms.exact_multiples(schema)
+
     def decimal_schema(self, schema: Any) -> Schema:
-        return decimals.decimal(schema)
+        return number_forms.decimal(schema)
 
     def fraction_schema(self, schema: Any) -> Schema:
         bounds = {
-            word: float(schema[key]) for key, word in decimals.BOUNDS.items() if key in schema
+            word: float(schema[key]) for key, word in number_forms.BOUNDS.items() if key in schema
         }
         text = [] if bounds else [matching(PYDANTIC_FORMATS["fraction"])]
         return {"anyOf": [{"type": "number", **bounds}, *text]}

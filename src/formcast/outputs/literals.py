@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from formcast.grammar import Grammar, Reader, Span
+from formcast.outputs.python_types import TypeReader
 from formcast.syntax.choice import choice
 
 
@@ -17,12 +18,13 @@ class LiteralReader(Reader):
 
     texts: tuple[str, ...]
     values: tuple[Any, ...]
+    validators: TypeReader
 
     def value(self, text: str, spans: Sequence[Span]) -> Any:
-        return self.values[self.texts.index(text)]
+        return self.validators.checked(self.values[self.texts.index(text)], text)
 
     def partial(self, text: str, spans: Sequence[Span]) -> Any:
-        plain = _plain(self.value(text, spans)) if text in self.texts else None
+        plain = _plain(self.values[self.texts.index(text)]) if text in self.texts else None
         return None if isinstance(plain, str) else plain
 
     def choices(self) -> tuple[str, ...]:
@@ -42,7 +44,7 @@ def bare_grammar(annotation: Any) -> Grammar | None:
         text = plain if isinstance(plain, str) else json.dumps(plain)
         if by_text.setdefault(text, value) != value:
             return None
-    reader = LiteralReader(tuple(by_text), tuple(by_text.values()))
+    reader = LiteralReader(tuple(by_text), tuple(by_text.values()), TypeReader(annotation))
     return Grammar(choice(by_text).root, reader=reader)
 
 
@@ -54,6 +56,8 @@ def _values(annotation: Any) -> list[Any] | None:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
         return list(arguments)
+    if origin is Annotated:
+        return _values(arguments[0])
     if origin in (Union, UnionType):
         parts = [_values(argument) for argument in arguments]
         return [value for part in parts for value in part or ()] if all(parts) else None

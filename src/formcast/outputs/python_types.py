@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin, is_typeddict
 
 import pydantic
 from pydantic import TypeAdapter, ValidationError
@@ -49,6 +49,11 @@ class TypeReader(JsonReader):
     def value(self, text: str, spans: Sequence[Span]) -> Any:
         with _validating(self.annotation, text):
             return self.adapter.validate_json(text, by_name=self.by_name or None)
+
+    def checked(self, value: Any, text: str) -> Any:
+        """What the validators make of a Python value, which the model wrote as `text`."""
+        with _validating(self.annotation, text):
+            return self.adapter.validate_python(value)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TypeReader) and parts(self.annotation) == parts(other.annotation)
@@ -105,9 +110,16 @@ def adapter_for(annotation: Any) -> TypeAdapter[Any]:
     with _refusing(annotation), _standard_typed_dicts():
         if not _is_type(annotation):
             raise TypeError("it is a value, and not a type")
-        adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-        adapter.rebuild(_parent_namespace_depth=0)
-        return adapter
+        while True:
+            try:
+                adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+                adapter.rebuild(_parent_namespace_depth=0)
+                return adapter
+            except AttributeError as error:
+                if error.name != "__orig_bases__" or not is_typeddict(error.obj):
+                    raise
+                # From Python 3.12 on, every TypedDict has this.
+                setattr(error.obj, error.name, ())
 
 
 @contextmanager
@@ -138,6 +150,8 @@ def _is_type(annotation: Any) -> bool:
 
 
 def _name(annotation: Any) -> str:
+    if get_origin(annotation) is Annotated:
+        return _name(get_args(annotation)[0])
     if isinstance(annotation, type):
         return annotation.__name__
     return f"{annotation!r:.80}".replace("typing.", "")
@@ -149,7 +163,9 @@ def _refusing(annotation: Any) -> Iterator[None]:
         yield
     except RecursionError:
         raise LimitError(f"the type is nested over {limits.MAX_NESTING} levels deep") from None
-    except (pydantic.PydanticUserError, SchemaError, NameError, TypeError) as error:
+    except (ImportError, OverflowError, SchemaError) as error:
+        raise GrammarError(f"{_name(annotation)} cannot be an output type: {error}") from error
+    except (pydantic.PydanticUserError, NameError, TypeError) as error:
         cause = str(error).partition(". ")[0].partition("\n\n")[0].rstrip(".")
         raise GrammarError(
             f"{_name(annotation)} cannot be an output type: {cause}. Give a Pydantic model, a "

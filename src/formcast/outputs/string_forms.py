@@ -10,6 +10,8 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 from math import ceil, floor
 from typing import Any
 
+from pydantic_core import SchemaValidator
+
 from formcast.schema.formats import format_pattern
 
 Schema = dict[str, Any]
@@ -30,6 +32,7 @@ _DURATION = (
 _MOST_SECONDS = 999_999_999
 _WHOLE = "(?:0|[1-9][0-9]{0,17})"
 _SECOND = timedelta(seconds=1)
+_LIMITS = ("ge", "gt", "le", "lt")
 
 # No label starts with "xn--", which would have to be valid Punycode.
 _LABEL = "[A-Za-z0-9]{1,30}(?:-[A-Za-z0-9]{1,9}){0,3}"
@@ -97,7 +100,7 @@ def url(core: Mapping[str, Any]) -> Schema:
 
 
 def calendar_date(core: Mapping[str, Any]) -> Schema:
-    low, high = _bounds(_with_now(core, date.today()), timedelta(days=1))
+    low, high = _bounds(_with_now(_typed(core), date.today()), timedelta(days=1))
     ranges = list(_between(low and low.isoformat(), high and high.isoformat()))
     return (matching(*ranges) if ranges else {"type": "string"}) | {"format": "date"}
 
@@ -106,8 +109,8 @@ def clock_time(core: Mapping[str, Any], day: str = "") -> Schema:
     """A `time`, or with the pattern of a `day` before it a `datetime`."""
     zone = core.get("tz_constraint")
     now = datetime.now(UTC) if zone != "naive" else datetime.now()
-    core = _with_now(core, now)
-    limits = {key: core[key] for key in ("ge", "gt", "le", "lt") if key in core}
+    core = _with_now(_typed(core), now)
+    limits = {key: core[key] for key in _LIMITS if key in core}
     if not limits and not isinstance(zone, int):
         return matching(rf"{day}{_CLOCK}(?:\.[0-9]{{1,9}})?{_ZONES[zone]}")
 
@@ -139,7 +142,7 @@ def moment(core: Mapping[str, Any]) -> Schema:
 
 
 def duration(core: Mapping[str, Any]) -> Schema:
-    low, high = _bounds(core, timedelta.resolution)
+    low, high = _bounds(_typed(core), timedelta.resolution)
     if low is None and high is None:
         return matching(_DURATION)
     least = -_MOST_SECONDS if low is None else max(ceil(low / _SECOND), -_MOST_SECONDS)
@@ -166,6 +169,12 @@ def integer(low: int | None, high: int | None, before: str = "", after: str = ""
     if high is not None:
         patterns.append(signed("-", -high, True) if high < 0 else f"-.*|{signed('', high, False)}")
     return matching(*patterns)
+
+
+def _typed(core: Mapping[str, Any]) -> Mapping[str, Any]:
+    """With each bound parsed: pydantic also takes one as text, or a date for a datetime."""
+    parse = SchemaValidator({"type": core["type"]}).validate_python
+    return {key: parse(value) if key in _LIMITS else value for key, value in core.items()}
 
 
 def _with_now(core: Mapping[str, Any], now: Any) -> Mapping[str, Any]:

@@ -1,4 +1,4 @@
-"""The schema of a `Decimal`, whose limits on digits pydantic's own schema leaves out."""
+"""What pydantic asks of a number beyond its own schema: a `Decimal`'s digits, and precision."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -21,6 +21,9 @@ _MOST_DIGITS = 28
 _FLOAT_DIGITS = 15
 """Pydantic reads a JSON number as a float first, which keeps this many digits."""
 
+_TOLERANT_BELOW = 10**6
+"""Above this, a float's rounding can exceed the 1e-9 that pydantic allows in a multiple."""
+
 
 def decimal(core: Mapping[str, Any]) -> Schema:
     """A JSON number; or, where there are no bounds, a string, which keeps all of its digits."""
@@ -31,12 +34,24 @@ def decimal(core: Mapping[str, Any]) -> Schema:
     bounds = {BOUNDS[key]: _plain(core[key]) for key in BOUNDS if key in core}
     if not bounds:
         return {"anyOf": [number, matching("|".join(_text(*size) for size in sizes))]}
-    if "multiple_of" in core:
-        places = max(0, -int(Decimal(str(core["multiple_of"])).as_tuple().exponent))
-        top = 10 ** max(_FLOAT_DIGITS - places, 0)
-        number["allOf"] = [{"exclusiveMinimum": -top, "exclusiveMaximum": top}]
-        number[NARROWED] = f"a Decimal with multiple_of is generated below {top:.0e} in size"
-    return number | bounds
+    return number | bounds | exact_multiples(core)
+
+
+def exact_multiples(core: Mapping[str, Any]) -> Schema:
+    """Keeps a number small enough that, once read as a float, it is still a multiple."""
+    if "multiple_of" not in core:
+        return {}
+    step = Decimal(str(core["multiple_of"])).normalize()
+    _, digits, exponent = step.as_tuple()
+    top = 10 ** max(_FLOAT_DIGITS + min(int(exponent), 0), 0)
+    if core["type"] == "float" and digits != (1,) and step != Decimal(float(step)):
+        top = min(top, _TOLERANT_BELOW)
+    if core.get("ge", core.get("gt", 0)) >= top or core.get("le", core.get("lt", 0)) <= -top:
+        return {}
+    return {
+        "allOf": [{"exclusiveMinimum": -top, "exclusiveMaximum": top}],
+        NARROWED: f"with this multiple_of, only numbers below {top:.0e} in size are generated",
+    }
 
 
 def _sizes(digits: int | None, places: int | None) -> list[tuple[int, int]]:
