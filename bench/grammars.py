@@ -68,10 +68,14 @@ def as_gbnf(root):
             waiting.append(node)
         return names[node]
 
+    def in_class(code):
+        return f"\\x{code:02x}" if code < 256 else chr(code)
+
     def body(node):
         match node:
             case nodes.Chars(ranges):
-                return "[" + "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in ranges) + "]"
+                spans = (f"{in_class(low)}-{in_class(high)}" for low, high in ranges)
+                return f"[{''.join(spans)}]"
             case nodes.Concat(parts):
                 return " ".join(map(written, parts))
             case nodes.Choice(options):

@@ -39,7 +39,20 @@ def test_random_patterns_agree_with_re_search_where_the_dialects_coincide(seed):
 @pytest.mark.skipif(not shutil.which("node"), reason="needs a JavaScript engine as the oracle")
 def test_patterns_agree_with_a_javascript_engine():
     rng = random.Random(0)
-    atoms = [*ATOMS, r"\-", r"[\w-.]", "[^]", "[]", "}", "]", r"\cJ", r"\012", r"[\b]", r"\S", r"\D"]
+    atoms = [
+        *ATOMS,
+        r"\-",
+        r"[\w-.]",
+        "[^]",
+        "[]",
+        "}",
+        "]",
+        r"\cJ",
+        r"\012",
+        r"[\b]",
+        r"\S",
+        r"\D",
+    ]
     assertions = [*ASSERTIONS, r"\B", "{", "a{,2}"]
     groups = ["(", "(?=", "(?!", "(?<=", "(?<!"]
     patterns = [

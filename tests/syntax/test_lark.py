@@ -159,6 +159,11 @@ def test_long_chains_need_no_recursion():
     check(lark(f'start: T0\n{terminals}T3000: "."'), ["."], [""])
 
 
+def test_terminals_that_double_are_not_spelled_out():
+    doubling = "".join(f"T{i}: T{i + 1} T{i + 1}\n" for i in range(60))
+    assert not lark(f'start: "b" | T0\n{doubling}T60: "a"').matches("aaaa")
+
+
 def test_optional_parts_are_not_multiplied_out():
     check(lark("start: " + " ".join(f'"{i},"?' for i in range(60))), ["3,17,59,"], ["17,3,"])
 
@@ -203,9 +208,10 @@ def test_an_error_gives_the_line_and_column(text, message):
     [
         "start: " + "(" * 30_000 + '"a"' + ")" * 30_000,
         'start: t{"a"}\nt{x}: x | t{t{x}}',
+        'start: t{"a"}\nt{x}: x | t{(x x)}',
         "start: " + '"a" ' * 1_000_000,
     ],
-    ids=["nesting", "endless templates", "size"],
+    ids=["nesting", "endless templates", "doubling templates", "size"],
 )
 def test_past_a_limit_comes_a_limit_error(text):
     with pytest.raises(LimitError):

@@ -112,8 +112,21 @@ def test_an_assertion_in_a_loop_does_not_force_a_deterministic_automaton():
     check(regex("(?:(?!yyy)[xy])*x[xy]{24}"), ["x" + "y" * 24], ["yyyx" + "y" * 24])
 
 
+@pytest.mark.parametrize(
+    "pattern", ["((?!ab).)*", r"^(?:(?!a$)(?!\bb)[^\n]){2,3}$", "(?:(?!a?$)(?s:.))+", "((?!a)b?)*"]
+)
+def test_a_guarded_loop_agrees_with_re(pattern):
+    assert against_re(pattern, SAMPLES) == []
+
+
+def test_a_long_list_of_words_can_be_kept_out():
+    words = [f"{number * 2654435761 % 2**32:x}z" for number in range(1, 2000)]
+    grammar = regex(f"(?:(?!{'|'.join(words)}).){{1,100000}}")
+    check(grammar, [f"a {words[7][:-1]} b"], [f"a {words[7]} b", ""])
+
+
 def test_a_pattern_survives_pickling():
-    grammar = regex(r"(?:(?!ab)\w)+")
+    grammar = regex(r"(?:(?!ab)\w)+!")
     assert pickle.loads(pickle.dumps(grammar)) == grammar
 
 
@@ -166,7 +179,7 @@ def test_groups_may_nest_up_to_the_limit():
     [
         "(" * 30_000 + "a" + ")" * 30_000,
         "a{" + "9" * 5000 + "}",
-        "(?:(?!ab)[ab]){1,1000000}",
+        "(?:(?!ab)[ab]){1,1000000}c",
         "a" * (limits.MAX_SOURCE_BYTES + 1),
     ],
     ids=["nesting", "count", "work", "size"],

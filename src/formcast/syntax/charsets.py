@@ -58,7 +58,8 @@ def category(letter: str, ascii_only: bool) -> Ranges:
     """What a backslash and `letter`, one of dDsSwW, match in Python's `re`."""
     if letter.isupper():
         return complement(category(letter.lower(), ascii_only))
-    text = "".join(map(chr, range(128))) if ascii_only else _every_char()
+    # The planes beyond these hold no letter, digit or space.
+    text = "".join(map(chr, range(128))) if ascii_only else _every_char(planes=4)
     runs = re.finditer(rf"\{letter}+", text, re.ASCII if ascii_only else re.UNICODE)
     return tuple((run.start(), run.end() - 1) for run in runs)
 
@@ -80,19 +81,12 @@ def ignoring_case(ranges: Ranges, written: str, ascii_only: bool) -> Ranges:
 
     Case only matters to a few thousand characters, so `re` itself is asked about each of them.
     """
-    letters, their_ranges = _cased()
-    flags = re.IGNORECASE | (re.ASCII if ascii_only else re.UNICODE)
-    return merged(minus(ranges, their_ranges) + of(re.findall(written, letters, flags)))
+    return merged(minus(ranges, _cased()[1]) + _letters_matching(written, ascii_only))
 
 
-@lru_cache(maxsize=4096)
 def cases_of(code: int, ascii_only: bool) -> Ranges:
     """What one character matches under `re.IGNORECASE`."""
-    letters, their_ranges = _cased()
-    if not contains(their_ranges, code):
-        return ((code, code),)
-    flags = re.IGNORECASE | (re.ASCII if ascii_only else re.UNICODE)
-    return of(re.findall(chr(code), letters, flags))
+    return _cases_of_letter(code, ascii_only) if contains(_cased()[1], code) else ((code, code),)
 
 
 def cased(ranges: Ranges) -> Ranges:
@@ -103,6 +97,16 @@ def cased(ranges: Ranges) -> Ranges:
 def written_span(low: int, high: int) -> str:
     """A span as it may stand in a class of Python's `re`."""
     return f"\\U{low:08x}" if low == high else f"\\U{low:08x}-\\U{high:08x}"
+
+
+@cache
+def _cases_of_letter(code: int, ascii_only: bool) -> Ranges:
+    return _letters_matching(chr(code), ascii_only)
+
+
+def _letters_matching(pattern: str, ascii_only: bool) -> Ranges:
+    flags = re.IGNORECASE | (re.ASCII if ascii_only else re.UNICODE)
+    return of(re.findall(pattern, _cased()[0], flags))
 
 
 @cache

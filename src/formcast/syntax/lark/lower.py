@@ -51,13 +51,14 @@ class Lowering:
             return self._tokens.node(tree, definition.name, definition.scope)
         key = definition, arguments
         if key not in self._rules:
-            self._work.spend(30 + len(arguments))
+            self._work.spend(20 * len(arguments))
             self._rules[key] = Rule(str(definition.name))
             self._unfilled.append((self._rules[key], definition, arguments))
         return self._rules[key]
 
     def _node(self, expression: Expression, scope: Scope, bound: Mapping[str, Argument]) -> Node:
-        self._work.spend(1)
+        if bound:  # The reader has paid for going through the text once.
+            self._work.spend(4)
         if isinstance(expression, Token):
             if expression.type in ("RULE", "TERMINAL"):
                 return self._applied(expression, (), scope, bound)

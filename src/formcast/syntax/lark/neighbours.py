@@ -81,7 +81,7 @@ class _Pass:
 
     def _variants(self, node: Node, wanted: Ranges) -> Variants:
         """The texts of `node` that are empty or start with a character in `wanted`."""
-        self._work.spend(3 + len(wanted) // 32)
+        self._work.spend(5 + len(wanted) // 32)
         match node:
             case b"":
                 return {wanted: node}
@@ -115,7 +115,7 @@ class _Pass:
         return _merged(found)
 
     def _pair(self, earlier: Node, later: Node) -> Node:
-        self._work.spend(3)
+        self._work.spend(5)
         return concat((earlier, later) if self._side else (later, earlier))
 
     def _repeated(self, loop: Repeat, wanted: Ranges) -> Variants:

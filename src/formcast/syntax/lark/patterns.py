@@ -60,7 +60,6 @@ class Patterns:
         return self._terminals[terminal]
 
     def of_expression(self, expression: Expression, scope: Scope) -> trees.Tree:
-        self._work.spend(1)
         if isinstance(expression, Token):
             if expression.type == "TERMINAL":
                 return self.of_terminal(scope.named[expression])

@@ -66,6 +66,7 @@ class EcmaParser(Parser):
         if char in "AZzbB":
             self.at += 1
             if char in "bB":
+                self.work.spend(30)
                 return tree.boundary(self._word(), negated=char == "B")
             return tree.START if char == "A" else tree.END
         if char in "123456789k" and self.read(_REFERENCE):

@@ -51,11 +51,11 @@ def in_utf8(ranges: Ranges) -> Node:
 
 
 def concat(parts: Iterable[Node]) -> Node:
-    """`parts` in a row, with each run of bytes as one."""
+    """`parts` in a row, with each run of short bytes as one. Long ones stay shared."""
     joined: list[Node] = []
     run: list[bytes] = []
     for part in parts:
-        if isinstance(part, bytes):
+        if isinstance(part, bytes) and len(part) <= 64:
             run.append(part)
             continue
         if part is NOTHING:
@@ -117,6 +117,10 @@ class Lowering:
 
     def _body(self, tree: Tree) -> Node:
         tree = self._settled(tree, _Before(True, ()))
+        if isinstance(tree, Rep) and (guarded := _guarded_char(tree.body)) and tree.max != 1:
+            char, banned = guarded
+            run = self._plain(trees.rep(char, tree.min, tree.max))
+            return Difference(run, self.whole(trees.seq([ANYTHING, banned, ANYTHING])))
         if tree.traits & (BEHIND | LOOPED):
             graph = Graph(Machine(tree, self._work))
             return graph.node(graph.ends(), self._spell)
@@ -232,6 +236,16 @@ class Lowering:
             return _Before(False, chars)
         self._work.spend(len(before.chars) // 2)
         return _Before(before.start, charsets.merged(before.chars + chars))
+
+
+def _guarded_char(tree: Tree) -> tuple[Tree, Tree] | None:
+    """For `(?!a)(?!b).`, the usual way to keep words out of a text: the dot, and `a|b`."""
+    *looks, char = trees.parts_of(tree)
+    banned = [one.body for one in looks if isinstance(one, Look) and one.negated and not one.behind]
+    if not banned or len(banned) < len(looks) or not all(one.least for one in banned):
+        return None
+    is_char = char.least == char.most == 1 and not char.traits & LOOKS
+    return (char, trees.alt(banned)) if is_char else None
 
 
 def _checked(rest: Node, look: Look, seen: Node) -> Node:

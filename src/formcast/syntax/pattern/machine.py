@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import chain, pairwise, takewhile
 from typing import Final, NamedTuple, TypeAlias
 
 from formcast.grammar.nodes import Ranges
 from formcast.syntax import charsets
-from formcast.syntax.pattern.tree import Alt, Look, OneOf, Rep, Seq, Text, Tree
+from formcast.syntax.pattern.tree import Alt, Look, OneOf, Rep, Seq, Text, Tree, parts_of, seq
 from formcast.syntax.source import Work
 
 
@@ -90,19 +90,18 @@ class Machine:
         return self._emit(_Read(self._charsets.setdefault(ranges, len(self._charsets)), then))
 
     def _compile(self, tree: Tree, then: int) -> int:
+        self.work.spend(1)
         match tree:
-            case Text():
-                for code in map(ord, reversed(tree.text)):
-                    then = self._emit_read(((code, code),), then)
+            case Text() | OneOf():
+                for ranges in _sets_of(tree, backwards=True):
+                    then = self._emit_read(ranges, then)
                 return then
-            case OneOf():
-                return self._emit_read(tree.ranges, then)
             case Seq():
                 for part in reversed(tree.parts):
                     then = self._compile(part, then)
                 return then
             case Alt():
-                return self._emit([self._compile(option, then) for option in tree.options])
+                return self._compile_options(tree.options, then)
             case Rep():
                 return self._compile_loop(tree, then)
             case Look():
@@ -112,6 +111,25 @@ class Machine:
                     if tree.behind:
                         self.look_behinds.append(self._bodies[key])
                 return self._emit(_Check(self._bodies[key], tree.behind, tree.negated, then))
+
+    def _compile_options(self, options: tuple[Tree, ...], then: int) -> int:
+        """Options share their first characters, so a list of words needs few threads at once."""
+        root: _Fork = []
+        start = self._emit(root)
+        forks: dict[tuple[int, Ranges], tuple[int, _Fork]] = {}
+        for option in options:
+            parts = parts_of(option)
+            leaves = list(takewhile(lambda part: isinstance(part, Text | OneOf), parts))
+            at, branches = start, root
+            for ranges in chain.from_iterable(map(_sets_of, leaves)):
+                self.work.spend(1 + len(ranges) // 64)
+                if (at, ranges) not in forks:
+                    fork: _Fork = []
+                    forks[at, ranges] = self._emit(fork), fork
+                    branches.append(self._emit_read(ranges, forks[at, ranges][0]))
+                at, branches = forks[at, ranges]
+            branches.append(self._compile(seq(parts[len(leaves) :]), then))
+        return start
 
     def _compile_loop(self, loop: Rep, then: int) -> int:
         start, required = then, loop.min
@@ -133,7 +151,7 @@ class Step:
     """Moves threads over one character of a class, after a given past."""
 
     def __init__(self, machine: Machine, past: Past, char_class: int) -> None:
-        machine.work.spend(5)
+        machine.work.spend(10)
         self._machine = machine
         self._bit = 1 << char_class if char_class >= 0 else 0
         self._moved: dict[Threads, Threads] = {}
@@ -179,7 +197,7 @@ class Step:
         stack, seen, waiting = list(seeds), set(), []
         while stack:
             thread = stack.pop()
-            self._machine.work.spend(2)
+            self._machine.work.spend(3)
             if thread in seen:
                 continue
             seen.add(thread)
@@ -214,6 +232,12 @@ def matches_at_end(threads: Threads, work: Work) -> bool:
         and all(matches_at_end(required, work) for required in thread.required)
         for thread in threads
     )
+
+
+def _sets_of(leaf: Tree, backwards: bool = False) -> Iterable[Ranges]:
+    if isinstance(leaf, Text):
+        return (((code, code),) for code in map(ord, leaf.text[:: -1 if backwards else 1]))
+    return [leaf.ranges] if isinstance(leaf, OneOf) else []
 
 
 def _classes(sets: list[Ranges], work: Work) -> tuple[list[Ranges], list[int]]:

@@ -53,6 +53,7 @@ class PythonParser(Parser):
         if char in "AZzbB":
             self.at += 1
             if char in "bB":
+                self.work.spend(30)
                 found = tree.boundary(self._category("w"), negated=char == "B")
                 return found if char == "b" else tree.seq([found, _NON_BOUNDARY_NEEDS])
             return tree.START if char == "A" else tree.END
