@@ -37,7 +37,7 @@ def ray(tmp_path_factory):
         assert not ray._private.ray_constants.ENABLE_RAY_CLUSTER, "Ray was imported too early"
         ray.init(
             address="local",
-            num_cpus=3,
+            num_cpus=2,
             num_gpus=0,
             include_dashboard=False,
             object_store_memory=256 << 20,
