@@ -111,7 +111,9 @@ class Algebra:
 
     def whole_form(self, term: Term) -> Form | None:
         """The form, if it is known to hold all the term's values and is cheap enough to find."""
-        if self._lookahead >= _MAX_LOOKAHEAD and term not in self._forms:
+        if term in self._forms:
+            return None if term in self.cut else self._forms[term]
+        if self._lookahead >= _MAX_LOOKAHEAD:
             return None
         cuts, active = self._cuts, self._active
         self._lookahead += 1

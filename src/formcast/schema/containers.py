@@ -50,11 +50,20 @@ def array_complement(array: Array) -> Iterator[Array]:
 
 
 def value_of(shape: Object, name: str, algebra: Algebra) -> Term:
-    """All that the shape asks of the member `name`, if it is present."""
+    """All that the shape might ask of the member `name`: any such value is valid."""
     value = shape.properties.get(name, ANYTHING)
     for entry in shape.every:
         if name not in entry.exempt and not algebra.admits(negate(entry.keys), name):
             value = both(value, entry.value)
+    return value
+
+
+def _bound_on(shape: Object, name: str, algebra: Algebra) -> Term:
+    """What the shape surely asks of the member `name`: no other value is valid."""
+    value = shape.properties.get(name, ANYTHING)
+    for keys, exempt, limit, _ in shape.every:
+        if name not in exempt and algebra.whole_form(keys) and algebra.admits(keys, name):
+            value = both(value, limit)
     return value
 
 
@@ -67,7 +76,7 @@ def objects_clash(a: Object, b: Object, algebra: Algebra) -> bool:
         return True
     doubtful = []
     for name in required:
-        mine, theirs = value_of(a, name, algebra), value_of(b, name, algebra)
+        mine, theirs = _bound_on(a, name, algebra), _bound_on(b, name, algebra)
         value = both(mine, theirs)
         if value is NO_VALUE:
             return True

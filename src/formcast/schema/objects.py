@@ -32,6 +32,21 @@ class _Region(NamedTuple):
     invited: bool = False
 
 
+class _Layout(NamedTuple):
+    """What goes into one `Members` node."""
+
+    listed: list[Node]
+    required: list[int]
+    keys: list[Node]
+    """The keys that no unlisted member may have."""
+    regions: list[_Region]
+    min: int
+    max: int | None
+
+
+_ALL_KEYS = _Region(ANYTHING, ANYTHING)
+
+
 def lower(shapes: list[Object], lowering: Lowering) -> list[Node]:
     """One node for each way to be one of `shapes`."""
     if not lowering.options.extra_keys:
@@ -53,11 +68,12 @@ class _Builder:
         self._regions = self._partition()
 
     def nodes(self) -> list[Node]:
-        variants = self._variants() if self._shape.some else [(self._shape, ())]
-        return [node for variant in variants if (node := self._node(*variant)) is not None]
+        if not self._shape.some:
+            return self._nodes(self._shape, ())
+        return [node for variant in self._variants() for node in self._nodes(*variant)]
 
     def _partition(self) -> list[_Region]:
-        regions = [_Region(ANYTHING, ANYTHING)]
+        regions = [_ALL_KEYS]
         for keys, _, value, invites in self._shape.every:
             if value is ANYTHING and not self._closed:
                 continue
@@ -143,8 +159,8 @@ class _Builder:
             p for p in pieces if self._key_shapes(p.keys) and not self._algebra.is_void(p.value)
         ]
 
-    def _node(self, shape: Object, slots: tuple[_Region, ...]) -> Node | None:
-        lowering, marks = self._lowering, self._lowering.punctuation
+    def _nodes(self, shape: Object, slots: tuple[_Region, ...]) -> list[Node]:
+        lowering, colon = self._lowering, self._lowering.punctuation.colon
         self._algebra.spend(len(self._names) // 4)
         plain = not shape.every and not self._closed
         listed: list[Node] = []
@@ -156,33 +172,57 @@ class _Builder:
             value = shape.properties.get(name, ANYTHING) if plain else self._value(shape, name)
             if name in shape.required:
                 if value is NO_VALUE:
-                    return None
+                    return []
                 required.append(len(listed))
             if value is not NO_VALUE:
-                listed.append(Concat((key, marks.colon, lowering.node(value))))
-        regions = self._regions
+                listed.append(Concat((key, colon, lowering.node(value))))
+        layout = _Layout(listed, required, keys, self._regions, shape.min, shape.max)
+        return self._with_slots(layout, slots) if slots else self._members(layout)
+
+    def _with_slots(self, layout: _Layout, slots: tuple[_Region, ...]) -> list[Node]:
+        """Objects that have an unlisted member for each slot."""
+        nodes = []
+        if len(slots) == 1 and len(layout.required) == len(layout.listed):
+            # A count can ask for an unlisted member, if all unlisted members fit the slot.
+            fewest = max(layout.min, len(layout.listed) + 1)
+            nodes = self._members(layout._replace(regions=self._pieces(slots[0]), min=fewest))
+            if all(self._lies_within(region, slots[0]) for region in layout.regions):
+                return nodes
+        self._lowering.note("of the unlisted keys that a negation asks for, only one may appear")
+        listed, required, regions = [*layout.listed], [*layout.required], layout.regions
         for slot in slots:
-            lowering.note("of the unlisted keys that a negation asks for, only one is generated")
             required.append(len(listed))
-            listed.append(either([Concat(self._free(piece, keys)) for piece in self._pieces(slot)]))
+            listed.append(either([Concat(self._free(p, layout.keys)) for p in self._pieces(slot)]))
             regions = [r._replace(keys=both(r.keys, negate(slot.keys))) for r in regions]
-        if slots:
-            regions = [region for region in regions if self._key_shapes(region.keys)]
-        if shape.min > len(listed) and not regions:
-            return None
-        if shape.max is not None and max(shape.min, len(required)) > shape.max:
-            return None
+        regions = [region for region in regions if self._key_shapes(region.keys)]
+        layout = layout._replace(listed=listed, required=required, regions=regions)
+        return nodes + self._members(layout)
+
+    def _lies_within(self, region: _Region, slot: _Region) -> bool:
+        other_values = both(region.value, negate(slot.value))
+        other_keys = both(region.keys, negate(slot.keys))
+        return self._algebra.is_void(other_values) and not self._key_shapes(other_keys)
+
+    def _members(self, layout: _Layout) -> list[Node]:
+        listed, required, keys, regions, fewest, most = layout
+        if most is not None and max(fewest, len(required)) > most:
+            return []
+        if most == len(required):
+            regions = []
+        if fewest > len(listed) and not regions:
+            return []
+        marks = self._lowering.punctuation
         members = Members(
             tuple(listed),
             tuple(required),
             tuple([self._free(region, keys) for region in regions]),
             marks.first_key,
             marks.next_key,
-            *counts(shape.min, shape.max),
-            ordered=lowering.options.ordered,
+            *counts(fewest, most),
+            ordered=self._lowering.options.ordered,
             open_ended=len(regions) == 1 and regions[0].keys is ANYTHING,
         )
-        return Concat((b"{", members, marks.close_object))
+        return [Concat((b"{", members, marks.close_object))]
 
     def _free(self, region: _Region, taken: list[Node]) -> tuple[Node, Node]:
         """The region's keys without their opening quote, and what follows one."""

@@ -9,7 +9,7 @@ from math import inf
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from formcast.schema.terms import ANYTHING, NO_VALUE, Atom, Term
+from formcast.schema.terms import ANYTHING, Atom, Term
 
 if TYPE_CHECKING:
     from formcast.schema.patterns import Language
@@ -140,8 +140,7 @@ def constants(values: Iterable[Any]) -> Atom:
             words[value] = None
         elif isinstance(value, dict):
             members = {name: constants([member]) for name, member in value.items()}
-            closed = Entry(ANYTHING, frozenset(members), NO_VALUE)
-            shapes.append(Object(members, dict.fromkeys(members), (closed,)))
+            shapes.append(Object(members, dict.fromkeys(members), max=len(members)))
         elif isinstance(value, list | tuple):
             items = tuple(constants([item]) for item in value)
             shapes.append(Array(items, ANYTHING, len(items), len(items)))

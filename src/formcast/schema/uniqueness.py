@@ -185,7 +185,8 @@ def _shape_values(shape: Shape, algebra: Algebra, depth: int) -> list[Any] | Non
         parts = [shape.item(index) for index in range(shape.min)]
     elif isinstance(shape, Object):
         closed = (e for e in shape.every if e.keys is ANYTHING and e.value is NO_VALUE)
-        if not any(entry.exempt <= shape.required.keys() for entry in closed):
+        full = shape.max == len(shape.required)
+        if not full and not any(entry.exempt <= shape.required.keys() for entry in closed):
             return None
         parts = [value_of(shape, name, algebra) for name in shape.required]
     else:
