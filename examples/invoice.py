@@ -23,7 +23,7 @@ class Invoice(BaseModel):
     number: str = Field(pattern=r"^[A-Z]{2}-[0-9]{4}$")
     issued: date
     items: list[Item] = Field(min_length=1, max_length=10)
-    status: Literal["paid", "unpaid"]
+    status: Literal["paid", "open", "overdue"]
 
 
 EXAMPLE = """Oakhill Print Shop
@@ -47,7 +47,7 @@ TEXT = """Larkspur Garden Supply
 Invoice LG-3082, issued 2025-04-17
 6 x clay pot at $7.25
 3 x bag of compost at $12.40
-Status: unpaid"""
+Status: overdue"""
 
 
 def main() -> None:

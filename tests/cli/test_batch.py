@@ -199,3 +199,15 @@ def test_a_budget_that_fits_no_output_stops_the_job_and_leaves_no_file(formcast)
     assert result.status == 1
     assert "BudgetError" in result.err
     assert not OUT.exists()
+
+
+def test_an_input_that_changes_under_the_job_stops_it(formcast, quick_model, monkeypatch):
+    def load(_):
+        write_rows(5)
+        return quick_model
+
+    write_rows(2)
+    monkeypatch.setattr(settings, "load", load)
+    result = formcast(*job())
+    assert result.status == 1
+    assert "in.csv changed" in result.err

@@ -144,3 +144,8 @@ def test_explain_tells_valid_from_unfinished_from_too_long(formcast):
     assert "`a` to `z`" in explain("é").out
     assert "could come here: the end" in explain("éab").out
     assert "`è` cannot come at line 1, column 1" in explain("èa").out
+
+
+def test_explain_takes_a_negative_number_and_bytes_that_the_locale_left_undecoded(formcast):
+    assert formcast("explain", "--type", "builtins:int", "-5").status == 0
+    assert formcast("explain", "--regex", "é", "\udcc3\udca9").status == 0

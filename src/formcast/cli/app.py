@@ -31,7 +31,7 @@ app = typer.Typer(
 Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema.")]
 Type = Annotated[str | None, Option("--type", metavar="module:Name", help="A Python type.")]
 Regex = Annotated[str | None, Option(metavar="PATTERN", help="A regex, matched in full.")]
-Choices = Annotated[list[str] | None, Option("--choice", help="One option; give it for each.")]
+Choices = Annotated[list[str] | None, Option("--choice", metavar="TEXT", help="Repeat for each.")]
 GrammarFile = Annotated[Path | None, Option(metavar="FILE", help="A Lark or GBNF grammar.")]
 
 
@@ -62,8 +62,10 @@ def run(
         str, Option(metavar="NAME", help="A hub name, a folder or a .gguf file.")
     ] = DEFAULT_MODEL,
     raw: Annotated[bool, Option("--raw", help="Leave out the chat template.")] = False,
-    max_tokens: Annotated[int | None, Option(min=1, help="The most tokens in an output.")] = None,
-    seed: Annotated[int | None, Option(min=0, help="Makes sampling repeatable.")] = None,
+    max_tokens: Annotated[int | None, Option(min=1, metavar="N", help="For each output.")] = None,
+    seed: Annotated[
+        int | None, Option(min=0, metavar="N", help="Makes sampling repeatable.")
+    ] = None,
     temperature: Annotated[float, Option(help="0 takes the likeliest token.")] = 0.0,
     device: Annotated[str | None, Option(help="cpu, cuda or mps. [default: the best]")] = None,
     source: Annotated[
@@ -78,7 +80,9 @@ def run(
         Format | None, Option("--format", help="The input's format. [default: detected]")
     ] = None,
     encoding: Annotated[str | None, Option(help="The input's. [default: detected]")] = None,
-    batch_size: Annotated[int | None, Option(min=1, help="Rows to generate at once.")] = None,
+    batch_size: Annotated[
+        int | None, Option(min=1, metavar="N", help="Rows to generate at once.")
+    ] = None,
 ) -> None:
     """Generate for one prompt, or for each row of a file."""
     if (prompt is None) == (source is None):
@@ -93,7 +97,7 @@ def run(
     if template is None:
         raise OptionError('--input needs a --template, such as "Classify this: {text}"')
     with open_text(source, encoding) as file:
-        rows = Input(file, Template(template), form)
+        rows = Input(file, Template(_decoded(template)), form)
         raise typer.Exit(run_job(rows, output_type, settings, output))
 
 
@@ -106,12 +110,13 @@ def check(
     choices: Choices = None,
     grammar: GrammarFile = None,
 ) -> None:
-    """Say whether it compiles, where it is narrowed, and its shortest output."""
+    """Say whether a type compiles, and where it is narrowed."""
     output_type = output_types.chosen(schema, type_name, regex, choices, grammar, file)
     raise typer.Exit(reports.check(output_type.grammar))
 
 
-@app.command()
+# The text may be a negative number.
+@app.command(context_settings={"ignore_unknown_options": True})
 def explain(
     text: Annotated[str, Argument(help="The text; - reads standard input.")],
     schema: Schema = None,
@@ -128,9 +133,14 @@ def explain(
 def _argument(text: str) -> str:
     """The text itself, or for "-" standard input without its last line break."""
     if text != "-":
-        return text
+        return _decoded(text)
     with open_text(Path("-")) as file, file.reading() as lines:
         return lines.read().removesuffix("\n")
+
+
+def _decoded(text: str) -> str:
+    """With the bytes that the locale could not decode read as UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:

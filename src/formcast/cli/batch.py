@@ -4,7 +4,6 @@ import hashlib
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -63,18 +62,28 @@ def _summary(tally: Tally, total: int) -> str:
 def _work(
     rows: Input, runner: Runner, settings: Settings, ledger: Ledger, path: Path | None
 ) -> None:
-    waiting = ((number, row) for number, row in enumerate(rows) if number not in ledger)
     # A bar would be torn by results that go to the same terminal.
     bar = sys.stderr.isatty() and not (path is None and sys.stdout.isatty())
-    with closing(waiting), progress(ledger.tally, rows.count, bar=bar) as advance:
-        while True:
-            rows.file.ensure_unchanged()
-            window = dict(islice(waiting, max(_WINDOW, 4 * (settings.batch_size or 0))))
-            if not window:
-                return
+    with progress(ledger.tally, rows.count, bar=bar) as advance:
+        for window in _windows(rows, ledger, max(_WINDOW, 4 * (settings.batch_size or 0))):
             for number, outcome in _in_order(window, _outcomes(window, rows, runner, settings)):
                 ledger.write(number, window[number].cells, outcome)
                 advance()
+
+
+def _windows(rows: Input, ledger: Ledger, size: int) -> Iterator[dict[int, Row]]:
+    """The rows that have no line yet, by their numbers, `size` at a time."""
+    numbered = zip(range(rows.count), rows, strict=False)
+    waiting = ((number, row) for number, row in numbered if number not in ledger)
+    while True:
+        try:
+            window = dict(islice(waiting, size))
+        finally:
+            # Rows read after a change, or a failure to read them, are not this job's.
+            rows.file.ensure_unchanged()
+        if not window:
+            return
+        yield window
 
 
 def _in_order(

@@ -55,7 +55,7 @@ def explain(grammar: Grammar, text: str) -> Status:
 
 def _continuations(grammar: Grammar, valid: str, next_bytes: bytes) -> Iterator[str]:
     """Each character that could come, in ranges; where there are few, with what must follow."""
-    visible = [chr(byte) for byte in next_bytes if 32 < byte < 128]
+    visible = [chr(byte) for byte in next_bytes if 32 < byte < 127]
     if len(visible) <= _FEW:
         yield from (_quoted(char + _forced(grammar, valid + char)) for char in visible)
     else:
