@@ -15,7 +15,9 @@ struct ByteSet {
 
     static constexpr ByteSet range(unsigned low, unsigned high) {
         ByteSet set;
-        for (unsigned byte = low; byte <= high; ++byte) set.add(byte);
+        for (unsigned i = low >> 6; i <= high >> 6; ++i) set.words[i] = ~uint64_t{0};
+        set.words[low >> 6] &= ~uint64_t{0} << (low & 63);
+        set.words[high >> 6] &= ~uint64_t{0} >> (63 - (high & 63));
         return set;
     }
 
@@ -35,7 +37,11 @@ struct ByteSet {
         return static_cast<uint8_t>(i * 64 + std::countr_zero(words[i]));
     }
 
-    constexpr bool single() const { return !empty() && *this == range(lowest(), lowest()); }
+    constexpr bool single() const {
+        int used = !!words[0] + !!words[1] + !!words[2] + !!words[3];
+        uint64_t word = words[0] | words[1] | words[2] | words[3];
+        return used == 1 && !(word & (word - 1));
+    }
 
     template <class Visit>
     void each(Visit visit) const {

@@ -42,6 +42,7 @@ Id Expressions::derive_afresh(Id id, uint8_t byte, ByteSet& same) {
             return concat(derive(expr.a, byte, same), rest);
         }
         case Expr::Intersection:
+            resources_.fuel.spend(parts(id).size() / 2);
             for (Id part : parts(id)) results.push(derive(part, byte, same));
             return both(results);
         case Expr::Difference: {
@@ -97,6 +98,15 @@ struct Expressions::Graph {
 
     Length known(uint64_t id) const { return self[low_of(id)].shortest; }
     Length guess(uint64_t id) const { return self[low_of(id)].least; }
+    Length hunch(uint64_t id) const {
+        const Expr& expr = self[low_of(id)];
+        if (expr.kind == Expr::Difference) return hunch(expr.a);
+        if (expr.kind != Expr::Intersection) return expr.least;
+        Length sum = 0;
+        for (Id part : self.parts(low_of(id))) sum = plus(sum, self[part].least);
+        return sum;
+    }
+
     void settle(uint64_t id, Length length) const { self[low_of(id)].shortest = length; }
 
     template <class Visit>

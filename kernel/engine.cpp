@@ -48,6 +48,7 @@ Generation::Generation(const Engine& engine)
       starts(resources.pool) {}
 
 Id Generation::start(const ProgramPtr& program) {
+    resources.pool.prepare();
     return starts.get(program, [&] {
         // Only the parser can tell how many distinct keys there are, and how long they are. Where
         // that matters, load again with its answer until the answer holds.

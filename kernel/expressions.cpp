@@ -10,6 +10,12 @@ constexpr ByteSet kNoBytes{};
 constexpr unsigned kMaxDepth = 1000;  // bounds every recursion over an expression
 constexpr uint32_t kMaxRelink = 64;   // a longer chain is nested, and not copied link by link
 constexpr uint32_t kLargeCount = 8;
+constexpr uint32_t kHugeCount = 128;
+
+// A small or exact count is at its limit as soon as it may end, so a looser one is no like of it.
+bool worth_lifting(const Expr& repeat) {
+    return repeat.c != kUnbounded && repeat.c >= (repeat.c > repeat.b ? kLargeCount : kHugeCount);
+}
 
 int16_t common_last(int16_t a, int16_t b) {
     if (a == Expr::kNoByte || b == Expr::kNoByte) return a == Expr::kNoByte ? b : a;
@@ -162,6 +168,8 @@ Id Expressions::except(Id body, Id excluded) {
     const Expr &kept = exprs_[body], &lost = exprs_[excluded];
     if (!kept.first->meets(*lost.first) && !(kept.nullable && lost.nullable)) return body;
     if (body == excluded || body == kEmpty) return kNothing;
+    if (lost.kind == Expr::Union && std::ranges::binary_search(parts(excluded), body))
+        return kNothing;
     return intern(Expr::Difference, body, excluded);
 }
 
@@ -284,7 +292,7 @@ void Expressions::describe(Expr& expr) {
             inherit(expr, body);
             expr.finite = false;
             expr.endless |= expr.c == kUnbounded && !body.first->empty();
-            expr.counted |= expr.c == kUnbounded ? expr.b >= kLargeCount : expr.c >= kLargeCount;
+            expr.counted |= expr.b >= kHugeCount || worth_lifting(expr);
             expr.nullable = expr.b == 0;
             expr.first = body.first;
             expr.last = body.last;
@@ -371,7 +379,7 @@ Relaxed Expressions::relax_afresh(Id id, uint32_t enough) {
             base = except(relaxed(expr.a), expr.b);
             break;
         case Expr::Repeat: {
-            bool lift = expr.c != kUnbounded && expr.c >= kLargeCount;
+            bool lift = worth_lifting(expr);
             if (lift) horizon = times(std::max(exprs_[expr.a].least, 1u), expr.c);
             base = repeat(relaxed(expr.a), std::min(expr.b, enough), lift ? kUnbounded : expr.c);
             break;

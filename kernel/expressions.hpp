@@ -97,6 +97,17 @@ class Expressions {
         return next(id, byte, same);
     }
 
+    // Calls visit(some, next) for parts of `bytes` that each lead to one state, maybe kNothing.
+    template <class Visit>
+    void each_next(Id id, ByteSet bytes, Visit visit) {
+        while (!bytes.empty()) {
+            ByteSet same = bytes;
+            Id target = next(id, bytes.lowest(), same);
+            visit(same, target);
+            bytes &= ~same;
+        }
+    }
+
     Length shortest(Id id) {
         Length known = exprs_[id].shortest;
         return known != kUnknown ? known : find_shortest(id);

@@ -115,6 +115,7 @@ struct Parser::KeyGraph {
     }
 
     Length guess(uint64_t key) const { return std::max<Length>(self[high_of(key)].length, 1); }
+    Length hunch(uint64_t key) const { return guess(key); }
     void settle(uint64_t key, Length length) const { self.distances_.insert(key, length); }
 
     template <class Visit>

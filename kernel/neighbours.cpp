@@ -5,7 +5,6 @@
 namespace formcast {
 namespace {
 
-constexpr Length kShortHorizon = 6;  // nearly every subtree reaches past this
 constexpr size_t kFewStates = 64;
 
 }  // namespace
@@ -151,11 +150,14 @@ std::optional<Summary> Summaries::from_looser_counts(Id id, Id frontier) {
     const Expr& expr = exprs_[id];
     Length longest = vocabulary_.longest_token();
     auto [loose, horizon] = exprs_.relax(id, expr.plain ? longest + 1 : kUnbounded);
-    if (loose == id || horizon < kShortHorizon) return std::nullopt;
+    // At the root, a slice does better with a small count of characters.
+    Length least = frontier == frontiers_.root() && expr.plain ? kUsualToken : kUsualToken / 2;
+    least = std::min(least, longest * 3 / 4);
+    if (loose == id || horizon < least) return std::nullopt;
     // In an intersection, a token must also leave room for the way to finish after it.
     if (!expr.plain) horizon -= std::min(horizon, of(loose, frontier).reach);
     ByteSet starts = horizon >= longest ? ByteSet{} : *exprs_[loose].first;
-    if (horizon < kShortHorizon && horizon < longest) return std::nullopt;
+    if (horizon < least) return std::nullopt;
     return Comparison(*this).run(id, loose, frontier, starts, {.horizon = horizon});
 }
 
@@ -168,12 +170,10 @@ bool Summaries::endless_before(Id expr, uint8_t byte) {
             Id state = low_of(states.key(i));
             if (!exprs_[state].endless || i == kFewStates) return false;
             ByteSet left = *exprs_[state].first;
-            for (left.remove(byte); !left.empty();) {
-                ByteSet same = left;
-                if (Id next = exprs_.next(state, left.lowest(), same); next != kNothing)
-                    states.number(next);
-                left &= ~same;
-            }
+            left.remove(byte);
+            exprs_.each_next(state, left, [&](const ByteSet&, Id next) {
+                if (next != kNothing) states.number(next);
+            });
         }
         return true;
     });

@@ -34,22 +34,34 @@ void Pool::charge(size_t size) {
     *total_ += size;
 }
 
+size_t Pool::usual_block() const {
+    return bytes() >= 2 * kHugePage ? kHugePage : std::max(kFirstBlock, bytes() / 8);
+}
+
+void Pool::prepare() {
+    if (spare_ || usual_block() != kHugePage || left_ > kHugePage / 2) return;
+    spare_ = add_block(kHugePage);
+    spare_[0] = std::byte{0};
+}
+
 std::byte* Pool::from_new_block(size_t size) {
-    size_t usual = bytes() >= 4 * kHugePage ? kHugePage : std::max(kFirstBlock, bytes() / 8);
-    size_t block_size = size > usual / 4 ? size : usual;
-    blocks_.reserve(blocks_.size() + 1);
-    charge(block_size);
-    auto* start = static_cast<std::byte*>(::operator new(block_size, alignment_for(block_size)));
-    blocks_.push_back({start, block_size});
+    size_t usual = usual_block();
+    if (size > usual / 4) return add_block(size);
+    std::byte* start = spare_ ? std::exchange(spare_, nullptr) : add_block(usual);
+    next_ = start + size;
+    left_ = usual - size;
+    return start;
+}
+
+std::byte* Pool::add_block(size_t size) {
+    charge(size);
+    Block& block = blocks_.emplace_back(Block{nullptr, size});
+    block.start = static_cast<std::byte*>(::operator new(size, alignment_for(size)));
 #ifdef MADV_HUGEPAGE
     // One fault for the block, and not one in every few steps.
-    if (block_size % kHugePage == 0) madvise(start, block_size, MADV_HUGEPAGE);
+    if (size % kHugePage == 0) madvise(block.start, size, MADV_HUGEPAGE);
 #endif
-    if (block_size - size > left_) {
-        next_ = start + size;
-        left_ = block_size - size;
-    }
-    return start;
+    return block.start;
 }
 
 }  // namespace formcast

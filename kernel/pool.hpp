@@ -26,6 +26,10 @@ class Pool {
     // Counts memory that is held elsewhere for as long as the pool lives.
     void charge(size_t size);
 
+    // Readies the next block if this one runs low, so that the steps to come do not wait for the
+    // system to clear it.
+    void prepare();
+
     template <class T>
     T* allocate(size_t count) {
         static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 8);
@@ -67,6 +71,8 @@ class Pool {
     };
 
     std::byte* from_new_block(size_t size);
+    std::byte* add_block(size_t size);
+    size_t usual_block() const;
 
     std::shared_ptr<std::atomic<size_t>> total_;
     size_t ceiling_;
@@ -74,6 +80,7 @@ class Pool {
     std::vector<Block> blocks_;
     std::byte* next_ = nullptr;
     size_t left_ = 0;
+    std::byte* spare_ = nullptr;  // a huge page
 };
 
 // What all the tables of one generation draw on.

@@ -9,8 +9,11 @@ namespace formcast {
 //
 //   known(key)           the answer for that node, or kUnknown
 //   guess(key)           a lower bound on it
+//   hunch(key)           a measure that falls towards a goal, with no promise
 //   expand(key, visit)   calls visit(successor) for each, until that returns true
 //   settle(key, length)  stores an answer, so that later searches stop there
+//
+// A search that has grown wide settles for any path, and follows the hunch alone.
 template <class Graph>
 Length shortest_path(Graph& graph, uint64_t start, Fuel& fuel) {
     struct Visit {
@@ -33,7 +36,14 @@ Length shortest_path(Graph& graph, uint64_t start, Fuel& fuel) {
     visits.push({0, kNone});
     open.push({graph.guess(start), 0, 0});
 
+    constexpr size_t kWide = 4096;
+    bool greedy = false;
     while (!open.empty()) {
+        if (!greedy && open.size() > kWide) {
+            greedy = true;
+            for (Open& entry : open) entry.total = graph.hunch(nodes.key(entry.node));
+            std::make_heap(open.begin(), open.end());
+        }
         std::pop_heap(open.begin(), open.end());
         Open best = open.pop();
         if (best.steps > visits[best.node].steps) continue;
@@ -45,15 +55,17 @@ Length shortest_path(Graph& graph, uint64_t start, Fuel& fuel) {
             return length;
         }
         graph.expand(nodes.key(best.node), [&](uint64_t key) {
-            fuel.spend(2);
+            fuel.spend(3);
             Length known = graph.known(key);
             if (known == kNever) return false;
             Id node = nodes.number(key);
             if (node == visits.size()) visits.push({kNever, kNone});
             Length steps = best.steps + 1;
-            if (steps >= visits[node].steps) return false;
+            if (steps >= visits[node].steps || (greedy && visits[node].steps != kNever))
+                return false;
             visits[node] = {steps, best.node};
             Length total = plus(steps, known != kUnknown ? known : graph.guess(key));
+            if (greedy) total = known != kUnknown ? 0 : graph.hunch(key);
             open.push({total, steps, node});
             std::push_heap(open.begin(), open.end());
             return known != kUnknown && total <= best.total;  // nothing can beat it

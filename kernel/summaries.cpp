@@ -13,30 +13,76 @@ class Summaries::Walk {
     explicit Walk(Summaries& owner) : owner_(owner), exprs_(owner.exprs_), trie_(owner.trie_) {}
 
     Summary run(Id expr, Id frontier) {
-        const Expr& start = exprs_[expr];
-        owner_.frontiers_.each(frontier, *start.first, [&](Id node) { visit(node, expr); });
-        exits_.sort_unique();
-        // A token may also stop within the last character of a subtree that was taken whole.
-        Summary summary{.exits = owner_.frontiers_.intern(exits_),
-                        .reach = start.plain ? start.slack : plus(reach_, 3)};
+        owner_.frontiers_.each(frontier, *exprs_[expr].first, [&](Id node) { visit(node, expr); });
+        Summary summary = finish(expr);
         owner_.store_tokens(summary, runs_);
         return summary;
     }
 
+    // From the start of every token. Of those that the slice covers, `kept` stay in the terminal.
+    Summary run(Id expr, const Slice& slice, const Word* kept) {
+        reach_ = exprs_[expr].row->reach;
+        visit_rest(slice.rest, 0, static_cast<uint32_t>(slice.rest.size()), expr, false);
+        Summary summary = finish(expr);
+        summary.bits = slice.covered;
+        if (runs_.empty() && !kept) return summary;
+        size_t words = owner_.vocabulary_.words();
+        Word* bits = owner_.resources_.pool.allocate<Word>(words);
+        if (kept) std::transform(kept, kept + words, slice.covered, bits, std::bit_and{});
+        else std::copy_n(slice.covered, words, bits);
+        for (Run run : runs_) {
+            for (TokenId token : trie_.tokens(run)) set_bit(bits, token);
+        }
+        summary.bits = bits;
+        return summary;
+    }
+
   private:
+    Summary finish(Id expr) {
+        exits_.sort_unique();
+        // A token may also stop within the last character of a subtree that was taken whole.
+        Length reach = exprs_[expr].plain ? exprs_[expr].slack : plus(reach_, 3);
+        return {.exits = owner_.frontiers_.intern(exits_), .reach = reach};
+    }
+
+    const Row* row_of(Id state) {
+        Expr& expr = exprs_[state];
+        if (++visits_ % 16 == 0) owner_.resources_.fuel.spend();
+        if (!expr.row && ++expr.heat >= kHot && expr.kind != Expr::Text)
+            expr.row = owner_.rows_.make(state);
+        return expr.row;
+    }
+
+    // As `visit`, for each of some sibling entries.
+    bool visit_rest(View<Slice::Entry> entries, uint32_t place, uint32_t end, Id state,
+                    bool may_exit) {
+        bool all_inside = true;
+        for (const ByteSet& first = *exprs_[state].first; place < end; place = entries[place].end) {
+            Slice::Entry entry = entries[place];
+            bool inside = first.has(entry.byte);
+            if (inside && !entry.covered) {
+                inside = visit(entry.node, state);
+            } else if (inside) {
+                const Row* row = row_of(state);
+                Id next = row ? row->next[entry.byte] : exprs_.next(state, entry.byte);
+                inside = visit_rest(entries, place + 1, entry.end, next, exprs_[next].nullable);
+            }
+            if (!inside && may_exit) exits_.push(owner_.frontiers_.entry(entry.node));
+            all_inside &= inside;
+        }
+        return all_inside;
+    }
+
     // Reads the node's byte in `state`. Returns whether all the tokens below stay in the terminal.
     bool visit(Id id, Id state) {
         const Trie::Node& node = trie_[id];
-        Expr& from = exprs_[state];
-        if (++visits_ % 16 == 0) owner_.resources_.fuel.spend();
-        if (!from.row && ++from.heat >= kHot && from.kind != Expr::Text)
-            from.row = owner_.add_row(state);
-        if (from.row && node.below.within(from.row->loop)) {
-            reach_ = std::max(reach_, from.shortest);
+        const Row* row = row_of(state);
+        if (row && row->covers(node)) {
+            reach_ = std::max(reach_, row->reach);
             take(node.run);
             return true;
         }
-        Id next = from.row ? from.row->next[node.byte] : exprs_.next(state, node.byte);
+        Id next = row ? row->next[node.byte] : exprs_.next(state, node.byte);
         if (next == kNothing) return false;
         const Expr& to = exprs_[next];
         reach_ = std::max(reach_, to.shortest);
@@ -76,6 +122,8 @@ Summaries::Summaries(Resources& resources, Expressions& exprs, const Vocabulary&
       vocabulary_(vocabulary),
       trie_(vocabulary.trie()),
       frontiers_(resources, trie_),
+      rows_(resources, exprs, vocabulary.alphabet()),
+      slices_(resources, vocabulary),
       summaries_(resources.pool),
       endless_(resources.pool) {}
 
@@ -83,22 +131,25 @@ Summary Summaries::summarize(Id expr, Id frontier) {
     resources_.fuel.spend(2);
     if (auto summary = from_fewer_exceptions(expr, frontier)) return *summary;
     if (auto summary = from_looser_counts(expr, frontier)) return *summary;
+    if (auto summary = from_slice(expr, frontier)) return *summary;
     return Walk(*this).run(expr, frontier);
 }
 
-const Row* Summaries::add_row(Id expr) {
-    Row row;
-    for (ByteSet left = ByteSet::all(); !left.empty();) {
-        ByteSet same = left;
-        Id next = exprs_.next(expr, left.lowest(), same);
-        same.each([&](uint8_t byte) { row.next[byte] = next; });
-        left &= ~same;
+std::optional<Summary> Summaries::from_slice(Id id, Id frontier) {
+    Expr& expr = exprs_[id];
+    auto wide = [&](Letters letters) { return vocabulary_.is_wide(letters); };
+    if (frontier != frontiers_.root() || !wide(Letters::of_ascii(*expr.first))) return std::nullopt;
+    if (!expr.row) expr.row = rows_.make(id);
+    const Row& row = *expr.row;
+    if (row.counts && wide(row.brief.letters)) {
+        return Walk(*this).run(id, slices_.of({row.brief.letters, kLong}),
+                               vocabulary_.short_tokens(row.brief.length));
     }
-    row.loop = loop_letters(expr, vocabulary_.alphabet(), [&](Id from, uint8_t byte) {
-        return from == expr ? row.next[byte] : exprs_.next(from, byte);
-    });
-    resources_.fuel.spend(16);
-    return resources_.pool.keep(row);
+    bool loops =
+        row.loop.letters.count() >= row.lasting.letters.count() || row.lasting.length < kUsualToken;
+    const Guarantee& best = loops ? row.loop : row.lasting;
+    if (!wide(best.letters)) return std::nullopt;
+    return Walk(*this).run(id, slices_.of(best), nullptr);
 }
 
 void Summaries::store_tokens(Summary& summary, std::span<Run> runs) {
@@ -118,21 +169,7 @@ void Summaries::store_tokens(Summary& summary, std::span<Run> runs) {
         return;
     }
     Word* bits = resources_.pool.allocate<Word>(vocabulary_.words());
-    uint32_t total = trie_[Trie::kRoot].run.end;
-    if (count <= total / 2) {
-        std::fill_n(bits, vocabulary_.words(), 0);
-        for (Run run : runs) {
-            for (TokenId token : trie_.tokens(run)) set_bit(bits, token);
-        }
-    } else {
-        std::ranges::copy(vocabulary_.text_mask(), bits);
-        uint32_t end = 0;
-        for (Run run : runs) {
-            for (TokenId token : trie_.tokens({end, run.start})) clear_bit(bits, token);
-            end = run.end;
-        }
-        for (TokenId token : trie_.tokens({end, total})) clear_bit(bits, token);
-    }
+    vocabulary_.write_runs(runs, bits);
     summary.bits = bits;
 }
 

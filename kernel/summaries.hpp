@@ -1,17 +1,11 @@
 // What a terminal state makes of the tokens below a frontier. No grammar enters into it.
 #pragma once
 
-#include "expressions.hpp"
 #include "frontiers.hpp"
+#include "slices.hpp"
 #include "vocabulary.hpp"
 
 namespace formcast {
-
-// A terminal state's transitions as a table, and the letters on which it stays as it is.
-struct Row {
-    Letters loop;
-    std::array<Id, 256> next;
-};
 
 struct Summary {
     // The tokens that end inside the terminal or with it: those in `bits` but not in `tokens`,
@@ -44,8 +38,8 @@ class Summaries {
     Summary summarize(Id expr, Id frontier);
     std::optional<Summary> from_fewer_exceptions(Id expr, Id frontier);
     std::optional<Summary> from_looser_counts(Id expr, Id frontier);
+    std::optional<Summary> from_slice(Id expr, Id frontier);
     bool endless_before(Id expr, uint8_t byte);
-    const Row* add_row(Id expr);
     void store_tokens(Summary& summary, std::span<Run> runs);
 
     Resources& resources_;
@@ -53,6 +47,8 @@ class Summaries {
     const Vocabulary& vocabulary_;
     const Trie& trie_;
     Frontiers frontiers_;
+    Rows rows_;
+    Slices slices_;
     Memo<Summary> summaries_;
     Memo<bool> endless_;
 };

@@ -98,7 +98,7 @@ Id Terminals::token(const Program& program, const Program::Node& node) {
         if (!vocabulary_.text(token).empty()) return exprs_.text(vocabulary_.text(token));
     }
     if (!(node.flags & Program::Required)) return kNothing;
-    std::string shown = name.empty() ? std::to_string(token) : "'" + std::string(name) + "'";
+    std::string shown = name.empty() ? std::to_string(token) : std::string("'").append(name) + "'";
     throw Error(Error::Grammar, "the vocabulary has no token " + shown +
                                     ": name one of this model's tokens, or write it as plain text");
 }

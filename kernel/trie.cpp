@@ -3,7 +3,7 @@
 namespace formcast {
 namespace {
 
-constexpr size_t kMaxNodes = size_t{1} << 24;  // a frontier packs a node and a byte into 32 bits
+constexpr size_t kMaxNodes = (size_t{1} << 23) - 1;  // a node and a byte are packed into 32 bits
 
 // How many bytes of `text` make up its first character, or as much of one as it holds; else 0.
 size_t wide_character(std::string_view text) {
@@ -48,7 +48,7 @@ void Trie::branch(Id id, size_t depth, View<std::string_view> texts) {
         start = stop;
     }
     if (nodes_.size() > kMaxNodes) {
-        throw Error(Error::Limit, "the tokens have more than 16 million distinct prefixes");
+        throw Error(Error::Limit, "the tokens have more than 8 million distinct prefixes");
     }
     auto last = static_cast<Id>(nodes_.size());
     nodes_[id].children = first;
@@ -63,15 +63,13 @@ void Trie::describe(std::string_view text) {
         auto byte = static_cast<uint8_t>(text[i]);
         size_t wide = wide_character(text.substr(i));
         from[i] = from[i + std::max<size_t>(wide, 1)];
-        from[i].add(wide                                    ? Letters::kWide
-                    : byte > Letters::kOther && byte < 0x80 ? byte
-                                                            : Letters::kOther);
+        from[i].add(wide || byte < 0x80 ? Letters::of(byte) : Letters::kOther);
     }
     Id id = kRoot;
     for (size_t i = 0; i < text.size(); ++i) {
         id = child(nodes_[id], static_cast<uint8_t>(text[i]));
         Node& node = nodes_[id];
-        node.below.add(from[i]);
+        node.below |= from[i];
         node.height = static_cast<uint8_t>(std::clamp<size_t>(text.size() - i, node.height, kTall));
     }
 }

@@ -5,25 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "byte_set.hpp"
+#include "letters.hpp"
 
 namespace formcast {
-
-// A summary of the characters in some texts: a bit for each ASCII byte but 0 and 1, whose bits
-// stand for the two classes below.
-struct Letters {
-    static constexpr unsigned kWide = 0;   // a character of several bytes, or the start of one
-    static constexpr unsigned kOther = 1;  // anything else
-
-    uint64_t low = 0, high = 0;
-
-    void add(unsigned letter) { (letter < 64 ? low : high) |= uint64_t{1} << (letter & 63); }
-    void add(Letters other) { low |= other.low, high |= other.high; }
-    bool has(unsigned letter) const { return (letter < 64 ? low : high) >> (letter & 63) & 1; }
-    bool within(Letters other) const { return !((low & ~other.low) | (high & ~other.high)); }
-
-    bool may_hold(unsigned byte) const { return byte <= kOther || byte >= 0x80 || has(byte); }
-};
 
 // Places in the sorted order of tokens, where each subtree is one run.
 struct Run {
@@ -89,54 +73,5 @@ class Trie {
     std::string bytes_;  // of each node again, packed so that siblings share a cache line
     std::vector<TokenId> sorted_;
 };
-
-// The length of the UTF-8 character that `lead` starts, and the bounds on its second byte.
-struct Lead {
-    unsigned length, low, high;
-};
-
-constexpr std::optional<Lead> utf8_lead(unsigned byte) {
-    if (byte < 0xC2 || byte > 0xF4) return std::nullopt;
-    unsigned length = byte >= 0xF0 ? 4 : byte >= 0xE0 ? 3 : 2;
-    return Lead{length,
-                byte == 0xE0   ? 0xA0u
-                : byte == 0xF0 ? 0x90u
-                               : 0x80u,
-                byte == 0xED   ? 0x9Fu
-                : byte == 0xF4 ? 0x8Fu
-                               : 0xBFu};
-}
-
-// The letters that lead `state` back to itself. A subtree of only those needs no walk.
-template <class Step>
-Letters loop_letters(Id state, const ByteSet& alphabet, Step step) {
-    auto returns = [&](auto& self, Id from, unsigned low, unsigned high, unsigned left) -> bool {
-        Id checked = kNone;
-        for (unsigned byte = low; byte <= high; ++byte) {
-            if (!alphabet.has(byte)) continue;
-            Id to = step(from, static_cast<uint8_t>(byte));
-            if (to == checked) continue;
-            if (left == 1 ? to != state : !self(self, to, 0x80, 0xBF, left - 1)) return false;
-            checked = to;
-        }
-        return true;
-    };
-    Letters letters;
-    for (unsigned byte = Letters::kOther + 1; byte < 0x80; ++byte) {
-        if (step(state, static_cast<uint8_t>(byte)) == state) letters.add(byte);
-    }
-    Id checked = kNone;
-    for (unsigned byte = 0xC2; byte <= 0xF4; ++byte) {
-        if (!alphabet.has(byte)) continue;
-        Lead lead = *utf8_lead(byte);
-        Id to = step(state, static_cast<uint8_t>(byte));
-        bool usual = lead.low == 0x80 && lead.high == 0xBF;
-        if (usual && to == checked) continue;
-        if (!returns(returns, to, lead.low, lead.high, lead.length - 1)) return letters;
-        checked = usual ? to : kNone;
-    }
-    letters.add(Letters::kWide);
-    return letters;
-}
 
 }  // namespace formcast

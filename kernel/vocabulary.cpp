@@ -18,11 +18,15 @@ Vocabulary::Vocabulary(View<std::string_view> texts, View<TokenId> end_tokens,
     }
 
     text_mask_.resize(words());
+    short_tokens_.resize(kUsualToken * words());
     std::vector<std::string_view> ordinary(size());
     for (TokenId token = 0; token < size(); ++token) {
         if (!is_text(token) || text(token).empty()) continue;
         std::string_view bytes = ordinary[token] = text(token);
         set_bit(text_mask_.data(), token);
+        auto starts = std::ranges::count_if(bytes, [](char byte) { return (byte & 0xC0) != 0x80; });
+        for (auto count = static_cast<size_t>(starts); count < kUsualToken; ++count)
+            set_bit(&short_tokens_[count * words()], token);
         for (char byte : bytes) alphabet_.add(static_cast<uint8_t>(byte));
         if (bytes.size() == 1) singles_.add(static_cast<uint8_t>(bytes[0]));
         longest_token_ = std::max(longest_token_, static_cast<Length>(bytes.size()));
@@ -39,6 +43,35 @@ std::unique_ptr<Vocabulary> Vocabulary::of_bytes() {
     auto vocabulary = std::make_unique<Vocabulary>(texts, View<TokenId>{}, View<TokenId>{});
     vocabulary->is_bytes_ = true;
     return vocabulary;
+}
+
+bool Vocabulary::is_wide(Letters letters) const {
+    if (letters.count() < 2) return false;
+    const Trie::Node& root = trie()[Trie::kRoot];
+    size_t count = 0;
+    trie().each_child(root, ByteSet{{letters.low, letters.high}},
+                      [&](Id id) { count += trie()[id].run.end - trie()[id].run.start; });
+    return count * 8 >= root.run.end;
+}
+
+void Vocabulary::write_runs(View<Run> runs, Word* bits) const {
+    size_t count = 0;
+    for (Run run : runs) count += run.end - run.start;
+    uint32_t total = trie()[Trie::kRoot].run.end;
+    if (count <= total / 2) {
+        std::fill_n(bits, words(), 0);
+        for (Run run : runs) {
+            for (TokenId token : trie().tokens(run)) set_bit(bits, token);
+        }
+        return;
+    }
+    std::ranges::copy(text_mask_, bits);
+    uint32_t end = 0;
+    for (Run run : runs) {
+        for (TokenId token : trie().tokens({end, run.start})) clear_bit(bits, token);
+        end = run.end;
+    }
+    for (TokenId token : trie().tokens({end, total})) clear_bit(bits, token);
 }
 
 TokenId Vocabulary::find(std::string_view text) const {

@@ -8,6 +8,8 @@
 
 namespace formcast {
 
+inline constexpr Length kUsualToken = 24;  // few tokens have more characters
+
 class Vocabulary {
   public:
     Vocabulary(View<std::string_view> texts, View<TokenId> end_tokens, View<TokenId> specials);
@@ -26,8 +28,16 @@ class Vocabulary {
     bool is_text(TokenId token) const { return roles_[token] == Role::Text; }
     bool is_end(TokenId token) const { return roles_[token] == Role::End; }
     View<TokenId> end_tokens() const { return end_tokens_; }
-    View<Word> text_mask() const { return text_mask_; }
     bool is_bytes() const { return is_bytes_; }
+
+    // Whether a good share of the tokens start with one of these ASCII letters.
+    bool is_wide(Letters letters) const;
+
+    // The tokens that start at most `count` characters, which is less than kUsualToken.
+    const Word* short_tokens(Length count) const { return &short_tokens_[count * words()]; }
+
+    // Sets the bits of just the tokens in `runs`, which are in order and do not overlap.
+    void write_runs(View<Run> runs, Word* bits) const;
 
     // The token with this text, a special one for choice; else kNone.
     TokenId find(std::string_view text) const;
@@ -46,7 +56,7 @@ class Vocabulary {
     std::vector<size_t> starts_;
     std::vector<Role> roles_;
     std::vector<TokenId> end_tokens_;
-    std::vector<Word> text_mask_;
+    std::vector<Word> text_mask_, short_tokens_;
     std::unordered_map<std::string_view, TokenId> specials_;
     std::optional<Trie> trie_;
     ByteSet alphabet_, singles_;

@@ -175,7 +175,7 @@ class Witnesses::PriceWalk {
         trie_.each_child(parent, parser_[state].first, [&](Id id) {
             const Trie::Node& node = trie_[id];
             if (++visits_ % 8 == 0) owner_.resources_.fuel.spend();
-            if (loop && node.below.within(*loop) && !node.below.has(Letters::kWide)) {
+            if (loop && node.below.within(*loop)) {
                 return price(node.run, parser_.tick(state));
             }
             Id next = step(state, node.byte);
@@ -191,8 +191,11 @@ class Witnesses::PriceWalk {
     // Only ASCII: a token that stops within a character lands elsewhere, at another cost.
     const Letters& loop_of(Id state) {
         return owner_.loops_.get(state, [&] {
-            return loop_letters(state, ByteSet{},
-                                [&](Id from, uint8_t byte) { return step(from, byte); });
+            ByteSet loop;
+            for (uint8_t byte = 0; byte < 0x80; ++byte) {
+                if (step(state, byte) == state) loop.add(byte);
+            }
+            return Letters::of_ascii(loop);
         });
     }
 
