@@ -6,7 +6,7 @@ from formcast import ModelError, models
 from formcast.models._transformers import attention, cache
 from formcast.models._transformers.packed import PackedBackend
 from formcast.models._transformers.rowwise import Feeding
-from tests.models.helpers import byte_tokenizer, check_against_full_passes, tiny_model
+from tests.models.helpers import WIDTH, byte_tokenizer, check_against_full_passes, tiny_model
 
 BOTH_LAYERS = ["sliding_attention", "full_attention"]
 LONGROPE = {
@@ -36,6 +36,16 @@ PACKED = {
     ),
     "a sliding window": ("mistral", {}),
     "some sliding layers": ("gemma3_text", {"layer_types": BOTH_LAYERS}),
+    "layers that share keys": (
+        "gemma4_text",
+        {
+            "num_hidden_layers": 4,
+            "layer_types": BOTH_LAYERS * 2,
+            "num_kv_shared_layers": 2,
+            "vocab_size_per_layer_input": WIDTH,
+            "hidden_size_per_layer_input": 8,
+        },
+    ),
     "attention sinks": ("gpt_oss", {}),
     "experts": ("mixtral", {}),
     "attention twice in a layer": ("diffllama", {}),

@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers
 
-from formcast import ModelError, OptionError, models
+from formcast import Generator, ModelError, OptionError, models
 from formcast.models import Extension
 from formcast.models._transformers import layers
 from formcast.models._transformers.loading import dtype_for
@@ -73,6 +73,22 @@ def test_greedy_tokens_are_those_of_generate(name, request):
     for prompt, tokens in zip(prompts, greedy(backend, prompts, 12), strict=True):
         expected = model.generate(torch.tensor([prompt]), do_sample=False, max_new_tokens=12)
         assert prompt + tokens == expected[0].tolist()
+
+
+@pytest.mark.parametrize("kind", ["llama", "mistral", "bloom", "mamba", "t5"])
+def test_a_batch_through_the_loop_equals_generate_on_each_prompt(kind):
+    model, tokenizer = tiny_model(kind, vocab_size=258), byte_tokenizer()
+    shared = "A start that is long enough for every row to read it in place. " * 2
+    prompts = [shared + "One", shared + "And another", "Short"]
+    generator = Generator(models.transformers(model, tokenizer=tokenizer), None)
+    completions = generator.run(prompts, temperature=0, min_tokens=20, max_tokens=20)
+    for prompt, completion in zip(prompts, completions, strict=True):
+        expected = model.generate(
+            torch.tensor([tokenizer.encode(prompt)]),
+            max_new_tokens=20,
+            suppress_tokens=[tokenizer.eos_token_id],
+        )
+        assert list(completion.token_ids) == expected[0, -20:].tolist()
 
 
 def test_an_encoder_decoder_model_by_name():

@@ -142,14 +142,16 @@ class _Spellings:
 
     def __init__(self, names: Iterable[str]) -> None:
         tokens = sorted({name for name in names if name.strip()})
-        whole = "|".join(map(re.escape, tokens)) or "(?!)"
-        self._first_character = re.compile(f"(?=(?:{whole})).", re.DOTALL)
+        # Some vocabularies have a thousand control tokens, but they start with one or two signs.
+        signs = "".join({re.escape(token[0]) for token in tokens})
+        whole = "|".join(map(re.escape, tokens))
+        self._ahead = re.compile(f"(?=[{signs}])(?={whole})" if tokens else "(?!)")
         self._starts = {token[:end] for token in tokens for end in range(1, len(token))}
         self._longest = max(map(len, tokens), default=0)
 
     def break_up(self, text: str, swap: Callable[[str], str]) -> str:
         """`text` with the first character of each such place put through `swap`."""
-        places = {match.start() for match in self._first_character.finditer(text)}
+        places = {match.start() for match in self._ahead.finditer(text)}
         # A template may trim this text and join it to another, which spells the token's rest.
         end = len(text.rstrip())
         tail = range(max(0, end - self._longest), end)

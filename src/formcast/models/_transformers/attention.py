@@ -48,6 +48,12 @@ class _Window:
 
     size: int | None
 
+    def __getitem__(self, index: tuple[slice, ...]) -> _Window:
+        # Gemma 4 cuts its masks to the positions whose logits are kept, which here is all of them.
+        if any(part not in (slice(None), slice(0, None)) for part in index):
+            raise NotImplementedError("it cuts its attention mask")
+        return self
+
 
 class _Row(NamedTuple):
     """A row's queries and what they see: some of the tokens of `bases`, then `keys`."""
