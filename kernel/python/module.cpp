@@ -216,15 +216,17 @@ void bind_matcher(nb::module_& module) {
              [](PyMatcher* self, PyMatcher& other) {
                  new (self) PyMatcher(other.use([](Matcher& matcher) { return matcher; }));
              })
-        .def("fill_mask", fill_one<&Matcher::fill_mask>)
-        .def("fill_grammar_mask", fill_one<&Matcher::fill_grammar_mask>)
-        .def("fill_draft_masks", fill_draft_masks)
-        .def("accept", accept)
-        .def("allows",
-             [](PyMatcher& self, nb::handle value) {
-                 return self.use(
-                     [token = to_token(value)](Matcher& matcher) { return matcher.allows(token); });
-             })
+        .def("fill_mask", fill_one<&Matcher::fill_mask>, "words"_a.none())
+        .def("fill_grammar_mask", fill_one<&Matcher::fill_grammar_mask>, "words"_a.none())
+        .def("fill_draft_masks", fill_draft_masks, "drafts"_a, "words"_a.none())
+        .def("accept", accept, "token"_a.none())
+        .def(
+            "allows",
+            [](PyMatcher& self, nb::handle value) {
+                return self.use(
+                    [token = to_token(value)](Matcher& matcher) { return matcher.allows(token); });
+            },
+            "token"_a.none())
         .def(
             "rollback",
             [](PyMatcher& self, nb::handle n) {
@@ -293,5 +295,5 @@ NB_MODULE(_kernel, module) {
 
     bind_matcher(module);
     bind_speller(module);
-    module.def("fill_masks", fill_masks);
+    module.def("fill_masks", fill_masks, "matchers"_a, "words"_a.none(), "threads"_a);
 }

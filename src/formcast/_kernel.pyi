@@ -37,26 +37,26 @@ class Matcher:
     def __init__(self, program: Program, engine: Engine, max_tokens: int | None) -> None: ...
     @overload
     def __init__(self, other: Matcher) -> None: ...
-    def fill_mask(self, words: WriteableBuffer, /) -> None:
+    def fill_mask(self, words: WriteableBuffer) -> None:
         """Writes the allowed tokens: token t is bit t % 32 of int32 word t // 32.
 
         Words past the vocabulary are cleared. Once finished, only end tokens are allowed.
         """
 
-    def fill_grammar_mask(self, words: WriteableBuffer, /) -> None:
+    def fill_grammar_mask(self, words: WriteableBuffer) -> None:
         """As `fill_mask`, as if there were no `max_tokens`."""
 
-    def fill_draft_masks(self, drafts: Sequence[int], words: WriteableBuffer, /) -> int:
+    def fill_draft_masks(self, drafts: Sequence[int], words: WriteableBuffer) -> int:
         """Fills row i with the mask after `drafts[:i]`, and stays where it is.
 
         Returns how many drafts are allowed in turn. `words` has `len(drafts) + 1` rows; those
         after a rejected draft repeat the last mask.
         """
 
-    def accept(self, token: SupportsIndex, /) -> None:
+    def accept(self, token: SupportsIndex) -> None:
         """Moves past `token`, or raises `TokenRejected` and stays as it was."""
 
-    def allows(self, token: SupportsIndex, /) -> bool:
+    def allows(self, token: SupportsIndex) -> bool:
         """Whether `accept` would take `token`."""
 
     def rollback(self, n: int = 1) -> None:
@@ -83,4 +83,6 @@ class Matcher:
 
     def _spans(self) -> list[tuple[str, bytes]]: ...
 
-def fill_masks(matchers: Sequence[Matcher | None], words: WriteableBuffer, threads: int) -> None: ...
+def fill_masks(
+    matchers: Sequence[Matcher | None], words: WriteableBuffer, threads: int
+) -> None: ...

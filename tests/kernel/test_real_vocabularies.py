@@ -1,4 +1,4 @@
-"""Masks on real vocabularies, where whole subtrees, slices and neighbouring states come into play."""
+"""Masks on real vocabularies, where slices and neighbouring states come into play."""
 
 from random import Random
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import partial
+from operator import index
 from typing import Any
 
 from formcast import _kernel, limits
@@ -65,7 +66,10 @@ class Vocabulary:
         return build, (self.tokens, self.eos_ids, self.special_ids)
 
     def _checked(self, name: str, ids: Iterable[int]) -> tuple[int, ...]:
-        unique = tuple(dict.fromkeys(map(int, ids)))
+        try:
+            unique = tuple(dict.fromkeys(map(index, ids)))
+        except TypeError:
+            raise OptionError(f"{name} is {ids!r}: give a list of ids") from None
         for token in unique:
             if not 0 <= token < len(self.tokens):
                 raise OptionError(f"{name} holds {token}: give ids below {len(self.tokens)}")

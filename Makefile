@@ -1,0 +1,61 @@
+# Each target works alone on a fresh machine: it makes the environment and builds the kernel.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+KERNEL := $(wildcard kernel/*.?pp kernel/python/*.?pp)
+SANITIZE ?= address,undefined
+
+.PHONY: demo test test-all lint sanitize packages bench clean
+
+demo: $(VENV)/.built
+	$(BIN)/python examples/invoice.py
+
+test: lint
+	$(BIN)/pytest -q
+
+test-all: $(VENV)/.extras
+	$(BIN)/pytest -q -m "$(or $(MARKS),extras or not extras)"
+
+lint: $(VENV)/.built
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(KERNEL)
+
+sanitize:
+	.ci/sanitize $(PYTHON) $(SANITIZE)
+
+packages: $(VENV)/.built
+	.ci/check-packages $(BIN)/python
+
+# WORKLOADS and CORPUS name data that is not part of the project: see docs/performance.md.
+bench: WORKLOADS ?= $(firstword $(wildcard ../shared/corpus/workloads.json) bench/workloads.json)
+bench: $(VENV)/.peers
+	$(BIN)/python bench/generation.py $(WORKLOADS)
+	$(BIN)/python bench/llamacpp.py $(WORKLOADS)
+	$(BIN)/python bench/grammars.py
+	$(if $(CORPUS),$(BIN)/python bench/masks.py $(CORPUS))
+
+clean:
+	rm -rf $(VENV) build dist
+
+$(VENV)/.tools: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install "pip>=25.1"
+	$(PIP) install --group dev
+	touch $@
+
+$(VENV)/.built: $(VENV)/.tools CMakeLists.txt $(KERNEL)
+	$(PIP) install --editable .
+	touch $@
+
+$(VENV)/.extras: $(VENV)/.built .ci/install-extras
+	.ci/install-extras $(BIN)/python
+	touch $@
+
+$(VENV)/.peers: $(VENV)/.extras
+	$(PIP) install --group dev --group bench
+	$(PIP) install --no-deps llama-models
+	touch $@
