@@ -106,12 +106,18 @@ def measure(tokenizer, kind, source, texts):
     engines = {"formcast": Formcast(tokenizer), "llguidance": Llguidance(tokenizer)}
     for engine in engines.values():
         engine.compile(kind, source)
-    encoded = [tokenizer.encode(text, add_special_tokens=False) for text in texts]
-    rows = [{name: steps(engine, tokens) for name, engine in engines.items()} for tokens in encoded]
-    for name in engines:
-        if refused := sum(row[name] is None for row in rows):
-            print(f"  ({name} does not allow {refused} of {len(rows)} valid texts)")
-    return {name: [row[name] for row in rows if all(row.values())] for name in engines}
+    times = {name: [] for name in engines}
+    for text in texts:
+        tokens = tokenizer.encode(text, add_special_tokens=False)
+        # The peer goes first: a text that it rejects must not warm Formcast's caches.
+        if theirs := steps(engines["llguidance"], tokens):
+            times["llguidance"].append(theirs)
+            times["formcast"].append(steps(engines["formcast"], tokens))
+    if None in times["formcast"]:
+        raise SystemExit("formcast rejects a valid text")
+    if lost := len(texts) - len(times["llguidance"]):
+        print(f"(llguidance rejects {lost} of the next {len(texts)} texts; those are left out)")
+    return times
 
 
 def compare(tokenizer, title, kind, source, texts):
@@ -140,10 +146,13 @@ def ambiguity(tokenizer):
     print('e: e "+" e: the time of a whole text, by its number of operands')
     earlier = None
     for operands in (50, 100, 200, 400):
-        engine = Formcast(tokenizer)
-        engine.compile("lark", AMBIGUOUS)
         tokens = tokenizer.encode("+".join("7" * operands), add_special_tokens=False)
-        total = sum(steps(engine, tokens)) / 1000
+        runs = []
+        for _ in range(3):
+            engine = Formcast(tokenizer)
+            engine.compile("lark", AMBIGUOUS)
+            runs.append(sum(steps(engine, tokens)) / 1000)
+        total = np.median(runs)
         power = f", as n to the {math.log2(total / earlier):.1f}" if earlier else ""
         print(f"  {operands:4}{total:10.1f} ms{power}")
         earlier = total

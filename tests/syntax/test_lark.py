@@ -1,8 +1,9 @@
 import random
+import re
 
 import pytest
 
-from formcast import GrammarError, LimitError, OptionError
+from formcast import GrammarError, LimitError, OptionError, generate
 from formcast.syntax.lark import lark
 from tests.syntax.helpers import (
     as_lark,
@@ -28,7 +29,9 @@ def test_random_grammars_agree_with_lark(seed):
         assert against_lark(text, texts("ab", 4)) == [], text
 
 
-@pytest.mark.parametrize("ignored", ['" "', "/ +/", "/ a*/", "/ [^b]*b/", "/ .*?a/", '" " | "b"'])
+@pytest.mark.parametrize(
+    "ignored", ['" "', "/ +/", "/ a*/", "/ [^b]*b/", "/ .*?a/", '" " | "b"', "/(?<!a) /", "/^ a?/"]
+)
 def test_random_grammars_that_ignore_text_agree_with_lark(ignored):
     rng = random.Random(ignored)
     for _ in range(5):
@@ -100,7 +103,7 @@ FEATURES = {
         ["'''a'b'''", "''", "'a'px"],
         ["'a'b'"],
     ),
-    "a lazy loop that may be empty": ("start: /<(a*b*)*?>b?/", ["<ab>"], ["<a>>"]),
+    "a lazy loop that may be empty": (r"start: /<(.*|\n)*?>b?/", ["<a\n>b"], ["<>\n>"]),
     "no greedy lexer": ('start: NAME "s" NAME\nNAME: /[a-z]+/', ["sss", "mist"], ["ss", "mint"]),
     "left recursion": ('start: start "+" start | "1"', ["1+1+1"], ["1+", ""]),
     "a comment runs to the end of its line": (
@@ -183,6 +186,7 @@ def test_optional_parts_are_not_multiplied_out():
         ("start: /a\\bb/", "line 1, column 8: no text matches this terminal"),
         ('start: /a\\b/ "b"', "line 1, column 1: no text matches the rule start"),
         ('start: "ab" /(?<=ab)c/', "column 13: a terminal can look back at only one character"),
+        ("start: /a.*?(|b)*/", "column 8: a loop whose body may prefer an empty text"),
         ('start: "a"\nstart: "b"', "line 2, column 1: start is defined twice"),
         ('start: A\nA: "a" A?', "line 2, column 8: the terminal A holds itself"),
         ('start: A\nA: b\nb: "b"', "line 2, column 4: a terminal cannot hold the rule b"),
@@ -216,3 +220,9 @@ def test_an_error_gives_the_line_and_column(text, message):
 def test_past_a_limit_comes_a_limit_error(text):
     with pytest.raises(LimitError):
         lark(text)
+
+
+def test_each_row_of_a_real_model_has_its_own_state(gpt2):
+    generator = generate.cfg(gpt2, '?start: "a".."z" ')
+    for letter in [generator("hello"), *generator(["hello", "world"])]:
+        assert re.fullmatch("[a-z]", letter)

@@ -47,7 +47,7 @@ def test_random_atomic_groups_agree_with_re_or_are_refused(seed):
         try:
             differing = against_re(f"(?>{pattern}){rng.choice(['', 'a', 'b?', '.*b'])}", samples)
         except GrammarError as error:
-            differing = [] if "may be empty" in str(error) else [error]
+            differing = [] if "may prefer an empty" in str(error) else [error]
         else:
             enforced += 1
         assert differing == [], pattern
@@ -156,7 +156,7 @@ def test_an_error_points_at_the_column():
         ("(?<=a+)b", "column 1: a look-behind must have one fixed width"),
         ("a(?i)b", "column 2: flags for the whole pattern"),
         ("(?x)a\n  \\q", r"line 2, column 3: \\q is no escape"),
-        ("(?:a*)*+", "may be empty"),
+        ("(?>(?:|a)*)", "column 1: a loop whose body may prefer an empty text"),
         (r"a\bb", "no text matches"),
         (r"[^\s\S]", "no text matches"),
         ("\ud800", "no text matches"),

@@ -5,21 +5,31 @@ line, and no token can start within it. So which runs of ignored text may come b
 depends on that token's first character.
 """
 
-from contextlib import suppress
+from collections import defaultdict
 
-from formcast.grammar.nodes import ANY_CHAR, Intersection, Node, Ranges, Repeat, Terminal
+from formcast.grammar.nodes import (
+    ANY_CHAR,
+    Difference,
+    Intersection,
+    Node,
+    Ranges,
+    Repeat,
+    Terminal,
+)
 from formcast.syntax import charsets
-from formcast.syntax.lark.neighbours import Edges
+from formcast.syntax.lark.neighbours import ANY, Edges
 from formcast.syntax.pattern import tree as trees
-from formcast.syntax.pattern.atomic import EmptyLoop, atomic
-from formcast.syntax.pattern.automaton import Graph
-from formcast.syntax.pattern.lower import in_utf8
+from formcast.syntax.pattern.automaton import graphs_by_predecessor
+from formcast.syntax.pattern.lower import choice, in_utf8
 from formcast.syntax.pattern.machine import Machine
 from formcast.syntax.source import Work
 
+Ends = tuple[frozenset[int], ...]
+"""For each graph, the states in which a gap may stop."""
+
 
 class Gaps:
-    """The runs of ignored text, the empty one among them. Each new node is added to `edges`."""
+    """The runs of the atomic trees `ignored`, the empty run too. New nodes are added to `edges`."""
 
     def __init__(
         self, ignored: list[trees.Tree], longest: int | None, edges: dict[Node, Edges], work: Work
@@ -27,14 +37,18 @@ class Gaps:
         self._longest = longest
         self._edges = edges
         self._work = work
-        runs = trees.rep(trees.alt([_first_match(tree, work) for tree in ignored]), 0, None)
+        runs = trees.rep(trees.alt(ignored), 0, None)
         self._chars = trees.edge(runs, 0, work), trees.edge(runs, -1, work)
-        self._graph = Graph(Machine(runs, work))
-        self._kinds = self._graph.ends_before()
-        self._nodes: dict[frozenset[int], Node] = {}
+        machine = Machine(runs, work)
+        self._graphs = graphs_by_predecessor(machine)
+        spans: dict[Ends, list[tuple[int, int]]] = defaultdict(list)
+        for char_class, ranges in enumerate(machine.classes):
+            spans[tuple(graph.ends_before(char_class) for graph in self._graphs.values())] += ranges
+        self._kinds = {ends: charsets.merged(found) for ends, found in spans.items()}
+        self._nodes: dict[Ends, Node] = {}
 
     def at_end(self) -> Node:
-        return self._node(self._graph.ends())
+        return self._node(tuple(graph.ends() for graph in self._graphs.values()))
 
     def before(self, first: Ranges) -> list[tuple[Node, Ranges]]:
         """Splits a token's first characters by the gaps that may come before them."""
@@ -42,17 +56,18 @@ class Gaps:
         shares = [(ends, charsets.common(first, chars)) for ends, chars in self._kinds.items()]
         return [(self._node(ends), chars) for ends, chars in shares if chars]
 
-    def _node(self, ends: frozenset[int]) -> Node:
+    def _node(self, ends: Ends) -> Node:
         if ends not in self._nodes:
-            runs = self._graph.node(ends, in_utf8)
-            if self._longest is not None:
-                runs = Intersection((runs, Repeat(ANY_CHAR, 0, self._longest)))
-            self._nodes[ends] = gap = Terminal(runs)
-            self._edges[gap] = Edges(self._chars, may_be_empty=True)
+            pairs = zip(self._graphs.items(), ends, strict=True)
+            self._nodes[ends] = choice(
+                self._gap(graph.node(states, in_utf8), before) for (before, graph), states in pairs
+            )
         return self._nodes[ends]
 
-
-def _first_match(tree: trees.Tree, work: Work) -> trees.Tree:
-    with suppress(EmptyLoop):
-        return atomic(tree, work)
-    return tree
+    def _gap(self, runs: Node, before: Ranges) -> Node:
+        """Nothing, or one of the runs after one of the characters `before`."""
+        if self._longest is not None:
+            runs = Intersection((runs, Repeat(ANY_CHAR, 0, self._longest)))
+        gap = Terminal(runs if before == ANY else Difference(runs, b""))
+        self._edges[gap] = Edges(self._chars, (before, ANY), may_be_empty=before == ANY)
+        return gap if before == ANY else Repeat(gap, 0, 1)

@@ -25,7 +25,7 @@ class Lowering:
         self._patterns = Patterns(work)
         self._rules: dict[tuple[Definition, tuple[Argument, ...]], Rule] = {}
         self._unfilled: list[tuple[Rule, Definition, tuple[Argument, ...]]] = []
-        ignored = [self._patterns.of_terminal(one) for one in definitions.ignored]
+        ignored = {one: self._patterns.of_terminal(one) for one in definitions.ignored}
         self._tokens = Tokens(ignored, max_ignored, work)
 
     def grammar(self, start: Definition) -> Grammar:

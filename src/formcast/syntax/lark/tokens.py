@@ -1,44 +1,59 @@
 """The node for each token of a Lark grammar: its terminal, and the ignored text before it."""
 
-from contextlib import suppress
-
 from lark import Token
 
 from formcast.grammar import Grammar, Note
 from formcast.grammar.nodes import (
-    ANY_CHAR,
     ANY_TEXT,
     NOTHING,
     Chars,
     Concat,
-    Difference,
     Intersection,
     Node,
     Ranges,
     Terminal,
 )
 from formcast.syntax import charsets
-from formcast.syntax.lark.definitions import Scope
+from formcast.syntax.lark.definitions import Definition, Scope
 from formcast.syntax.lark.ignored import Gaps
 from formcast.syntax.lark.neighbours import ANY, Edges, with_neighbours
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.atomic import EmptyLoop, atomic
 from formcast.syntax.pattern.automaton import NO_CHAR, Graph, graphs_by_predecessor
 from formcast.syntax.pattern.lower import Lowering, choice, in_utf8
+from formcast.syntax.pattern.machine import Machine
 from formcast.syntax.source import Work
 
 _MOST_BANS = 2
 """Each set of characters that a terminal may ban after itself multiplies the rules."""
 
 
+def _as_matched(
+    tree: trees.Tree, written: Token, scope: Scope, work: Work, first_only: bool
+) -> trees.Tree:
+    """A terminal's tree; with `first_only`, one that matches only as far as `re.match` would."""
+    if trees.reach(tree, 0, work) > 1:
+        problem = "a terminal can look back at only one character before it"
+        raise scope.error(written, problem, "Say what comes before it in the rule.")
+    try:
+        return atomic(tree, work) if first_only else tree
+    except EmptyLoop:
+        raise scope.error(written, EmptyLoop.PROBLEM, EmptyLoop.FIX) from None
+
+
 class Tokens:
-    def __init__(self, ignored: list[trees.Tree], max_ignored: int | None, work: Work) -> None:
+    def __init__(
+        self, ignored: dict[Definition, trees.Tree], max_ignored: int | None, work: Work
+    ) -> None:
         self.notes: list[Note] = []
         self._work = work
         self._lowering = Lowering(work)
         self._nodes: dict[trees.Tree, Node] = {}
         self._edges: dict[Node, Edges] = {}
-        self._gaps = Gaps(ignored, max_ignored, self._edges, work) if ignored else None
+        whole = [
+            _as_matched(tree, one.name, one.scope, work, True) for one, tree in ignored.items()
+        ]
+        self._gaps = Gaps(whole, max_ignored, self._edges, work) if ignored else None
         if ignored and max_ignored is not None:
             self.notes.append(Note("%ignore", f"at most {max_ignored} ignored characters in a row"))
 
@@ -47,7 +62,8 @@ class Tokens:
         if tree not in self._nodes:
             self._work.spend(20)
             peeks = trees.reach(tree, 0, self._work) or trees.reach(tree, -1, self._work)
-            terminals = self._in_context(tree, written, scope) if peeks else self._alone(tree)
+            meant = _as_matched(tree, written, scope, self._work, bool(tree.traits & trees.LAZY))
+            terminals = self._in_context(meant, written, scope) if peeks else self._alone(meant)
             if not terminals:
                 fix = "Look for an empty class, or an assertion that contradicts the rest."
                 raise scope.error(written, "no text matches this terminal", fix)
@@ -61,11 +77,7 @@ class Tokens:
         return with_neighbours(root, self._edges, self._work)
 
     def _alone(self, tree: trees.Tree) -> dict[Node, Edges]:
-        try:
-            node = self._lowering.whole(self._first_if_lazy(tree))
-        except EmptyLoop:
-            matches = self._lowering.whole(tree)
-            node = Difference(matches, Concat((matches, ANY_CHAR, ANY_TEXT)))
+        node = self._lowering.whole(tree)
         if isinstance(node, bytes):
             return {node: Edges(self._chars(tree), may_be_empty=not node)}
         grammar = Grammar(Terminal(node))
@@ -80,13 +92,8 @@ class Tokens:
         if not tree.least:
             problem = "a terminal with assertions may not match an empty text"
             raise scope.error(written, problem, "Join it to the terminal next to it.")
-        if trees.reach(tree, 0, self._work) > 1:
-            problem = "a terminal can look back at only one character before it"
-            raise scope.error(written, problem, "Say what comes before it in the rule.")
-        with suppress(EmptyLoop):
-            tree = self._first_if_lazy(tree)
         terminals: dict[Node, Edges] = {}
-        for before, graph in graphs_by_predecessor(tree, self._work):
+        for before, graph in graphs_by_predecessor(Machine(tree, self._work)).items():
             for after, ends in self._followers(graph, written).items():
                 if (node := graph.node(ends, in_utf8)) is not NOTHING:
                     terminals[Terminal(node)] = Edges(self._chars(tree), (before, after))
@@ -104,9 +111,6 @@ class Tokens:
         if not exact and note not in self.notes:
             self.notes.append(note)
         return followers
-
-    def _first_if_lazy(self, tree: trees.Tree) -> trees.Tree:
-        return atomic(tree, self._work) if tree.traits & trees.LAZY else tree
 
     def _chars(self, tree: trees.Tree) -> tuple[Ranges, Ranges]:
         return trees.edge(tree, 0, self._work), trees.edge(tree, -1, self._work)

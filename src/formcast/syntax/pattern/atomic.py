@@ -4,12 +4,27 @@ Such an engine takes a branch only if no branch that it prefers can lead to a ma
 branch gets a negative look-ahead for the preferred ones, together with all that follows them.
 """
 
-from formcast.syntax.pattern.tree import EMPTY, Alt, Rep, Seq, Tree, alt, look, rep, seq
+from formcast.syntax.pattern.tree import (
+    EMPTY,
+    FAIL,
+    LOOKS,
+    Alt,
+    Rep,
+    Seq,
+    Tree,
+    alt,
+    look,
+    rep,
+    seq,
+)
 from formcast.syntax.source import Work
 
 
 class EmptyLoop(Exception):
-    """A loop's body may match nothing, and engines have no common order for trying that."""
+    """A loop's body may match nothing in preference to something, or by an assertion."""
+
+    PROBLEM = "a loop whose body may prefer an empty text cannot be enforced here"
+    FIX = "Make the body take at least one character."
 
 
 def atomic(tree: Tree, work: Work) -> Tree:
@@ -45,7 +60,11 @@ def _first(tree: Tree, rest: Tree, work: Work) -> Tree:
 def _first_repetition(loop: Rep, rest: Tree, work: Work) -> Tree:
     body, low, high = loop.body, loop.min, loop.max
     if body.least == 0 and high not in (1, low):
-        raise EmptyLoop
+        # An empty round ends the loop. It changes nothing if the loop would have ended anyway.
+        if not loop.lazy and not _empty_last(body, work):
+            raise EmptyLoop
+        optional = rep(_not_empty(body, work), 0, high and high - low, loop.lazy)
+        return _first(seq([rep(body, low, low), optional]), rest, work)
     fixed = body.least == body.most
 
     def further(done: int, least: int) -> Tree:
@@ -73,3 +92,39 @@ def _first_repetition(loop: Rep, rest: Tree, work: Work) -> Tree:
         return alt([rounds(0, high), short])
     endings = [seq([rounds(low, done), stop_after(done)]) for done in range(low, high + 1)]
     return seq([rounds(0, low), alt(endings)])
+
+
+def _empty_last(tree: Tree, work: Work) -> bool:
+    """Whether the tree tries all its other matches before an empty one."""
+    work.spend(2)
+    if tree.least or not tree.most:
+        return True
+    match tree:
+        case Seq():
+            return all(_empty_last(part, work) for part in tree.parts)
+        case Alt():
+            *earlier, last = tree.options
+            return all(option.least for option in earlier) and _empty_last(last, work)
+        case _:
+            return isinstance(tree, Rep) and not tree.lazy and _empty_last(tree.body, work)
+
+
+def _not_empty(tree: Tree, work: Work) -> Tree:
+    """The tree without its empty match, and with the others in their order."""
+    work.spend(5)
+    if tree.least:
+        return tree
+    if not tree.most:
+        return FAIL
+    match tree:
+        case Alt():
+            return alt([_not_empty(option, work) for option in tree.options])
+        case Rep() if tree.body.least or (not tree.traits & LOOKS and _empty_last(tree, work)):
+            others = rep(tree.body, max(tree.min - 1, 0), tree.max and tree.max - 1, tree.lazy)
+            return seq([_not_empty(tree.body, work), others])
+        case Seq() if not tree.traits & LOOKS and _empty_last(seq(tree.parts[:-1]), work):
+            work.spend(len(tree.parts) ** 2)
+            places = enumerate(tree.parts, 1)
+            return alt([seq([_not_empty(part, work), *tree.parts[at:]]) for at, part in places])
+        case _:
+            raise EmptyLoop

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import TypeAlias
 
 from formcast.grammar.nodes import NOTHING, Automaton, Node, Ranges
@@ -17,8 +17,6 @@ from formcast.syntax.pattern.machine import (
     bits,
     matches_at_end,
 )
-from formcast.syntax.pattern.tree import Tree
-from formcast.syntax.source import Work
 
 _SMALL = 128
 """Up to this many states, an automaton is made deterministic and minimal.
@@ -54,21 +52,16 @@ class Graph:
             if matches_at_end(threads, self._work)
         )
 
-    def ends_before(self) -> dict[frozenset[int], Ranges]:
-        """For each kind of next character, the states in which the tree has matched before it.
+    def ends_before(self, char_class: int) -> frozenset[int]:
+        """The states in which the tree has matched, if a character of this class comes next.
 
         A look-ahead that this character does not settle counts as if the text ended after it.
         """
-        matches = self._matches()
-        kinds: dict[frozenset[int], Ranges] = defaultdict(tuple)
-        for char_class, ranges in enumerate(self._machine.classes):
-            ends = frozenset(
-                number
-                for number, (past, threads) in matches.items()
-                if matches_at_end(self._machine.step(past, char_class).move(threads), self._work)
-            )
-            kinds[ends] += ranges
-        return {ends: charsets.merged(spans) for ends, spans in kinds.items()}
+        return frozenset(
+            number
+            for number, (past, threads) in self._matches.items()
+            if matches_at_end(self._machine.step(past, char_class).move(threads), self._work)
+        )
 
     def ends_by_follower(self) -> tuple[dict[Ranges, frozenset[int]], bool]:
         """The states in which the tree has matched, by the characters that may come next.
@@ -77,7 +70,7 @@ class Graph:
         """
         states: dict[Ranges, set[int]] = defaultdict(set)
         exact = True
-        for number, (past, threads) in self._matches().items():
+        for number, (past, threads) in self._matches.items():
             spans = list(NO_CHAR if matches_at_end(threads, self._work) else ())
             for char_class, ranges in enumerate(self._machine.classes):
                 self._work.spend(2 + len(ranges))
@@ -110,6 +103,7 @@ class Graph:
         )
         return Automaton(edges, tuple(sorted({blocks[state] for state in ends})))
 
+    @cached_property
     def _matches(self) -> dict[int, State]:
         """The states in which a thread is through the tree, with only those threads."""
         return {
@@ -179,15 +173,14 @@ class Graph:
         return tuple(sorted(masks.items()))
 
 
-def graphs_by_predecessor(tree: Tree, work: Work) -> list[tuple[Ranges, Graph]]:
+def graphs_by_predecessor(machine: Machine) -> dict[Ranges, Graph]:
     """A graph for each kind of character before a match that the tree's look-behinds tell apart."""
-    machine = Machine(tree, work)
     first = machine.first_step()
     starts = {_start(machine, first): NO_CHAR}
     for char_class, ranges in enumerate(machine.classes):
         start = _start(machine, machine.step(first.past, char_class))
         starts[start] = starts.get(start, ()) + ranges
-    return [(charsets.merged(spans), Graph(machine, start)) for start, spans in starts.items()]
+    return {charsets.merged(spans): Graph(machine, start) for start, spans in starts.items()}
 
 
 def _start(machine: Machine, arrival: Step) -> State:

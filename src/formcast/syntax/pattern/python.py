@@ -176,5 +176,4 @@ class PythonParser(Parser):
         try:
             return atomic(body, self.work)
         except EmptyLoop:
-            problem = "an atomic or possessive loop whose body may be empty cannot be enforced"
-            raise self.error(start, problem, "Make the body take at least one character.") from None
+            raise self.error(start, EmptyLoop.PROBLEM, EmptyLoop.FIX) from None
