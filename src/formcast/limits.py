@@ -24,7 +24,10 @@ MAX_ALTERNATIVES: Final = 256
 """Alternatives that the `anyOf`, `oneOf` and `if` of one subschema multiply out to."""
 
 SCHEMA_WORK: Final = 1_000_000
-"""Steps to combine the subschemas of one JSON Schema."""
+"""Steps to read, combine and lower one JSON Schema."""
+
+SCHEMA_SECONDS: Final = 1.8
+"""Processor time for the same, in case a schema makes the steps themselves slow."""
 
 FUEL: Final = 10_000_000
 """Units of work for one call into the kernel: loading a grammar, one mask or one token."""

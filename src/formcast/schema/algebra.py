@@ -39,15 +39,13 @@ from formcast.schema.terms import (
     place_of,
     pointer,
 )
+from formcast.schema.work import KERNEL_CALL, Work, too_deep
 
 _MAX_PIECES = 64
 """Into how many pieces one shape is split to keep it clear of other shapes."""
 
 _KEPT_PIECES = 4
 """How many pieces go on once there were too many. The first are those that lack a rival's keys."""
-
-_KERNEL_CALL = 20
-"""The work of one question to the kernel."""
 
 _MAX_LOOKAHEAD = 4
 """How many levels into members and items a proof of emptiness goes."""
@@ -60,12 +58,11 @@ class _Circular(GrammarError):
     """A term's form depends on itself."""
 
 
-class Algebra:
+class Algebra(Work):
     """The forms of one schema's terms, and the work that is left for finding them."""
 
     def __init__(self) -> None:
-        self.place: Place = "#"
-        """Where the work is now, for errors."""
+        super().__init__()
         self.cut: set[Term] = set()
         """The terms whose forms lack some of their values."""
         self._forms: dict[Term, Form] = {ANYTHING: EVERYTHING}
@@ -74,7 +71,6 @@ class Algebra:
         self._admitted: dict[tuple[Term, str], bool] = {}
         self._active: set[Term] = set()
         self._cuts = self._lookahead = 0
-        self._work = limits.SCHEMA_WORK
 
     def form(self, term: Term) -> Form:
         """The values of `term`, as a union of shapes."""
@@ -111,6 +107,7 @@ class Algebra:
 
     def whole_form(self, term: Term) -> Form | None:
         """The form, if it is known to hold all the term's values and is cheap enough to find."""
+        self.spend(1)
         if term in self._forms:
             return None if term in self.cut else self._forms[term]
         if self._lookahead >= _MAX_LOOKAHEAD:
@@ -139,19 +136,10 @@ class Algebra:
         known = self._admitted.get((term, text))
         if known is None:
             strings = [shape for shape in self.form(term) if isinstance(shape, String)]
-            self.spend(sum(1 + len(shape.within) + len(shape.outside) for shape in strings))
+            self.spend(sum(map(_size, strings)))
             known = any(scalars.has_string(shape, text) for shape in strings)
             self._admitted[term, text] = known
         return known
-
-    def spend(self, work: int) -> None:
-        self._work -= work
-        if self._work < 0:
-            raise LimitError(
-                f"{pointer(self.place)}: the schema takes more than {limits.SCHEMA_WORK:,} steps "
-                "to combine. Give the branches of each oneOf, anyOf and if a required property "
-                "with a const, or split the schema."
-            )
 
     def meet(self, a: Any, b: Any) -> Shape | None:
         """The intersection of two shapes of one type, or `None` if it is plainly empty."""
@@ -167,10 +155,10 @@ class Algebra:
                 return containers.meet_arrays(a, b, self)
             case Word():
                 return scalars.meet_words(a, b)
-        self.spend(sum(len(x.values or ()) + len(x.excluded) for x in (a, b)) // 4)
+        self.spend(_size(a) + _size(b))
         if isinstance(a, Number):
             return scalars.meet_numbers(a, b)
-        self.spend(_KERNEL_CALL * len(a.within) * len(b.within))
+        self.spend(KERNEL_CALL * len(a.within) * len(b.within))
         return scalars.meet_strings(a, b)
 
     def _evaluate(self, term: Term) -> Form:
@@ -281,15 +269,18 @@ class Algebra:
                 yield from self._clear_of(piece, (options[i] for i in rivals.of(piece, index)))
 
     def _if(self, shape: Shape, term: If) -> list[Shape]:
+        failing = self._clear_of(shape, [term.condition])
+        if failing == [shape]:
+            return self._within(failing, term.otherwise)
         if term.otherwise is ANYTHING and shape in self._within([shape], term.then):
             return [shape]
-        otherwise = self._within(self._clear_of(shape, [term.condition]), term.otherwise)
-        return otherwise + self._within(self._within([shape], term.condition), term.then)
+        passing = self._within([shape], term.condition)
+        return self._within(failing, term.otherwise) + self._within(passing, term.then)
 
     def _clear_of(self, shape: Shape, terms: Iterable[Term]) -> list[Shape]:
         """The pieces of `shape` that are in none of `terms`."""
         pieces = [shape]
-        room = _MAX_PIECES if self._work > limits.SCHEMA_WORK // 2 else _KEPT_PIECES
+        room = _KEPT_PIECES if self.half_spent else _MAX_PIECES
         for term in terms:
             split = dict.fromkeys(new for piece in pieces for new in self._outside(piece, term))
             if len(split) > room:
@@ -350,7 +341,7 @@ class Algebra:
         if shape not in self._complements:
             pieces = []
             for piece in _COMPLEMENTS[type(shape)](shape):
-                self.spend(1 + len(getattr(piece, "required", getattr(piece, "prefix", ()))) // 8)
+                self.spend(1 + len(getattr(piece, "required", getattr(piece, "prefix", ()))) // 2)
                 pieces.append(piece)
             self._complements[shape] = tuple(pieces)
         return self._complements[shape]
@@ -368,12 +359,11 @@ _COMPLEMENTS: dict[type, Any] = {
 }
 
 
-def too_deep(place: Place) -> LimitError:
-    where = pointer(place)
-    return LimitError(
-        f"{where if len(where) < 120 else where[:120] + '...'}: the schema is nested too deeply; "
-        f"the limit is {limits.MAX_NESTING} levels. Flatten it, or use a recursive $ref."
-    )
+def _size(shape: Number | String) -> int:
+    listed = (len(shape.values or ()) + len(shape.excluded)) // 4
+    if isinstance(shape, Number):
+        return listed + 2 * len(shape.off_steps)
+    return listed + len(shape.within) + len(shape.outside)
 
 
 def _circular(place: Place) -> GrammarError:

@@ -51,6 +51,7 @@ def _later(shape: Array, lowering: Lowering) -> Node:
     """The items after the first, each with its comma."""
     comma = lowering.punctuation.comma
     fixed = max(least(len(shape.prefix), shape.max) or 0, 1)
+    lowering.algebra.spend(fixed)
     node: Node = b""
     if shape.max != fixed:
         more = counts(max(shape.min - fixed, 0), shape.max and shape.max - fixed)
@@ -104,7 +105,7 @@ class _Counter:
         after = length + 1 if self._longest is not None else min(length + 1, self._horizon)
         choices = [_outcomes(c, length, n) for c, n in zip(self._shape.counts, found, strict=True)]
         for outcome in product(*choices):
-            algebra.spend(8 + len(outcome))
+            algebra.spend(24 + len(outcome) ** 2)
             item = all_of((self._shape.item(length), *(term for term, _ in outcome)))
             if not algebra.is_void(item):
                 yield item, (after, tuple(total for _, total in outcome))

@@ -6,12 +6,13 @@ from typing import Any
 from formcast.errors import GrammarError, OptionError
 from formcast.grammar import Grammar, Reader
 from formcast.grammar.nodes import Concat
-from formcast.schema.algebra import Algebra, too_deep
+from formcast.schema.algebra import Algebra
 from formcast.schema.emptiness import ensure_satisfiable
 from formcast.schema.keywords import Keywords
 from formcast.schema.lower import Lowering, Options
 from formcast.schema.spelling import punctuation
 from formcast.schema.terms import pointer
+from formcast.schema.work import too_deep
 
 _TEXT = Reader()
 
@@ -44,8 +45,9 @@ def compile_schema(
 
     algebra = Algebra()
     lowering = Lowering(algebra, Options(marks, extra_keys, key_order == "declared"))
+    keywords = Keywords(schema, resources or {}, algebra)
     try:
-        root = Keywords(schema, resources or {}, algebra).root()
+        root = keywords.root()
         node = lowering.finish(root)
         if marks.margin is not None:
             node = Concat((marks.margin, node, marks.margin))
@@ -59,4 +61,5 @@ def compile_schema(
     except RecursionError:
         # Nesting is counted, but the caller may have used much of the stack already.
         raise too_deep(algebra.place) from None
+    keywords.forget()
     return grammar

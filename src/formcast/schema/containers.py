@@ -18,7 +18,7 @@ def meet_arrays(a: Array, b: Array, algebra: Algebra) -> Array | None:
     if (longest is not None and shortest > longest) or (unique and repeats):
         return None
     width = max(len(a.prefix), len(b.prefix))
-    algebra.spend(width)
+    algebra.spend(width + len(a.counts))
     prefix = tuple(both(a.item(index), b.item(index)) for index in range(width))
     counts = tuple(dict.fromkeys(a.counts + b.counts))
     array = Array(prefix, both(a.rest, b.rest), shortest, longest, counts, unique, repeats)
@@ -53,6 +53,7 @@ def value_of(shape: Object, name: str, algebra: Algebra) -> Term:
     """All that the shape might ask of the member `name`: any such value is valid."""
     value = shape.properties.get(name, ANYTHING)
     for entry in shape.every:
+        algebra.spend(1)
         if name not in entry.exempt and not algebra.admits(negate(entry.keys), name):
             value = both(value, entry.value)
     return value
@@ -90,7 +91,7 @@ def meet_objects(a: Object, b: Object, algebra: Algebra) -> Object | None:
     """The intersection, which is `a` itself if `b` adds nothing."""
     if objects_clash(a, b, algebra):
         return None
-    algebra.spend(len(b.properties) + len(a.properties) // 16)
+    algebra.spend(len(b.properties) + (len(a.properties) + len(a.incidental)) // 8)
     properties = dict(a.properties)
     for name, value in b.properties.items():
         properties[name] = both(properties.get(name, ANYTHING), value)

@@ -66,4 +66,4 @@ def dialect_of(schema: object, default: Dialect) -> Dialect:
 def is_too_old(schema: object) -> bool:
     """Whether the schema declares a draft before 4, whose keywords would pass for annotations."""
     uri = schema.get("$schema") if isinstance(schema, dict) else None
-    return isinstance(uri, str) and any(f"json-schema.org/draft-0{n}/" in uri for n in range(4))
+    return isinstance(uri, str) and uri.partition("json-schema.org/draft-0")[2][:1] in tuple("0123")

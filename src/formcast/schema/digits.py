@@ -17,6 +17,7 @@ def run(fewest: int, most: int) -> Node:
     return Repeat(digit(0, 9), max(fewest, 0), most) if most else b""
 
 
+@lru_cache(maxsize=512)
 def integers(low: int, high: int) -> Node:
     """From `low` to `high`, both 0 or more, without leading zeros."""
     if low > high:
@@ -59,6 +60,7 @@ def decimals(low: int, high: int, places: int) -> Node:
     return either([*options, piece(integers(first, last), 0, scale - 1)])
 
 
+@lru_cache(maxsize=512)
 def _between(low: str, high: str, fewest: int) -> Node:
     """At least `fewest` digits that lie from `low` to `high` once padded with zeros."""
     width = len(low)

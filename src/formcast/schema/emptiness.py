@@ -7,10 +7,12 @@ from formcast.grammar import Grammar
 from formcast.schema.algebra import Algebra
 from formcast.schema.containers import value_of
 from formcast.schema.lower import Lowering
-from formcast.schema.shapes import Array, Number, Object, Shape, String
-from formcast.schema.terms import Atom, Place, Term, place_of, pointer
+from formcast.schema.shapes import BARE_TYPES, Array, Number, Object, Shape, String
+from formcast.schema.terms import ANYTHING, Atom, Place, Term, place_of, pointer
 
 _MAX_DEPTH = 12
+
+_INHABITED: dict[Term, bool] = dict.fromkeys((ANYTHING, *BARE_TYPES.values()), True)
 
 _ADVICE = {
     Number: "no number is in its range and meets its other keywords",
@@ -38,7 +40,7 @@ def ensure_satisfiable(grammar: Grammar, root: Term, lowering: Lowering) -> None
 class _Glance:
     def __init__(self, algebra: Algebra) -> None:
         self._algebra = algebra
-        self._known: dict[Term, bool] = {}
+        self._known = _INHABITED.copy()
 
     def has_value(self, term: Term, depth: int) -> bool:
         """Whether the term's node surely matches something."""

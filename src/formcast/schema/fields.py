@@ -77,7 +77,7 @@ def names(value: object, place: Place) -> dict[str, None]:
 
 def json_values(values: Sequence[Any], place: Place) -> tuple[Sequence[Any], int]:
     """The values as plain JSON, and how many there are at all depths."""
-    if all(type(value) is str for value in values):
+    if set(map(type, values)) == {str}:
         return values, len(values)
     size = 0
 

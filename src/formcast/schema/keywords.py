@@ -8,7 +8,7 @@ from typing import Any
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
 from formcast.schema import dialects, fields, scalars, unevaluated
-from formcast.schema.algebra import Algebra, too_deep
+from formcast.schema.algebra import Algebra
 from formcast.schema.formats import format_language
 from formcast.schema.patterns import pattern_at
 from formcast.schema.references import Resolver, Scope
@@ -39,9 +39,12 @@ from formcast.schema.terms import (
     negate,
     pointer,
 )
+from formcast.schema.work import Work, too_deep
 
 _ALL_TYPES = ("object", "array", "string", "number", "boolean", "null")
 _OTHER_KEYWORDS = dialects.KEYWORDS - {"type"}
+_BESIDE_REF = (dialects.KEYWORDS - {"$ref"}) | {"$id", "id"}
+_TYPED_ENUM = frozenset(("type", "enum"))
 
 
 class Keywords:
@@ -49,7 +52,9 @@ class Keywords:
 
     def __init__(self, schema: Any, resources: Mapping[str, Any], algebra: Algebra) -> None:
         self.algebra = algebra
-        self._resolver = Resolver(schema, resources)
+        self._resolver = Resolver(schema, resources, algebra)
+        self._terms: dict[tuple[Scope, int | str], Term] = {}
+        """By the schema object's `id`, or by its `$ref` if it has nothing else."""
         self._targets: dict[tuple[Scope, str, str], Term] = {}
         self._size = 0
 
@@ -59,6 +64,11 @@ class Keywords:
             raise GrammarError("#/$schema: drafts before 4 are not supported. Use a later draft.")
         return self._term(top.root, top.place, top, 0)
 
+    def forget(self) -> None:
+        """Breaks the cycles through this object, so that the terms need no garbage collection."""
+        self._terms.clear()
+        self._targets.clear()
+
     def child(self, parent: Subschema, keyword: str) -> Term:
         """The subschema under `keyword`; anything at all, if that is absent."""
         value = parent.value.get(keyword, True)
@@ -66,12 +76,16 @@ class Keywords:
 
     def children(self, parent: Subschema, keyword: str) -> tuple[Term, ...]:
         place, scope, depth = parent.place, parent.scope, parent.depth + 1
-        values = enumerate(fields.array(parent, keyword))
-        return tuple([self._term(v, (place, keyword, i), scope, depth) for i, v in values])
+        values = fields.array(parent, keyword)
+        self.algebra.spend(len(values))
+        return tuple(
+            [self._term(v, (place, keyword, i), scope, depth) for i, v in enumerate(values)]
+        )
 
     def named_children(self, parent: Subschema, keyword: str) -> dict[str, Term]:
         place, scope, depth = parent.place, parent.scope, parent.depth + 1
         values = fields.mapping(parent, keyword).items()
+        self.algebra.spend(len(values))
         return {name: self._term(v, (place, keyword, name), scope, depth) for name, v in values}
 
     def target(self, schema: Subschema, keyword: str) -> Term:
@@ -94,6 +108,7 @@ class Keywords:
     def dependencies(self, schema: Subschema, keyword: str) -> Iterator[If]:
         for name, value in fields.mapping(schema, keyword).items():
             place = (schema.place, keyword, name)
+            self.algebra.spend(8)
             listed = keyword == "dependencies" and isinstance(value, list | tuple)
             if listed or keyword == "dependentRequired":
                 then: Term = restricting(Object({}, fields.names(value, place)))
@@ -109,6 +124,7 @@ class Keywords:
 
     def key_pattern(self, schema: Subschema, pattern: str) -> Term:
         place = (schema.place, "patternProperties", pattern)
+        self.algebra.spend(len(pattern))
         return Atom((String(within=(pattern_at(pattern, place),)),))
 
     def _term(self, value: Any, place: Place, scope: Scope, depth: int) -> Term:
@@ -117,22 +133,26 @@ class Keywords:
                 return ANYTHING if value else NO_VALUE
             example = f'{{"type": "{value if value in _ALL_TYPES else "string"}"}}'
             raise fields.malformed(place, value, f"a schema, such as {example}")
+        key: tuple[Scope, int | str] = scope, id(value)
         if _OTHER_KEYWORDS.isdisjoint(value):
             if "type" not in value:
                 return ANYTHING
             if type(name := value["type"]) is str and name in BARE_TYPES:
                 return BARE_TYPES[name]
-        term = scope.terms.get(id(value))
+        elif type(value.get("$ref")) is str and _BESIDE_REF.isdisjoint(value):
+            key = scope, value["$ref"]
+        term = self._terms.get(key)
         if term is None:
             if depth > limits.MAX_NESTING:
                 raise too_deep(place)
             self._grow(1, place)
             own = scope.at(value, place) if scope.dialect.id_keyword in value else scope
-            term = scope.terms[id(value)] = Subschema(value, place, own, depth, self._read)
+            term = self._terms[key] = Subschema(value, place, own, depth, self._read)
         return term
 
     def _grow(self, size: int, place: Place) -> None:
         self._size += size
+        self.algebra.spend(8 * size)
         if self._size > limits.MAX_SUBSCHEMAS:
             raise LimitError(
                 f"{pointer(place)}: the schema has more than {limits.MAX_SUBSCHEMAS:,} parts. "
@@ -143,6 +163,9 @@ class Keywords:
         keywords = self.of(schema)
         if keywords <= dialects.TYPED_KEYWORDS:
             return [self._typed(schema, keywords)]
+        if keywords == _TYPED_ENUM and schema.value["type"] == "string":
+            listed = self._constants(schema, "enum").shapes
+            return [Atom(tuple([shape for shape in listed if type(shape) is String]))]
         # In the order written, which is the order that merged properties keep.
         parts: list[Term] = []
         typed = not keywords.isdisjoint(dialects.TYPED_KEYWORDS)
@@ -161,12 +184,7 @@ class Keywords:
             case "$ref" | "$dynamicRef" | "$recursiveRef":
                 return (self.target(schema, keyword),)
             case "enum" | "const":
-                listed = (
-                    fields.array(schema, keyword) if keyword == "enum" else [schema.value[keyword]]
-                )
-                values, size = fields.json_values(listed, (schema.place, keyword))
-                self._grow(size - len(values) + size // 8, schema.place)
-                return (constants(values),)
+                return (self._constants(schema, keyword),)
             case "allOf":
                 return self.children(schema, keyword)
             case "anyOf":
@@ -182,6 +200,12 @@ class Keywords:
                 return (unevaluated.constraint(self, schema, keyword),)
         return tuple(self.dependencies(schema, keyword))
 
+    def _constants(self, schema: Subschema, keyword: str) -> Atom:
+        listed = fields.array(schema, keyword) if keyword == "enum" else [schema.value[keyword]]
+        values, size = fields.json_values(listed, (schema.place, keyword))
+        self._grow(size - len(values) + size // 8, schema.place)
+        return constants(values)
+
     def _typed(self, schema: Subschema, keywords: frozenset[str]) -> Atom:
         shapes: list[Shape | None] = []
         for name in self._types(schema, keywords):
@@ -190,7 +214,7 @@ class Keywords:
             elif name == "array" and not keywords.isdisjoint(dialects.ARRAY_KEYWORDS):
                 shapes.append(self._array(schema, keywords))
             elif name == "string" and not keywords.isdisjoint(dialects.STRING_KEYWORDS):
-                shapes.append(_string(schema))
+                shapes.append(_string(schema, self.algebra))
             elif name in ("number", "integer") and not keywords.isdisjoint(
                 dialects.NUMBER_KEYWORDS
             ):
@@ -256,10 +280,12 @@ class Keywords:
         return shape
 
 
-def _string(schema: Subschema) -> String | None:
+def _string(schema: Subschema, work: Work) -> String | None:
     within = []
     if "pattern" in schema.value:
-        within.append(pattern_at(fields.text(schema, "pattern"), (schema.place, "pattern")))
+        pattern = fields.text(schema, "pattern")
+        work.spend(len(pattern))
+        within.append(pattern_at(pattern, (schema.place, "pattern")))
     if "format" in schema.value:
         language = format_language(fields.text(schema, "format"), schema.scope.dialect.draft)
         if language is not None:

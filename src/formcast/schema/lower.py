@@ -14,6 +14,7 @@ from formcast.schema.algebra import Algebra
 from formcast.schema.shapes import BARE_TYPES, Array, Number, Object, Shape, String, Word
 from formcast.schema.spelling import Punctuation, either, quoted
 from formcast.schema.terms import ANYTHING, Subschema, Term, place_of, pointer
+from formcast.schema.work import KERNEL_CALL
 
 _MAX_DEPTH = 24
 """Past this many levels, work is put off, so that a long chain of `$ref` costs no stack."""
@@ -40,6 +41,7 @@ class Lowering:
         self.punctuation = options.punctuation
         self.notes: dict[Note, None] = {}
         self._nodes = dict(_common_nodes(options) if shared is None else shared)
+        self._numbers: dict[Number, numbers.Lowered] = {}
         self._open: dict[Term, Rule | None] = {}
         self._postponed: list[tuple[Lowering, Term, Rule]] = []
         self._comparing: Lowering | None = self if options.comparable else None
@@ -120,12 +122,15 @@ class Lowering:
     def _scalar(self, shape: Shape) -> Node:
         if isinstance(shape, String):
             if shape.within or shape.outside:
+                self.algebra.spend(len(shape.within) + KERNEL_CALL * len(shape.outside))
                 for caveat in strings.caveats(shape):
                     self.note(caveat)
             return strings.string_node(shape)
         assert isinstance(shape, Number)
-        self.algebra.spend(40 * len(shape.excluded))
-        node, caveat = numbers.number_node(shape, self.options.comparable)
+        if shape not in self._numbers:
+            self.algebra.spend(numbers.cost(shape))
+            self._numbers[shape] = numbers.number_node(shape, self.options.comparable)
+        node, caveat = self._numbers[shape]
         if caveat:
             self.note(caveat)
         return node
@@ -133,7 +138,9 @@ class Lowering:
     def _literals(self, shape: Word | Number | String) -> list[Node]:
         if isinstance(shape, Word):
             return [_WORDS[value] for value in shape.values]
+        self.algebra.spend(len(shape.values or ()) // 2)
         if isinstance(shape, String):
+            self.algebra.spend(sum(map(len, shape.values or ())) // 64)
             return [quoted(value) for value in shape.values or ()]
         # Strict readers refuse 1.0 for the constant 1, so it is only for those who want all JSON.
         bare = shape.integer or self.punctuation.margin is None

@@ -50,6 +50,7 @@ _FAITHFUL = Concat((_SIGN, Choice((_ANY_DIGITS, Repeat(one_of("0123456789."), 1,
 """Integers, and decimals of up to 15 digits: no two of these values round to the same float."""
 
 
+@lru_cache(maxsize=64)
 def _exponents(low: int, high: int) -> Node:
     """From `low` to `high`, with the sign and the leading zero that printers add."""
 
@@ -82,6 +83,16 @@ def spellings(value: float, bare: bool, comparable: bool) -> list[Node]:
     if not bare and not comparable and "e" in repr(value):
         found.append(repr(value))
     return [text.encode() for text in found]
+
+
+def cost(shape: Number) -> int:
+    """About how many steps `number_node` takes."""
+    steps = (16 if shape.integer else 100) * (1 + len(shape.excluded))
+    for step in filter(None, (shape.step, *shape.off_steps)):
+        steps += 8 * step.denominator.bit_length() + 16
+    if shape.step is not None and _modulus(shape.step) > _MAX_MODULUS:
+        steps += 5 * _MAX_LISTED
+    return steps
 
 
 @lru_cache(maxsize=512)
@@ -158,12 +169,9 @@ def _unsigned(
     if low.value >= 2**53 or 2**53 <= high.value < inf:
         least = max(least, decimal(low.value) + low.open)
         greatest = greatest if high.value == inf else min(greatest, decimal(high.value) - high.open)
-    given = [decimal(bound.value) for bound in (low, high) if 0 < bound.value < 1]
-    places = max(
-        _DIGITS,
-        _places(step or Fraction(1)),
-        *(_places(x) + 1 for x in given[-1:] if high.value < 1),
-    )
+    places = max(_DIGITS, _places(step)) if step else _DIGITS
+    if high.value < 1:
+        places = max(places, *(_places(decimal(bound.value)) + 1 for bound in (low, high)))
     scale = 10**places
     yield decimals(ceil(least * scale), min(floor(greatest * scale), (top + 1) * scale - 1), places)
     if exponents and end:

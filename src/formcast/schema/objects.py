@@ -79,6 +79,7 @@ class _Builder:
                 continue
             split = []
             for old in regions:
+                self._algebra.spend(4)
                 inside = _Region(
                     both(old.keys, keys), both(old.value, value), old.invited or invites
                 )
@@ -161,7 +162,7 @@ class _Builder:
 
     def _nodes(self, shape: Object, slots: tuple[_Region, ...]) -> list[Node]:
         lowering, colon = self._lowering, self._lowering.punctuation.colon
-        self._algebra.spend(len(self._names) // 4)
+        self._algebra.spend(len(self._names))
         plain = not shape.every and not self._closed
         listed: list[Node] = []
         required: list[int] = []

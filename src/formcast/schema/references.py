@@ -6,6 +6,7 @@ anchors only when a reference needs one.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,11 +15,13 @@ from urllib.parse import unquote, urljoin
 
 from formcast.errors import GrammarError
 from formcast.schema.dialects import UNDECLARED, Dialect, dialect_of
-from formcast.schema.terms import Place, Term, pointer
+from formcast.schema.terms import Place, pointer
+from formcast.schema.work import Work
 
 _HOLDS_NAMES = frozenset(
     {"properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"}
 )
+_INDEX = re.compile("0|[1-9][0-9]{0,9}")
 _HOLDS_DATA = frozenset({"const", "enum", "default", "examples"})
 
 
@@ -30,8 +33,6 @@ class Scope:
     place: Place
     dialect: Dialect
     outer: Scope | None = None
-    terms: dict[int, Term] = field(default_factory=dict)
-    """The subschemas read so far, by their `id`."""
     inner: dict[int, Scope] = field(default_factory=dict)
 
     def at(self, schema: dict[str, Any], place: Place) -> Scope:
@@ -66,7 +67,8 @@ class _Index(NamedTuple):
 
 
 class Resolver:
-    def __init__(self, schema: Any, resources: Mapping[str, Any]) -> None:
+    def __init__(self, schema: Any, resources: Mapping[str, Any], work: Work) -> None:
+        self._work = work
         self.top = Scope(schema, "#", dialect_of(schema, UNDECLARED))
         self._resources = resources
         self._scopes: dict[object, Scope] = {}
@@ -108,6 +110,7 @@ class Resolver:
         found = {}
         while scope is not None:
             resource = self._resource(scope)
+            self._work.spend(1 + len(resource.dynamic))
             found.update(dict.fromkeys(resource.dynamic, resource))
             scope = scope.outer
         return found
@@ -136,11 +139,11 @@ class Resolver:
             own = _identifier(root, dialect).partition("#")[0] if isinstance(root, dict) else ""
             resource = _Resource(root, f"{uri}#", dialect, _join(uri, own))
             index.by_uri.setdefault(uri, resource)
-            _crawl(resource, index)
+            _crawl(resource, index, self._work)
         return index
 
 
-def _crawl(document: _Resource, index: _Index) -> None:
+def _crawl(document: _Resource, index: _Index, work: Work) -> None:
     index.by_uri.setdefault(document.uri, document)
     index.by_root.setdefault(id(document.root), document)
     seen: set[int] = set()
@@ -150,6 +153,7 @@ def _crawl(document: _Resource, index: _Index) -> None:
         if not isinstance(schema, dict) or id(schema) in seen:
             continue
         seen.add(id(schema))
+        work.spend(len(schema))
         uri, _, old_anchor = _identifier(schema, resource.dialect).partition("#")
         if uri and schema is not resource.root:
             dialect = dialect_of(schema, resource.dialect)
@@ -184,7 +188,7 @@ def _follow(fragment: str, scope: Scope) -> Target | None:
         step = token.replace("~1", "/").replace("~0", "~")
         if isinstance(value, dict) and step in value:
             scope, value = scope.at(value, place), value[step]
-        elif isinstance(value, list | tuple) and step in map(str, range(len(value))):
+        elif isinstance(value, list | tuple) and _INDEX.fullmatch(step) and int(step) < len(value):
             value = value[int(step)]
         else:
             return None

@@ -5,6 +5,7 @@ type, and only of a shape that keywords state directly.
 """
 
 from collections.abc import Iterator
+from decimal import Decimal
 from fractions import Fraction
 from math import ceil, floor, gcd, inf, lcm
 from typing import TypeVar
@@ -14,10 +15,13 @@ from formcast.schema.shapes import ANY_WORD, Number, String, Word, least
 
 T = TypeVar("T")
 
+_BEYOND_REACH = 10**400
+"""No number this large is ever written, so the only multiple of such a step is 0."""
+
 
 def decimal(number: float) -> Fraction:
     """The number as it is written: 0.1 is a tenth."""
-    return Fraction(repr(number)) if isinstance(number, float) else Fraction(number)
+    return Fraction(Decimal(repr(number))) if isinstance(number, float) else Fraction(number)
 
 
 def meet_words(a: Word, b: Word) -> Word | None:
@@ -40,6 +44,8 @@ def meet_numbers(a: Number, b: Number) -> Number | None:
         _common(a.values, b.values),
         _union(a.excluded, b.excluded),
     )
+    if number.step is not None and number.step > _BEYOND_REACH:
+        number = number._replace(step=None, values=_common(number.values, (0,)))
     if number.values is not None:
         excluded = set(number.excluded)
         values = tuple(v for v in number.values if v not in excluded and _has_number(number, v))

@@ -76,6 +76,7 @@ class _Search:
         if not isinstance(term, Subschema):
             return [_NONE]
         if term not in self._known:
+            self._reader.algebra.spend(8)
             # A cycle evaluates nothing more; the algebra reports it.
             self._known[term] = [_NONE]
             cases = [self._own(term)]
@@ -137,7 +138,7 @@ class _Search:
         if all(choice[1:] == _NONE[1:] for choice in choices):
             return cases
         algebra = self._reader.algebra
-        algebra.spend(4 * len(cases) * len(choices))
+        algebra.spend(len(choices) * sum(4 + len(case.names) // 16 for case in cases))
         found = dict.fromkeys(case.joined(choice) for case in cases for choice in choices)
         if len(found) > max(limits.MAX_ALTERNATIVES, len(choices)):
             raise LimitError(

@@ -117,6 +117,7 @@ class _Mixed:
         others = [negate(count.term) for count in shape.counts]
         once = []
         for index, count in enumerate(shape.counts):
+            self._algebra.spend(len(others) ** 2)
             item = both(shape.rest, count.term)
             alone = all_of((item, *others[:index], *others[index + 1 :]))
             single = count.max == 1 or len(_singletons(item, self._algebra) or "??") == 1
