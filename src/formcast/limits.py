@@ -14,6 +14,9 @@ MAX_NODES: Final = 1_000_000
 MAX_COUNT: Final = 2**32 - 2
 """A count of repetitions in a regex or grammar, as in Python's `re`."""
 
+MAX_SQL_TABLES: Final = 500
+"""Tables in one `sql_select` grammar."""
+
 SYNTAX_STEPS: Final = 1_200_000
 """Steps, of about a microsecond each, to compile one regex, Lark grammar or GBNF grammar."""
 

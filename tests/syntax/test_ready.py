@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from formcast import GrammarError
+from formcast import GrammarError, LimitError, limits
 from formcast.syntax.ready import any_json, arithmetic, sql_select
 from tests.syntax.helpers import check, walks
 
@@ -76,6 +76,11 @@ def test_many_tables_give_up_joins_and_say_so():
 def test_bad_tables_are_refused(tables):
     with pytest.raises(GrammarError):
         sql_select(tables)
+
+
+def test_too_many_tables_hit_a_limit():
+    with pytest.raises(LimitError):
+        sql_select({f"t{number}": ["id"] for number in range(limits.MAX_SQL_TABLES + 1)})
 
 
 def test_the_example_runs_a_real_models_query(smol):

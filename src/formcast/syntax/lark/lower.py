@@ -20,6 +20,8 @@ Argument: TypeAlias = Node | Definition
 
 
 class Lowering:
+    """Makes a `Rule` for each rule in use, and for each template with each set of arguments."""
+
     def __init__(self, definitions: Definitions, max_ignored: int | None, work: Work) -> None:
         self._work = work
         self._patterns = Patterns(work)

@@ -42,6 +42,8 @@ def _as_matched(
 
 
 class Tokens:
+    """Builds each token once. `notes` gathers where they are narrower than the grammar."""
+
     def __init__(
         self, ignored: dict[Definition, trees.Tree], max_ignored: int | None, work: Work
     ) -> None:

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 
+from formcast import limits
 from formcast.errors import GrammarError, LimitError
 from formcast.grammar import Grammar, Note
 from formcast.grammar.nodes import Node, Repeat, Rule, Terminal
@@ -18,7 +19,6 @@ from formcast.syntax.pattern.lower import choice, concat, in_utf8
 
 _MOST_JOINED = 12
 """With more tables than this there are no joins, whose number grows with the square."""
-_MOST_TABLES = 500
 
 _BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _KEYWORDS = re.compile(
@@ -175,8 +175,8 @@ def _checked(tables: Mapping[str, Sequence[str]]) -> dict[str, Sequence[str]]:
     example = 'such as {"users": ["id", "name"]}'
     if not isinstance(tables, Mapping) or not tables:
         raise GrammarError(f"give at least one table with its columns, {example}")
-    if len(tables) > _MOST_TABLES:
-        raise LimitError(f"more than {_MOST_TABLES} tables: give those that the question needs")
+    if len(tables) > limits.MAX_SQL_TABLES:
+        raise LimitError(f"more than {limits.MAX_SQL_TABLES} tables (MAX_SQL_TABLES): give fewer")
     known: dict[str, Sequence[str]] = {}
     for table, columns in tables.items():
         if isinstance(columns, str) or not isinstance(columns, Collection) or not columns:
