@@ -27,31 +27,38 @@ def normalized(value: Any) -> Any:
     return value.strip().casefold() if isinstance(value, str) else value
 
 
-def answers(model: models.Model, output_type: Any, instruction: str, documents: list) -> list:
-    prompts = [[{"role": "user", "content": instruction + doc["text"]}] for doc in documents]
+def answers(model: models.Model, output_type: Any, texts: list[str], *, chat: bool) -> list[Any]:
+    prompts = [[{"role": "user", "content": text}] for text in texts] if chat else texts
     generator = Generator(model, output_type, temperature=0, max_tokens=MAX_TOKENS)
     return [normalized(completion.value) for completion in generator.run(prompts)]
 
 
+def fields_right(model: models.Model, work: dict[str, Any]) -> list[list[bool]]:
+    texts = [work["zero_shot"] + document["text"] for document in work["documents"]]
+    found = answers(model, work["schema"], texts, chat=True)
+    return [
+        [invoice[key] == value for key, value in normalized(document["answer"]).items()]
+        for invoice, document in zip(found, work["documents"], strict=True)
+    ]
+
+
+def labels_right(model: models.Model, work: dict[str, Any], *, chat: bool) -> list[bool]:
+    texts = [work["instruction"] + document["text"] for document in work["documents"]]
+    found = answers(model, grammars.choice(work["labels"]), texts, chat=chat)
+    return [
+        label == normalized(document["answer"])
+        for label, document in zip(found, work["documents"], strict=True)
+    ]
+
+
 def measure(name: str, workloads: dict[str, Any]) -> list[str]:
     model = models.transformers(name)
-    invoices, tickets = workloads["extraction"], workloads["classification"]
     started = time.process_time()
-    extracted = answers(model, invoices["schema"], invoices["zero_shot"], invoices["documents"])
-    labels = answers(
-        model, grammars.choice(tickets["labels"]), tickets["instruction"], tickets["documents"]
-    )
+    fields = fields_right(model, workloads["extraction"])
+    in_chat = labels_right(model, workloads["classification"], chat=True)
     seconds = time.process_time() - started
-
-    fields = [
-        [found[key] == value for key, value in normalized(document["answer"]).items()]
-        for found, document in zip(extracted, invoices["documents"], strict=True)
-    ]
-    routed = [
-        label == normalized(document["answer"])
-        for label, document in zip(labels, tickets["documents"], strict=True)
-    ]
-    scores = [[right for row in fields for right in row], [all(row) for row in fields], routed]
+    raw = labels_right(model, workloads["classification"], chat=False)
+    scores = [[right for row in fields for right in row], [*map(all, fields)], in_chat, raw]
     return [name, *(f"{sum(score)}/{len(score)}" for score in scores), f"{seconds:.0f}"]
 
 
@@ -61,8 +68,8 @@ def main() -> None:
     parser.add_argument("models", nargs="+")
     arguments = parser.parse_args()
     workloads = json.loads(arguments.workloads.read_text(encoding="utf-8"))
-    print("| Model | Fields right | Invoices wholly right | Tickets right | CPU seconds |")
-    print("|---|---|---|---|---|")
+    print("| Model | Invoice fields | Whole invoices | Tickets | Tickets, raw | CPU seconds |")
+    print("|---|---|---|---|---|---|")
     for name in arguments.models:
         print(f"| {' | '.join(measure(name, workloads))} |", flush=True)
 

@@ -11,7 +11,7 @@ from formcast.errors import OptionError
 from formcast.grammar import Grammar
 from formcast.masks import Matcher
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 @dataclass(frozen=True, slots=True)
