@@ -27,6 +27,12 @@ LISTS = [list(row) for n in range(5) for row in itertools.product([1, 2, "a", Tr
         {"uniqueItems": True, "items": INTEGER, "minItems": 2},
         {"uniqueItems": True, "prefixItems": [{"enum": [1, 2]}, {"enum": [1, "a"]}]},
         {"uniqueItems": True, "prefixItems": [STRING], "items": INTEGER},
+        {
+            "uniqueItems": True,
+            "prefixItems": [{"enum": [1, 2]}, {"$ref": "#"}],
+            "type": ["array", "string"],
+            "items": False,
+        },
         {"uniqueItems": True, "contains": {"const": "a"}},
         {"enum": [[1, 1], [1, 2]], "not": {"uniqueItems": True}},
         {"prefixItems": [INTEGER], "contains": STRING, "unevaluatedItems": False},

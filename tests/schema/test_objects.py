@@ -68,6 +68,12 @@ def test_extra_keys_stay_where_the_object_needs_them():
     assert compile_schema(PAIR | {"minProperties": 3}).matches('{"a": 1, "b": "", "c": 1}')
 
 
+def test_extra_keys_stay_where_the_listed_ones_have_no_value():
+    impossible = STRING | {"pattern": "^ab$", "maxLength": 1}
+    schema = {"type": "object", "properties": {"a": impossible}, "minProperties": 1}
+    assert compile_schema(schema).matches('{"b": 1}')
+
+
 def test_overlapping_patterns_all_apply():
     schema = {
         "properties": {"xy": {"multipleOf": 2}},

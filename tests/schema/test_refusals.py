@@ -146,8 +146,10 @@ def test_huge_upper_limits_cost_nothing():
         {"type": "string", "minLength": 10**12},
         {"type": "array", "contains": INTEGER, "minContains": 10**9},
         {"anyOf": [{"minimum": n} for n in range(limits.MAX_SUBSCHEMAS + 1)]},
+        {"allOf": [{"pattern": f"a{n}"} for n in range(5000)]},
+        {"type": "number", "not": {"enum": list(range(50_000))}},
     ],
-    ids=["product", "length", "contains", "size"],
+    ids=["product", "length", "contains", "size", "patterns", "holes"],
 )
 def test_past_a_limit(schema):
     with pytest.raises(LimitError, match=r"^#"):

@@ -54,7 +54,7 @@ _STAGES = {Atom: 0, AnyOf: 1, OneOf: 2, If: 3, Not: 4}
 """The more that is known before a negation is taken, the less it splits."""
 
 
-class _Circular(GrammarError):
+class CycleError(GrammarError):
     """A term's form depends on itself."""
 
 
@@ -117,7 +117,7 @@ class Algebra(Work):
         self._active = set(active)
         try:
             form = self.form(term)
-        except _Circular:
+        except CycleError:
             # Recursion through a member is legal; a true cycle is met again when it is lowered.
             return None
         finally:
@@ -367,7 +367,7 @@ def _size(shape: Number | String) -> int:
 
 
 def _circular(place: Place) -> GrammarError:
-    return _Circular(
+    return CycleError(
         f"{pointer(place)}: the schema refers to itself without entering a property or an item, "
         'so no validator could finish. Put the $ref under "properties" or "items".'
     )

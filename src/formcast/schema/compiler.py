@@ -6,12 +6,12 @@ from typing import Any
 from formcast.errors import GrammarError, OptionError
 from formcast.grammar import Grammar, Reader
 from formcast.grammar.nodes import Concat
+from formcast.schema import emptiness
 from formcast.schema.algebra import Algebra
-from formcast.schema.emptiness import ensure_satisfiable
 from formcast.schema.keywords import Keywords
 from formcast.schema.lower import Lowering, Options
 from formcast.schema.spelling import punctuation
-from formcast.schema.terms import pointer
+from formcast.schema.terms import Term, pointer
 from formcast.schema.work import too_deep
 
 _TEXT = Reader()
@@ -44,15 +44,11 @@ def compile_schema(
         raise OptionError("resources: give a dict from each document's URI to its schema")
 
     algebra = Algebra()
-    lowering = Lowering(algebra, Options(marks, extra_keys, key_order == "declared"))
     keywords = Keywords(schema, resources or {}, algebra)
     try:
-        root = keywords.root()
-        node = lowering.finish(root)
-        if marks.margin is not None:
-            node = Concat((marks.margin, node, marks.margin))
-        grammar = Grammar(node, tuple(lowering.notes), reader)
-        ensure_satisfiable(grammar, root, lowering)
+        return _grammar(
+            keywords.root(), algebra, Options(marks, extra_keys, key_order == "declared"), reader
+        )
     except UnicodeEncodeError as error:
         raise GrammarError(
             f"{pointer(algebra.place)}: {error.object[:60]!a} holds a lone surrogate, which is "
@@ -61,5 +57,19 @@ def compile_schema(
     except RecursionError:
         # Nesting is counted, but the caller may have used much of the stack already.
         raise too_deep(algebra.place) from None
-    keywords.forget()
-    return grammar
+    finally:
+        keywords.forget()
+
+
+def _grammar(root: Term, algebra: Algebra, options: Options, reader: Reader) -> Grammar:
+    lowering = Lowering(algebra, options)
+    node = lowering.finish(root)
+    if (margin := options.punctuation.margin) is not None:
+        node = Concat((margin, node, margin))
+    grammar = Grammar(node, tuple(lowering.notes), reader)
+    if not emptiness.is_empty(grammar, root, algebra):
+        return grammar
+    if options.extra_keys:
+        raise emptiness.unsatisfiable(grammar, root, lowering)
+    # The schema may have values after all, each with a key that it does not list.
+    return _grammar(root, algebra, options._replace(extra_keys=True), reader)

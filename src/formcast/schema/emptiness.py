@@ -22,17 +22,19 @@ _ADVICE = {
 }
 
 
-def ensure_satisfiable(grammar: Grammar, root: Term, lowering: Lowering) -> None:
+def is_empty(grammar: Grammar, root: Term, algebra: Algebra) -> bool:
     # The kernel knows for sure, but most schemas show a value at a glance, which is quicker.
-    if _Glance(lowering.algebra).has_value(root, _MAX_DEPTH) or not grammar.is_empty():
-        return
+    return not _Glance(algebra).has_value(root, _MAX_DEPTH) and grammar.is_empty()
+
+
+def unsatisfiable(grammar: Grammar, root: Term, lowering: Lowering) -> GrammarError:
     place, reason = _blame(root, lowering)
     if grammar.notes:
-        raise GrammarError(
+        return GrammarError(
             f"{pointer(place)}: the schema is unsatisfiable, or has only values that are out of "
             f"reach ({grammar.notes[0]}). Say what is wanted rather than what is not."
         )
-    raise GrammarError(
+    return GrammarError(
         f"{pointer(place)}: the schema is unsatisfiable: {reason}. Loosen or remove a keyword."
     )
 
@@ -55,7 +57,8 @@ class _Glance:
 
     def _is_inhabited(self, shape: Shape, depth: int) -> bool:
         if isinstance(shape, Object):
-            if shape.some or shape.min > len(shape.required) or shape.max is not None:
+            counted = shape.min > len(shape.required) or shape.max is not None
+            if counted or shape.some or not shape.incidental.isdisjoint(shape.required):
                 return False
             for name in shape.required:
                 if not self.has_value(value_of(shape, name, self._algebra), depth):

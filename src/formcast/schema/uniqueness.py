@@ -16,7 +16,7 @@ from formcast.schema.algebra import Algebra
 from formcast.schema.containers import meet_arrays, value_of
 from formcast.schema.shapes import ANY_STRING, Array, Object, Shape, constants, least
 from formcast.schema.spelling import counts, either
-from formcast.schema.terms import ANYTHING, NO_VALUE, Term, all_of, any_of, both, negate
+from formcast.schema.terms import ANYTHING, NO_VALUE, Term, all_of, both, negate
 
 if TYPE_CHECKING:
     from formcast.schema.lower import Lowering
@@ -128,6 +128,10 @@ class _Mixed:
             rest = all_of((shape.rest, *others))
             yield _run(rest, shape.min, shape.max, self._lowering, once=tuple(once))
 
+    def _apart(self, item: Term, earlier: tuple[Term, ...]) -> Term:
+        clashing = (term for term in earlier if not self._algebra.is_void(both(item, term)))
+        return all_of((item, *map(negate, clashing)))
+
     def _placed(self) -> Iterator[Node]:
         shape, lowering, algebra = self._shape, self._lowering, self._algebra
         comma, inner = lowering.punctuation.comma, lowering.comparing()
@@ -145,12 +149,12 @@ class _Mixed:
                 if not all(algebra.is_void(both(item, other)) for other in later):
                     self._exact = False
             algebra.spend(len(starts) * len(values) * (index + 1))
-            fresh = ((start, both(v, negate(any_of(start)))) for start in starts for v in values)
+            fresh = ((start, self._apart(v, start)) for start in starts for v in values)
             starts = [(*start, value) for start, value in fresh if not algebra.is_void(value)]
             for start in starts:
                 parts = [part for term in start for part in (comma, inner.node(term))][1:]
                 if len(start) == width != shape.max:
-                    rest = both(shape.rest, negate(any_of(start)))
+                    rest = self._apart(shape.rest, start)
                     most = shape.max and shape.max - width
                     parts.append(_run(rest, max(shape.min - width, 0), most, lowering, comma))
                 elif len(start) < shape.min:
