@@ -274,6 +274,12 @@ def test_a_damaged_file_is_an_error(tiny_gguf, damage):
         models.llamacpp(tiny_gguf)
 
 
+def test_the_error_gives_llama_cpps_reason(tiny_gguf):
+    tiny_gguf.write_bytes(tiny_gguf.read_bytes().replace(b"llama", b"alpac", 1))
+    with pytest.raises(ModelError, match="unknown model architecture: 'alpac'"):
+        models.llamacpp(tiny_gguf)
+
+
 def test_what_is_no_file_is_an_error(tmp_path):
     for source in (tmp_path / "absent.gguf", tmp_path, "a\x00b", 7):
         with pytest.raises(ModelError, match="GGUF file"):

@@ -36,6 +36,8 @@ _NOT_FOR_US = {
     "tokenizer",
     "vocab_only",
 }
+# The trial load stays off the GPU, and is verbose because only then does llama.cpp give a reason.
+_TRIAL_OPTIONS = {"n_gpu_layers": 0, "use_mlock": False, "verbose": True}
 
 
 def load(path_or_llama: Any, **kwargs: Any) -> Backend:
@@ -108,7 +110,7 @@ def _load_weights(llama_cpp: Any, path: Path, options: Mapping[str, Any]) -> Any
         )
     # The `Llama` only holds the weights, so its own context is as small as can be.
     options = {"verbose": False, **options, "model_path": str(path), "n_ctx": 32, "swa_full": False}
-    failure = try_loading(llama_cpp.Llama, {**options, "n_gpu_layers": 0, "use_mlock": False})
+    failure = try_loading(llama_cpp.Llama, {**options, **_TRIAL_OPTIONS})
     if failure is None:
         try:
             return llama_cpp.Llama(**options)

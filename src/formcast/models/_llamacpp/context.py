@@ -49,7 +49,12 @@ class Context:
         self._llama = llama
         model = llama.model
         self.path: str = llama.model_path
-        self.recurrent = _is_recurrent(llama)
+        self.recurrent = bool(
+            llama_cpp.llama_model_is_recurrent(model) or llama_cpp.llama_model_is_hybrid(model)
+        )
+        self.offloaded = bool(
+            llama.model_params.n_gpu_layers and llama_cpp.llama_supports_gpu_offload()
+        )
         self._window: int = llama_cpp.llama_model_n_swa(model)
 
         trained: int = llama_cpp.llama_model_n_ctx_train(model)
@@ -161,12 +166,6 @@ def _check_generates(llama: Any) -> None:
             f"{llama.model_path} does not generate text token by token: give a causal language "
             "model, loaded with its weights"
         )
-
-
-def _is_recurrent(llama: Any) -> bool:
-    if llama_cpp.llama_model_is_recurrent(llama.model):
-        return True
-    return bool(llama_cpp.llama_model_is_hybrid(llama.model))
 
 
 def _apply_adapter(llama: Any, context: Any) -> None:
