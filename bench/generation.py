@@ -1,10 +1,11 @@
 """Whole generations, beside unconstrained `model.generate` and Outlines.
 
-    python bench/generation.py WORKLOADS.json [--only one batch ...] [--runs 3] [--no-outlines]
+    python bench/generation.py WORKLOADS.json [--only one batch ...] [--runs 3] [--outlines-runs 1]
 
 All three run the same float32 weights on the CPU, in turn within each run, after a short warm-up.
 `model.generate` writes as many tokens as Formcast's longest output, and Outlines as many as it
-wants. No prefix is carried over from one run to the next. Figures are medians.
+wants. No prefix is carried over from one run to the next. Figures are medians of `--runs` runs.
+Outlines takes part in the first `--outlines-runs` of them, since each adds about a minute.
 
 The workload file holds `extraction` (`schema`, the instructions `one_shot`, `documents`) and
 `classification` (`labels`, `instruction`, `documents`). A document has a `text` and an `answer`.
@@ -15,7 +16,6 @@ import copy
 import json
 import multiprocessing
 import resource
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -125,23 +125,35 @@ def outlines_runner(work):
         output_type = outlines.types.JsonSchema(output_type)
     generator = outlines.Generator(outlines.from_transformers(weights, tokenizer), output_type)
 
-    def run(tokens=work.options["max_tokens"]):
+    def run(work, tokens):
         return generator.batch(as_texts(work), **generate_options(work, tokens, exactly=False))
 
     return run
 
 
-def race(work, runs, with_outlines):
-    tokens = max(len(completion.token_ids) for completion in run_formcast(work))
-    run_generate(work._replace(prompts=work.prompts[:1]), 2)
-    rivals = [partial(run_formcast, work), partial(run_generate, work, tokens)]
-    if with_outlines:
-        rivals.append(outlines_runner(work))
-        rivals[-1](2)
-    rounds = [[timed(rival)[0] for rival in rivals] for _ in range(runs)]
-    ours, *others = map(median, zip(*rounds, strict=True))
-    cells = [f"{seconds:.2f} s | {seconds / ours:.2f}×" for seconds in others]
-    print(f"| {work.title} | {tokens} | {ours:.2f} s | {' | '.join(cells)} |", flush=True)
+def warm_up(work):
+    session = load(work.model)[2].session(work.prompts[0])
+    session.run(work.output_type, max_tokens=8, on_limit="pause")
+
+
+def race(work, runs, outlines_runs):
+    first = work._replace(prompts=work.prompts[:1])
+    warm_up(first)
+    run_generate(first, 2)
+    if outlines_runs:
+        run_outlines = outlines_runner(work)
+        run_outlines(first, 2)
+    ours, theirs, outlines = [], [], []
+    for run in range(runs):
+        seconds, completions = timed(partial(run_formcast, work))
+        ours.append(seconds)
+        tokens = max(len(completion.token_ids) for completion in completions)
+        theirs.append(timed(partial(run_generate, work, tokens))[0])
+        if run < outlines_runs:
+            outlines.append(timed(partial(run_outlines, work, work.options["max_tokens"]))[0])
+    rivals = [median(times) for times in (theirs, outlines) if times]
+    cells = [f"{seconds:.2f} s | {seconds / median(ours):.2f}×" for seconds in rivals]
+    print(f"| {work.title} | {tokens} | {median(ours):.2f} s | {' | '.join(cells)} |", flush=True)
 
 
 def fields_right(value, answer):
@@ -209,20 +221,23 @@ def main():
     parser.add_argument("workloads", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--no-outlines", dest="outlines", action="store_false")
+    parser.add_argument("--outlines-runs", type=int, default=1, help="0 leaves Outlines out")
     arguments = parser.parse_args()
     workloads = json.loads(arguments.workloads.read_text())
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     torch.manual_seed(0)
-    print(f"torch {torch.__version__}, {torch.get_num_threads()} threads\n", file=sys.stderr)
+    print(
+        f"torch {torch.__version__} on {torch.get_num_threads()} threads; {arguments.runs} runs, "
+        f"{min(arguments.outlines_runs, arguments.runs)} with Outlines\n"
+    )
 
     if chosen := [work for name, work in races(workloads).items() if name in arguments.only]:
-        rivals = ["`generate`", "Outlines"][: 1 + arguments.outlines]
+        rivals = ["`generate`", "Outlines"][: 1 + bool(arguments.outlines_runs)]
         columns = ["Work", "Tokens", "Formcast", *(f"{rival} | Speed-up" for rival in rivals)]
         print(f"| {' | '.join(columns)} |\n{'|---' * (3 + 2 * len(rivals))}|")
         for work in chosen:
-            race(work, arguments.runs, arguments.outlines)
+            race(work, arguments.runs, arguments.outlines_runs)
     if "fields" in arguments.only:
         compare_shortcuts(workloads)
     if "session" in arguments.only:

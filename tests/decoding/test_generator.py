@@ -146,7 +146,8 @@ def test_rejected_text_raises_and_retries_draw_again_even_when_greedy(bytewise):
     assert json.loads(caught.value.text) == {"n": 1}
     assert model("x", Even, temperature=0, retries=30) == Even(n=2)
     assert model(["x"] * 8, Even, retries=30, seed=0) == [Even(n=2)] * 8
-    assert model("x", Even, beams=4, retries=200, max_tokens=7, on_limit="raise") == Even(n=2)
+    compact = grammars.json_schema(Even, whitespace="compact")
+    assert model("x", compact, beams=2, retries=1) == Even(n=2)
     with pytest.raises(OutputError):
         constant(bytewise, {"1": 99})("x", Even, retries=2)
 

@@ -76,6 +76,14 @@ def test_a_wholly_forced_output_needs_no_pass(wordy):
     assert (completion.value, completion.usage.forward_passes) == ("Nothing to decide here", 0)
 
 
+def test_a_forced_run_may_be_longer_than_the_kernel_reports_at_once(gpt2_tokenizer):
+    text = "hello world, " * 400 + "bye"
+    completion = Generator(noisy(gpt2_tokenizer, context_length=9000), grammars.regex(text)).run(
+        "a"
+    )
+    assert completion.token_ids == gpt2_tokenizer.encode(text)
+
+
 def test_a_choice_takes_one_pass(gpt2):
     generator = generate.choice(gpt2, ["technical support", "billing"])
     completion = generator.run("My computer broke, so I called", temperature=0)

@@ -1,14 +1,17 @@
 """The seam between prompt and output: healing, leading spaces, encoder-decoder models."""
 
 import pytest
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from formcast import generate, models
 from tests.decoding.helpers import constant, scripted
 
+FLAN = "google/flan-t5-small"
+
 
 @pytest.fixture(scope="module")
 def flan():
-    return models.transformers("google/flan-t5-small", "cpu")
+    return models.transformers(FLAN, "cpu")
 
 
 def test_a_prompt_that_ends_in_a_space_is_healed(gpt2):
@@ -33,6 +36,13 @@ def test_healing_gives_way_where_it_would_waste_the_budget(smol_tokenizer):
     assert (completion.value, completion.finish_reason) == ("7", "complete")
 
 
+def test_a_space_that_the_tokenizer_trims_is_not_healed():
+    tokenizer = AutoTokenizer.from_pretrained(FLAN)
+    model = constant(tokenizer, {})
+    shares = generate.choice(model, ["yes", "no"]).probabilities
+    assert shares("Answer ") == shares("Answer") == pytest.approx({"yes": 0.5, "no": 0.5})
+
+
 def test_a_choice_may_begin_with_a_space_only_after_a_word(gpt2_tokenizer):
     generator = generate.choice(constant(gpt2_tokenizer, {" No": 20, "Yes": 5}), ["Yes", "No"])
     completion = generator.run("Label:")
@@ -48,10 +58,8 @@ def test_options_that_begin_with_a_space_keep_it(gpt2_tokenizer):
 
 
 def test_an_encoder_decoder_model_writes_what_transformers_does(flan):
-    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
-
-    weights = AutoModelForSeq2SeqLM.from_pretrained("google/flan-t5-small")
-    tokenizer = AutoTokenizer.from_pretrained("google/flan-t5-small")
+    weights = AutoModelForSeq2SeqLM.from_pretrained(FLAN)
+    tokenizer = AutoTokenizer.from_pretrained(FLAN)
     prompts = ["Translate to German: The house is small.", "What colour is the sky?"]
     for prompt, ours in zip(prompts, flan(prompts, max_tokens=12, temperature=0), strict=True):
         theirs = weights.generate(**tokenizer(prompt, return_tensors="pt"), max_new_tokens=12)

@@ -52,6 +52,9 @@ def context_of(
 ) -> Context:
     if isinstance(prompt, str):
         tokens, last = backend.tokenizer.encode_prompt(prompt), prompt[-1:]
+        if last == " " and not backend.tokenizer.vocabulary.tokens[tokens[-1]].endswith(b" "):
+            # The tokenizer trims the ends of a text, so the model never sees this space.
+            last = prompt.rstrip()[-1:]
     else:
         tokens, last = backend.tokenizer.encode_chat(prompt, tools), ""
     if backend.decoder_start is None:

@@ -78,19 +78,19 @@ class Sampler:
         options = self._options
         greedy = [position.row.temperature == 0 for position in positions]
         if all(greedy):
-            return scores.argmax(1)
+            return filters.best(scores)
         weights = filters.weigh(scores, max(position.row.temperature for position in positions))
         if options.top_k is not None:
             filters.keep_top_k(weights, options.top_k)
         if options.top_p < 1:
             filters.keep_top_p(weights, options.top_p)
         if options.min_p > 0:
-            filters.keep_from(weights, options.min_p)
+            filters.keep_min_p(weights, options.min_p)
         count = 2 * filters.block_size(scores.shape[1])
         noise = np.stack([position.row.dice.roll(position.index, count) for position in positions])
         tokens = filters.race(weights, torch.from_numpy(noise).to(scores.device))
         if any(greedy):
-            tokens = torch.where(scores.new_tensor(greedy) > 0, scores.argmax(1), tokens)
+            tokens = torch.where(scores.new_tensor(greedy) > 0, filters.best(scores), tokens)
         return tokens
 
 
