@@ -48,6 +48,7 @@ struct Expr {
     Length slack = 0;                // if plain, an upper bound on `shortest` of every derivative
     const ByteSet* first = nullptr;  // holds each byte that a text can start with
     const Edge* edges = nullptr;
+    const struct Summary* summary = nullptr;  // of all the tokens
     const struct Row* row = nullptr;  // all the edges at once, for a state that walks keep visiting
 };
 

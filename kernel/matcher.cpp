@@ -4,6 +4,7 @@ namespace formcast {
 namespace {
 
 constexpr size_t kMaxForced = 4096;
+constexpr size_t kUsualSteps = 32;
 
 std::string quoted(std::string_view bytes) {
     std::string text = "'";
@@ -23,6 +24,7 @@ Matcher::Matcher(ProgramPtr program, std::shared_ptr<Engine> engine,
       program_(std::move(program)),
       max_tokens_(std::min(max_tokens.value_or(kLong), kLong)),
       steps_(1) {
+    steps_.reserve(kUsualSteps);
     Engine::Lock guard = engine_->lock();
     move_to(engine_->current());
     bool spellable =
@@ -143,16 +145,10 @@ bool Matcher::closing() {
 }
 
 Id Matcher::read(TokenId token) {
-    if (vocabulary().is_text(token) && !vocabulary().text(token).empty()) {
-        Id at = steps_.back().state;
-        for (char byte : vocabulary().text(token)) {
-            at = tables_->parser.peek(at, static_cast<uint8_t>(byte));
-            if (at == kNone) break;
-        }
-        if (at != kNone && !tables_->parser[at].capped) return at;
-    }
+    if (Id known = tables_->parser.peek(steps_.back().state, vocabulary(), token); known != kNone)
+        return known;
     Engine::Lock guard = lock();
-    return tables_->parser.read(steps_.back().state, vocabulary(), token);
+    return tables_->parser.leap(steps_.back().state, vocabulary(), token);
 }
 
 std::optional<Matcher::Step> Matcher::step_by(TokenId token) {

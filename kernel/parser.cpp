@@ -5,6 +5,7 @@ namespace formcast {
 namespace {
 
 constexpr unsigned kMaxSpanDepth = 200;
+constexpr unsigned kMaxLeaps = 3;  // a state that sees more tokens is better served by edges
 
 }  // namespace
 
@@ -16,9 +17,7 @@ Parser::Parser(Resources& resources, Expressions& exprs, const Rules& rules)
       frames_(resources.pool),
       spans_(resources.pool),
       letters_(resources.pool),
-      state_index_(resources.pool),
-      frame_index_(resources.pool),
-      span_index_(resources.pool),
+      homes_(resources.pool),
       lists_(resources),
       return_lengths_(resources.pool),
       distances_(resources.pool) {
@@ -44,7 +43,8 @@ Id Parser::state_of(Items& items, bool can_end, Doubt doubt) {
         hash = mix(hash, pair_key(item.head, item.frame));
     }
     items.shrink(kept);
-    Id id = state_index_.find(hash, [&](Id other) {
+    Table& table = home(kept ? frames_[items[0].frame].program : 0).states;
+    Id id = table.find(hash, [&](Id other) {
         const State& known = states_[other];
         return known.can_end == can_end && known.doubt == doubt &&
                std::ranges::equal(known.items, items);
@@ -52,7 +52,7 @@ Id Parser::state_of(Items& items, bool can_end, Doubt doubt) {
     if (id != kNone) return id;
     id = states_.add(resources_.pool.keep_all(items), can_end, doubt);
     describe(states_[id]);
-    return state_index_.insert(hash, id);
+    return table.insert(hash, id, resources_.pool);
 }
 
 void Parser::describe(State& state) {
@@ -95,24 +95,37 @@ std::pair<Id, Id> Parser::advance(Item item, Symbol symbol, ByteSet& same) {
             exprs_[head].nullable ? item.frame : kNone};
 }
 
-Id Parser::step_afresh(Id state, Symbol symbol, ByteSet& same) {
-    Items items;
-    SmallVector<Id> ended;
+// Leaves in `items` those that go on, and adds to `ended` the frames of those that may end.
+Doubt Parser::advance_all(Items& items, Symbol symbol, ByteSet& same, SmallVector<Id>& ended) {
     Doubt doubt = Doubt::None;
-    resources_.fuel.spend(1 + states_[state].items.size() / 4);
-    for (Item item : states_[state].items) {
+    resources_.fuel.spend(1 + items.size() / 4);
+    size_t kept = 0;
+    for (Item item : items) {
         auto [head, frame] = advance(item, symbol, same);
         if (frame != kNone) ended.push(frame);
         if (head == kNone) continue;
-        items.push({head, item.frame});
-        if (item.is_span())
-            doubt = std::max(doubt, states_[spans_[items.back().span()].inner].doubt);
+        item.head = head;
+        items[kept++] = item;
+        if (item.is_span()) doubt = std::max(doubt, states_[spans_[item.span()].inner].doubt);
     }
+    items.shrink(kept);
+    return doubt;
+}
+
+Id Parser::gather(Items& items, Doubt doubt, View<Id> ended) {
     if (ended.empty()) return state_of(items, false, doubt);
     Id next = after(any_of(ended));
     if (items.empty()) return next;
     items.append(states_[next].items);
     return state_of(items, states_[next].can_end, std::max(doubt, states_[next].doubt));
+}
+
+Id Parser::step_afresh(Id state, Symbol symbol, ByteSet& same) {
+    Items items;
+    SmallVector<Id> ended;
+    items.append(states_[state].items);
+    Doubt doubt = advance_all(items, symbol, same, ended);
+    return gather(items, doubt, ended);
 }
 
 const Edge* Parser::add_edge(Id id, uint8_t byte) {
@@ -148,6 +161,51 @@ Id Parser::read(Id state, const Vocabulary& vocabulary, TokenId token) {
     std::string_view text = vocabulary.text(token);
     for (char byte : text) state = step(state, static_cast<uint8_t>(byte));
     return text.empty() ? kDead : tick(state);
+}
+
+Id Parser::peek(Id state, const Vocabulary& vocabulary, TokenId token) const {
+    for (const Leap* leap = states_[state].leaps.load(std::memory_order_acquire); leap;
+         leap = leap->next) {
+        if (leap->token == token) return leap->target;
+    }
+    std::string_view text = vocabulary.text(token);
+    if (text.empty() || !vocabulary.is_text(token)) return kNone;
+    for (char byte : text) {
+        state = peek(state, static_cast<uint8_t>(byte));
+        if (state == kNone) return kNone;
+    }
+    return states_[state].capped ? kNone : state;
+}
+
+Id Parser::leap(Id from, const Vocabulary& vocabulary, TokenId token) {
+    const Leap* known = states_[from].leaps.load(std::memory_order_relaxed);
+    unsigned count = 0;
+    for (const Leap* leap = known; leap; leap = leap->next) ++count;
+    std::string_view text = vocabulary.text(token);
+    if (count == kMaxLeaps || text.empty() || !vocabulary.is_text(token))
+        return read(from, vocabulary, token);
+
+    Id state = from;
+    for (size_t next = 0; next < text.size() && state != kDead;) {
+        if (Id target = peek(state, static_cast<uint8_t>(text[next])); target != kNone) {
+            state = target;
+            ++next;
+            continue;
+        }
+        Items items;
+        SmallVector<Id> ended;
+        ByteSet same;
+        Doubt doubt;
+        items.append(states_[state].items);
+        do {
+            doubt = advance_all(items, static_cast<uint8_t>(text[next++]), same, ended);
+        } while (ended.empty() && next < text.size());
+        state = gather(items, doubt, ended);
+    }
+    state = tick(state);
+    states_[from].leaps.store(resources_.pool.keep(Leap{token, state, known}),
+                              std::memory_order_release);
+    return state;
 }
 
 std::string Parser::next_bytes(Id state, size_t enough) {

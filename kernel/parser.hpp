@@ -47,6 +47,13 @@ class Parser {
     // The state after a whole token.
     Id read(Id state, const Vocabulary& vocabulary, TokenId token);
 
+    // As `read` for a text token, but kNone if the answer is not known already. Needs no lock.
+    Id peek(Id state, const Vocabulary& vocabulary, TokenId token) const;
+
+    // As `read`, but makes no states for the places within the token. Where the text is all but
+    // fixed, as in a key, only a few tokens ever come, and no other would stop at those places.
+    Id leap(Id state, const Vocabulary& vocabulary, TokenId token);
+
     // Moves one item. Gives what is left of it, and the frame to go on with if its head may end
     // here; either may be kNone.
     std::pair<Id, Id> advance(Item item, Symbol symbol, ByteSet& same);
@@ -78,17 +85,29 @@ class Parser {
     class Closure;
     struct KeyGraph;
 
+    // Each program finds its own states and frames in small tables, which stay in the CPU's cache
+    // while it is in use. Home 0 has those that belong to none.
+    struct Home {
+        Table states, frames, spans;
+    };
+
     struct Letter {
         Id previous;
         uint8_t byte;
     };
 
     // parser.cpp: states and steps
+    Home& home(Id program) {
+        while (homes_.size() <= program) homes_.add();
+        return homes_[program];
+    }
     Id state_of(Items& items, bool can_end, Doubt doubt);
     void describe(State& state);
     const Edge* add_edge(Id state, uint8_t byte);
     Id step_special(Id state, Symbol symbol);
     Id step_afresh(Id state, Symbol symbol, ByteSet& same);
+    Doubt advance_all(Items& items, Symbol symbol, ByteSet& same, SmallVector<Id>& ended);
+    Id gather(Items& items, Doubt doubt, View<Id> ended);
 
     // frames.cpp: continuations
     template <class Measure>
@@ -129,7 +148,7 @@ class Parser {
     Arena<Frame> frames_;
     Arena<Span> spans_;
     Arena<Letter> letters_;  // the texts of keys, each linked from its last byte backwards
-    Index state_index_, frame_index_, span_index_;
+    Arena<Home> homes_;
     Lists lists_;
     Memo<const Length*> return_lengths_;
     Memo<Length> distances_;
@@ -142,14 +161,18 @@ Id Parser::intern(Frame frame, Measure measure) {
     const Progress& at = frame.at;
     uint64_t hash = hash_of(pair_key(frame.node, frame.parent), pair_key(at.place, at.count),
                             pair_key(at.used, at.keys << 4 | frame.kind << 1 | at.vague));
-    Id id = frame_index_.find(hash, [&](Id other) {
+    // The last frame of a list is its newest, and so is not `Done`.
+    frame.program = frame.kind == Frame::Any ? frames_[lists_[frame.parent].back()].program
+                                             : rules_[frame.node].program;
+    Table& table = home(frame.program).frames;
+    Id id = table.find(hash, [&](Id other) {
         const Frame& known = frames_[other];
         return known.kind == frame.kind && known.node == frame.node &&
                known.parent == frame.parent && known.at == at;
     });
     if (id != kNone) return id;
     frame.length = measure();
-    return frame_index_.insert(hash, frames_.add(frame));
+    return table.insert(hash, frames_.add(frame), resources_.pool);
 }
 
 // Calls listed(node, progress after it, length after it) and free(pair, the key's first state,

@@ -10,9 +10,30 @@ namespace {
 constexpr size_t kFirstBlock = 64 << 10;
 constexpr size_t kHugePage = 2 << 20;
 
-std::align_val_t alignment_for(size_t size) {
-    return std::align_val_t{size % kHugePage == 0 ? kHugePage : 64};
+#ifdef __linux__
+// A block of that size gets a huge page to itself: one fault, not one in every few steps, and
+// memory that surely goes back to the system.
+std::byte* acquire(size_t size) {
+    if (size != kHugePage) return new std::byte[size];
+    void* mapped =
+        mmap(nullptr, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapped == MAP_FAILED) throw std::bad_alloc();
+    size_t before = -reinterpret_cast<uintptr_t>(mapped) % size;
+    std::byte* start = static_cast<std::byte*>(mapped) + before;
+    if (before) munmap(mapped, before);
+    munmap(start + size, size - before);
+    madvise(start, size, MADV_HUGEPAGE);
+    return start;
 }
+
+void release(std::byte* start, size_t size) {
+    if (size != kHugePage) delete[] start;
+    else if (start) munmap(start, size);
+}
+#else
+std::byte* acquire(size_t size) { return new std::byte[size]; }
+void release(std::byte* start, size_t) { delete[] start; }
+#endif
 
 }  // namespace
 
@@ -20,7 +41,7 @@ Pool::Pool(std::shared_ptr<std::atomic<size_t>> total, size_t ceiling)
     : total_(std::move(total)), ceiling_(ceiling) {}
 
 Pool::~Pool() {
-    for (const Block& block : blocks_) ::operator delete(block.start, alignment_for(block.size));
+    for (const Block& block : blocks_) release(block.start, block.size);
     *total_ -= bytes();
 }
 
@@ -56,12 +77,7 @@ std::byte* Pool::from_new_block(size_t size) {
 std::byte* Pool::add_block(size_t size) {
     charge(size);
     Block& block = blocks_.emplace_back(Block{nullptr, size});
-    block.start = static_cast<std::byte*>(::operator new(size, alignment_for(size)));
-#ifdef MADV_HUGEPAGE
-    // One fault for the block, and not one in every few steps.
-    if (size % kHugePage == 0) madvise(block.start, size, MADV_HUGEPAGE);
-#endif
-    return block.start;
+    return block.start = acquire(size);
 }
 
 }  // namespace formcast

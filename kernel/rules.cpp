@@ -41,7 +41,9 @@ class Rules::Loader {
           marks_(program.nodes.size()) {}
 
     Id load() {
-        for (size_t i = 0; i < program_.nodes.size(); ++i) rules_.nodes_.add(Node::Terminal);
+        ++rules_.programs_;
+        for (size_t i = 0; i < program_.nodes.size(); ++i)
+            rules_.nodes_.add(Node{.kind = Node::Terminal, .program = rules_.programs_});
         bool recursive = copy_nodes();
         while (measure() && recursive) {
         }

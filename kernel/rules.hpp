@@ -42,6 +42,7 @@ struct Node {
 
     Kind kind;
     bool holds_captures = false;  // anywhere below it
+    Id program = 0;               // counts from 1
     Id expr = kNothing;           // of a Terminal
     Length length = kNever;       // of its shortest text
     // Above the rank of whatever the node can start with. The nodes of a cycle share one.
@@ -98,6 +99,7 @@ class Rules {
     Expressions& exprs_;
     Terminals terminals_;
     Arena<Node> nodes_;
+    Id programs_ = 0;
 };
 
 // How many members a Members node may need beyond its required ones.

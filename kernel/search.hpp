@@ -24,6 +24,7 @@ Length shortest_path(Graph& graph, uint64_t start, Fuel& fuel) {
         Length total;
         Length steps;
         Id node;
+        bool again = false;  // it was left half expanded
         // Among equals take the deepest, which goes straight down a long run of required bytes.
         bool operator<(const Open& other) const {
             return total != other.total ? total > other.total : steps < other.steps;
@@ -34,12 +35,18 @@ Length shortest_path(Graph& graph, uint64_t start, Fuel& fuel) {
     SmallVector<Open> open;
     nodes.number(start);
     visits.push({0, kNone});
-    open.push({graph.guess(start), 0, 0});
+    auto push = [&](Open entry) {
+        open.push(entry);
+        std::push_heap(open.begin(), open.end());
+    };
+    push({graph.guess(start), 0, 0});
 
     constexpr size_t kWide = 4096;
     bool greedy = false;
+    Length deepest = 0;
     while (!open.empty()) {
-        if (!greedy && open.size() > kWide) {
+        deepest = std::max(deepest, open[0].steps);
+        if (!greedy && open.size() > kWide + 2 * size_t{deepest}) {
             greedy = true;
             for (Open& entry : open) entry.total = graph.hunch(nodes.key(entry.node));
             std::make_heap(open.begin(), open.end());
@@ -66,9 +73,12 @@ Length shortest_path(Graph& graph, uint64_t start, Fuel& fuel) {
             visits[node] = {steps, best.node};
             Length total = plus(steps, known != kUnknown ? known : graph.guess(key));
             if (greedy) total = known != kUnknown ? 0 : graph.hunch(key);
-            open.push({total, steps, node});
-            std::push_heap(open.begin(), open.end());
-            return known != kUnknown && total <= best.total;  // nothing can beat it
+            push({total, steps, node});
+            if (total > best.total) return false;
+            if (known != kUnknown) return true;  // nothing can beat it
+            // Nor is any sibling more promising, so they can wait until this one has failed.
+            if (!best.again) push({best.total, best.steps, best.node, true});
+            return !best.again;
         });
     }
     for (Id node = 0; node < nodes.size(); ++node) graph.settle(nodes.key(node), kNever);

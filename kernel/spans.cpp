@@ -7,8 +7,11 @@ Id Parser::head_of(const Span& span) {
     resources_.fuel.spend();
     uint64_t hash = hash_of(pair_key(span.owner, span.pair), pair_key(span.inner, span.text),
                             pair_key(span.forbidden, span.tokens_left));
-    Id id = span_index_.find(hash, [&](Id other) { return spans_[other] == span; });
-    return Item::kSpanBit | (id != kNone ? id : span_index_.insert(hash, spans_.add(span)));
+    Table& table =
+        home(span.is_key() ? frames_[span.owner].program : rules_[span.owner].program).spans;
+    Id id = table.find(hash, [&](Id other) { return spans_[other] == span; });
+    return Item::kSpanBit |
+           (id != kNone ? id : table.insert(hash, spans_.add(span), resources_.pool));
 }
 
 std::pair<Id, Id> Parser::advance_span(Item item, Symbol symbol, ByteSet& same) {
@@ -30,8 +33,10 @@ std::pair<Id, Id> Parser::advance_span(Item item, Symbol symbol, ByteSet& same) 
     }
     const State& inner = states_[span.inner];
     bool ends = inner.can_end && !exprs_[span.forbidden].nullable;
-    return {inner.items.empty() ? kNone : head_of(span),
-            ends ? leave(span, span.text, item.frame) : kNone};
+    Id frame = ends ? leave(span, span.text, item.frame) : kNone;
+    if (inner.items.empty()) return {kNone, frame};
+    // A text that was made just now is in no other span.
+    return {span.text == Span::kUnkept ? head_of(span) : Item::kSpanBit | spans_.add(span), frame};
 }
 
 // `change` edits each span, and returns whether to keep it.

@@ -35,6 +35,7 @@ struct Frame {
     Progress at;
     Length length = 0;  // of a text that finishes it; the shortest, unless keys must differ
     Id state = kNone;   // the state that it leads to, once known
+    Id program = 0;
 };
 
 inline constexpr Id kDone = 0;
@@ -75,6 +76,13 @@ enum class Doubt : uint8_t {
     Full,
 };
 
+// A cached step by a whole token.
+struct Leap {
+    TokenId token;
+    Id target;
+    const Leap* next;
+};
+
 struct State {
     View<Item> items;  // one for each head, in order
     bool can_end = false;
@@ -88,7 +96,8 @@ struct State {
     Length length = kNever;    // of a text that finishes it; some next symbol always lowers this
     ByteSet first;             // holds each byte that may come next
 
-    // Filled in when first needed. The two atomics are read with no lock.
+    // Filled in when first needed. The atomics are read with no lock.
+    std::atomic<const Leap*> leaps{nullptr};
     std::atomic<const Edge*> edges{nullptr};
     std::atomic<const struct Mask*> mask{nullptr};
     Id forgotten = kNone;

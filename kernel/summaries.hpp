@@ -23,7 +23,12 @@ class Summaries {
     Summaries(Resources& resources, Expressions& exprs, const Vocabulary& vocabulary);
 
     const Summary& of(Id expr, Id frontier) {
-        return summaries_.get(pair_key(expr, frontier), [&] { return summarize(expr, frontier); });
+        if (frontier != frontiers_.root())
+            return summaries_.get(pair_key(expr, frontier),
+                                  [&] { return summarize(expr, frontier); });
+        const Summary*& known = exprs_[expr].summary;
+        if (!known) known = resources_.pool.keep(summarize(expr, frontier));
+        return *known;
     }
 
     const Frontiers& frontiers() const { return frontiers_; }

@@ -36,25 +36,21 @@ class Arena {
 };
 
 // Finds an arena's items by content. The caller hashes and compares them.
-class Index {
+class Table {
   public:
-    explicit Index(Pool& pool) : pool_(pool) {}
-
     template <class Equal>
     Id find(uint64_t hash, Equal equal) const {
-        const Shard& shard = shards_[hash >> kShardShift];
-        if (!shard.slots) return kNone;
+        if (!slots_) return kNone;
         for (uint32_t i = low_of(hash);; ++i) {
-            const Slot& slot = shard.slots[i & shard.mask];
+            const Slot& slot = slots_[i & mask_];
             if (slot.id == kNone || (slot.hash == low_of(hash) && equal(slot.id))) return slot.id;
         }
     }
 
-    Id insert(uint64_t hash, Id id) {
-        Shard& shard = shards_[hash >> kShardShift];
-        if (shard.count * 2 >= shard.mask) grow(shard);
-        place(shard, {low_of(hash), id});
-        ++shard.count;
+    Id insert(uint64_t hash, Id id, Pool& pool) {
+        if (count_ * 2 >= mask_) grow(pool);
+        place({low_of(hash), id});
+        ++count_;
         return id;
     }
 
@@ -64,32 +60,44 @@ class Index {
         Id id;
     };
 
-    // Shards grow one at a time, so that no step pays for moving a whole table.
-    struct Shard {
-        Slot* slots = nullptr;
-        uint32_t mask = 0;
-        uint32_t count = 0;
-    };
-
-    static constexpr unsigned kShardShift = 58;
-
-    static void place(Shard& shard, Slot slot) {
+    void place(Slot slot) {
         uint32_t i = slot.hash;
-        while (shard.slots[i & shard.mask].id != kNone) ++i;
-        shard.slots[i & shard.mask] = slot;
+        while (slots_[i & mask_].id != kNone) ++i;
+        slots_[i & mask_] = slot;
     }
 
-    void grow(Shard& shard) {
-        uint32_t size = shard.slots ? (shard.mask + 1) * 2 : 16;
-        Shard larger{pool_.filled(size, Slot{0, kNone}), size - 1, shard.count};
-        for (uint32_t i = 0; shard.slots && i <= shard.mask; ++i) {
-            if (shard.slots[i].id != kNone) place(larger, shard.slots[i]);
+    void grow(Pool& pool) {
+        View<Slot> old(slots_, slots_ ? mask_ + 1 : 0);
+        size_t size = std::max<size_t>(old.size() * 2, 32);
+        slots_ = pool.filled(size, Slot{0, kNone});
+        mask_ = static_cast<uint32_t>(size - 1);
+        for (Slot slot : old) {
+            if (slot.id != kNone) place(slot);
         }
-        shard = larger;
     }
+
+    Slot* slots_ = nullptr;
+    uint32_t mask_ = 0;
+    uint32_t count_ = 0;
+};
+
+// A large Table, in shards that grow one at a time, so that no step pays for moving all of it.
+class Index {
+  public:
+    explicit Index(Pool& pool) : pool_(pool) {}
+
+    template <class Equal>
+    Id find(uint64_t hash, Equal equal) const {
+        return shards_[hash >> kShift].find(hash, equal);
+    }
+
+    Id insert(uint64_t hash, Id id) { return shards_[hash >> kShift].insert(hash, id, pool_); }
+
+  private:
+    static constexpr unsigned kShift = 57;
 
     Pool& pool_;
-    std::array<Shard, size_t{1} << (64 - kShardShift)> shards_{};
+    std::array<Table, size_t{1} << (64 - kShift)> shards_{};
 };
 
 // A cache from 64-bit keys to values, which never move.

@@ -5,7 +5,7 @@
 namespace formcast {
 namespace {
 
-constexpr Length kLongWitness = 1 << 15;  // past this many bytes, a token is counted for each
+constexpr Length kLongWitness = 1 << 17;  // past this many bytes, a token is counted for each
 constexpr size_t kDetourStates = 128;
 
 // The order in which bytes are tried: a quote is the likeliest to close something, and the rest
@@ -153,7 +153,14 @@ Id Witnesses::landing(Id state, TokenId token) {
         at = parser_.forget(parser_.step(at, static_cast<uint8_t>(byte)));
         if (parser_[at].doubt != Doubt::None) return parser_.read(state, vocabulary_, token);
     }
-    return parser_.tick(at);
+    at = parser_.tick(at);
+    return serves_all(at) ? at : parser_.read(state, vocabulary_, token);
+}
+
+// Where bytes are missing, a token for each byte proves nothing, and a detour may pass any key.
+bool Witnesses::serves_all(Id shared) {
+    if (!vocabulary_.has_gaps() || parser_[shared].length > kLongWitness) return true;
+    return !link(shared).unsure && link(shared).cost != kNever;
 }
 
 // `landing` for all tokens at once.
@@ -176,12 +183,12 @@ class Witnesses::PriceWalk {
             const Trie::Node& node = trie_[id];
             if (++visits_ % 8 == 0) owner_.resources_.fuel.spend();
             if (loop && node.below.within(*loop)) {
-                return price(node.run, parser_.tick(state));
+                return price_all(node.run, parser_.tick(state));
             }
             Id next = step(state, node.byte);
             if (next == kDead) return;
             if (parser_[next].doubt != Doubt::None) return price_one_by_one(node.run);
-            price(trie_.own(node), parser_.tick(next));
+            price_all(trie_.own(node), parser_.tick(next));
             visit_children(node, next, next == state ? loop : nullptr);
         });
     }
@@ -199,6 +206,12 @@ class Witnesses::PriceWalk {
         });
     }
 
+    void price_all(Run run, Id shared) {
+        if (run.start == run.end) return;
+        if (owner_.serves_all(shared)) price(run, shared);
+        else price_one_by_one(run);
+    }
+
     void price_one_by_one(Run run) {
         owner_.resources_.fuel.spend(run.end - run.start);
         for (uint32_t place = run.start; TokenId token : trie_.tokens(run)) {
@@ -208,7 +221,6 @@ class Witnesses::PriceWalk {
     }
 
     void price(Run run, Id landing) {
-        if (run.start == run.end) return;
         Length cost = owner_.cost(landing);
         if (!prices_.empty() && prices_.back().cost == cost &&
             prices_.back().run.end == run.start) {

@@ -53,6 +53,7 @@ class Witnesses {
         const Link* after_token = nullptr;
     };
 
+    bool serves_all(Id shared);
     Length find_cost(Id state);
     Length direct_cost(Id state);
     const Link& link(Id state);

@@ -41,15 +41,37 @@ auto forward(PyMatcher& self) {
     return self.use([](Matcher& matcher) { return (matcher.*method)(); });
 }
 
-void translate(const std::exception_ptr& thrown, void*) {
+void raise_in_python(const Error& error) {
     static constexpr const char* kClasses[] = {"GrammarError", "LimitError", "BudgetError",
                                                "TokenRejected", "OptionError"};
+    nb::object type = nb::module_::import_("formcast.errors").attr(kClasses[error.kind]);
+    PyErr_SetString(type.ptr(), error.what());
+}
+
+void translate(const std::exception_ptr& thrown, void*) {
     try {
         std::rethrow_exception(thrown);
     } catch (const Error& error) {
-        nb::object type = nb::module_::import_("formcast.errors").attr(kClasses[error.kind]);
-        PyErr_SetString(type.ptr(), error.what());
+        raise_in_python(error);
     }
+}
+
+// A method of one argument as CPython calls it, without nanobind's dispatch: for the calls of every
+// step, that is a good part of the time.
+template <void (*method)(PyMatcher&, nb::handle)>
+PyObject* direct(PyObject* self, PyObject* argument) noexcept {
+    try {
+        if (!nb::inst_ready(self)) throw Error(Error::Option, "the matcher was never initialized");
+        method(*nb::inst_ptr<PyMatcher>(self), argument);
+        Py_RETURN_NONE;
+    } catch (const Error& error) {
+        raise_in_python(error);
+    } catch (const std::bad_alloc&) {
+        PyErr_NoMemory();
+    } catch (const std::exception& error) {
+        PyErr_SetString(PyExc_RuntimeError, error.what());
+    }
+    return nullptr;
 }
 
 nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
@@ -202,7 +224,13 @@ void make_engine(PyEngine* self, nb::tuple tokens, const std::vector<TokenId>& e
 }
 
 void bind_matcher(nb::module_& module) {
-    nb::class_<PyMatcher>(module, "Matcher")
+    static PyMethodDef methods[] = {
+        {"fill_mask", direct<fill_one<&Matcher::fill_mask>>, METH_O, nullptr},
+        {"fill_grammar_mask", direct<fill_one<&Matcher::fill_grammar_mask>>, METH_O, nullptr},
+        {"accept", direct<accept>, METH_O, nullptr},
+        {}};
+    static PyType_Slot slots[] = {{Py_tp_methods, methods}, {}};
+    nb::class_<PyMatcher>(module, "Matcher", nb::type_slots(slots))
         .def(
             "__init__",
             [](PyMatcher* self, const PyProgram& program, const PyEngine& engine,
@@ -216,10 +244,8 @@ void bind_matcher(nb::module_& module) {
              [](PyMatcher* self, PyMatcher& other) {
                  new (self) PyMatcher(other.use([](Matcher& matcher) { return matcher; }));
              })
-        .def("fill_mask", fill_one<&Matcher::fill_mask>, "words"_a.none())
-        .def("fill_grammar_mask", fill_one<&Matcher::fill_grammar_mask>, "words"_a.none())
         .def("fill_draft_masks", fill_draft_masks, "drafts"_a, "words"_a.none())
-        .def("accept", accept, "token"_a.none())
+
         .def(
             "allows",
             [](PyMatcher& self, nb::handle value) {

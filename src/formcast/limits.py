@@ -32,7 +32,7 @@ SCHEMA_WORK: Final = 1_000_000
 SCHEMA_SECONDS: Final = 1.8
 """Processor time for the same, in case a schema makes the steps themselves slow."""
 
-FUEL: Final = 10_000_000
+FUEL: Final = 8_000_000
 """Units of work for one call into the kernel: loading a grammar, one mask or one token."""
 
 CACHE_BYTES: Final = 256 << 20

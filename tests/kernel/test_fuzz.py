@@ -43,7 +43,7 @@ def broken_node(random, depth):
 
 
 def unusual_node(random):
-    """Well-formed, but with promises broken: overlapping keys, keys that are no JSON, tight caps."""
+    """Well-formed, but with broken promises: overlapping keys, keys that are no JSON."""
     body = random_grammars.grammar(random)
     key = n.Concat((random.choice([b"a", b'"', b"[", b'{"', b'"\\u', b"1."]), body))
     rule = n.Rule("self")
