@@ -6,6 +6,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 KERNEL := $(wildcard kernel/*.?pp kernel/python/*.?pp)
 SANITIZE ?= address,undefined
+WORKLOADS ?= bench/workloads.json
 
 .PHONY: demo test test-all lint sanitize packages bench clean
 
@@ -30,8 +31,7 @@ sanitize:
 packages: $(VENV)/.built
 	.ci/check-packages $(BIN)/python
 
-# WORKLOADS and CORPUS name data that is not part of the project: see docs/performance.md.
-bench: WORKLOADS ?= $(firstword $(wildcard ../shared/corpus/workloads.json) bench/workloads.json)
+# The mask benchmark runs if CORPUS names its data: see docs/performance.md.
 bench: $(VENV)/.peers
 	$(BIN)/python bench/generation.py $(WORKLOADS)
 	$(BIN)/python bench/llamacpp.py $(WORKLOADS)
