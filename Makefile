@@ -36,6 +36,7 @@ bench: $(VENV)/.peers
 	$(BIN)/python bench/generation.py $(WORKLOADS)
 	$(BIN)/python bench/llamacpp.py $(WORKLOADS)
 	$(BIN)/python bench/grammars.py
+	$(BIN)/python bench/limits.py
 	$(if $(CORPUS),$(BIN)/python bench/masks.py $(CORPUS))
 
 clean:
