@@ -113,6 +113,11 @@ def test_constants_compare_as_numbers_and_apart_from_booleans():
     agrees({"enum": [1, 2.0, 1e-7, [0]]}, 1, 1.0, 2, 1e-7, True, [0], [False], 3)
 
 
+def test_a_large_float_constant_is_judged_as_it_is_written():
+    schema = {"enum": [1e23, 1e22], "multipleOf": 10}
+    agrees(schema, int(1e23), int(1e22))
+
+
 def test_a_range_with_no_multiple_is_unsatisfiable():
     with pytest.raises(GrammarError, match="unsatisfiable: no number"):
         compile_schema({"type": "integer", "minimum": 15, "maximum": 20, "multipleOf": 7})

@@ -7,7 +7,7 @@ anything. A union that was cut is never taken as proof that something is empty.
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
@@ -141,12 +141,12 @@ class Algebra(Work):
             self._admitted[term, text] = known
         return known
 
-    def meet(self, a: Any, b: Any) -> Shape | None:
+    def meet(self, a: Shape, b: Any) -> Shape | None:
         """The intersection of two shapes of one type, or `None` if it is plainly empty."""
         if a is b or id(b) in _UNIVERSAL:
-            return a  # type: ignore[no-any-return]
+            return a
         if id(a) in _UNIVERSAL:
-            return b  # type: ignore[no-any-return]
+            return cast(Shape, b)
         self.spend(4)
         match a:
             case Object():

@@ -122,5 +122,6 @@ def _needed(shape: Shape, algebra: Algebra) -> list[tuple[tuple[str, ...], Term]
     if isinstance(shape, Object):
         return [(("properties", name), value_of(shape, name, algebra)) for name in shape.required]
     if isinstance(shape, Array):
-        return [((), shape.item(index)) for index in range(min(shape.min, len(shape.prefix) + 1))]
+        first = [(("prefixItems", str(i)), item) for i, item in enumerate(shape.prefix)]
+        return [*first, (("items",), shape.rest)][: shape.min]
     return []

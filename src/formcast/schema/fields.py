@@ -96,7 +96,9 @@ def json_values(values: Sequence[Any], place: Place) -> tuple[Sequence[Any], int
             isinstance(value, float | Decimal) and isfinite(value)
         ):
             raise malformed(place, value, "a JSON value")
-        return _number(value, place)
+        # A large float is written as the integer that it equals, so it is judged as that too.
+        checked = _number(value, place)
+        return int(checked) if abs(checked) > 2**53 else checked
 
     return [plain(value, 0) for value in values], size
 

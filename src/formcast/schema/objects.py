@@ -13,7 +13,7 @@ from formcast.schema import strings
 from formcast.schema.containers import meet_objects, value_of
 from formcast.schema.shapes import Entry, Object, String
 from formcast.schema.spelling import CHARACTER, counts, either, quoted
-from formcast.schema.terms import ANYTHING, NO_VALUE, Term, all_of, both, negate
+from formcast.schema.terms import ANYTHING, NO_VALUE, AllOf, Term, all_of, both, negate
 
 if TYPE_CHECKING:
     from formcast.schema.lower import Lowering
@@ -90,7 +90,7 @@ class _Builder:
                 split += (s for s in sides if s.value is not NO_VALUE and self._has_keys(s.keys))
             if len(split) > _MAX_REGIONS:
                 self._lowering.note("keys that match several of these patterns may be left out")
-                split.sort(key=lambda region: len(getattr(region.value, "parts", None) or ()))
+                split.sort(key=lambda region: isinstance(region.value, AllOf))
             regions = split[:_MAX_REGIONS]
         return [region for region in regions if region.invited] if self._closed else regions
 

@@ -120,7 +120,8 @@ class _Mixed:
             self._algebra.spend(len(others) ** 2)
             item = both(shape.rest, count.term)
             alone = all_of((item, *others[:index], *others[index + 1 :]))
-            single = count.max == 1 or len(_singletons(item, self._algebra) or "??") == 1
+            values = _singletons(item, self._algebra)
+            single = count.max == 1 or (values is not None and len(values) <= 1)
             apart = all(self._algebra.is_void(both(item, c.term)) for c in shape.counts[:index])
             self._exact = self._exact and single and apart and count.min == 1
             once.append(alone)
