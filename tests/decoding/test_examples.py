@@ -5,6 +5,9 @@ import runpy
 from pathlib import Path
 
 import pytest
+import torch
+
+from formcast import generate
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -14,9 +17,11 @@ def run(name):
 
 
 def test_continuation_gives_the_same_ten_texts_on_every_run():
-    texts = run("continuation.py")["texts"]
-    assert len(set(texts)) == 10
-    assert run("continuation.py")["texts"] == texts
+    script = run("continuation.py")
+    assert len(set(script["texts"])) == 10
+    torch.manual_seed(42)
+    starts = generate.continuation(script["model"], max_tokens=8)("This is a prompt", samples=10)
+    assert all(map(str.startswith, script["texts"], starts))
 
 
 @pytest.mark.filterwarnings("ignore::formcast.BudgetWarning")

@@ -71,6 +71,17 @@ def test_forced_tokens_keep_the_tokenizers_own_splits(request, tokenizer, whites
     assert completion.usage.forced_tokens >= 8
 
 
+def test_drafts_are_fewer_where_a_token_costs_more(bytewise):
+    model = noisy(bytewise, memory=1, sharpness=6)
+
+    def wasted(token_cost):
+        costly = watched(model, token_cost=token_cost)
+        usage = generate.regex(costly, "[a-d]{200}").run("x", seed=0).usage
+        return costly.backend.tokens - usage.output_tokens
+
+    assert wasted(0.99) < wasted(0.01)
+
+
 def test_a_wholly_forced_output_needs_no_pass(wordy):
     completion = generate.regex(wordy, "Nothing to decide here").run("a")
     assert (completion.value, completion.usage.forward_passes) == ("Nothing to decide here", 0)

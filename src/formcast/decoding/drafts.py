@@ -13,6 +13,9 @@ from typing import NamedTuple
 from formcast.decoding.cursor import Cursor
 from formcast.decoding.lexicon import Lexicon
 
+USUAL_TOKEN_COST = 0.1
+"""For a back end that states no `token_cost` of its own."""
+
 _MATCH_LENGTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _PRIOR_WEIGHT = 4
 
@@ -47,12 +50,13 @@ class Odds:
         self._right[guess.evidence] += token == guess.token
 
 
-def least_chance(rows: int) -> float:
+def least_chance(rows: int, token_cost: float) -> float:
     """The chance below which a draft costs more than it saves.
 
-    A pass for one row waits on memory, so more tokens are nearly free; in a batch they are not.
+    Each further token in a pass costs `token_cost` of a one-token pass. A right draft saves its
+    row's share of the rest, so the larger the batch, the surer a draft must be.
     """
-    return min(0.1 + 0.03 * rows, 0.5)
+    return token_cost * rows / (token_cost * rows + 1 - token_cost)
 
 
 class Drafter:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from formcast.decoding.drafts import Odds, least_chance
+from formcast.decoding.drafts import USUAL_TOKEN_COST, Odds, least_chance
 from formcast.decoding.masking import Masks, allowed_ids, masks_for
 from formcast.decoding.options import Options
 from formcast.decoding.row import Position, Row
@@ -29,6 +29,7 @@ class Loop:
         # Drafts pay only where more logits cost no more passes, and wrong ones are quick to undo.
         can_draft = self.backend.cheap_rewind and max_rows != 1 and options.beams == 1
         self.drafting = can_draft and "drafts" in options.shortcuts
+        self.token_cost = getattr(self.backend, "token_cost", USUAL_TOKEN_COST)
         self.scheduler = Scheduler(searches, self.slots, max(rows // options.beams, 1))
         self.sampler = Sampler(options, self.vocabulary)
         self.odds = Odds()
@@ -51,7 +52,7 @@ class Loop:
         return [event for search in searches for event in search.events()]
 
     def _plan(self, rows: Sequence[Row]) -> dict[Row, list[Position]]:
-        least = least_chance(len(rows)) if self.drafting else None
+        least = least_chance(len(rows), self.token_cost) if self.drafting else None
         plans = {}
         for row in rows:
             with failing(row):
