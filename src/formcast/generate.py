@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from enum import Enum
 from typing import Any
 
 from formcast import grammars
@@ -24,8 +25,10 @@ def text(model: Model, max_tokens: int | None = None, **defaults: Any) -> Genera
 continuation = text
 
 
-def choice(model: Model, options: Iterable[str], **defaults: Any) -> Generator:
-    """One of `options`. The generator's `probabilities` gives the chance of each."""
+def choice(model: Model, options: Iterable[str] | type[Enum], **defaults: Any) -> Generator:
+    """One of `options`, or a member of an `Enum`. `probabilities` gives the chance of each."""
+    if isinstance(options, type):
+        return Generator(model, options, **defaults)
     return Generator(model, grammars.choice(options), **defaults)
 
 

@@ -3,7 +3,7 @@ from enum import Enum
 import pytest
 import torch
 
-from formcast import Generator, ModelError, OptionError, generate
+from formcast import ModelError, OptionError, generate
 from tests.decoding.helpers import watched
 
 PROMPT = "The largest city in the United States is"
@@ -50,7 +50,7 @@ def test_the_keys_of_an_enum_are_its_members(toy):
         HAPPY = "happy"
         SAD = "sad"
 
-    assert list(Generator(toy, Mood).probabilities("a")) == [Mood.HAPPY, Mood.SAD]
+    assert list(generate.choice(toy, Mood).probabilities("a")) == [Mood.HAPPY, Mood.SAD]
 
 
 def test_refusals(toy):

@@ -32,8 +32,9 @@ class Generator:
     def __init__(self, model: Model, output_type: Any = None, **defaults: Any) -> None:
         if not isinstance(model, Model):
             raise OptionError(
-                f"the model is a {type(model).__name__}: "
-                "wrap it with formcast.models, as in models.transformers(model, tokenizer=...)"
+                f"the first argument must be a Formcast model, not {type(model).__name__}\n"
+                "Load one with models.transformers(name), or wrap your own with "
+                "models.transformers(model, tokenizer=tokenizer)"
             )
         self.model = model
         self._defaults = Options().updated(defaults)

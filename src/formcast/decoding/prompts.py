@@ -92,4 +92,6 @@ def checked_prompt(prompt: object, name: str = "the prompt") -> Prompt:
 def _kind(value: object) -> str:
     if value is None:
         return "None"
-    return "an empty list" if isinstance(value, list) and not value else f"a {type(value).__name__}"
+    if isinstance(value, list) and not value:
+        return "an empty list"
+    return f"of type {type(value).__name__}"

@@ -37,7 +37,7 @@ def seeds_for(options: Options, prompts: int) -> Sequence[int]:
     if isinstance(seed, tuple):
         if len(seed) != prompts:
             raise OptionError(
-                f"seed holds {len(seed)} ints for {prompts} prompts: give one a prompt, or one int"
+                f"seed has length {len(seed)}, not {prompts}: give one int a prompt, or a single int"
             )
         return seed
     if seed is None:

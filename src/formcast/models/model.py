@@ -49,7 +49,11 @@ class Model:
         self._slots.clear()
 
     def __repr__(self) -> str:
-        return f"<Model on {self.backend!r}>"
+        backend = self.backend
+        return (
+            f"<Model on {backend.device}: vocabulary of {len(self.vocabulary):,} tokens, "
+            f"context of {backend.context_length:,}>"
+        )
 
     # What the loop keeps for each model. It is the layer below this one, loaded on first use.
 
