@@ -37,7 +37,7 @@ def seeds_for(options: Options, prompts: int) -> Sequence[int]:
     if isinstance(seed, tuple):
         if len(seed) != prompts:
             raise OptionError(
-                f"seed has length {len(seed)}, not {prompts}: give one int a prompt, or a single int"
+                f"seed has length {len(seed)}, not {prompts}: give one int a prompt, or just one"
             )
         return seed
     if seed is None:
