@@ -226,3 +226,23 @@ def test_each_row_of_a_real_model_has_its_own_state(gpt2):
     generator = generate.cfg(gpt2, '?start: "a".."z" ')
     for letter in [generator("hello"), *generator(["hello", "world"])]:
         assert re.fullmatch("[a-z]", letter)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('start ::= "a"', "column 7: ::= is not Lark's"),
+        ('start: "a"{2,3}', "column 11: Lark has no counts in braces"),
+        ('start: item{2}\nitem: "a"', "column 12: Lark has no counts in braces"),
+        ("start: [a-z]+", "column 8: brackets mark an optional part"),
+        ("start: [0-9]+", "column 8: brackets mark an optional part"),
+        ("start: [^a]", "column 8: brackets mark an optional part"),
+        ('start: one-item\none-item: "a"', "column 11: a name cannot hold a dash"),
+        ('start: Item\nItem: "a"', "line 2, column 1: a name cannot mix cases"),
+        ('start: oneItem\noneItem: "a"', "line 2, column 1: a name cannot mix cases"),
+        ('start: "Item" "a-b" )', "column 21: '\\)' cannot come here"),
+    ],
+)
+def test_a_habit_from_another_notation_is_named(text, message):
+    with pytest.raises(GrammarError, match=message):
+        lark(text)

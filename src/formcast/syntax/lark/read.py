@@ -69,6 +69,25 @@ _STRAYS = {
     "'": ("a string needs double quotes", 'Write "text".'),
     "%": ("unknown directive", "Lark has %ignore, %import, %declare, %override and %extend."),
 }
+# Habits from other notations. One explains a syntax error that falls within its match.
+_HABITS = [
+    (r"::=", "::= is not Lark's", "Write a colon, or read the grammar as GBNF."),
+    (r"\{ *[0-9][0-9, ]*\}", "Lark has no counts in braces", "Write ~2 or ~2..5."),
+    (
+        r'\[(?:\^|\\|\w*-\w)[^]"\n]*\]?',
+        "brackets mark an optional part in Lark",
+        "Put a class of characters between slashes, as in /[a-z]/.",
+    ),
+    (r"(?<=\w)-(?=\w)", "a name cannot hold a dash", "Write _."),
+    (
+        r"\b(?=\w*[a-z])(?=\w*[A-Z])\w+",
+        "a name cannot mix cases",
+        "Name a rule in lower case, and a terminal in upper case.",
+    ),
+]
+_NEAR = 80
+"""Characters on each side of a syntax error in which a habit is looked for."""
+
 _WANTED = {
     "COLON": "a colon",
     "RPAR": ")",
@@ -125,6 +144,10 @@ def _syntax_error(
     found = str(error.token) if isinstance(error, UnexpectedToken) else source.text[at : at + 1]
     if isinstance(error, UnexpectedCharacters) and found in _STRAYS:
         return source.error(at, at + 1, *_STRAYS[found])
+    for pattern, problem, fix in _HABITS:
+        for habit in re.compile(pattern).finditer(source.text, max(at - _NEAR, 0), at + _NEAR):
+            if habit.start() <= at < habit.end():
+                return source.error(*habit.span(), problem, fix)
     what = "the line ends too soon" if not found.strip() else f"{found[:40]!r} cannot come here"
     wanted = [words for name, words in _WANTED.items() if name in accepted]
     return source.error(at, at + len(found), what, f"Write {' or '.join(wanted[:4])}.")

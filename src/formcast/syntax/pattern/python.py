@@ -21,9 +21,17 @@ _OCTAL_IN_CLASS = re.compile(r"[0-7]{1,3}")
 _GROUP_NUMBER = re.compile(r"[1-9][0-9]?")
 _CHAR_NAME = re.compile(r"\{([^}]*)\}")
 _GROUP_NAME = re.compile(r"P<([^>]*)>")
+_FOREIGN_GROUP_NAME = re.compile(r"[<'](\w{1,60})[>']")
+_FOREIGN_CODE = re.compile(r"\{([0-9a-fA-F]{1,6})\}")
 _NAMED_REFERENCE = re.compile(r"P=[^)]*\)?")
 _COMMENT = re.compile(r"#(?:[^\\)]|\\.)*+\)", re.DOTALL)
 _FLAGS = re.compile(r"([aimsux]*)(?:-([imsx]+)(?=:))?([:)])")
+_FOREIGN_ESCAPES = {
+    "e": "Write \\x1b for the escape character.",
+    "h": "Write [ \\t] for a space or a tab.",
+    "R": "Write (?:\\r\\n|[\\r\\n]) for a line break.",
+    "Q": "Quote literal text with re.escape.",
+}
 
 _NOT_NEWLINE = tree.one_of(charsets.complement(charsets.of("\n")))
 _LINE_START = tree.look(_NOT_NEWLINE, behind=True, negated=True)
@@ -75,6 +83,9 @@ class PythonParser(Parser):
         if char in _HEX:
             if digits := self.read(_HEX[char]):
                 return self.code_point(digits[0], start)
+            if braced := self.read(_FOREIGN_CODE):
+                fix = f"Write \\U{braced[1]:0>8}."
+                raise self.error(start, "Python has no escapes in braces", fix)
             fix = "Write \\x with 2 hexadecimal digits, \\u with 4 or \\U with 8."
             raise self.error(start, "the escape is incomplete", fix)
         if char == "N":
@@ -83,7 +94,8 @@ class PythonParser(Parser):
             fix = "Write a class, such as [^\\W\\d_] for any letter."
             raise self.error(start, "Python's re has no Unicode properties", fix)
         if char.isascii() and char.isalnum():
-            raise self.error(start, f"\\{char} is no escape", f"Write {char}, or \\\\{char}.")
+            fix = _FOREIGN_ESCAPES.get(char, f"Write {char}, or \\\\{char}.")
+            raise self.error(start, f"\\{char} is no escape", fix)
         return ord(char)
 
     def char_class(self, start: int) -> Tree:
@@ -131,6 +143,8 @@ class PythonParser(Parser):
                 raise self.error(start, f"{name[1]!r} cannot name this group", fix)
             self._names.add(name[1])
             return unchanged
+        if name := self.read(_FOREIGN_GROUP_NAME):
+            raise self.error(start, "Python names a group with P", f"Write (?P<{name[1]}>.")
         if self.read(_COMMENT):
             return None
         if self.read(_NAMED_REFERENCE):
