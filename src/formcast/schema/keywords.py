@@ -120,7 +120,8 @@ class Keywords:
         """The keywords for an array's first items and for the rest, which changed in 2020."""
         if isinstance(schema.value.get("items"), list | tuple):
             return "items", "additionalItems"
-        return ("prefixItems" if "prefixItems" in self.of(schema) else None), "items"
+        prefixed = "prefixItems" in schema.value and "prefixItems" in self.of(schema)
+        return ("prefixItems" if prefixed else None), "items"
 
     def key_pattern(self, schema: Subschema, pattern: str) -> Term:
         place = (schema.place, "patternProperties", pattern)
@@ -227,14 +228,14 @@ class Keywords:
         if "type" not in keywords:
             return _ALL_TYPES
         value = schema.value["type"]
+        if type(value) is str and value in TYPES and "nullable" not in keywords:
+            return (value,)
         names = tuple(value) if isinstance(value, list | tuple) else (value,)
         for name in names:
             if not isinstance(name, str) or name not in TYPES:
                 raise fields.malformed((schema.place, "type"), name, f"one of {', '.join(TYPES)}")
         if "nullable" in keywords and schema.value["nullable"] is True:
             names += ("null",)
-        if len(names) == 1:
-            return names
         return tuple(n for n in dict.fromkeys(names) if n != "integer" or "number" not in names)
 
     def _object(self, schema: Subschema, keywords: frozenset[str]) -> Object:
@@ -268,10 +269,11 @@ class Keywords:
         shape = Array(
             self.children(schema, first) if first else (),
             self.child(schema, rest),
-            fields.count(schema, "minItems") or 0,
-            fields.count(schema, "maxItems"),
-            unique=fields.flag(schema, "uniqueItems"),
         )
+        if "minItems" in keywords or "maxItems" in keywords:
+            shape.min = fields.count(schema, "minItems") or 0
+            shape.max = fields.count(schema, "maxItems")
+        shape.unique = "uniqueItems" in keywords and fields.flag(schema, "uniqueItems")
         if "contains" in keywords:
             fewest = fields.count(schema, "minContains") if "minContains" in keywords else 1
             most = fields.count(schema, "maxContains") if "maxContains" in keywords else None

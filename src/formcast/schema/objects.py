@@ -62,10 +62,17 @@ class _Builder:
         self._shape, self._lowering, self._algebra = shape, lowering, lowering.algebra
         self._closed = closed
         self._names = {**shape.properties, **shape.required}
+        self._special = shape.incidental
+        """The names of which `properties` may not tell the whole story."""
         for entry in shape.every + shape.some:
-            if not entry.exempt <= self._names.keys():
-                self._names.update(dict.fromkeys(sorted(entry.exempt - self._names.keys())))
-        self._regions = self._partition()
+            if unknown := entry.exempt.difference(self._names):
+                self._names.update(dict.fromkeys(sorted(unknown)))
+                self._special |= unknown
+        for entry in shape.every:
+            if len(entry.exempt) < len(self._names):
+                self._algebra.spend(len(self._names) // 8)
+                self._special |= self._names.keys() - entry.exempt
+        self._regions = self._partition() if shape.every else [] if closed else [_ALL_KEYS]
 
     def nodes(self) -> list[Node]:
         if not self._shape.some:
@@ -77,6 +84,8 @@ class _Builder:
         for keys, _, value, invites in self._shape.every:
             if value is ANYTHING and not self._closed:
                 continue
+            if keys is ANYTHING and value is NO_VALUE:
+                return []
             split = []
             for old in regions:
                 self._algebra.spend(4)
@@ -84,7 +93,7 @@ class _Builder:
                     both(old.keys, keys), both(old.value, value), old.invited or invites
                 )
                 if keys is ANYTHING:
-                    split += [inside] if value is not NO_VALUE else []
+                    split.append(inside)
                     continue
                 sides = (_Region(both(old.keys, negate(keys)), old.value, old.invited), inside)
                 split += (s for s in sides if s.value is not NO_VALUE and self._has_keys(s.keys))
@@ -163,14 +172,14 @@ class _Builder:
     def _nodes(self, shape: Object, slots: tuple[_Region, ...]) -> list[Node]:
         lowering, colon = self._lowering, self._lowering.punctuation.colon
         self._algebra.spend(len(self._names))
-        plain = not shape.every and not self._closed
+        properties, special = shape.properties, self._special
         listed: list[Node] = []
         required: list[int] = []
         keys: list[Node] = []
         for name in self._names:
             key = quoted(name)[1:]
             keys.append(key)
-            value = shape.properties.get(name, ANYTHING) if plain else self._value(shape, name)
+            value = self._value(shape, name) if name in special else properties.get(name, ANYTHING)
             if name in shape.required:
                 if value is NO_VALUE:
                     return []
