@@ -6,11 +6,21 @@ import pickle
 import re
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
-from typing import Annotated, Any, Generic, Literal, NamedTuple, NotRequired, TypedDict, TypeVar
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    Literal,
+    NamedTuple,
+    NewType,
+    NotRequired,
+    TypedDict,
+    TypeVar,
+)
 from uuid import UUID
 
 import pydantic
@@ -176,6 +186,14 @@ TYPES = [
     Encoded,
     Any,
     set,
+    Hashable,
+    set[Hashable],
+    set[tuple],
+    set[int | list[int]],
+    frozenset[tuple[Any, bool] | Tree | None],
+    bounded(Literal["a", "bb"], min_length=2),
+    bounded(Literal[1, 5] | None, gt=2),
+    list[bounded(Literal[1, 5], gt=2)],
     list[Odd],
     list[Pet],
     complex,
@@ -308,6 +326,43 @@ def test_what_cannot_be_an_output_type_is_refused(bad):
         grammar_for(bad)
 
 
+@pytest.mark.parametrize("item", [list[int], dict, Tree, Movie, Shelf, tuple[int, set[int]]])
+def test_a_set_of_items_that_have_no_hash_is_refused(item):
+    with pytest.raises(GrammarError, match="must be hashable"):
+        grammar_for(set[item])
+
+
+def test_a_set_takes_frozen_models():
+    class Tag(BaseModel, frozen=True):
+        name: str
+
+    assert read(grammar_for(set[Tag]), '[{"name": "a"}]') == {Tag(name="a")}
+
+
+def test_a_class_as_a_value_is_refused():
+    with pytest.raises(GrammarError, match=r"type\[Tree\]"):
+        grammar_for(type[Tree])
+
+
+def test_bare_choices_are_those_within_the_bounds():
+    def choices(output_type):
+        return grammar_for(output_type).reader.choices()
+
+    assert choices(bounded(Level, gt=Level.HIGH - 1)) == ("20",)
+    assert choices(NewType("Answer", Literal["yes", "no"])) == ("yes", "no")
+    assert choices(bounded(Level, strict=True)) == choices(Level)
+    doubled = Annotated[Literal[2, 3], AfterValidator(lambda n: 2 * n), Field(gt=3)]
+    assert choices(doubled) == ("2", "3")
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="pydantic takes every TypedDict")
+def test_only_typed_dicts_depend_on_pydantic_internals(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydantic._internal._generate_schema", None)
+    assert read(grammar_for(list[int]), "[1]") == [1]
+    with pytest.raises(GrammarError, match=r"typing_extensions\.TypedDict"):
+        grammar_for(Movie)
+
+
 def test_a_type_nested_too_deep_is_past_the_limit():
     deep = int
     for _ in range(600):
@@ -318,7 +373,12 @@ def test_a_type_nested_too_deep_is_past_the_limit():
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [('{"type":\n "string",}', "line 2, column 11"), ("[1]", "an object"), ('{"a": NaN}', "NaN")],
+    [
+        ('{"type":\n "string",}', "line 2, column 11"),
+        ("[1]", "an object"),
+        ("person.json", "a file's name"),
+        ('{"a": NaN}', "NaN"),
+    ],
 )
 def test_bad_schema_text_is_refused_with_its_place(source, message):
     with pytest.raises(GrammarError, match=message):

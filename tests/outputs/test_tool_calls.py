@@ -1,10 +1,10 @@
 import functools
 import pickle
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypedDict
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, RootModel
 
 from formcast import GrammarError, OptionError, OutputError, ToolCall, grammars
 from tests.outputs.helpers import PLAIN, WITH_SPECIALS, partial, random_text, read
@@ -232,3 +232,25 @@ def test_a_real_model_calls_a_tool(smol):
     grammar = grammars.tools([ADD], choice="required", parallel=False)
     calls = smol([{"role": "user", "content": "Add 2 and 3."}], grammar, temperature=0)
     assert [(made.name, list(made.arguments)) for made in calls] == [("add", ["a", "b"])]
+
+
+def test_a_typed_dict_and_a_callable_object_are_tools():
+    class Trip(TypedDict):
+        day: date
+
+    class Search:
+        def __call__(self, query: str): ...
+
+    grammar = grammars.tools([Trip, Search()], style="llama3")
+    text = '{"name": "Trip", "parameters": {"day": "2024-05-06"}}'
+    assert read(grammar, text) == [ToolCall("Trip", {"day": date(2024, 5, 6)})]
+    text = '{"name": "Search", "parameters": {"query": "a"}}'
+    assert read(grammar, text) == [ToolCall("Search", {"query": "a"})]
+
+
+def test_a_root_model_is_no_tool():
+    class Numbers(RootModel[list[int]]):
+        pass
+
+    with pytest.raises(GrammarError, match=r"tool Numbers: .*use a BaseModel"):
+        grammars.tools([Numbers])

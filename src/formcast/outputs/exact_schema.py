@@ -6,7 +6,7 @@ of a `dict[int, T]`, a tag with a default, the bounds of a date, the digits of a
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
@@ -15,6 +15,7 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 from formcast.errors import GrammarError
 from formcast.grammar import Note
 from formcast.outputs import number_forms, string_forms
+from formcast.outputs.hashables import SCALAR, hashable_part
 from formcast.outputs.string_forms import NARROWED, PYDANTIC_FORMATS, Schema, matching
 
 _FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
@@ -76,6 +77,8 @@ class ExactSchema(GenerateJsonSchema):
         return found
 
     def chain_schema(self, schema: Any) -> Schema:
+        if schema["steps"][0]["type"] == "any" and schema["steps"][-1].get("cls") is Hashable:
+            return self.generate_inner(SCALAR)
         found = super().chain_schema(schema)
         for step in schema["steps"][1:]:
             # A pattern that follows a validator is checked in a step of its own.
@@ -143,10 +146,16 @@ class ExactSchema(GenerateJsonSchema):
         return _readable(schema, super().enum_schema(schema))
 
     def set_schema(self, schema: Any) -> Schema:
-        return _hashable(super().set_schema(schema))
+        return super().set_schema(self._with_hashable_items(schema))
 
     def frozenset_schema(self, schema: Any) -> Schema:
-        return _hashable(super().frozenset_schema(schema))
+        return super().frozenset_schema(self._with_hashable_items(schema))
+
+    def is_subclass_schema(self, schema: Any) -> Schema:
+        raise GrammarError(
+            f"type[{schema['cls'].__name__}] cannot be read from JSON: name the classes in a "
+            "Literal or an Enum"
+        )
 
     def tagged_union_schema(self, schema: Any) -> Schema:
         found = super().tagged_union_schema(schema)
@@ -164,6 +173,15 @@ class ExactSchema(GenerateJsonSchema):
         return found
 
     frozendict_schema = ordered_dict_schema = counter_schema = dict_schema
+
+    def _with_hashable_items(self, schema: Any) -> Any:
+        items = hashable_part(schema.get("items_schema") or core_schema.any_schema(), self._shared)
+        if items is None:
+            raise GrammarError(
+                "a set's items must be hashable: use a list in place of the set, or tuples, "
+                "frozen models or frozen dataclasses as its items"
+            )
+        return schema | {"items_schema": items}
 
     def _keys(self, schema: Any) -> Schema:
         """The strings from which pydantic reads a key of this type."""
@@ -257,8 +275,3 @@ def _accepts(reader: SchemaValidator, value: Any) -> bool:
     except ValidationError:
         return False
     return True
-
-
-def _hashable(found: Schema) -> Schema:
-    """A set of anything still holds no lists or dicts."""
-    return found if found.get("items") else found | {"items": {"type": ["string", "number"]}}

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Annotated, Any, NotRequired
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 from pydantic.fields import FieldInfo
-from typing_extensions import TypedDict
+from typing_extensions import TypedDict, is_typeddict
 
 from formcast.errors import GrammarError
 from formcast.grammar import Grammar, Reader, Span
@@ -52,7 +52,9 @@ def read_function(name: str, function: Callable[..., Any]) -> tuple[dict[str, An
     """The tool's spec, and the grammar of its arguments."""
     original = function.func if isinstance(function, partial) else function
     doc = inspect.cleandoc(original.__doc__ or "")
-    if isinstance(function, type) and issubclass(function, BaseModel):
+    if isinstance(function, type) and issubclass(function, RootModel):
+        raise GrammarError("arguments have names, which a RootModel lacks: use a BaseModel")
+    if is_typeddict(function) or (isinstance(function, type) and issubclass(function, BaseModel)):
         annotation: Any = function
         grammar = json_schema(function)
     else:

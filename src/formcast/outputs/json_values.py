@@ -108,9 +108,12 @@ def _refuse_constant(name: str) -> NoReturn:
 def _syntax_message(error: json.JSONDecodeError) -> str:
     start = error.pos - min(error.colno - 1, 60)
     line = error.doc[start : error.pos + 30].partition("\n")[0].replace("\t", " ")
+    if error.doc.lstrip().startswith(("{", "[")):
+        advice = "JSON takes double quotes, no comments, and no comma before a closing bracket."
+    else:
+        advice = 'Give JSON, such as {"type": "string"}, and not YAML, code or a file\'s name.'
     return (
         f"line {error.lineno}, column {error.colno}: the schema is not JSON: {error.msg}\n"
         f"    {line.rstrip()}\n"
-        f"    {' ' * (error.pos - start)}^\n"
-        "JSON takes double quotes, and has no comments and no comma before a closing bracket."
+        f"    {' ' * (error.pos - start)}^\n{advice}"
     )

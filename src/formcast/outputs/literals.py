@@ -2,11 +2,14 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
+from itertools import takewhile
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
+from formcast.errors import OutputError
 from formcast.grammar import Grammar, Reader, Span
 from formcast.outputs.python_types import TypeReader
 from formcast.syntax.choice import choice
@@ -57,7 +60,10 @@ def _values(annotation: Any) -> list[Any] | None:
     if origin is Literal:
         return list(arguments)
     if origin is Annotated:
-        return _values(arguments[0])
+        values = _values(arguments[0])
+        return values and _within_constraints(values, arguments[0], arguments[1:])
+    if isinstance(annotation, NewType):
+        return _values(annotation.__supertype__)
     if origin in (Union, UnionType):
         parts = [_values(argument) for argument in arguments]
         return [value for part in parts for value in part or ()] if all(parts) else None
@@ -70,3 +76,20 @@ def _values(annotation: Any) -> list[Any] | None:
     if isinstance(annotation, type) and issubclass(annotation, Enum):
         return list(annotation.__members__.values())
     return None
+
+
+def _within_constraints(values: list[Any], base: Any, metadata: Sequence[Any]) -> list[Any]:
+    """The values that meet bounds such as `Field(gt=2)`. The user's validators are not run."""
+    # A bound that follows a validator applies to that validator's result.
+    bounds = tuple(takewhile(lambda item: not hasattr(item, "func"), metadata))
+    if not bounds:
+        return values
+    # Any other base may hold validators of its own.
+    plain = base if isinstance(base, type) else Literal[*values]
+    reader = TypeReader(Annotated[plain, *bounds])
+    kept = []
+    for value in values:
+        with suppress(OutputError):
+            reader.checked(value, "")
+            kept.append(value)
+    return kept

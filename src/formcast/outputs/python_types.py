@@ -1,12 +1,11 @@
 """Python types as JSON: the schema that a type's validators accept, and the way back."""
 
 import copyreg
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, get_args, get_origin, is_typeddict
+from typing import Annotated, Any, get_args, get_origin
 
 import pydantic
 from pydantic import TypeAdapter, ValidationError
@@ -19,9 +18,9 @@ from formcast.errors import GrammarError, LimitError, OutputError
 from formcast.grammar import Note, Span
 from formcast.outputs.exact_schema import ExactSchema, notes_in
 from formcast.outputs.json_values import JsonReader
+from formcast.outputs.typed_dicts import allowing_typed_dicts
 
 _ERRORS_SHOWN = 5
-_typed_dict_lock = threading.RLock()
 
 # Pydantic keeps a pattern or a limit on digits in a local class, which pickle cannot name.
 _Constraints = type(pydantic.Field(pattern="").metadata[0])
@@ -107,19 +106,15 @@ def parts(annotation: Any) -> Any:
 
 
 def adapter_for(annotation: Any) -> TypeAdapter[Any]:
-    with _refusing(annotation), _standard_typed_dicts():
+    def build() -> TypeAdapter[Any]:
+        adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+        adapter.rebuild(_parent_namespace_depth=0)
+        return adapter
+
+    with _refusing(annotation):
         if not _is_type(annotation):
             raise TypeError("it is a value, and not a type")
-        while True:
-            try:
-                adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-                adapter.rebuild(_parent_namespace_depth=0)
-                return adapter
-            except AttributeError as error:
-                if error.name != "__orig_bases__" or not is_typeddict(error.obj):
-                    raise
-                # From Python 3.12 on, every TypedDict has this.
-                setattr(error.obj, error.name, ())
+        return allowing_typed_dicts(build)
 
 
 @contextmanager
@@ -171,22 +166,3 @@ def _refusing(annotation: Any) -> Iterator[None]:
             f"{_name(annotation)} cannot be an output type: {cause}. Give a Pydantic model, a "
             "dataclass or another type whose parts are all defined and can be written as JSON."
         ) from error
-
-
-@contextmanager
-def _standard_typed_dicts() -> Iterator[None]:
-    """Lets pydantic read a `typing.TypedDict` on Python 3.11.
-
-    It refuses one only because a base class's pydantic settings could not be inherited. There is
-    no public switch, and a copy of the class would not reach those within a user's dataclass.
-    """
-    from pydantic._internal import _generate_schema
-
-    settings = vars(_generate_schema)
-    with _typed_dict_lock:
-        before = settings.get("_SUPPORTS_TYPEDDICT")
-        settings["_SUPPORTS_TYPEDDICT"] = True
-        try:
-            yield
-        finally:
-            settings["_SUPPORTS_TYPEDDICT"] = before

@@ -68,7 +68,7 @@ def tools(
     """Calls to the given tools. The value is a list of `ToolCall`s, or the model's plain text.
 
     Args:
-        functions_or_specs: Python functions, Pydantic models or OpenAI-style specs.
+        functions_or_specs: Python functions, Pydantic models, `TypedDict`s or OpenAI-style specs.
         style: The model's format: "hermes" (or "qwen"), "llama3", "mistral" or "mistral-v11".
         choice: "auto" (calls or text), "required" (calls), "none" (text), or a tool's name.
         parallel: Whether there may be more than one call.
@@ -122,7 +122,8 @@ def _read_tool(source: Any) -> tuple[Tool, Grammar]:
     if isinstance(source, Mapping):
         spec = _read_spec(source)
     elif callable(source):
-        spec = {"name": getattr(getattr(source, "func", source), "__name__", None)}
+        function = getattr(source, "func", source)
+        spec = {"name": getattr(function, "__name__", type(function).__name__)}
     else:
         raise GrammarError(f"{source!r} is not a tool: give a function or an OpenAI-style spec")
     name = spec["name"]

@@ -1,0 +1,40 @@
+"""Which of a type's values can be in a set. Pydantic's schemas allow lists and dicts there."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic_core import core_schema
+
+SCALAR = core_schema.union_schema([core_schema.str_schema(), core_schema.float_schema()])
+"""What is generated where any hashable value will do."""
+
+_MUTABLE = ("list", "set", "deque", "dict", "ordered-dict", "counter", "typed-dict")
+
+
+def hashable_part(schema: Any, shared: Mapping[str, Any]) -> Any:
+    """A pydantic-core schema less the values that have no hash, or `None` if that leaves none.
+
+    `shared` holds the definitions that the schema may refer to.
+    """
+    match schema["type"]:
+        case "any":
+            return SCALAR
+        case "definition-ref":
+            return None if _is_mutable(shared.get(schema["schema_ref"], schema)) else schema
+        case "nullable":
+            inner = hashable_part(schema["schema"], shared)
+            return core_schema.nullable_schema(inner) if inner else core_schema.none_schema()
+        case "union":
+            options = [c[0] if isinstance(c, tuple) else c for c in schema["choices"]]
+            kept = [part for option in options if (part := hashable_part(option, shared))]
+            return schema | {"choices": kept} if kept else None
+        case "tuple":
+            items = [hashable_part(item, shared) for item in schema["items_schema"]]
+            return schema | {"items_schema": items} if all(items) else None
+    return None if _is_mutable(schema) else schema
+
+
+def _is_mutable(schema: Any) -> bool:
+    if schema["type"] in ("model", "dataclass"):
+        return schema["cls"].__hash__ is None
+    return schema["type"] in _MUTABLE

@@ -1,0 +1,56 @@
+"""`typing.TypedDict` on Python 3.11, which pydantic refuses. This file goes when 3.11 does.
+
+Pydantic's one objection is that a base class's pydantic settings could not be inherited. It has no
+public switch, and a copy of the class would not reach those within a user's dataclass. So a private
+switch is used, but only for a type that was refused: should it go, no other type is affected, and
+that one gets pydantic's own advice.
+"""
+
+import sys
+import threading
+from collections.abc import Callable
+from typing import TypeVar, is_typeddict
+
+from pydantic import PydanticUserError
+
+T = TypeVar("T")
+
+_SWITCH = "_SUPPORTS_TYPEDDICT"
+_lock = threading.RLock()
+
+
+def allowing_typed_dicts(build: Callable[[], T]) -> T:
+    """`build()`, tried again with the switch on if pydantic refuses a `TypedDict`."""
+    try:
+        return build()
+    except PydanticUserError as error:
+        home = sys.modules.get("pydantic._internal._generate_schema")
+        if error.code != "typed-dict-version" or not hasattr(home, _SWITCH):
+            raise
+    except AttributeError as error:
+        # Another thread has the switch on.
+        if not _lacks_bases(error):
+            raise
+        home = sys.modules["pydantic._internal._generate_schema"]
+    with _lock:
+        before = getattr(home, _SWITCH)
+        setattr(home, _SWITCH, True)
+        try:
+            return _with_bases(build)
+        finally:
+            setattr(home, _SWITCH, before)
+
+
+def _with_bases(build: Callable[[], T]) -> T:
+    while True:
+        try:
+            return build()
+        except AttributeError as error:
+            if not _lacks_bases(error):
+                raise
+            setattr(error.obj, "__orig_bases__", ())  # noqa: B010
+
+
+def _lacks_bases(error: AttributeError) -> bool:
+    """From Python 3.12 on every `TypedDict` has `__orig_bases__`, and pydantic counts on it."""
+    return error.name == "__orig_bases__" and is_typeddict(error.obj)
