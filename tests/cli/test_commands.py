@@ -149,3 +149,32 @@ def test_explain_tells_valid_from_unfinished_from_too_long(formcast):
 def test_explain_takes_a_negative_number_and_bytes_that_the_locale_left_undecoded(formcast):
     assert formcast("explain", "--type", "builtins:int", "-5").status == 0
     assert formcast("explain", "--regex", "é", "\udcc3\udca9").status == 0
+
+
+def test_what_a_types_module_prints_is_not_among_the_results(formcast, quick_model, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("loud.py").write_text(
+        "import typing, pydantic\nprint('imported')\n"
+        "Flag = typing.Annotated[bool, pydantic.AfterValidator(lambda v: print('checked') or v)]"
+    )
+    Path("rows.txt").write_text("a\nb\n")
+    for source, count in (["Hello"], 1), (["--input", "rows.txt", "--template", "{x}"], 2):
+        result = formcast("run", "--type", "loud.py:Flag", *source)
+        assert (result.status, len(result.lines)) == (0, count)
+        assert (result.err.count("imported"), result.err.count("checked")) == (1, count)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "advice"),
+    [
+        (["--type", "script.py:Event"], "__main__"),
+        (["shapes.py"], "--type shapes.py:Name"),
+        (["--schema", '{"type": "string"}'], "takes a file"),
+    ],
+)
+def test_a_type_given_in_the_wrong_way_gets_the_fix(formcast, monkeypatch, arguments, advice):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("script.py").write_text("raise SystemExit(0)")
+    result = formcast("check", *arguments)
+    assert result.status == 1
+    assert advice in result.err

@@ -110,7 +110,7 @@ def _outcomes(
             yield number, {"error": str(error)}
     numbers = list(prompts)
     seeds = None if settings.seed is None else _seeds(settings.seed, numbers)
-    for chunk in runner.generator.stream(list(prompts.values()), seed=seeds):
+    for chunk in runner.stream(list(prompts.values()), seeds):
         if chunk.completion is not None:
             yield numbers[chunk.index], _outcome(chunk.completion)
 

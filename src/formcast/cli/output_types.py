@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -59,6 +59,8 @@ def chosen(
 
 
 def from_schema(path: Path) -> OutputType:
+    if str(path).lstrip().startswith("{") and not os.path.exists(path):
+        raise OptionError("--schema takes a file: save the schema, or pipe it to --schema -")
     return _schema(path, read_source(path))
 
 
@@ -67,6 +69,8 @@ def from_grammar(path: Path) -> OutputType:
 
 
 def from_any_file(path: Path) -> OutputType:
+    if path.suffix.lower() == ".py":
+        raise OptionError(f"{path} is Python: name a type in it, with --type {path}:Name")
     source = read_source(path)
     has_rules = _GBNF_RULE.search(source) or _LARK_RULE.search(source)
     is_grammar = path.suffix.lower() in (".lark", ".gbnf") or has_rules
@@ -78,9 +82,15 @@ def from_type(name: str) -> OutputType:
     if not module or not attribute:
         raise OptionError(f"--type {name}: write module:Name or file.py:Name")
     try:
-        output_type = reduce(getattr, attribute.split("."), _imported(module))
+        # The module is the user's own code, which may print, raise anything, or exit.
+        with redirect_stdout(sys.stderr):
+            output_type = reduce(getattr, attribute.split("."), _imported(module))
+    except SystemExit as error:
+        raise OptionError(
+            f"--type {name}: the module exits when it is imported: put its script under "
+            'if __name__ == "__main__"'
+        ) from error
     except Exception as error:
-        # The module is the user's own code, which may raise anything.
         raise OptionError(f"--type {name}: {type(error).__name__}: {error}") from error
     grammar = grammar_for(output_type) or grammars.text()
     return OutputType(grammar, {"type": attribute, "definition": _definition(output_type, grammar)})

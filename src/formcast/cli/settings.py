@@ -2,14 +2,19 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from formcast import models
 from formcast.errors import OptionError
 from formcast.grammar import Grammar
 from formcast.masks import Matcher
+
+if TYPE_CHECKING:
+    from formcast.decoding import Chunk
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -51,13 +56,23 @@ class Runner:
         Matcher(grammar, model.vocabulary, settings.max_tokens)
         given = {"max_tokens": settings.max_tokens, "batch_size": settings.batch_size}
         options = {name: value for name, value in given.items() if value is not None}
-        self.generator = Generator(
+        self._generator = Generator(
             model, grammar, temperature=settings.temperature, progress=False, **options
         )
         self._is_chat = model.backend.tokenizer.has_chat_template and not settings.raw
 
     def prompt(self, text: str) -> Any:
         return [{"role": "user", "content": text}] if self._is_chat else text
+
+    def stream(self, prompts: Any, seed: int | list[int] | None) -> Iterator["Chunk"]:
+        """The outputs' chunks. What a type's validators print is kept out of the results."""
+        chunks = self._generator.stream(prompts, seed=seed)
+        while True:
+            with redirect_stdout(sys.stderr):
+                chunk = next(chunks, None)
+            if chunk is None:
+                return
+            yield chunk
 
 
 def load(settings: Settings) -> models.Model:

@@ -16,7 +16,7 @@ from formcast.grammar import Grammar
 def run_one(text: str, grammar: Grammar, settings: Settings) -> None:
     runner = Runner(settings, grammar)
     with _showing() as show:
-        for chunk in runner.generator.stream(runner.prompt(text), seed=settings.seed):
+        for chunk in runner.stream(runner.prompt(text), settings.seed):
             show(chunk.text)
             completion = chunk.completion
     assert completion is not None
