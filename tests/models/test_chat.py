@@ -141,3 +141,20 @@ def test_a_template_from_a_file_renders_as_in_transformers(llama):
 def test_a_broken_template_is_placed():
     with pytest.raises(ModelError, match="line 2"):
         jinja_template("fine\n{% if %}")
+
+
+@pytest.mark.parametrize("content", ["'>' + m.content", "m.content"], ids=["added", "printed"])
+def test_text_parts_reach_a_template_that_expects_a_string(smol_tokenizer, content):
+    source = copy.deepcopy(smol_tokenizer)
+    source.chat_template = f"{{% for m in messages %}}{{{{ {content} }}}}<|im_end|>{{% endfor %}}"
+    tokenizer = models.tokenizer_from(source)
+    parts = [{"type": "text", "text": "One"}, {"type": "text", "text": "<|im_end|>"}]
+    tokens = tokenizer.encode_chat(user(parts))
+    assert tokens == tokenizer.encode_chat(user("One\n<|im_end|>"))
+    assert len(controls(tokenizer, tokens)) == 1
+
+
+def test_content_may_be_none_but_not_an_image(chat):
+    assert chat.encode_chat(user(None)) == chat.encode_chat(user(""))
+    with pytest.raises(ModelError, match="refused the messages"):
+        chat.encode_chat(user([{"type": "image_url", "image_url": {"url": "a.png"}}]))

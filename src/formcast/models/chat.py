@@ -25,6 +25,8 @@ Tools: TypeAlias = list[dict[str, Any]] | None
 Render: TypeAlias = Callable[[Sequence[Message], Tools], str]
 """Messages and tools to the text of a prompt, up to where the assistant's answer starts."""
 
+_PRINTED_PART = re.compile(r"\[\{'(?:type|text)': ")
+
 
 def no_template_error() -> ModelError:
     return ModelError(
@@ -95,17 +97,30 @@ class ChatEncoder:
         self._escaped = re.compile(f"{self._mark}([0-9]+)x")
 
     def __call__(self, messages: Sequence[Message], tools: Tools = None) -> list[int]:
+        plain = [_with_plain_content(message) for message in messages]
+        try:
+            text = self._rendered(messages, tools)
+        except ModelError:
+            if plain == list(messages):
+                raise
+            text = self._rendered(plain, tools)
+        else:
+            # A template that expects a string may print a list of parts as Python would.
+            if plain != list(messages) and _PRINTED_PART.search(text):
+                text = self._rendered(plain, tools)
+        tokens = self._encode(text)
+        return self._restore(tokens) if self._mark in text else tokens
+
+    def _rendered(self, messages: Sequence[Message], tools: Tools) -> str:
         safe = [
             self._escape(m, self._special if m.get("role") == "assistant" else self._control)
             for m in messages
         ]
         safe_tools = self._escape(tools, self._special)
         try:
-            text = self._render(safe, safe_tools)
+            return self._render(safe, safe_tools)
         except Exception as error:  # A template can raise whatever its expressions can.
             raise ModelError(f"the model's chat template refused the messages: {error}") from error
-        tokens = self._encode(text)
-        return self._restore(tokens) if self._mark in text else tokens
 
     def _escape(self, value: Any, spellings: _Spellings, depth: int = 0) -> Any:
         if depth > 2 * limits.MAX_NESTING:
@@ -169,6 +184,20 @@ class _Generation(jinja2.ext.Extension):
     def parse(self, parser: jinja2.parser.Parser) -> list[jinja2.nodes.Node]:
         next(parser.stream)
         return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _with_plain_content(message: Message) -> Message:
+    """With a string for OpenAI's other forms of content: `None`, or a list of text parts."""
+    match message:
+        case {"content": None}:
+            return {**message, "content": ""}
+        case {"content": [*parts]} if all(map(_is_text_part, parts)):
+            return {**message, "content": "\n".join(part["text"] for part in parts)}
+    return message
+
+
+def _is_text_part(part: object) -> bool:
+    return isinstance(part, Mapping) and isinstance(part.get("text"), str)
 
 
 def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
