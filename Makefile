@@ -33,7 +33,7 @@ packages: $(VENV)/.built
 
 # The mask benchmark runs if CORPUS names its data: see docs/performance.md.
 bench: $(VENV)/.peers
-	$(BIN)/python bench/generation.py $(WORKLOADS)
+	$(BIN)/python bench/generation.py $(WORKLOADS) --outlines-runs 3
 	$(BIN)/python bench/llamacpp.py $(WORKLOADS)
 	$(BIN)/python bench/grammars.py
 	$(BIN)/python bench/limits.py

@@ -94,7 +94,7 @@ void add_captures(Generation& tables, const Vocabulary& vocabulary, Id start, Vi
             else text += vocabulary.text(symbol - kSpecial);
         }
         captures.push_back({std::string(node.name), std::move(text)});
-        if (node.holds_captures) {
+        if (tables.rules[node.children[0]].has_capture) {
             add_captures(tables, vocabulary, tables.parser.start(node.children[0]), part, captures);
         }
     }

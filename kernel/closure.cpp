@@ -77,6 +77,7 @@ class Parser::Closure {
 
     void resume_return(Id node, Id callers) {
         View<uint32_t> pairs = parser_.lists_[callers];
+        parser_.resources_.fuel.spend(pairs.size() / 128 + rules_[node].sites.size() / 4);
         for (size_t i = 0; i < pairs.size(); i += 2) {
             if (pairs[i] == node) pending_.push(pairs[i + 1]);
         }

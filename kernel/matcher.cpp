@@ -43,8 +43,7 @@ void Matcher::check_budget() {
     Witnesses& witnesses = tables_->witnesses;
     Length cost = witnesses.cost(steps_[0].state);
     if (cost <= max_tokens_) {
-        steps_[0].witness =
-            std::make_shared<std::vector<TokenId>>(witnesses.tokens(steps_[0].state));
+        steps_[0].witnessed = 0;
         return;
     }
     for (Priced priced : witnesses.prices(steps_[0].state))
@@ -131,17 +130,33 @@ void Matcher::fill(Word* words, Length tokens_left) {
     each_too_costly(tokens_left, [&](View<TokenId> tokens, Length) {
         for (TokenId token : tokens) clear_bit(words, token);
     });
-    if (TokenId token = steps_.back().promised(); token != kNone) set_bit(words, token);
+    if (TokenId token = promised(); token != kNone) set_bit(words, token);
 }
 
 bool Matcher::closing() {
     if (finished() || tokens_left() == kLong || far_from_limits(mask(), tokens_left()))
         return false;
     bool found = false;
+    TokenId spared = promised();
     each_too_costly(tokens_left(), [&](View<TokenId> tokens, Length cost) {
-        found |= cost != kNever && (tokens.size() > 1 || tokens[0] != steps_.back().promised());
+        found |= cost != kNever && (tokens.size() > 1 || tokens[0] != spared);
     });
     return found;
+}
+
+// The next token of the witness, which is always allowed; or kNone.
+TokenId Matcher::promised() {
+    uint32_t step = steps_.back().witnessed;
+    if (step == kNone) return kNone;
+    if (step != witness_step_) {
+        Engine::Lock guard = lock();
+        Witnesses& witnesses = tables_->witnesses;
+        Id state =
+            step ? witnesses.landing(steps_[step - 1].state, steps_[step].token) : steps_[0].state;
+        witness_ = std::make_shared<std::vector<TokenId>>(witnesses.tokens(state));
+        witness_step_ = step;
+    }
+    return accepted() - step < witness_->size() ? (*witness_)[accepted() - step] : kNone;
 }
 
 Id Matcher::read(TokenId token) {
@@ -155,11 +170,10 @@ std::optional<Matcher::Step> Matcher::step_by(TokenId token) {
     if (token >= vocabulary().size()) return std::nullopt;
     if (vocabulary().is_end(token) && can_end()) return Step{kFinished, token};
     if (finished()) return std::nullopt;
+    bool follows_witness = token == promised();
     Id next = read(token);
     if (next == kDead) return std::nullopt;
-    if (const Step& last = steps_.back(); token == last.promised()) {
-        return Step{next, token, last.next + 1, last.witness};
-    }
+    if (follows_witness) return Step{next, token, steps_.back().witnessed};
     Length left = tokens_left();
     if (!vocabulary().has_gaps() && (left == kLong || tables_->parser[next].length < left)) {
         return Step{next, token};
@@ -167,8 +181,8 @@ std::optional<Matcher::Step> Matcher::step_by(TokenId token) {
     Engine::Lock guard = lock();
     Id landing = tables_->witnesses.landing(steps_.back().state, token);
     if (tables_->witnesses.cost(landing) >= left) return std::nullopt;
-    return Step{tables_->parser.read(steps_.back().state, vocabulary(), token), token, 0,
-                std::make_shared<std::vector<TokenId>>(tables_->witnesses.tokens(landing))};
+    next = tables_->parser.read(steps_.back().state, vocabulary(), token);  // it may have moved
+    return Step{next, token, static_cast<uint32_t>(steps_.size())};
 }
 
 bool Matcher::try_accept(TokenId token) {
@@ -183,6 +197,7 @@ void Matcher::rollback(size_t count) {
                                        std::to_string(accepted()) + " were accepted");
     }
     steps_.resize(steps_.size() - count);
+    if (witness_step_ > accepted()) witness_step_ = kNone;
 }
 
 bool Matcher::must_end() {

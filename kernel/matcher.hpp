@@ -36,14 +36,9 @@ class Matcher {
     struct Step {
         Id state;
         TokenId token = 0;  // the one that led here
-        // Near the budget's end, tokens that finish within it, from `next` on. Without them, the
+        // Near the budget's end, the step whose witness is being followed. Without one, the
         // state's length is within the budget, so a token for each byte will do.
-        uint32_t next = 0;
-        std::shared_ptr<const std::vector<TokenId>> witness;
-
-        TokenId promised() const {
-            return witness && next < witness->size() ? (*witness)[next] : kNone;
-        }
+        uint32_t witnessed = kNone;
     };
 
     const State& state() const { return tables_->parser[steps_.back().state]; }
@@ -53,6 +48,7 @@ class Matcher {
     void fill(Word* words, Length tokens_left);
     template <class Visit>
     void each_too_costly(Length tokens_left, Visit visit);
+    TokenId promised();
     Id read(TokenId token);
     std::optional<Step> step_by(TokenId token);
     void check_budget();
@@ -65,6 +61,9 @@ class Matcher {
     size_t bytes_on_arrival_ = 0;
     Length max_tokens_;
     std::vector<Step> steps_;  // the start, and one for each token
+    // Only the latest witness is kept, since all of them together could be quadratic.
+    std::shared_ptr<const std::vector<TokenId>> witness_;
+    uint32_t witness_step_ = kNone;
 };
 
 }  // namespace formcast

@@ -68,7 +68,7 @@ void Parser::describe(State& state) {
             }
             state.depth = std::max<uint8_t>(state.depth, inner.depth + 1);
             state.first |= inner.first;
-            state.has_special |= inner.has_special && !span.is_key();
+            state.has_special |= inner.has_special;
             state.remembers |= inner.remembers || (span.is_key() && span.text != Span::kUnkept);
             state.guessing |= inner.guessing || (span.is_key() && frames_[span.owner].at.vague);
             state.capped |= inner.capped || span.tokens_left != kUnbounded;
@@ -225,7 +225,7 @@ void Parser::add_specials(Id state, std::vector<TokenId>& tokens) {
     if (!states_[state].has_special) return;
     for (Item item : states_[state].items) {
         if (item.is_span()) {
-            if (!spans_[item.span()].is_key()) add_specials(spans_[item.span()].inner, tokens);
+            add_specials(spans_[item.span()].inner, tokens);
         } else if (exprs_[item.head].kind == Expr::Special) {
             tokens.push_back(exprs_[item.head].a);
         }

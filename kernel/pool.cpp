@@ -47,9 +47,10 @@ Pool::~Pool() {
 
 void Pool::charge(size_t size) {
     if (bytes() + size > ceiling_) {
-        throw Error(Error::Limit,
-                    "one sequence needs more memory than the tables may take: simplify the "
-                    "grammar, or give the Vocabulary a larger cache_bytes");
+        throw Error(
+            Error::Limit,
+            "one text needs more memory than the tables may take: simplify the grammar or shorten "
+            "the text; for a Matcher, a Vocabulary with a larger cache_bytes also helps");
     }
     bytes_ += size;
     *total_ += size;

@@ -111,6 +111,7 @@ class Rules::Loader {
                 break;
             case Program::Capture:
                 to.kind = Node::Capture;
+                to.has_capture = true;
                 to.name = {pool_.keep_all(program_.text(from)).data(), from.text.size};
                 break;
             default:
@@ -118,6 +119,7 @@ class Rules::Loader {
                               ? rules_.terminals_.token(program_, from)
                               : rules_.terminals_.lower(program_, id - base_, lowered_);
                 to.length = rules_.exprs_.shortest(to.expr);
+                to.has_special = rules_.exprs_[to.expr].kind == Expr::Special;
                 return;
         }
         to.min = from.min;
@@ -133,11 +135,11 @@ class Rules::Loader {
         for (Id id : order_) {
             fuel_.spend(1 + node(id).children.size() / 8);
             Length length = length_of(id);
-            bool holds_captures = std::ranges::any_of(node(id).children, [&](Id child) {
-                return node(child).kind == Node::Capture || node(child).holds_captures;
-            });
             changed |= std::exchange(node(id).length, length) != length;
-            changed |= std::exchange(node(id).holds_captures, holds_captures) != holds_captures;
+            for (Id child : node(id).children) {
+                if (node(child).has_capture) changed |= !std::exchange(node(id).has_capture, true);
+                if (node(child).has_special) changed |= !std::exchange(node(id).has_special, true);
+            }
         }
         return changed;
     }
@@ -232,6 +234,9 @@ class Rules::Loader {
         }
         SmallVector<Roster::Free> free;
         for (size_t i = 2 + required.size(); i < self.children.size(); i += 2) {
+            if (node(self.children[i]).has_capture || node(self.children[i]).has_special) {
+                throw Error(Error::Grammar, "a key holds a capture or a special token");
+            }
             free.push({consuming(self.children[i]), self.children[i + 1]});
         }
         uint32_t wanted = self.min - std::min(self.min, listed[0].required_count);

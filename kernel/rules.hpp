@@ -41,10 +41,11 @@ struct Node {
     enum Kind : uint8_t { Terminal, Concat, Choice, Repeat, Capture, Members };
 
     Kind kind;
-    bool holds_captures = false;  // anywhere below it
-    Id program = 0;               // counts from 1
-    Id expr = kNothing;           // of a Terminal
-    Length length = kNever;       // of its shortest text
+    // Whether it is one of these, or has one anywhere below it.
+    bool has_capture = false, has_special = false;
+    Id program = 0;          // counts from 1
+    Id expr = kNothing;      // of a Terminal
+    Length length = kNever;  // of its shortest text
     // Above the rank of whatever the node can start with. The nodes of a cycle share one.
     uint32_t rank = 0;
     uint32_t min = 0, max = 0;
@@ -85,7 +86,7 @@ class Rules {
     // Calls visit(i) for each child that can come first in a text of `node`.
     template <class Visit>
     void each_first_child(const Node& node, Visit visit) const {
-        for (uint32_t i = 0; i < first_children(node); ++i) {
+        for (uint32_t i = 0, count = first_children(node); i < count; ++i) {
             if (nodes_[node.children[i]].length != kNever) visit(i);
         }
     }

@@ -17,8 +17,7 @@ Id Parser::head_of(const Span& span) {
 std::pair<Id, Id> Parser::advance_span(Item item, Symbol symbol, ByteSet& same) {
     Span span = spans_[item.span()];
     auto byte = static_cast<uint8_t>(symbol);
-    if (symbol >= kSpecial) span.inner = span.is_key() ? kDead : step(span.inner, symbol);
-    else span.inner = step(span.inner, byte, same);
+    span.inner = symbol >= kSpecial ? step(span.inner, symbol) : step(span.inner, byte, same);
     if (span.inner == kDead) return {kNone, kNone};
 
     if (span.is_key()) {

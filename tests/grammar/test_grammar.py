@@ -29,7 +29,13 @@ def test_combinators(grammar, valid, invalid):
 
 
 @pytest.mark.parametrize(
-    "build", [lambda: DIGIT + 1, lambda: DIGIT | "\ud800", lambda: DIGIT.repeat(3, 2)]
+    "build",
+    [
+        lambda: DIGIT + 1,
+        lambda: DIGIT | "\ud800",
+        lambda: DIGIT.repeat(3, 2),
+        lambda: DIGIT.repeat(","),
+    ],
 )
 def test_a_bad_combination_is_refused(build):
     with pytest.raises(GrammarError):

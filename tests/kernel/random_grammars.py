@@ -63,9 +63,9 @@ def members(random, part):
 def grammar(random):
     rules = [n.Rule(f"rule{i}") for i in range(random.randint(1, 3))]
 
-    def node(depth, recursive=True):
+    def node(depth, recursive=True, in_members=False):
         def part():
-            return node(depth - 1, recursive)
+            return node(depth - 1, recursive, in_members)
 
         match random.randrange(10) if depth else random.randrange(3):
             case 0:
@@ -80,9 +80,9 @@ def grammar(random):
                 return n.Choice((part(), part(), random.choice(rules) if recursive else b""))
             case 7:
                 return n.Repeat(part(), *counts(random))
-            case 8:
+            case 8 if not in_members:
                 return n.Capture("span", node(depth - 1, recursive=False))
-        return members(random, lambda: node(min(depth - 1, 1), recursive=False))
+        return members(random, lambda: node(min(depth - 1, 1), recursive=False, in_members=True))
 
     for rule in rules:
         rule.body = node(random.randint(1, 3))

@@ -108,4 +108,7 @@ def test_any_walk_ends_valid_within_its_budget(batch, gaps):
             text = b"".join(vocabulary.tokens[token] for token in taken)
             assert matcher.can_end
             assert len(taken) <= budget
+            for token in reversed(taken):
+                matcher.rollback(1)
+                assert token in allowed(matcher, vocabulary)
             assert text in twin.texts if len(text) <= LIMIT else grammar.matches(text.decode())

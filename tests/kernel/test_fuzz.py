@@ -134,6 +134,18 @@ def test_past_a_limit_comes_an_error_and_the_process_goes_on(root):
     assert Grammar(b"a").matches("a")
 
 
+def test_a_long_row_of_optional_parts_loads():
+    rule = n.Rule("item")
+    rule.body = n.Choice((b"a", n.Concat((b"(", rule, b")"))))
+    assert Grammar(n.Concat((n.Repeat(rule, 0, 1),) * 60_000)).matches("(a)")
+
+
+@pytest.mark.parametrize("key", [n.Token(7), n.Concat((b"a", n.Capture("inner", b"b")))])
+def test_a_key_is_plain_text(key):
+    with pytest.raises(GrammarError, match="a key holds"):
+        Grammar(n.Members(free=((key, b""),))).is_empty()
+
+
 def test_a_terminal_cannot_hold_recursion():
     rule = n.Rule("balanced")
     rule.body = n.Choice((b"", n.Concat((b"(", n.Terminal(rule), b")"))))

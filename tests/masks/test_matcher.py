@@ -19,7 +19,16 @@ from formcast import (
     fill_masks,
     grammars,
 )
-from formcast.grammar.nodes import ANY_TEXT, Capture, Choice, Concat, Repeat, Terminal, Token
+from formcast.grammar.nodes import (
+    ANY_TEXT,
+    Capture,
+    Choice,
+    Concat,
+    Members,
+    Repeat,
+    Terminal,
+    Token,
+)
 from tests.kernel.support import (
     BYTES,
     allowed,
@@ -175,6 +184,19 @@ def test_missing_bytes_leave_no_dead_end():
     assert allowed_texts(Matcher(grammar, sparse), sparse) == {b"b", b"bc"}
     with pytest.raises(GrammarError, match="can spell"):
         Matcher(grammars.choice(["ac"]), sparse)
+
+
+def test_a_budget_holds_where_keys_must_differ_and_bytes_are_missing():
+    sparse = vocabulary_of([b"a", b",", b"ab", b"ba", b"bb,"])
+    keys = Members(free=((grammars.regex("[ab]{2},").root, b""),), min=2)
+    waiting, endings = [()], 0
+    while waiting:
+        pieces = waiting.pop()
+        options = allowed_texts(matcher_after(keys, sparse, *pieces, max_tokens=5), sparse)
+        assert options, pieces
+        endings += b"<end>" in options
+        waiting += [(*pieces, piece) for piece in options - {b"<end>"}]
+    assert endings > 5
 
 
 def test_spans_come_from_a_parse_that_ends():

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from formcast import _kernel, limits
-from formcast.errors import GrammarError
+from formcast.errors import GrammarError, OptionError
 from formcast.grammar import flat
 from formcast.grammar.nodes import Choice, Concat, Node, Repeat
 from formcast.grammar.reader import Reader
@@ -51,12 +51,11 @@ class Grammar:
 
     def matches(self, text: str) -> bool:
         """Whether the whole of `text` is valid."""
-        data = text.encode(errors="surrogatepass")
-        return _speller().matches(self._program, data)
+        return _speller().matches(self._program, _encoded(text))
 
     def probe(self, text: str = "") -> Probe:
         """Where `text` leaves the grammar, and what could come there."""
-        found = _speller().probe(self._program, text.encode(errors="surrogatepass"))
+        found = _speller().probe(self._program, _encoded(text))
         if found is None:
             raise GrammarError("the grammar is unsatisfiable: no text matches it")
         return Probe(*found)
@@ -73,8 +72,9 @@ class Grammar:
         self, min: int = 0, max: int | None = None, separator: Grammar | str | None = None
     ) -> Grammar:
         """This, from `min` to `max` times, with `separator` between each two."""
-        if min < 0 or (max is not None and max < min):
-            raise GrammarError(f"repeat(min={min}, max={max}): give 0 <= min <= max")
+        whole = isinstance(min, int) and isinstance(max, int | None)
+        if not whole or min < 0 or (max is not None and max < min):
+            raise GrammarError(f"repeat(min={min!r}, max={max!r}): give ints, 0 <= min <= max")
         if separator is None or max == 0:
             return _combined(Repeat(self.root, min, max), [self])
         between = _as_grammar(separator)
@@ -104,7 +104,7 @@ class Grammar:
         return hash(self._program)
 
     def __repr__(self) -> str:
-        return f"<Grammar {hash(self) & 0xFFFFFFFF:08x}, {len(self.notes)} notes>"
+        return f"<Grammar {hash(self) & 0xFFFFFFFF:08x}, notes: {len(self.notes)}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Flat, since pickle recurses and a grammar may be thousands of rules deep.
@@ -118,6 +118,12 @@ def _restore(records: list[flat.Record], notes: tuple[Note, ...], reader: Reader
 @cache
 def _speller() -> _kernel.Speller:
     return _kernel.Speller(limits.CACHE_BYTES // 4, limits.FUEL)
+
+
+def _encoded(text: object) -> bytes:
+    if not isinstance(text, str):
+        raise OptionError(f"the text is of type {type(text).__name__}: give a str")
+    return text.encode(errors="surrogatepass")
 
 
 def _as_grammar(part: object) -> Grammar:

@@ -120,7 +120,8 @@ class Token:
 class Capture:
     """`body`, with its place in the text reported under `name`, unless it matched nothing.
 
-    At most `max_tokens` tokens may overlap it.
+    At most `max_tokens` tokens may overlap it. To be sure of that, a token is set aside for each
+    byte that it still needs, so a cap suits a body that can end at almost any place.
     """
 
     name: str
@@ -137,7 +138,8 @@ class Members:
     - one of `listed`, each at most once, with those whose indices are in `required` present; or
     - `key value` for a pair in `free`, where the key's text differs from every earlier key's.
 
-    Keys never match "", and are disjoint from one another and from the listed members.
+    Keys never match "", hold no `Token` or `Capture`, and are disjoint from one another and from
+    the listed members.
     """
 
     listed: tuple[Node, ...] = ()
