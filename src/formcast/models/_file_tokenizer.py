@@ -8,6 +8,7 @@ from functools import cached_property
 
 from formcast.errors import ModelError
 from formcast.masks import Vocabulary
+from formcast.models._text import encodable
 from formcast.models.backend import Message
 from formcast.models.chat import ChatEncoder, Render, Tools, no_template_error
 
@@ -83,7 +84,7 @@ class FileTokenizer:
 
     def _encode(self, text: str) -> list[int]:
         """Text in which the spelling of a control token is that token."""
-        first, *rest = self._control.split(_checked(text))
+        first, *rest = self._control.split(encodable(text))
         tokens = self._encode_start(first)
         for name, following in zip(rest[::2], rest[1::2], strict=True):
             tokens.append(self._control_ids[name])
@@ -110,7 +111,7 @@ class FileTokenizer:
 
     def _parts(self, text: str) -> Iterator[str]:
         """`text` in short parts, less the characters that the vocabulary cannot spell."""
-        unknown = [char for char in set(_checked(text)) if not self._can_spell(char)]
+        unknown = [char for char in set(encodable(text)) if not self._can_spell(char)]
         text = text.translate(dict.fromkeys(map(ord, unknown)))
         start = 0
         while start < len(text):
@@ -133,14 +134,3 @@ class FileTokenizer:
 
     def _spelling(self, tokens: Sequence[int]) -> bytes:
         return b"".join(self.vocabulary.tokens[token] for token in tokens)
-
-
-def _checked(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise ModelError(
-            f"the text holds a lone surrogate, {text[error.start]!r}, at index {error.start}\n"
-            'Decode its source with the right encoding, or with errors="replace"'
-        ) from None
-    return text

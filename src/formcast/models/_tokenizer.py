@@ -10,6 +10,7 @@ from typing import Any
 from formcast.errors import ModelError
 from formcast.masks import Vocabulary
 from formcast.masks.tokenizers import pipeline_steps, read_tokenizer
+from formcast.models._text import encodable
 from formcast.models.backend import Message
 from formcast.models.chat import ChatEncoder, Tools, encode_without, no_template_error
 
@@ -54,7 +55,7 @@ class HuggingFaceTokenizer:
     def encode_prompt(self, text: str) -> list[int]:
         tokenizer = self._tokenizer
         encoding = tokenizer(
-            _checked(text), return_special_tokens_mask=True, truncation=False, verbose=False
+            encodable(text), return_special_tokens_mask=True, truncation=False, verbose=False
         )
         tokens: list[int] = list(encoding["input_ids"])
         added = list(encoding["special_tokens_mask"])
@@ -77,10 +78,12 @@ class HuggingFaceTokenizer:
 
     def encode_text(self, text: str) -> list[int]:
         # A Unigram model lists its control tokens among its pieces, and finds them in any text.
-        return encode_without(self._special, self._encode_text, _checked(text))
+        return encode_without(self._special, self._encode_text, encodable(text))
 
     def _encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(_checked(text), add_special_tokens=False, verbose=False))
+        return list(
+            self._tokenizer.encode(encodable(text), add_special_tokens=False, verbose=False)
+        )
 
     def _render(self, messages: Sequence[Message], tools: Tools) -> str:
         text: str = self._tokenizer.apply_chat_template(
@@ -120,17 +123,6 @@ def _unwrapped(tokenizer: Any) -> Any:
         f"the tokenizer is a {type(tokenizer).__name__}, not a Hugging Face tokenizer\n"
         "Load one with transformers.AutoTokenizer.from_pretrained(name)"
     )
-
-
-def _checked(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise ModelError(
-            f"the text holds a lone surrogate, {text[error.start]!r}, at index {error.start}\n"
-            'Decode its source with the right encoding, or with errors="replace"'
-        ) from None
-    return text
 
 
 def _continuing_encoder(tokenizer: Any, adds_space: bool) -> Callable[[str], list[int]]:
