@@ -52,7 +52,8 @@ class Tokenizer(Protocol):
 class Backend(Protocol):
     """A model as slots of tokens. The loop makes one call at a time, from any thread.
 
-    A back end may also have `max_rows`, the most rows that are worth running together.
+    A back end may also have `max_rows`, the most rows that are worth running together, and
+    `token_cost`, what one more token adds to a pass as a share of a one-token pass.
     """
 
     @property
