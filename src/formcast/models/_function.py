@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import count
 from typing import Any
 
 import torch
 
 from formcast.errors import ModelError, OptionError
+from formcast.models._token_slots import TokenSlots
 from formcast.models._tokenizer import HuggingFaceTokenizer
-from formcast.models.backend import Extension, Slot
+from formcast.models.backend import Extension
 
 DEFAULT_CONTEXT_LENGTH = 4096
 # A tokenizer that knows no limit reports 1e30.
 _LONGEST_REAL_CONTEXT = 1 << 24
 
 
-class FunctionBackend:
+class FunctionBackend(TokenSlots):
     device = torch.device("cpu")
     max_slots = None
     max_cached_tokens = None
@@ -42,8 +42,7 @@ class FunctionBackend:
         self.context_length = context_length
         self.tokenizer = HuggingFaceTokenizer(tokenizer)
         self._next_logits = next_logits
-        self._slots: dict[Slot, list[int]] = {}
-        self._names = count()
+        super().__init__()
 
         # A model may lack logits for special tokens added after it was trained, but for no others.
         vocabulary = self.tokenizer.vocabulary
@@ -52,37 +51,14 @@ class FunctionBackend:
         while self._least_width - 1 in optional:
             self._least_width -= 1
 
-    def open(self, source: Sequence[int] | None = None) -> Slot:
-        slot = next(self._names)
-        self._slots[slot] = []
-        return slot
-
-    def fork(self, slot: Slot, length: int) -> Slot:
-        child = self.open()
-        self._slots[child] = self._slots[slot][:length]
-        return child
-
-    def truncate(self, slot: Slot, length: int) -> None:
-        del self._slots[slot][length:]
-
-    def drop(self, slot: Slot) -> None:
-        del self._slots[slot]
-
     def extend(
         self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
     ) -> torch.Tensor:
-        texts = [[*self._slots[extension.slot], *extension.tokens] for extension in extensions]
-        prefixes = (
-            tokens[: end + 1]
-            for extension, tokens in zip(extensions, texts, strict=True)
-            for end in range(len(tokens) - extension.logits, len(tokens))
-        )
         logits = torch.full((sum(e.logits for e in extensions), self._width), -torch.inf)
-        for row, prefix in zip(logits, prefixes, strict=True):
+        for row, prefix in zip(logits, self._prefixes(extensions), strict=True):
             values = self._as_row(self._next_logits(prefix))
             row[: len(values)] = values
-        for extension, tokens in zip(extensions, texts, strict=True):
-            self._slots[extension.slot] = tokens
+        self._append(extensions)
         return logits if ids is None else logits[:, ids]
 
     def _as_row(self, result: Any) -> torch.Tensor:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -12,14 +11,15 @@ import torch
 
 from formcast.errors import ModelError
 from formcast.models._native import check_extensions
-from formcast.models.backend import Extension, Slot, Tokenizer
+from formcast.models._token_slots import TokenSlots
+from formcast.models.backend import Extension, Tokenizer
 
 # All models of one type compute in the same static buffer, which a long batch overflows.
 _BUFFER_LOCK = threading.Lock()
 _MOST_BATCH_TOKENS = 32
 
 
-class CTransformersBackend:
+class CTransformersBackend(TokenSlots):
     """A slot is its tokens. Extending one reuses whatever it shares with the last text computed.
 
     That text is the `LLM`'s own record, so the `LLM` can be used directly between calls.
@@ -36,27 +36,10 @@ class CTransformersBackend:
         self.tokenizer = tokenizer
         self.context_length: int = llm.context_length
         self._llm = llm
-        self._slots: dict[Slot, list[int]] = {}
-        self._names = count()
+        super().__init__()
 
     def __repr__(self) -> str:
         return f"<ctransformers {self._llm.model_path}>"
-
-    def open(self, source: Sequence[int] | None = None) -> Slot:
-        slot = next(self._names)
-        self._slots[slot] = []
-        return slot
-
-    def fork(self, slot: Slot, length: int) -> Slot:
-        child = self.open()
-        self._slots[child] = self._slots[slot][:length]
-        return child
-
-    def truncate(self, slot: Slot, length: int) -> None:
-        del self._slots[slot][length:]
-
-    def drop(self, slot: Slot) -> None:
-        del self._slots[slot]
 
     def extend(
         self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
@@ -64,21 +47,14 @@ class CTransformersBackend:
         width = len(self.tokenizer.vocabulary)
         # Past its context, ctransformers would write over the last position and go on.
         check_extensions(extensions, lambda s: len(self._slots[s]), self.context_length, width)
-        texts = [[*self._slots[extension.slot], *extension.tokens] for extension in extensions]
-        prefixes = (
-            tokens[: end + 1]
-            for extension, tokens in zip(extensions, texts, strict=True)
-            for end in range(len(tokens) - extension.logits, len(tokens))
-        )
         logits = np.empty((sum(e.logits for e in extensions), width), np.float32)
         with _BUFFER_LOCK:
-            for row, prefix in zip(logits, prefixes, strict=True):
+            for row, prefix in zip(logits, self._prefixes(extensions), strict=True):
                 self._compute(prefix)
                 # `llm.logits` is the same memory, read through Python one number at a time.
                 data, size = self._llm.ctransformers_llm_logits_data(), len(self._llm.logits)
                 row[:] = np.ctypeslib.as_array(data, (size,))[-width:]
-        for extension, tokens in zip(extensions, texts, strict=True):
-            self._slots[extension.slot] = tokens
+        self._append(extensions)
         result = torch.from_numpy(logits)
         return result if ids is None else result[:, ids]
 
