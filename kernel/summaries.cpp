@@ -13,7 +13,7 @@ class Summaries::Walk {
     explicit Walk(Summaries& owner) : owner_(owner), exprs_(owner.exprs_), trie_(owner.trie_) {}
 
     Summary run(Id expr, Id frontier) {
-        owner_.frontiers_.each(frontier, *exprs_[expr].first, [&](Id node) { visit(node, expr); });
+        owner_.frontiers_.each(frontier, *exprs_[expr].first, [&](Id node) { start(node, expr); });
         Summary summary = finish(expr);
         owner_.store_tokens(summary, runs_);
         return summary;
@@ -53,6 +53,29 @@ class Summaries::Walk {
         return expr.row;
     }
 
+    // As `visit`, but goes down fixed text without deriving it: most of an object's keys are never
+    // read.
+    void start(Id id, Id state) {
+        reach_ = std::max(reach_, exprs_.shortest(state));
+        for (;;) {
+            bool has_tail = exprs_[state].kind == Expr::Concat;
+            const Expr& head = exprs_[has_tail ? exprs_[state].a : state];
+            if (head.kind != Expr::Text) return void(visit(id, state));
+            for (uint32_t i = 1; i < head.c; ++i) {
+                take(trie_.own(trie_[id]));
+                id =
+                    trie_.child(trie_[id], static_cast<uint8_t>(pair_key(head.b, head.a) >> 8 * i));
+                if (id == kNone) return;
+            }
+            state = has_tail ? exprs_[state].b : kEmpty;
+            if (exprs_[state].nullable || !exprs_[state].first->single())
+                return void(arrive(trie_[id], state));
+            take(trie_.own(trie_[id]));
+            id = trie_.child(trie_[id], exprs_[state].first->lowest());
+            if (id == kNone) return;
+        }
+    }
+
     // As `visit`, for each of some sibling entries.
     bool visit_rest(View<Slice::Entry> entries, uint32_t place, uint32_t end, Id state,
                     bool may_exit) {
@@ -83,9 +106,13 @@ class Summaries::Walk {
             return true;
         }
         Id next = row ? row->next[node.byte] : exprs_.next(state, node.byte);
-        if (next == kNothing) return false;
+        return next != kNothing && arrive(node, next);
+    }
+
+    // The rest of `visit`, once the node's byte has led to `next`.
+    bool arrive(const Trie::Node& node, Id next) {
         const Expr& to = exprs_[next];
-        reach_ = std::max(reach_, to.shortest);
+        reach_ = std::max(reach_, exprs_.shortest(next));
         take(trie_.own(node));
 
         unsigned inside = 0;

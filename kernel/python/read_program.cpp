@@ -7,6 +7,7 @@ namespace nb = nanobind;
 namespace formcast {
 namespace {
 
+constexpr size_t kUsualNodes = 64;
 constexpr unsigned kMaxTerminalNesting = 16;  // deeper ones are read as part of the outer one
 
 // The classes and attribute names of the nodes, looked up once and kept for good.
@@ -83,6 +84,10 @@ class Reader {
     }
 
     ProgramPtr read(nb::handle root) {
+        if (nesting_ == 0) {
+            program_.nodes.reserve(kUsualNodes);
+            program_.words.reserve(2 * kUsualNodes);
+        }
         id_of(root);
         for (Id id = 0; id < objects_.size(); ++id) {
             node_ = {};
@@ -212,10 +217,7 @@ class Reader {
         ProgramPtr inner = kept ? kept->program : nullptr;
         if (!inner && nesting_ < kMaxTerminalNesting) {
             inner = Reader(nodes_left_, nesting_ + 1).read(field(node, names_.body));
-            // Past the frozen class's guard: this is a cache, and changes nothing that it means.
-            nb::object wrapped = nb::cast(PyProgram{inner});
-            if (PyObject_GenericSetAttr(node.ptr(), names_.program.ptr(), wrapped.ptr()))
-                nb::raise_python_error();
+            nb::setattr(node, names_.program, nb::cast(PyProgram{inner}));
         }
         if (!inner || inner->nesting >= kMaxTerminalNesting) {
             node_.kind = Program::Intersection;  // of one part, which is a terminal all the same

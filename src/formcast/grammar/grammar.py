@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 from formcast import _kernel, limits
@@ -45,9 +45,13 @@ class Grammar:
     notes: tuple[Note, ...] = ()
     reader: Reader = Reader()  # noqa: RUF009 (frozen)
 
-    @cached_property
+    @property
     def _program(self) -> _kernel.Program:
-        return _kernel.Program(self.root, limits.MAX_NODES)
+        # Not a cached_property, which in Python 3.11 makes all grammars wait for one lock.
+        program: _kernel.Program | None = self.__dict__.get("_kept")
+        if program is None:
+            program = self.__dict__["_kept"] = _kernel.Program(self.root, limits.MAX_NODES)
+        return program
 
     def matches(self, text: str) -> bool:
         """Whether the whole of `text` is valid."""

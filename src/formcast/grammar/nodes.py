@@ -10,30 +10,38 @@ A node is *regular* if no `Token`, `Capture`, `Members` or recursive `Rule` lies
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar, dataclass_transform
 
 Ranges: TypeAlias = tuple[tuple[int, int], ...]
 """Inclusive ranges of code points, ascending and disjoint."""
 
+_T = TypeVar("_T")
 
-@dataclass(frozen=True, slots=True, eq=False)
+
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
+def _node(cls: type[_T]) -> type[_T]:
+    """Frozen for the type checker only: a frozen instance takes three times as long to make."""
+    return dataclass(slots=True, eq=False)(cls)
+
+
+@_node
 class Chars:
     """One code point out of `ranges`, in UTF-8. Surrogates never match."""
 
     ranges: Ranges
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Concat:
     parts: tuple[Node, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Choice:
     options: tuple[Node, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Repeat:
     """`body`, from `min` to `max` times. Counts stay numbers; they are never unrolled."""
 
@@ -42,14 +50,14 @@ class Repeat:
     max: int | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Intersection:
     """The texts that all the regular `parts` match."""
 
     parts: tuple[Node, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Difference:
     """The texts of `body` that `excluded` does not match. Both are regular."""
 
@@ -57,7 +65,7 @@ class Difference:
     excluded: Node
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Multiple:
     """Any bytes whose ASCII digits, read as one decimal number, are a multiple of `modulus`.
 
@@ -67,7 +75,7 @@ class Multiple:
     modulus: int
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Automaton:
     """A finite automaton, deterministic or not, that starts in state 0.
 
@@ -78,7 +86,7 @@ class Automaton:
     accepting: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Terminal:
     """A regular `body`, matched by one lazily built automaton and not by the parser.
 
@@ -104,7 +112,7 @@ class Rule:
     body: Node = field(default=Choice(()), repr=False)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Token:
     """A special token, by its text or its id.
 
@@ -116,7 +124,7 @@ class Token:
     required: bool = True
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Capture:
     """`body`, with its place in the text reported under `name`, unless it matched nothing.
 
@@ -129,7 +137,7 @@ class Capture:
     max_tokens: int | None = None
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@_node
 class Members:
     """From `min` to `max` members, none of them twice: an object's keys, or unique items.
 

@@ -245,5 +245,5 @@ class _Builder:
                 self._lowering.note("its key names overlap in too many ways; some are left out")
             key = Terminal(Concat((either([strings.content(shape) for shape in shapes]), b'"')))
         if taken:
-            key = Terminal(Difference(key, Choice(tuple(taken))))
+            key = Difference(key, Choice(tuple(taken)))
         return key, Concat((self._lowering.punctuation.colon, self._lowering.node(region.value)))
