@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from formcast import GrammarError, LimitError, OptionError, generate
+from formcast import GrammarError, LimitError, OptionError
 from formcast.syntax.lark import lark
 from tests.syntax.helpers import (
     as_lark,
@@ -223,6 +223,8 @@ def test_past_a_limit_comes_a_limit_error(text):
 
 
 def test_each_row_of_a_real_model_has_its_own_state(gpt2):
+    from formcast import generate  # here, since the fuzz tests import this file without torch
+
     generator = generate.cfg(gpt2, '?start: "a".."z" ')
     for letter in [generator("hello"), *generator(["hello", "world"])]:
         assert re.fullmatch("[a-z]", letter)
