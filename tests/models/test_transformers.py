@@ -307,6 +307,18 @@ def test_forks_share_their_start_and_dropping_frees_it():
     assert backend.cache.nbytes == 0
 
 
+@pytest.mark.parametrize("tokens", [20, 100, 500])
+def test_a_slot_has_little_more_room_than_it_fills(tokens):
+    model = tiny_model("llama")
+    backend = backend_of(model)
+    slot = backend.open()
+    for _ in range(tokens // 20):
+        backend.extend([Extension(slot, [7] * 20, 0)])
+    plain = model(torch.tensor([[7] * tokens]), use_cache=True).past_key_values
+    filled = sum(layer.keys.nbytes + layer.values.nbytes for layer in plain.layers)
+    assert filled <= backend.cache.nbytes <= 2.1 * filled
+
+
 def test_nothing_keeps_a_model_alive():
     model = tiny_model("llama", **WIDE)
     weight = weakref.ref(model.lm_head.weight)

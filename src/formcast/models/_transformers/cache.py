@@ -9,7 +9,8 @@ import torch
 
 from formcast.models.backend import Slot
 
-_SPARE_TOKENS = 128
+# Room that is never written to still ends up resident, as the allocator hands it out again.
+_SPARE_TOKENS = 16
 # Each store that a row reads from costs it a little at every step, so few tokens are just copied.
 _FEWEST_SHARED = 96
 _MOST_BASES = 3
