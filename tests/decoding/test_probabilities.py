@@ -2,9 +2,10 @@ from enum import Enum
 
 import pytest
 import torch
+from transformers import AutoTokenizer
 
-from formcast import ModelError, OptionError, generate
-from tests.decoding.helpers import watched
+from formcast import GrammarError, ModelError, OptionError, generate
+from tests.decoding.helpers import constant, watched
 
 PROMPT = "The largest city in the United States is"
 
@@ -58,3 +59,18 @@ def test_refusals(toy):
         generate.regex(toy, "a+").probabilities("a")
     with pytest.raises(ModelError, match="longest option"):
         generate.choice(toy, ["a" * 50, "b"]).probabilities("a" * 390)
+
+
+def test_an_option_is_scored_only_in_tokens_that_spell_it():
+    model = constant(AutoTokenizer.from_pretrained("google/flan-t5-small"), {})
+
+    def shares(*options):
+        return list(generate.choice(model, options).probabilities("Which?").values())
+
+    assert shares("東京", "Paris") == [0, 1]
+    assert shares("a b", "a\nb") == [1, 0]
+    assert shares("yes", "yes👍", "no") == pytest.approx([0.5, 0, 0.5])
+    one_space, two_spaces = shares("a b", "a  b")
+    assert one_space > two_spaces > 0
+    with pytest.raises(GrammarError, match="cannot spell '👍'"):
+        shares("👍", "👎")

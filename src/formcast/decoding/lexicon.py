@@ -69,6 +69,12 @@ class Lexicon:
             data = data[size:]
         return tokens
 
+    def split_exactly(self, text: str) -> list[int] | None:
+        """Tokens that spell `text`: the tokenizer's own, unless those lose or change some of it."""
+        data = text.encode()
+        tokens = list(self._faithful(self._encode_text(text), data))
+        return tokens if self.spell(tokens) == data else self.split_anyhow(data)
+
     def encode_raw(self, text: str) -> list[int]:
         """Text that continues other text, and in which control tokens may be spelled."""
         names, pattern = self._control_tokens

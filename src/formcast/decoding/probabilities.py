@@ -14,7 +14,7 @@ from formcast.decoding.options import Options
 from formcast.decoding.prompts import Context
 from formcast.decoding.slots import Lease, Request
 from formcast.decoding.target import Target
-from formcast.errors import ModelError
+from formcast.errors import GrammarError, ModelError
 
 if TYPE_CHECKING:
     from formcast.models.model import Model
@@ -39,43 +39,54 @@ def option_probabilities(
     choices: Sequence[str], context: Context, target: Target, model: Model, options: Options
 ) -> list[float]:
     context, spellings = _spelled(choices, context, target, model, options)
-    if max(len(spelling.inputs) for spelling in spellings) > context.room(model.backend):
+    if not spellings:
+        raise GrammarError(
+            f"the model's vocabulary cannot spell {choices[0]!r:.60} or any other option\n"
+            "Write the options in characters that it has, or use another model"
+        )
+    if max(len(spelling.inputs) for spelling in spellings.values()) > context.room(model.backend):
         raise ModelError(
             "the prompt leaves too little of the model's context for the longest option\n"
             "Shorten it, or use a model with a longer context"
         )
     # Options that differ in their last token only are read off the same logits.
-    readers: dict[tuple[int, ...], list[int]] = {}
-    for place, spelling in enumerate(spellings):
-        readers.setdefault(spelling.inputs, []).append(place)
+    readers: dict[tuple[int, ...], list[str]] = {}
+    for choice, spelling in spellings.items():
+        readers.setdefault(spelling.inputs, []).append(choice)
 
     ends = list(model.vocabulary.eos_ids)
     scores = {}
     for inputs, logprobs in _logprobs(list(readers), context, model, options):
-        for place in readers[inputs]:
-            tokens, with_end = spellings[place]
+        for choice in readers[inputs]:
+            tokens, with_end = spellings[choice]
             score = logprobs[list(range(len(tokens))), tokens].sum()
-            scores[place] = score + logprobs[-1, ends].logsumexp(0) if with_end and ends else score
-    totals = torch.stack([scores[place] for place in range(len(choices))])
-    return totals.cpu().double().softmax(0).tolist()
+            scores[choice] = score + logprobs[-1, ends].logsumexp(0) if with_end and ends else score
+    totals = torch.stack(list(scores.values()))
+    shares = dict(zip(scores, totals.cpu().double().softmax(0).tolist(), strict=True))
+    return [shares.get(choice, 0.0) for choice in choices]
 
 
 def _spelled(
     choices: Sequence[str], context: Context, target: Target, model: Model, options: Options
-) -> tuple[Context, list[_Spelling]]:
-    """Each option as the tokenizer would split it there, and the context that they follow."""
+) -> tuple[Context, dict[str, _Spelling]]:
+    """The options that the vocabulary can spell, in their tokens, and the context before them."""
     lead = " " if target.may_lead(context) else ""
     healed = target.healed(context, options).decode(errors="replace")
     if healed and "\ufffd" not in healed:
-        context, lead = replace(context, tokens=context.tokens[:-1]), healed + lead
+        context = replace(context, tokens=context.tokens[:-1])
+    else:
+        healed = ""
+    spelled = {}
+    for choice in choices:
+        text = healed + lead + choice if choice or healed else ""
+        if (tokens := model._lexicon.split_exactly(text)) is not None:
+            spelled[choice] = tokens
     # In sorted order, an option that starts others comes just before one of them.
-    prefixes = {a for a, b in pairwise(sorted(choices)) if b.startswith(a)}
-    encode = model.backend.tokenizer.encode_text
-    tokens = (encode(lead + choice) if choice or healed else [] for choice in choices)
-    return context, [
-        _Spelling(spelled, choice in prefixes or not spelled)
-        for choice, spelled in zip(choices, tokens, strict=True)
-    ]
+    prefixes = {a for a, b in pairwise(sorted(spelled)) if b.startswith(a)}
+    return context, {
+        choice: _Spelling(tokens, choice in prefixes or not tokens)
+        for choice, tokens in spelled.items()
+    }
 
 
 def _logprobs(
