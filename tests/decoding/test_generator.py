@@ -1,3 +1,4 @@
+import copy
 import json
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
@@ -15,8 +16,10 @@ from formcast import (
     OutputError,
     generate,
     grammars,
+    models,
 )
 from tests.decoding.helpers import PERSON, chat, constant, scripted, watched
+from tests.models.helpers import tiny_model
 
 LETTERS = grammars.regex("[a-z]{8}")
 
@@ -224,3 +227,21 @@ def test_progress_goes_to_standard_error_when_asked_for(toy, capsys):
     out, err = capsys.readouterr()
     assert not out
     assert "3/3 outputs, 24 tokens" in err
+
+
+@pytest.mark.parametrize("special", [True, False])
+def test_a_token_that_only_the_tokenizer_has_fails_its_own_row(bytewise, special):
+    tokenizer = copy.deepcopy(bytewise)
+    tokenizer.add_tokens(["[NEW]"], special_tokens=special)
+    tokenizer.chat_template = "{{ messages[0].content }}"
+    model = models.transformers(tiny_model("llama", vocab_size=258), tokenizer=tokenizer)
+    for prompt in ("a [NEW] b", "a [NEW]", chat("[NEW] <eos>")):
+        failed, other = generate.regex(model, "[a-z]{2}").run([prompt, "b"])
+        assert isinstance(failed.error, ModelError)
+        assert other.finish_reason == "complete"
+        with pytest.raises(ModelError, match="token 258"):
+            model.session(prompt)
+    session = model.session("a")
+    session.generate(grammars.regex(r"\[NEW\]"))
+    session.append(" [NEW]")
+    assert session.run(LETTERS).usage.prompt_tokens == len("a[NEW] [NEW]")

@@ -12,6 +12,7 @@ from itertools import accumulate
 import numpy as np
 from numpy.typing import NDArray
 
+from formcast.models._text import known
 from formcast.models.backend import Tokenizer
 
 LEFT_CONTEXT = 4
@@ -50,12 +51,12 @@ class Lexicon:
     def split_after(self, before: Sequence[int], data: bytes) -> list[int]:
         """Tokens for as much of `data` as the tokenizer can spell, split as it would there."""
         left = self.spell(self._last_ordinary(before)).lstrip(_CONTINUATION_BYTES)
-        for known in (left, b""):
-            text = (known + data).decode(errors="ignore")
-            tokens = list(self._faithful(self._encode_short(text), known + data))
+        for lead in (left, b""):
+            text = (lead + data).decode(errors="ignore")
+            tokens = list(self._faithful(self._encode_short(text), lead + data))
             starts = [0, *accumulate(len(self.pieces[token]) for token in tokens)]
-            if len(known) in starts:
-                return tokens[starts.index(len(known)) :]
+            if len(lead) in starts:
+                return tokens[starts.index(len(lead)) :]
         return []
 
     def split_anyhow(self, data: bytes) -> list[int] | None:
@@ -80,7 +81,7 @@ class Lexicon:
         names, pattern = self._control_tokens
         tokens: list[int] = []
         for place, part in enumerate(pattern.split(text)):
-            tokens += [names[part]] if place % 2 else self._encode_text(part)
+            tokens += [names[part]] if place % 2 else self._encode_known(part)
         return tokens
 
     def rewritten(self, tokens: Sequence[int], *, cut: int = 0, add: str = "") -> list[int]:
@@ -99,6 +100,13 @@ class Lexicon:
             start -= 1
         text = self._whole_characters(tokens[start:])
         return [*tokens[:start], *self.encode_raw(text[: len(text) - cut] + add)]
+
+    def _encode_known(self, text: str) -> list[int]:
+        tokens = self._encode_text(text)
+        # The model itself may have written this text, in other tokens than one that it lacks.
+        if max(tokens, default=0) >= len(self.pieces):
+            return self.split_anyhow(text.encode()) or known(tokens, self.vocabulary)
+        return tokens
 
     def _whole_characters(self, tokens: Sequence[int]) -> str:
         return codecs.utf_8_decode(self.spell(tokens), "replace", False)[0]

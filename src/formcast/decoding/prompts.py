@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from formcast.errors import ModelError, OptionError
+from formcast.models._text import known
 from formcast.models.backend import Backend, Message
 
 Prompt: TypeAlias = str | Sequence[Message]
@@ -50,13 +51,14 @@ class Context:
 def context_of(
     prompt: Prompt, backend: Backend, tools: list[dict[str, Any]] | None = None
 ) -> Context:
+    tokenizer, vocabulary = backend.tokenizer, backend.tokenizer.vocabulary
     if isinstance(prompt, str):
-        tokens, last = backend.tokenizer.encode_prompt(prompt), prompt[-1:]
-        if last == " " and not backend.tokenizer.vocabulary.tokens[tokens[-1]].endswith(b" "):
+        tokens, last = known(tokenizer.encode_prompt(prompt), vocabulary), prompt[-1:]
+        if last == " " and not vocabulary.tokens[tokens[-1]].endswith(b" "):
             # The tokenizer trims the ends of a text, so the model never sees this space.
             last = prompt.rstrip()[-1:]
     else:
-        tokens, last = backend.tokenizer.encode_chat(prompt, tools), ""
+        tokens, last = known(tokenizer.encode_chat(prompt, tools), vocabulary), ""
     if backend.decoder_start is None:
         return Context(tokens, last=last)
     return Context(list(backend.decoder_start), source=tuple(tokens))

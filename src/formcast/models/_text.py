@@ -1,6 +1,7 @@
-"""The check that every tokenizer makes of a text."""
+"""The checks that a text, and the tokens made of it, can go to a model."""
 
 from formcast.errors import ModelError
+from formcast.masks import Vocabulary
 
 
 def encodable(text: str) -> str:
@@ -13,3 +14,13 @@ def encodable(text: str) -> str:
             'Decode its source with the right encoding, or with errors="replace"'
         ) from None
     return text
+
+
+def known(tokens: list[int], vocabulary: Vocabulary) -> list[int]:
+    """`tokens` themselves, if the model has them all. Its tokenizer may have been given more."""
+    if (largest := max(tokens, default=0)) >= len(vocabulary):
+        raise ModelError(
+            f"the text holds token {largest}, but the model's ids end at {len(vocabulary) - 1}\n"
+            "Use the model's own tokenizer, or call model.resize_token_embeddings"
+        )
+    return tokens

@@ -19,6 +19,7 @@ import jinja2.sandbox
 from formcast import limits
 from formcast.errors import LimitError, ModelError
 from formcast.masks import Vocabulary
+from formcast.models._text import known
 from formcast.models.backend import Message
 
 Tools: TypeAlias = list[dict[str, Any]] | None
@@ -89,7 +90,7 @@ class ChatEncoder:
         self._render = render
         self._encode = encode
         self._encode_text = encode_text
-        self._tokens = vocabulary.tokens
+        self._vocabulary = vocabulary
         self._controls = {t: self._text(t) for t in (*vocabulary.special_ids, *markup_ids)}
         self._special = _Spellings(map(self._text, vocabulary.special_ids))
         self._control = _Spellings(self._controls.values())
@@ -108,7 +109,7 @@ class ChatEncoder:
             # A template that expects a string may print a list of parts as Python would.
             if plain != list(messages) and _PRINTED_PART.search(text):
                 text = self._rendered(plain, tools)
-        tokens = self._encode(text)
+        tokens = known(self._encode(text), self._vocabulary)
         return self._restore(tokens) if self._mark in text else tokens
 
     def _rendered(self, messages: Sequence[Message], tools: Tools) -> str:
@@ -149,7 +150,8 @@ class ChatEncoder:
         return restored
 
     def _text(self, *tokens: int) -> str:
-        return b"".join(self._tokens[token] for token in tokens).decode(errors="replace")
+        pieces = self._vocabulary.tokens
+        return b"".join(pieces[token] for token in tokens).decode(errors="replace")
 
 
 class _Spellings:
