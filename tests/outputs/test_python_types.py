@@ -26,6 +26,7 @@ from uuid import UUID
 import pydantic
 import pytest
 from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, ConfigDict, Field
+from typing_extensions import TypeAliasType
 
 from formcast import GrammarError, LimitError, OutputError, grammars
 from formcast.outputs import grammar_for
@@ -114,6 +115,19 @@ class Shelf:
 class Point(NamedTuple):
     x: int
     y: float = 0.5
+
+
+@pydantic.dataclasses.dataclass(config=ConfigDict(extra="forbid"))
+class Derived:
+    side: int
+    area: int = dataclasses.field(init=False, default=0)
+
+
+def checked(kind):
+    return Annotated[kind, AfterValidator(lambda value: value)]
+
+
+Money = TypeAliasType("Money", checked(Decimal))
 
 
 def bounded(kind, **limits):
@@ -211,7 +225,25 @@ TYPES = [
     bounded(int | float, gt=0, le=5),
     bounded(float, multiple_of=0.25, ge=-3),
     bounded(float, multiple_of=0.1),
+    bounded(float, multiple_of=0.01),
+    bounded(float, multiple_of=0.01, ge=7e6, le=2e7),
+    bounded(float, multiple_of=1e-6),
     bounded(float, multiple_of=0.07),
+    Derived,
+    bounded(Decimal | float, gt=Decimal("0.5")),
+    bounded(checked(Decimal), gt=0, decimal_places=2, max_digits=5),
+    tuple[bounded(Money, lt=0), Money, bounded(Money, gt=0)],
+    bounded(checked(date), gt=date(2020, 1, 1)),
+    bounded(checked(timedelta) | None, le=timedelta(0)),
+    bounded(checked(bounded(str, max_length=1)), max_length=10),
+    bounded(checked(set[int]), min_length=2),
+    bounded(checked(dict[str, int]), min_length=1, max_length=1),
+    bounded(checked(bytes), max_length=2),
+    bounded(str | int, pattern="^a+$"),
+    bounded(pydantic.HttpUrl, max_length=12),
+    dict[bounded(checked(int), gt=900), int],
+    dict[bounded(float, gt=0, le=1), int],
+    dict[bounded(Decimal, max_digits=3, ge=5), int],
     bounded(str | list[int], min_length=2),
     bounded(date, ge="2020-01-01"),
     bounded(datetime, ge=date(2020, 1, 1)),
@@ -269,6 +301,29 @@ def test_integer_keys_cover_exactly_their_range(low, high):
     grammar = grammar_for(dict[bounded(int, ge=low, le=high), None])
     allowed = [key for key in range(-200, 1100) if grammar.matches(f'{{"{key}": null}}')]
     assert allowed == list(range(low, high + 1))
+
+
+@pytest.mark.parametrize("name", ["ge", "gt", "le", "lt"])
+@pytest.mark.parametrize("bound", ["0", "-0.05", "0.9", "1", "-10", "9.09", "10.5", "-1.01"])
+def test_decimal_strings_cover_exactly_their_range(name, bound):
+    output_type = bounded(Decimal, **{name: Decimal(bound)})
+    sizes = [Decimal(n).scaleb(-places) for places in (0, 1, 2) for n in range(0, 1100, 1 + places)]
+    texts = [f'"{sign}{size:f}"' for size in [*sizes, abs(Decimal(bound))] for sign in ("", "-")]
+    takes = pydantic.TypeAdapter(output_type).validator.isinstance_python
+    expected = [text for text in texts if takes(text[1:-1])]
+    assert list(filter(grammar_for(output_type).matches, texts)) == expected
+
+
+def test_a_bounded_decimal_keeps_all_its_digits_in_a_string():
+    grammar = grammar_for(bounded(Decimal, ge=0, max_digits=18, decimal_places=8))
+    assert read(grammar, '"1234567890.12345678"') == Decimal("1234567890.12345678")
+
+
+def test_a_large_float_in_cents_is_whole():
+    grammar = grammar_for(bounded(float, multiple_of=0.01))
+    assert [read(grammar, text) for text in ("7999999.99", "9836874")] == [7999999.99, 9836874]
+    assert not grammar.matches("9836874.54")
+    assert grammar_for(bounded(float, multiple_of=0.01, ge=0, le=100)).notes == ()
 
 
 def test_dates_cover_exactly_their_range():

@@ -8,8 +8,8 @@ import pytest
 
 from formcast import Grammar, GrammarError
 from formcast.grammar.nodes import Chars, Concat, Repeat
-from formcast.syntax.ecma import search_language
 from formcast.syntax.pattern.lower import in_utf8
+from formcast.syntax.search import search_language
 from tests.syntax.helpers import check, random_pattern, texts
 
 ATOMS = ["a", "a", "b", " ", ".", "[ab]", "[^a]", r"\w", r"\W", r"\s"]

@@ -7,11 +7,11 @@ import warnings
 import pytest
 
 from formcast import Grammar, GrammarError, LimitError
-from formcast.syntax.ecma import search_language
 from formcast.syntax.gbnf import gbnf
 from formcast.syntax.lark import lark
 from formcast.syntax.pattern.lower import in_utf8
 from formcast.syntax.regex import regex
+from formcast.syntax.search import search_language
 from tests.syntax import test_gbnf, test_lark
 from tests.syntax.helpers import texts
 

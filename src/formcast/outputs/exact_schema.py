@@ -5,7 +5,6 @@ of a `dict[int, T]`, a tag with a default, the bounds of a date, the digits of a
 """
 
 import json
-import re
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -14,16 +13,13 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from formcast.errors import GrammarError
 from formcast.grammar import Note
-from formcast.outputs import number_forms, string_forms
+from formcast.outputs import late_limits, number_forms, string_forms
 from formcast.outputs.hashables import SCALAR, hashable_part
+from formcast.outputs.patterns import read_by_pydantic
 from formcast.outputs.string_forms import NARROWED, PYDANTIC_FORMATS, Schema, matching
 
-_FLAGS = {re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s"}
 _ASCII = r"[\x00-\x1b\x20-\x7f]*"
 _SPACES = r"\s\x1c-\x1f\x85"
-_NEGATED_CLASS = re.compile(r"\\[bBDW]|(?:\[\^|\(\?<?!).*\\[dw]")
-_NEGATED_SPACE = re.compile(r"\\S|(?:\[\^|\(\?<?!).*\\s")
-_WRAPPERS = ("function-after", "function-before", "function-wrap", "nullable", "custom-error")
 
 
 class ExactSchema(GenerateJsonSchema):
@@ -44,16 +40,10 @@ class ExactSchema(GenerateJsonSchema):
         alias = schema.get("validation_alias")
         if isinstance(alias, list) and not any(isinstance(p, list) and len(p) == 1 for p in alias):
             self.has_alias_paths = True
+        if late_limits.checked_by(schema):
+            # Pydantic's own keywords for these would replace those of the type within.
+            schema = schema | {"metadata": schema.get("metadata", {}) | {"pydantic_js_updates": {}}}
         found = super().generate_inner(schema)
-        for name, keyword in number_forms.BOUNDS.items():
-            # A bound on a union, or after a validator, is left under pydantic's name for it.
-            if isinstance(found.get(name), (int, float)):
-                found = _both(found, {keyword: found.pop(name)})
-        if "anyOf" in found:
-            # So is a length on a union, as if each member were a string.
-            for end in ("min", "max"):
-                if (length := found.get(f"{end}Length")) is not None:
-                    found |= {f"{end}Items": length, f"{end}Properties": length}
         if found.get("format") in PYDANTIC_FORMATS:
             found = _both(found, matching(PYDANTIC_FORMATS[found.pop("format")]))
         return found
@@ -65,10 +55,20 @@ class ExactSchema(GenerateJsonSchema):
     def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
         return value
 
+    def field_is_present(self, field: Any) -> bool:
+        return field.get("init", True) and super().field_is_present(field)
+
+    def function_after_schema(self, schema: Any) -> Schema:
+        if limits := late_limits.checked_by(schema):
+            found = self.generate_inner(late_limits.limited(schema["schema"], limits, self._shared))
+            return _both(found, late_limits.as_keywords(limits))
+        return super().function_after_schema(schema)
+
     def str_schema(self, schema: Any) -> Schema:
         found = super().str_schema(schema)
         if "pattern" in schema:
-            found |= _pattern(schema["pattern"])
+            engine = schema.get("regex_engine", self._config.regex_engine)
+            found["pattern"] = read_by_pydantic(schema["pattern"], engine)
         stripped = schema.get("strip_whitespace", self._config.str_strip_whitespace)
         if stripped and found.keys() & {"pattern", "minLength"}:
             found = _both(found, matching(f"(?:[^{_SPACES}](?:[^]*[^{_SPACES}])?)?"))
@@ -80,10 +80,11 @@ class ExactSchema(GenerateJsonSchema):
         if schema["steps"][0]["type"] == "any" and schema["steps"][-1].get("cls") is Hashable:
             return self.generate_inner(SCALAR)
         found = super().chain_schema(schema)
+        takes_text = any(one.get("type") == "string" for one in found.get("anyOf", [found]))
         for step in schema["steps"][1:]:
-            # A pattern that follows a validator is checked in a step of its own.
+            # A pattern on a union, or after a validator, is checked in a step of its own.
             inner = step.get("schema", step)
-            if inner["type"] == "str" and found.get("type") == "string":
+            if inner["type"] == "str" and takes_text:
                 found = _both(found, self.str_schema(inner))
         return found
 
@@ -188,7 +189,9 @@ class ExactSchema(GenerateJsonSchema):
         match schema["type"]:
             case "definition-ref" if schema["schema_ref"] in self._shared:
                 return self._keys(self._shared[schema["schema_ref"]])
-            case kind if kind in _WRAPPERS and "metadata" not in schema:
+            case _ if (limits := late_limits.checked_by(schema)).keys() & number_forms.BOUNDS:
+                return self._keys(late_limits.limited(schema["schema"], limits, self._shared))
+            case kind if kind in late_limits.WRAPPERS and "metadata" not in schema:
                 return self._keys(schema["schema"])
             case "union":
                 options = [c[0] if isinstance(c, tuple) else c for c in schema["choices"]]
@@ -197,8 +200,10 @@ class ExactSchema(GenerateJsonSchema):
                 return {"enum": ["true", "false"]}
             case "int":
                 return string_forms.integer_key(schema)
-            case "float" | "decimal":
-                return matching(string_forms.FLOAT_KEY)
+            case "float":
+                return matching(string_forms.FLOAT_KEY, *number_forms.texts_within(schema))
+            case "decimal":
+                return number_forms.decimal_text(schema)
             case "enum" | "literal":
                 values = schema.get("members") or schema["expected"]
                 keys = [str(getattr(value, "value", value)) for value in values]
@@ -228,28 +233,6 @@ def notes_in(schema: Any, pointer: str = "#") -> Iterator[Note]:
 
 def _both(schema: Schema, other: Schema) -> Schema:
     return schema | {"allOf": [*schema.get("allOf", ()), other]}
-
-
-def _pattern(pattern: str | re.Pattern[str]) -> Schema:
-    """A schema for a pattern of pydantic's, whose classes span Unicode as ECMA-262's do not."""
-    if isinstance(pattern, re.Pattern):
-        if pattern.flags & re.VERBOSE:
-            raise GrammarError(f"{pattern.pattern!r:.60}: write this pattern without re.VERBOSE")
-        flags = "".join(letter for flag, letter in _FLAGS.items() if pattern.flags & flag)
-        source = re.sub(r"^\(\?[aimsu]+\)", "", pattern.pattern)
-        pattern = f"(?{flags}){source}" if flags else source
-    found: Schema = {"pattern": pattern}
-    escapes = pattern.replace("\\\\", "")
-    if _NEGATED_CLASS.search(escapes):
-        note = r"only ASCII is generated for a pattern with \b, or with \d or \w negated"
-        return _both(found, matching(_ASCII)) | {NARROWED: note}
-    if _NEGATED_SPACE.search(escapes):
-        found = _both(found, matching(r"[^\x1c-\x1f\x85]*"))
-    if r"\s" in escapes:
-        found = _both(found, matching(r"[^\ufeff]*"))
-    if r"\w" in escapes:
-        found[NARROWED] = r"\w generates only ASCII; write \p{L} for every letter"
-    return found
 
 
 def _readable(schema: Any, found: Schema) -> Schema:

@@ -1,10 +1,11 @@
 """What pydantic asks of a number beyond its own schema: a `Decimal`'s digits, and precision."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from math import inf
 from typing import Any
 
-from formcast.outputs.string_forms import NARROWED, Schema, matching
+from formcast.outputs.string_forms import NARROWED, Schema, matching, ordered
 
 BOUNDS = {
     "ge": "minimum",
@@ -21,20 +22,39 @@ _MOST_DIGITS = 28
 _FLOAT_DIGITS = 15
 """Pydantic reads a JSON number as a float first, which keeps this many digits."""
 
-_TOLERANT_BELOW = 10**6
-"""Above this, a float's rounding can exceed the 1e-9 that pydantic allows in a multiple."""
+_TOLERANT_BELOW = 8 * 10**6
+"""From 2**23 on, floats are further apart than the 1e-9 that pydantic allows in a multiple."""
+
+_ANY_FRACTION = r"(?:\..*)?"
 
 
 def decimal(core: Mapping[str, Any]) -> Schema:
-    """A JSON number; or, where there are no bounds, a string, which keeps all of its digits."""
-    sizes = _sizes(core.get("max_digits"), core.get("decimal_places"))
+    """A JSON number; or, without a `multiple_of`, a string, which keeps all of its digits."""
     number: Schema = {"type": "number"}
     if "max_digits" in core or "decimal_places" in core:
-        number["anyOf"] = [_number(whole, places) for whole, places in sizes]
-    bounds = {BOUNDS[key]: _plain(core[key]) for key in BOUNDS if key in core}
-    if not bounds:
-        return {"anyOf": [number, matching("|".join(_text(*size) for size in sizes))]}
-    return number | bounds | exact_multiples(core)
+        number["anyOf"] = [_number(*size) for size in _sizes(core)]
+    number |= {BOUNDS[key]: _plain(core[key]) for key in BOUNDS if key in core}
+    if "multiple_of" in core:
+        return number | exact_multiples(core)
+    return {"anyOf": [number, decimal_text(core)]}
+
+
+def decimal_text(core: Mapping[str, Any]) -> Schema:
+    return matching("|".join(_text(*size) for size in _sizes(core)), *texts_within(core))
+
+
+def texts_within(core: Mapping[str, Any]) -> Iterator[str]:
+    """For each bound, a pattern for the numbers without an exponent that keep to it."""
+    for key in ("ge", "gt", "le", "lt"):
+        bound = Decimal(str(core.get(key, "inf")))
+        if not bound.is_finite():
+            continue
+        upward, strict = key.startswith("g"), key.endswith("t")
+        inward, outward = ("", "-") if upward else ("-", "")
+        if (bound > 0 if upward else bound < 0) or (bound == 0 and strict):
+            yield f"{inward}(?:{'|'.join(_above(*_digits(bound), strict))})"
+        else:
+            yield f"{inward}[0-9].*|{outward}(?:{'|'.join(_below(*_digits(bound), strict))})"
 
 
 def exact_multiples(core: Mapping[str, Any]) -> Schema:
@@ -42,20 +62,59 @@ def exact_multiples(core: Mapping[str, Any]) -> Schema:
     if "multiple_of" not in core:
         return {}
     step = Decimal(str(core["multiple_of"])).normalize()
-    _, digits, exponent = step.as_tuple()
-    top = 10 ** max(_FLOAT_DIGITS + min(int(exponent), 0), 0)
-    if core["type"] == "float" and digits != (1,) and step != Decimal(float(step)):
-        top = min(top, _TOLERANT_BELOW)
-    if core.get("ge", core.get("gt", 0)) >= top or core.get("le", core.get("lt", 0)) <= -top:
+    top = 10 ** max(_FLOAT_DIGITS + min(int(step.as_tuple().exponent), 0), 0)
+    allowed, sizes = _sized(top), f"numbers below {top:.0e} in size"
+    error = abs(Decimal(float(step)) / step - 1)
+    if core["type"] == "float" and error and top > _TOLERANT_BELOW:
+        # With a step this near to its float, a whole multiple is rounded back to itself.
+        whole = [allowed | {"type": "integer"}] if error <= 2**-54 else []
+        wholes = f", and whole ones below {top:.0e}," if whole else ""
+        top = _TOLERANT_BELOW
+        allowed, sizes = (
+            {"anyOf": [_sized(top), *whole]},
+            f"numbers below {top:.0e} in size{wholes}",
+        )
+    low, high = core.get("ge", core.get("gt", -inf)), core.get("le", core.get("lt", inf))
+    if low >= top or high <= -top or -top < low <= high < top:
         return {}
-    return {
-        "allOf": [{"exclusiveMinimum": -top, "exclusiveMaximum": top}],
-        NARROWED: f"with this multiple_of, only numbers below {top:.0e} in size are generated",
-    }
+    return {"allOf": [allowed], NARROWED: f"with this multiple_of, only {sizes} are generated"}
 
 
-def _sizes(digits: int | None, places: int | None) -> list[tuple[int, int]]:
+def _sized(top: int) -> Schema:
+    return {"exclusiveMinimum": -top, "exclusiveMaximum": top}
+
+
+def _digits(bound: Decimal) -> tuple[int, str]:
+    """The whole part of its size, and the decimals without trailing zeros."""
+    whole, _, decimals = f"{bound.copy_abs():f}".partition(".")
+    return int(whole), decimals.rstrip("0")
+
+
+def _above(whole: int, decimals: str, strict: bool) -> Iterator[str]:
+    more = str(whole + 1)
+    yield f"(?:{ordered(more, upward=True)}|[0-9]{{{len(more) + 1},}}){_ANY_FRACTION}"
+    for place, digit in enumerate(decimals):
+        if digit != "9":
+            yield rf"{whole}\.{decimals[:place]}[{int(digit) + 1}-9].*"
+    yield rf"{whole}\.{decimals}{'0*[1-9]' if strict else ''}.*"
+    if not decimals and not strict:
+        yield str(whole)
+
+
+def _below(whole: int, decimals: str, strict: bool) -> Iterator[str]:
+    if whole:
+        less = str(whole - 1)
+        yield f"(?:{ordered(less, upward=False)}|[0-9]{{0,{len(less) - 1}}}){_ANY_FRACTION}"
+    for place, digit in enumerate(decimals):
+        smaller = f"(?:[0-{int(digit) - 1}].*)?" if digit != "0" else ""
+        yield rf"{whole}(?:\.{decimals[:place]}{smaller})?"
+    if not strict:
+        yield rf"{whole}(?:\.{decimals}0*)?"
+
+
+def _sizes(core: Mapping[str, Any]) -> list[tuple[int, int]]:
     """The pairs of most digits before and after the point, any one of which is enough."""
+    digits, places = core.get("max_digits"), core.get("decimal_places")
     if digits is None:
         return [(_MOST_DIGITS, _MOST_DIGITS if places is None else places)]
     if places is not None:
@@ -64,11 +123,7 @@ def _sizes(digits: int | None, places: int | None) -> list[tuple[int, int]]:
 
 
 def _number(whole: int, places: int) -> Schema:
-    schema = {
-        "multipleOf": float(f"1e-{places}"),
-        "exclusiveMinimum": -(10**whole),
-        "exclusiveMaximum": 10**whole,
-    }
+    schema = {"multipleOf": float(f"1e-{places}")} | _sized(10**whole)
     # Pydantic counts the one digit of 0 as a whole digit.
     return schema if whole else schema | {"not": {"const": 0}}
 

@@ -161,7 +161,7 @@ def integer(low: int | None, high: int | None, before: str = "", after: str = ""
     def signed(sign: str, bound: int, upward: bool) -> str:
         width = len(str(bound))
         others = f"[0-9]{{{width + 1},}}" if upward else f"[0-9]{{0,{width - 1}}}"
-        return f"{sign}{before}(?:{_ordered(str(bound), upward)}|{others}){after}"
+        return f"{sign}{before}(?:{ordered(str(bound), upward)}|{others}){after}"
 
     patterns = [f"(?:{before}0|-?{before}[1-9][0-9]{{0,17}}){after}"]
     if low is not None:
@@ -196,12 +196,12 @@ def _bounds(core: Mapping[str, Any], unit: Any) -> tuple[Any, Any]:
 
 def _between(low: str | None, high: str | None) -> Iterator[str]:
     if low:
-        yield _ordered(low, upward=True)
+        yield ordered(low, upward=True)
     if high:
-        yield _ordered(high, upward=False)
+        yield ordered(high, upward=False)
 
 
-def _ordered(bound: str, upward: bool) -> str:
+def ordered(bound: str, upward: bool) -> str:
     """Texts laid out as `bound` is, whose digits read as no less than its own, or no more."""
     options = [bound]
     for place, char in enumerate(bound):

@@ -8,6 +8,7 @@ from typing import Any
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
 from formcast.schema.terms import Place, Subschema, pointer
+from formcast.syntax.search import Foreign
 
 _MAX_INTEGER = 10**310
 """Past the largest float."""
@@ -47,6 +48,11 @@ def text(schema: Subschema, keyword: str) -> str:
     if isinstance(value, str):
         return value
     raise malformed((schema.place, keyword), value, "a string")
+
+
+def pattern(schema: Subschema) -> str | Foreign:
+    value = schema.value["pattern"]
+    return value if isinstance(value, Foreign) else text(schema, "pattern")
 
 
 def array(schema: Subschema, keyword: str) -> Sequence[Any]:

@@ -285,7 +285,7 @@ class Keywords:
 def _string(schema: Subschema, work: Work) -> String | None:
     within = []
     if "pattern" in schema.value:
-        pattern = fields.text(schema, "pattern")
+        pattern = fields.pattern(schema)
         work.spend(len(pattern))
         within.append(pattern_at(pattern, (schema.place, "pattern")))
     if "format" in schema.value:

@@ -8,7 +8,7 @@ from formcast.grammar import Grammar
 from formcast.grammar.nodes import Intersection, Terminal
 from formcast.schema.spelling import quoted, spell
 from formcast.schema.terms import Place, pointer
-from formcast.syntax.ecma import search_language
+from formcast.syntax.search import Foreign, search_language
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -41,12 +41,12 @@ def are_disjoint(a: Language, b: Language) -> bool:
     return Grammar(Terminal(Intersection((a.outer.root, b.outer.root)))).is_empty()
 
 
-def searching(pattern: str) -> Grammar:
-    """The strings in which the ECMA-262 pattern finds a match."""
+def searching(pattern: str | Foreign) -> Grammar:
+    """The strings in which the pattern finds a match."""
     return Grammar(Terminal(search_language(pattern, spell)))
 
 
-def pattern_at(pattern: str, place: Place) -> Language:
+def pattern_at(pattern: str | Foreign, place: Place) -> Language:
     try:
         return _pattern(pattern)
     except (GrammarError, LimitError) as error:
@@ -54,6 +54,6 @@ def pattern_at(pattern: str, place: Place) -> Language:
 
 
 @lru_cache(maxsize=512)
-def _pattern(pattern: str) -> Language:
+def _pattern(pattern: str | Foreign) -> Language:
     grammar = searching(pattern)
-    return Language(pattern, grammar, grammar)
+    return Language("pattern", grammar, grammar)

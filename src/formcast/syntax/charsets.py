@@ -59,7 +59,7 @@ def category(letter: str, ascii_only: bool) -> Ranges:
     if letter.isupper():
         return complement(category(letter.lower(), ascii_only))
     # The planes beyond these hold no letter, digit or space.
-    text = "".join(map(chr, range(128))) if ascii_only else _every_char(planes=4)
+    text = "".join(map(chr, range(128))) if ascii_only else every_char(planes=4)
     runs = re.finditer(rf"\{letter}+", text, re.ASCII if ascii_only else re.UNICODE)
     return tuple((run.start(), run.end() - 1) for run in runs)
 
@@ -70,7 +70,7 @@ def with_property(name: str) -> Ranges | None:
     import regex  # `unicodedata` knows neither scripts nor binary properties.
 
     try:
-        runs = regex.finditer(rf"\p{{{name}}}+", _every_char())
+        runs = regex.finditer(rf"\p{{{name}}}+", every_char())
     except (regex.error, OverflowError):
         return None
     return tuple((run.start(), run.end() - 1) for run in runs)
@@ -111,14 +111,14 @@ def _letters_matching(pattern: str, ascii_only: bool) -> Ranges:
 
 @cache
 def _cased() -> tuple[str, Ranges]:
-    text = _every_char(planes=2)  # No script beyond these has case.
+    text = every_char(planes=2)  # No script beyond these has case.
     blocks = (text[start : start + 128] for start in range(0, len(text), 128))
     with_case = chain.from_iterable(block for block in blocks if block.lower() != block.upper())
     letters = "".join(char for char in with_case if char.lower() != char.upper())
     return letters, of(letters)
 
 
-def _every_char(planes: int = 17) -> str:
+def every_char(planes: int = 17) -> str:
     """Each code point at its own index. Laid out as UTF-32, it takes no loop over them."""
     plane = bytearray(4 << 16)
     plane[0::4] = bytes(range(256)) * 256

@@ -5,21 +5,20 @@ import re
 from formcast.grammar import Grammar
 from formcast.grammar.nodes import Terminal
 from formcast.syntax.pattern.lower import Lowering
+from formcast.syntax.pattern.parser import flags_of
 from formcast.syntax.pattern.python import PythonParser
 from formcast.syntax.source import Source, compiling
-
-_LETTERS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 
 
 def regex(pattern: str | re.Pattern[str]) -> Grammar:
     """The texts that `pattern` matches in full. A compiled pattern keeps its flags."""
-    text, flags = (
-        (pattern.pattern, pattern.flags) if isinstance(pattern, re.Pattern) else (pattern, 0)
-    )
+    if isinstance(pattern, re.Pattern):
+        text, flags = pattern.pattern, flags_of(pattern)
+    else:
+        text, flags = pattern, frozenset()
     source = Source("regex", text)
-    letters = frozenset(letter for flag, letter in _LETTERS.items() if flags & flag)
     with compiling(source) as work:
-        tree = PythonParser(source, work, letters).parse()
+        tree = PythonParser(source, work, flags).parse()
         grammar = Grammar(Terminal(Lowering(work).whole(tree)))
     if grammar.is_empty():
         fix = "Look for an empty class, or an assertion that contradicts the rest."

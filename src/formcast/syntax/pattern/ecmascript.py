@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 from formcast.grammar.nodes import Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern import tree
-from formcast.syntax.pattern.parser import CONTROLS, Closer, Member, Parser, unchanged
+from formcast.syntax.pattern.parser import CONTROLS, Closer, Flags, Member, Parser, unchanged
 from formcast.syntax.pattern.tree import Tree
 from formcast.syntax.source import Source, Work
 
@@ -50,8 +50,8 @@ _CLASSES_KEPT = 1024
 class EcmaParser(Parser):
     COUNTS = re.compile(r"\{([0-9]+)(?:(,)([0-9]*))?\}")
 
-    def __init__(self, source: Source, work: Work) -> None:
-        super().__init__(source, work)
+    def __init__(self, source: Source, work: Work, flags: Flags = frozenset()) -> None:
+        super().__init__(source, work, flags)
         self._properties: set[str] = set()
 
     def symbol(self, char: str) -> Tree:

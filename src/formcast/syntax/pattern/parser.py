@@ -25,8 +25,8 @@ Closer: TypeAlias = Callable[[Tree], Tree]
 
 # A character before a quantifier is left out of the run, since only it is repeated.
 _PLAIN_RUN = re.compile(r"[^\\\[().|^$*+?{]+(?![*+?{])|.", re.DOTALL)
-_VERBOSE_FILLER = re.compile(r"(?:[ \t\n\r\v\f]+|#(?:[^\\\n]|\\.)*+)*+", re.DOTALL)
 _SHORTHANDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_LETTERS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 CONTROLS = {"f": 12, "n": 10, "r": 13, "t": 9, "v": 11}
 
 
@@ -47,6 +47,9 @@ class Parser(ABC):
 
     COUNTS: ClassVar[re.Pattern[str]]
     """A quantifier in braces: the lower count, the comma and the upper count."""
+
+    FILLER: ClassVar = re.compile(r"(?:[ \t\n\r\v\f]+|#(?:[^\\\n]|\\.)*+)*+", re.DOTALL)
+    """What the flag x skips."""
 
     def __init__(self, source: Source, work: Work, flags: Flags = frozenset()) -> None:
         self.source = source
@@ -194,7 +197,7 @@ class Parser(ABC):
 
     def _skip_filler(self) -> int:
         if "x" in self.flags:
-            self.read(_VERBOSE_FILLER)
+            self.read(self.FILLER)
         return self.at
 
     def _atom(self, char: str, start: int) -> Tree:
@@ -230,6 +233,10 @@ class Parser(ABC):
         if self.take("+"):
             return self.possessive(body, low, high, start)
         return tree.rep(body, low, high, self.take("?"))
+
+
+def flags_of(pattern: re.Pattern[str]) -> Flags:
+    return frozenset(letter for flag, letter in _LETTERS.items() if pattern.flags & flag)
 
 
 def unchanged(contents: Tree) -> Tree:

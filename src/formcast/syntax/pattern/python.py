@@ -33,9 +33,9 @@ _FOREIGN_ESCAPES = {
     "Q": "Quote literal text with re.escape.",
 }
 
-_NOT_NEWLINE = tree.one_of(charsets.complement(charsets.of("\n")))
-_LINE_START = tree.look(_NOT_NEWLINE, behind=True, negated=True)
-_LINE_END = tree.look(_NOT_NEWLINE, negated=True)
+NOT_NEWLINE = tree.one_of(charsets.complement(charsets.of("\n")))
+LINE_START = tree.look(NOT_NEWLINE, behind=True, negated=True)
+LINE_END = tree.look(NOT_NEWLINE, negated=True)
 _LAST_LINE_END = tree.look(tree.seq([tree.rep(tree.text("\n"), 0, 1), tree.END]))
 _NOT_EMPTY = tree.alt([tree.look(tree.ANY), tree.look(tree.ANY, behind=True)])
 # Whether an empty text holds a non-boundary depends on the version of Python.
@@ -51,10 +51,10 @@ class PythonParser(Parser):
 
     def symbol(self, char: str) -> Tree:
         if char == ".":
-            return tree.ANY if "s" in self.flags else _NOT_NEWLINE
+            return tree.ANY if "s" in self.flags else NOT_NEWLINE
         if char == "^":
-            return _LINE_START if "m" in self.flags else tree.START
-        return _LINE_END if "m" in self.flags else _LAST_LINE_END
+            return LINE_START if "m" in self.flags else tree.START
+        return LINE_END if "m" in self.flags else _LAST_LINE_END
 
     def escape(self, start: int) -> Tree:
         char = self.text[self.at]

@@ -1,32 +1,48 @@
-"""JSON Schema's `pattern`: an ECMA-262 regular expression that may match anywhere."""
+"""JSON Schema's `pattern`: a regular expression that may match anywhere."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
 from formcast.grammar.nodes import Node, Ranges
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.ecmascript import EcmaParser
 from formcast.syntax.pattern.lower import Lowering, choice
+from formcast.syntax.pattern.parser import Flags, Parser
 from formcast.syntax.pattern.tree import ANY, ANYTHING, BEHIND, END, LOOKS, START, Alt, Rep, Tree
 from formcast.syntax.source import Source, compiling
 
 _LONGEST_KEPT = 1000
 
 
-def search_language(pattern: str, spell: Callable[[Ranges], Node]) -> Node:
+@dataclass(frozen=True, slots=True)
+class Foreign:
+    """A pattern in another dialect than ECMA-262's, which a plain `str` is in."""
+
+    text: str
+    dialect: type[Parser]
+    flags: Flags = frozenset()
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+
+def search_language(pattern: str | Foreign, spell: Callable[[Ranges], Node]) -> Node:
     """A regular node for exactly the strings in which `pattern` finds a match.
 
     `spell` gives the node for one character out of a set. It must spell a character the same
     ways in every set, and no spelling may start with another.
     """
-    short = isinstance(pattern, str) and len(pattern) <= _LONGEST_KEPT
+    short = isinstance(pattern, str | Foreign) and len(pattern) <= _LONGEST_KEPT
     return (_kept if short else _search_language)(pattern, spell)
 
 
-def _search_language(pattern: str, spell: Callable[[Ranges], Node]) -> Node:
-    source = Source("pattern", pattern)
+def _search_language(pattern: str | Foreign, spell: Callable[[Ranges], Node]) -> Node:
+    if not isinstance(pattern, Foreign):
+        pattern = Foreign(pattern, EcmaParser)
+    source = Source("pattern", pattern.text)
     with compiling(source) as work:
-        tree = EcmaParser(source, work).parse()
+        tree = pattern.dialect(source, work, pattern.flags).parse()
         lowering = Lowering(work, spell)
         options = tree.options if isinstance(tree, Alt) and tree.traits & LOOKS else [tree]
         return choice([lowering.whole(padded) for one in options for padded in _anywhere(one)])

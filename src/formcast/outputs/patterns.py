@@ -1,0 +1,143 @@
+"""The patterns of pydantic's strings, which are in Rust's dialect or Python's, not ECMA-262's.
+
+Rust's classes nest, subtract and follow its own Unicode tables. So a class is not read here:
+pydantic's engine is asked which characters it matches.
+"""
+
+import re
+from functools import lru_cache
+
+from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+from formcast.grammar.nodes import Ranges
+from formcast.syntax import charsets
+from formcast.syntax.pattern import tree
+from formcast.syntax.pattern.parser import Closer, Flags, Parser, flags_of, unchanged
+from formcast.syntax.pattern.python import LINE_END, LINE_START, NOT_NEWLINE, PythonParser
+from formcast.syntax.pattern.tree import Tree
+from formcast.syntax.search import Foreign
+from formcast.syntax.source import Source, Work
+
+_ASSERTION = re.compile(r"[AzB<>]|b(?:\{(?:start|end)(?:-half)?\})?")
+_ESCAPE = re.compile(r"[pPxuU]\{[^}]*\}|[pP].|x.{2}|u.{4}|U.{8}|.", re.DOTALL)
+_CLASS_PART = re.compile(r"\\.|\[\^?\]?|.", re.DOTALL)
+_GROUP_NAME = re.compile(r"P?<[^=!>][^>]*>")
+_FLAGS = re.compile(r"([imsuxU]*)(?:-([imsuxU]+))?([:)])")
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]|\\[dDsSwWpPxuU]")
+_SUBTRACTS = re.compile(r"\^|--|~~")
+_ESCAPES = re.compile(r"\\.", re.DOTALL)
+
+
+def read_by_pydantic(pattern: str | re.Pattern[str], engine: str) -> Foreign:
+    """`engine` is the model's `regex_engine`, which a compiled pattern overrides."""
+    if isinstance(pattern, re.Pattern):
+        return Foreign(pattern.pattern, PythonParser, flags_of(pattern))
+    if engine == "python-re":
+        return Foreign(pattern, PythonParser)
+    return Foreign(pattern, RustParser, frozenset("u"))
+
+
+class RustParser(Parser):
+    """The dialect of Rust's `regex` crate. Pydantic has checked the syntax already."""
+
+    COUNTS = re.compile(r"\{\s*([0-9]+)\s*(?:(,)\s*([0-9]*)\s*)?\}")
+    FILLER = re.compile(r"(?:[^\S\x1c-\x1f]+|#[^\n]*)*+")
+
+    def __init__(self, source: Source, work: Work, flags: Flags) -> None:
+        super().__init__(source, work, flags)
+        self._asked: set[str] = set()
+
+    def symbol(self, char: str) -> Tree:
+        if char == ".":
+            return tree.ANY if "s" in self.flags else NOT_NEWLINE
+        if char == "^":
+            return LINE_START if "m" in self.flags else tree.START
+        return LINE_END if "m" in self.flags else tree.END
+
+    def escape(self, start: int) -> Tree:
+        if assertion := self.read(_ASSERTION):
+            return self._assertion(assertion[0], start)
+        return self.matching(self.member_escape(start))
+
+    def member_escape(self, start: int) -> Ranges:
+        self.read(_ESCAPE)
+        return self._members(self.text[start : self.at], start)
+
+    def char_class(self, start: int) -> Tree:
+        self.at, depth = start, 0
+        while part := self.read(_CLASS_PART):
+            self.work.spend(1)
+            depth += part[0].startswith("[") - (part[0] == "]")
+            if not depth:
+                break
+        return self.matching(self._members(self.text[start : self.at], start))
+
+    def cases_of(self, code: int) -> Ranges:
+        cases = charsets.cases_of(code, "u" not in self.flags)
+        return _matched(f"(?i:\\x{{{code:x}}})", cases)
+
+    def extension(self, start: int) -> Closer | None:
+        if self.read(_GROUP_NAME):
+            return unchanged
+        if flags := self.read(_FLAGS):
+            self.flags = self.flags.union(flags[1]).difference(flags[2] or "")
+            return unchanged if flags[3] == ":" else None
+        fix = "Write (?:, (?<name>, or flags out of i, m, s, u, x and U."
+        raise self.error(start, "this kind of group is not supported", fix)
+
+    def possessive(self, body: Tree, low: int, high: int | None, start: int) -> Tree:
+        # Rust has no such thing, and repeats the repetition.
+        return tree.rep(tree.rep(body, low, high), 1, None, self.take("?"))
+
+    def _assertion(self, name: str, start: int) -> Tree:
+        if name in "Az":
+            return tree.START if name == "A" else tree.END
+        self.work.spend(30)
+        word = self._members(r"\w", start)
+        if name in "bB":
+            return tree.boundary(word, negated=name == "B")
+        starts, char = name == "<" or "start" in name, tree.one_of(word)
+        outside = tree.look(char, behind=starts, negated=True)
+        return (
+            outside if "half" in name else tree.seq([outside, tree.look(char, behind=not starts)])
+        )
+
+    def _members(self, written: str, start: int) -> Ranges:
+        if not _SUBTRACTS.search(written):
+            # Hardly anyone who writes \d wants the digits of seventy scripts.
+            written = _ESCAPES.sub(lambda e: "[0-9]" if e[0] == r"\d" else e[0], written)
+        wide = "i" in self.flags or _BEYOND_ASCII.search(written)
+        flags = "".join(sorted(self.flags & {"i", "x"})) + "-u" * ("u" not in self.flags)
+        written = f"(?{flags}:{written})"
+        if written not in self._asked:
+            self._asked.add(written)
+            self.work.spend(30_000 if wide else 300)
+        try:
+            if wide:
+                return _matched(written, charsets.minus(charsets.EVERYTHING, charsets.SURROGATES))
+            # One character beyond ASCII stands for them all.
+            found = _matched(written, ((0, 0x80),))
+        except SchemaError:
+            raise self.error(start, "this class is not supported", "Write it plainly.") from None
+        if charsets.contains(found, 0x80):
+            return charsets.merged([*found, (0x80, charsets.LAST)])
+        return found
+
+
+@lru_cache(maxsize=1024)
+def _matched(one_char: str, among: Ranges) -> Ranges:
+    """Those of some characters that a pattern matches, found by halving."""
+    some, every = (
+        SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+        for pattern in (one_char, rf"\A{one_char}*\z")
+    )
+    text = charsets.every_char(planes=among[-1][1] // 0x10000 + 1)
+    found, spans = [], list(among)
+    while spans:
+        low, high = spans.pop()
+        if every(chars := text[low : high + 1]):
+            found.append((low, high))
+        elif low < high and some(chars):
+            middle = (low + high) // 2
+            spans += (low, middle), (middle + 1, high)
+    return charsets.merged(found)
