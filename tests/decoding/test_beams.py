@@ -2,8 +2,8 @@ from itertools import product
 
 import pytest
 
-from formcast import generate
-from tests.decoding.helpers import watched
+from formcast import OutputError, generate
+from tests.decoding.helpers import constant, watched
 
 
 def test_enough_beams_find_the_likeliest_texts(toy):
@@ -39,3 +39,11 @@ def test_beams_work_in_batches_streams_and_sessions_and_keep_the_budget(toy):
 
 def test_there_are_as_many_samples_as_asked_for_even_of_one_text(toy):
     assert generate.regex(toy, "ab")("x", beams=3, samples=2) == ["ab", "ab"]
+
+
+def test_a_valid_beam_beats_a_likelier_one_that_is_stopped_short(bytewise):
+    generator = generate.choice(constant(bytewise, {"y": 9, "e": 9}), ["yes", "no"], beams=3)
+    assert generator("x\n", stop_at="e") == "no"
+    assert generator("x\n", stop_at="e", samples=2) == ["no", "no"]
+    with pytest.raises(OutputError, match="'y', before it was valid"):
+        generator("x\n", stop_at=["e", "o"])

@@ -20,7 +20,8 @@ class Beams:
         self._width = row.options.beams
         self._wanted = row.options.samples or 1
         self._retries = row.options.retries
-        self._finished: dict[str, Row] = {}
+        self._valid: dict[str, Row] = {}
+        self._failed: dict[str, Row] = {}
         self.rows: Sequence[Row] = []
         with failing(row):
             row.skip_ahead()
@@ -53,28 +54,28 @@ class Beams:
     def events(self) -> list[Event]:
         if self.rows:
             return []
-        results = [(row, self._target.complete(row)) for row in self._ranked]
         # Retries take the next best in place of a text that validators reject.
-        results = results[: self._wanted + self._retries]
+        rows = _ranked(self._valid or self._failed)[: self._wanted + self._retries]
+        results = [(row, self._target.complete(row)) for row in rows]
         results.sort(key=lambda result: result[1].error is not None)
         chosen = islice(cycle(results), self._wanted)
         return [Event(index, *result) for index, result in enumerate(chosen, self._index)]
 
     @property
-    def _ranked(self) -> list[Row]:
-        return sorted(self._finished.values(), key=lambda row: (row.error is not None, -row.score))
-
-    @property
     def _bar(self) -> float:
         """The score below which a beam cannot win any more, since scores only fall."""
-        last = self._ranked[self._wanted + self._retries - 1 :]
-        return last[0].score if last and last[0].error is None else -float("inf")
+        last = _ranked(self._valid)[self._wanted + self._retries - 1 :]
+        return last[0].score if last else -float("inf")
 
     def _finish(self, row: Row) -> None:
+        finished = self._failed
+        with failing(row):
+            if row.error is None and not row.stopped_short:
+                finished = self._valid
         # A text has many tokenizations, and counts once.
-        best = self._finished.setdefault(row.transcript.text, row)
+        best = finished.setdefault(row.transcript.text, row)
         if row.score > best.score:
-            self._finished[row.transcript.text] = row
+            finished[row.transcript.text] = row
 
     def _hand_over(self, children: list[Row]) -> None:
         """A parent's first child takes over its slot, and the others get forks."""
@@ -88,3 +89,7 @@ class Beams:
             else:
                 child.lease = self._slots.fork(child.lease)
         self.rows = children
+
+
+def _ranked(finished: Mapping[str, Row]) -> list[Row]:
+    return sorted(finished.values(), key=lambda row: -row.score)

@@ -87,6 +87,13 @@ class Row:
         # A greedy retry would only give the rejected text again.
         return self.options.temperature or float(self.dice.attempt > 0)
 
+    @property
+    def stopped_short(self) -> bool:
+        """Whether the caller's stop came where the text is not valid."""
+        if self.finish != "stop" or self.grammar is None:
+            return False
+        return not self.grammar.matches(self.transcript.text)
+
     def copy(self, lease: Lease) -> Row:
         transcript, tokens = copy(self.transcript), self.tokens.copy()
         return replace(self, lease=lease, transcript=transcript, tokens=tokens, _drafter=None)

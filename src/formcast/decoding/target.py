@@ -178,15 +178,14 @@ class Target:
             return text
         if row.finish == "length" and not row.cursor.can_end:
             raise BudgetError("the output is paused, and has no value yet: call resume()", text)
-        if row.finish == "stop":
-            if not row.grammar.matches(text):
-                raise OutputError(
-                    f"the output was stopped at {text[-40:]!r}, before it was valid\n"
-                    "Leave out stop_at and stop_when: the output type ends by itself",
-                    text,
-                )
-            if spans and row.transcript.cut:
-                spans = self._replayed(row.grammar, self._lexicon.encode_raw(text), None).spans()
+        if row.stopped_short:
+            raise OutputError(
+                f"the output was stopped at {text[-40:]!r}, before it was valid\n"
+                "Leave out stop_at and stop_when: the output type ends by itself",
+                text,
+            )
+        if spans and row.transcript.cut:
+            spans = self._replayed(row.grammar, self._lexicon.encode_raw(text), None).spans()
         return row.grammar.reader.value(text, spans)
 
 
