@@ -155,6 +155,25 @@ def test_rejected_text_raises_and_retries_draw_again_even_when_greedy(bytewise):
         constant(bytewise, {"1": 99})("x", Even, retries=2)
 
 
+@pytest.mark.parametrize(
+    "dice",
+    [
+        lambda seed: {"rng": torch.Generator().manual_seed(seed)},
+        lambda seed: torch.manual_seed(seed) and {},
+    ],
+)
+def test_greedy_retries_follow_torchs_generators(bytewise, dice):
+    generator = Generator(constant(bytewise, {"1": -29}), Even, temperature=0, retries=30)
+    first, again = ([generator.run("x", **dice(n)).text for n in range(4)] for _ in range(2))
+    assert first == again
+    assert len(set(first)) > 1
+
+
+def test_a_tensor_stands_for_its_numbers(toy):
+    assert toy("a", LETTERS, seed=torch.tensor(3)) == toy("a", LETTERS, seed=3)
+    assert toy(["a", "b"], LETTERS, seed=torch.arange(2)) == toy(["a", "b"], LETTERS, seed=[0, 1])
+
+
 def test_a_failed_row_raises_only_when_its_value_is_read(toy):
     model = watched(toy)
     prompts = ["a", "b" * 500, "c"]
@@ -187,6 +206,8 @@ def test_a_failed_row_raises_only_when_its_value_is_read(toy):
         ("a", None, {"on_limit": "pause"}, OptionError, "session"),
         (None, None, {}, OptionError, "the prompt is None"),
         ({"role": "user"}, None, {}, OptionError, "of type dict"),
+        (torch.tensor(1), None, {}, OptionError, "of type Tensor"),
+        ("a", None, {"stop_at": torch.tensor(1)}, OptionError, "stop_at"),
         (["a", 3], None, {}, OptionError, "prompt 1"),
         ([{"content": "a"}], None, {}, OptionError, '"role"'),
         (chat("a"), None, {}, ModelError, "chat template"),

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 import torch
 
 from formcast.errors import OptionError
@@ -55,8 +56,8 @@ class Options:
 
     @property
     def random(self) -> bool:
-        """Whether a first attempt draws random numbers."""
-        return self.temperature > 0 and self.beams == 1
+        """Whether any attempt may draw random numbers: a greedy call samples when it retries."""
+        return (self.temperature > 0 or self.retries > 0) and self.beams == 1
 
     def _check_together(self) -> None:
         if self.seed is not None and self.rng is not None:
@@ -164,7 +165,7 @@ def _parsed(name: str, value: Any) -> Any:
     if value is None:
         return getattr(Options(), name)
     parse, wanted = _RULES[name]
-    parsed = parse(value)
+    parsed = parse(value.tolist() if isinstance(value, torch.Tensor | np.ndarray) else value)
     if parsed is None:
         raise OptionError(f"{name}={value!r}: give {wanted}")
     return parsed

@@ -68,7 +68,9 @@ def split_batch(prompts: Prompts) -> tuple[list[Prompt], bool]:
     """The prompts in `prompts`, and whether they were given as a batch."""
     if isinstance(prompts, str):
         return [prompts], False
-    if not isinstance(prompts, Iterable) or isinstance(prompts, Mapping | Set | bytes):
+    # A tensor or an array of no dimensions only claims to be iterable.
+    scalar = getattr(prompts, "ndim", None) == 0
+    if scalar or not isinstance(prompts, Iterable) or isinstance(prompts, Mapping | Set | bytes):
         raise OptionError(
             f"the prompt is {_kind(prompts)}: give {_SHAPES}, or a list of such prompts"
         )

@@ -32,7 +32,7 @@ class Dice(NamedTuple):
 
 
 def seeds_for(options: Options, prompts: int) -> Sequence[int]:
-    """A seed for each prompt. Greedy calls leave torch's generators as they are."""
+    """A seed for each prompt. A call that cannot sample leaves torch's generators as they are."""
     seed = options.seed
     if isinstance(seed, tuple):
         if len(seed) != prompts:
