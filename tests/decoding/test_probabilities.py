@@ -2,7 +2,8 @@ from enum import Enum
 
 import pytest
 import torch
-from transformers import AutoTokenizer
+from tokenizers import Tokenizer, decoders, models
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 from formcast import GrammarError, ModelError, OptionError, generate
 from tests.decoding.helpers import constant, watched
@@ -74,3 +75,11 @@ def test_an_option_is_scored_only_in_tokens_that_spell_it():
     assert one_space > two_spaces > 0
     with pytest.raises(GrammarError, match="cannot spell '👍'"):
         shares("👍", "👎")
+
+
+def test_a_vocabulary_with_no_space_scores_options_without_one():
+    letters = Tokenizer(models.BPE({"a": 0, "b": 1}, []))
+    letters.decoder = decoders.Fuse()
+    model = constant(PreTrainedTokenizerFast(tokenizer_object=letters, eos_token="<eos>"), {})
+    shares = generate.choice(model, ["a", "b"]).probabilities("ab")
+    assert shares == pytest.approx({"a": 0.5, "b": 0.5})

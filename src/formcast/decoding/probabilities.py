@@ -70,7 +70,7 @@ def _spelled(
     choices: Sequence[str], context: Context, target: Target, model: Model, options: Options
 ) -> tuple[Context, dict[str, _Spelling]]:
     """The options that the vocabulary can spell, in their tokens, and the context before them."""
-    lead = " " if target.may_lead(context) else ""
+    leads = (" ", "") if target.may_lead(context) else ("",)
     healed = target.healed(context, options).decode(errors="replace")
     if healed and "\ufffd" not in healed:
         context = replace(context, tokens=context.tokens[:-1])
@@ -78,9 +78,10 @@ def _spelled(
         healed = ""
     spelled = {}
     for choice in choices:
-        text = healed + lead + choice if choice or healed else ""
-        if (tokens := model._lexicon.split_exactly(text)) is not None:
-            spelled[choice] = tokens
+        for lead in leads if choice or healed else ("",):
+            if (tokens := model._lexicon.split_exactly(healed + lead + choice)) is not None:
+                spelled[choice] = tokens
+                break
     # In sorted order, an option that starts others comes just before one of them.
     prefixes = {a for a, b in pairwise(sorted(spelled)) if b.startswith(a)}
     return context, {
