@@ -1,14 +1,31 @@
+import copy
 import json
 from typing import Literal
 
 import jsonschema
 import pytest
 import torch
+from pydantic import BaseModel, Field, field_validator
 
-from formcast import BudgetError, Generator, ModelError, OptionError, grammars
-from tests.decoding.helpers import PERSON, chat, scripted, watched
+from formcast import BudgetError, Generator, ModelError, OptionError, OutputError, grammars
+from tests.decoding.helpers import PERSON, chat, constant, scripted, watched
 
 LETTERS = grammars.regex("[a-z]{12}")
+
+
+class Seven(BaseModel):
+    n: int = Field(ge=0, le=9)
+    unit: Literal["kilogram"]
+
+    @field_validator("n")
+    @classmethod
+    def is_seven(cls, n):
+        if n != 7:
+            raise ValueError("not seven")
+        return n
+
+
+SEVEN = grammars.json_schema(Seven, whitespace="compact")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +101,7 @@ def test_pausing_and_resuming_gives_the_uninterrupted_output(wordy, size, option
         assert completion.usage.output_tokens <= size
     assert (completion.token_ids, completion.value) == (expected.token_ids, expected.value)
     assert session.text == "Who?" + expected.text
-    assert fork.resume().value == expected.value
+    assert fork.resume(**options).value == expected.value
     with pytest.raises(OptionError, match="nothing to resume"):
         session.resume()
 
@@ -151,3 +168,87 @@ def test_a_chat_goes_on_with_messages(smol):
     whole += chat("Which did you name?")
     assert second.text == smol(whole, max_tokens=4, temperature=0, shortcuts=())
     assert second.usage.cached_tokens > second.usage.prompt_tokens / 2
+
+
+def test_a_value_that_is_stopped_short_fails_generate_and_not_run(toy):
+    session = toy.session("a")
+    with pytest.raises(OutputError):
+        session.generate(PERSON, stop_at=":")
+    assert session.text == "a"
+    completion = session.run(PERSON, stop_at=":")
+    assert session.text == "a" + completion.text != "a"
+
+
+def test_generate_keeps_a_pause_that_it_says_to_resume(toy):
+    session = toy.session("a")
+    with pytest.raises(BudgetError, match="resume"):
+        session.generate(LETTERS, max_tokens=3, on_limit="pause", seed=0)
+    assert session.resume().value == toy("a", LETTERS, seed=0)
+
+
+@pytest.mark.parametrize("history", ["none", "unseeded", "seeded", "paused"])
+def test_a_call_after_a_failed_one_draws_anew(bytewise, history):
+    def rejected_texts():
+        torch.manual_seed(0)
+        session, texts = constant(bytewise, {"7": -99}).session("x"), []
+        if history == "paused":
+            session.run(SEVEN, max_tokens=2, on_limit="pause", seed=1)
+        elif history != "none":
+            session.run(LETTERS, seed=1 if history == "seeded" else None)
+        for _ in range(8):
+            with pytest.raises(OutputError) as caught:
+                session.resume() if history == "paused" else session.generate(SEVEN)
+            texts.append(caught.value.text)
+        return texts
+
+    assert len(set(rejected_texts())) > 2
+    assert rejected_texts() == rejected_texts()
+
+
+@pytest.mark.parametrize("more", [{}, {"max_tokens": 17, "on_limit": "close"}])
+def test_a_retry_after_a_pause_starts_the_whole_output_again(bytewise, more):
+    session = constant(bytewise, {"1": 9, "7": 8}).session("x ")
+    paused = session.run(SEVEN, max_tokens=8, on_limit="pause", temperature=0, retries=40, seed=0)
+    assert paused.text == '{"n":1,"'
+    completion = session.resume(**more)
+    assert completion.value.n == 7
+    assert session.text == "x " + completion.text
+
+
+@pytest.mark.parametrize("paused", [True, False])
+@pytest.mark.parametrize(
+    "dice",
+    [
+        lambda: {"seed": 3},
+        lambda: {"rng": torch.Generator().manual_seed(3)},
+        lambda: torch.manual_seed(3) and {},
+    ],
+)
+def test_forks_sample_differently_and_the_program_repeats(toy, dice, paused):
+    def texts():
+        session = toy.session("a")
+        session.run(LETTERS, max_tokens=2 if paused else 12, on_limit="pause", **dice())
+        family = [session.fork(), session.fork(), session.fork().fork(), session]
+        return [(one.resume() if paused else one.run(LETTERS)).text for one in family]
+
+    assert len(set(texts())) == 4
+    assert texts() == texts()
+
+
+def test_a_deep_copy_is_a_fork(toy):
+    session = toy.session("a")
+    twin = copy.deepcopy(session)
+    twin.append("b")
+    assert (session.text, twin.text) == ("a", "ab")
+    assert twin.model is toy
+
+
+def test_changing_a_message_later_does_not_change_the_session(bytewise):
+    tokenizer = copy.deepcopy(bytewise)
+    tokenizer.chat_template = "{% for m in messages %}{{ m.content }};{% endfor %}"
+    first, second = chat("one"), chat([{"type": "text", "text": "two"}])
+    session = constant(tokenizer, {}).session(first)
+    session.append(second)
+    first[0]["content"] = second[0]["content"][0]["text"] = "changed"
+    session.append(chat("three"))
+    assert session.text == "one;two;three;"

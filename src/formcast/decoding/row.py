@@ -72,6 +72,8 @@ class Row:
     displaced: bool = False
     finish: FinishReason | None = None
     error: FormcastError | None = None
+    restart: Row | None = None
+    """For a resumed row, its output's start with the whole budget, from which a retry begins."""
     _drafter: Drafter | None = None
 
     @property

@@ -45,7 +45,7 @@ class Single:
 
     def __init__(self, index: int, row: Row, target: Target, slots: Slots) -> None:
         self._index, self._target, self._slots = index, target, slots
-        self._start = row
+        self._start = row.restart or row
         self._row = row.copy(row.lease)
         self._completion: Completion | None = None
         with failing(self._row):
@@ -77,7 +77,7 @@ class Single:
 
     def _retry(self, rejected: Row) -> None:
         self._row = row = self._start.copy(rejected.lease)
-        row.dice = row.dice._replace(attempt=rejected.dice.attempt + 1)
+        row.dice = rejected.dice._replace(attempt=rejected.dice.attempt + 1)
         row.usage = replace(rejected.usage, output_tokens=0, forced_tokens=0, drafted_tokens=0)
         with failing(row):
             row.skip_ahead()

@@ -31,6 +31,30 @@ class Dice(NamedTuple):
         return (-np.log(uniform)).astype(np.float32)
 
 
+class KeptSeed(NamedTuple):
+    """A session's seed. It stays, so that ten short calls draw as one long one does."""
+
+    value: int
+    rng: torch.Generator | None = None
+    given: bool = True
+    """Whether it goes back to a `seed` or an `rng`, and not to torch's global generator."""
+
+    def branch(self, number: int) -> KeptSeed:
+        """An unrelated seed that is a function of this one and `number`."""
+        [value] = np.random.SeedSequence([self.value % 2**64, number]).generate_state(1, np.uint64)
+        return self._replace(value=int(value))
+
+
+def seed_to_keep(kept: KeptSeed | None, options: Options) -> KeptSeed | None:
+    """The seed for a session's call, given the one so far. `None` while no call has needed one."""
+    if options.seed is None:
+        same_source = kept is not None and options.rng in (None, kept.rng)
+        if same_source or not options.random:
+            return kept
+    [value] = seeds_for(options, 1)
+    return KeptSeed(value, options.rng, given=options.seed is not None or options.rng is not None)
+
+
 def seeds_for(options: Options, prompts: int) -> Sequence[int]:
     """A seed for each prompt. A call that cannot sample leaves torch's generators as they are."""
     seed = options.seed

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import AsyncGenerator, Generator, Mapping
-from contextlib import closing
+from collections.abc import AsyncGenerator, Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import count
 from typing import Any, NamedTuple
-
-import torch
 
 from formcast.decoding.call import events_of, searches_from
 from formcast.decoding.completion import Chunk, Completion, bare_values
@@ -15,7 +15,7 @@ from formcast.decoding.options import Options
 from formcast.decoding.prompts import Prompt, checked_prompt
 from formcast.decoding.row import Row
 from formcast.decoding.search import Event
-from formcast.decoding.seeds import Dice, seeds_for
+from formcast.decoding.seeds import Dice, KeptSeed, seed_to_keep
 from formcast.decoding.slots import Lease
 from formcast.decoding.story import Story
 from formcast.decoding.streams import Stream, chunks, in_background, stream_options
@@ -29,7 +29,10 @@ class _Output(NamedTuple):
 
     story: Story
     target: Target
+    start: Row
+    """The row before its first token."""
     row: Row
+    seed: KeptSeed | None
 
 
 class Session:
@@ -40,7 +43,7 @@ class Session:
     """
 
     _stream: weakref.ref[Stream] | None
-    _seed: tuple[torch.Generator | None, int] | None
+    _seed: KeptSeed | None
 
     def __init__(self, model: Model, prompt: Prompt = "") -> None:
         self.model = model
@@ -56,16 +59,24 @@ class Session:
 
     def generate(self, output_type: Any = None, **options: Any) -> Any:
         """Generates a value of `output_type`, or free text, and adds it to the session."""
-        return bare_values([self.run(output_type, **options)])[0]
+        output = self._start(output_type, Options().updated(options))
+        with self._undone_on_failure():
+            completion = self._finish(output)
+            if completion.finish_reason != "length":
+                return bare_values([completion])[0]
+        # A pause stays in the session even if it has no value yet: the error says to resume it.
+        return completion.value
 
     def run(self, output_type: Any = None, **options: Any) -> Completion:
         """As `generate`, giving the `Completion`."""
-        return self._finish(self._start(output_type, Options().updated(options)))
+        output = self._start(output_type, Options().updated(options))
+        with self._undone_on_failure():
+            return self._finish(output)
 
     def stream(self, output_type: Any = None, **options: Any) -> Stream:
         """As `generate`, in `Chunk`s. If it is left early, the session keeps the text so far."""
         output = self._start(output_type, stream_options(Options(), options))
-        stream = chunks(self._events(output, live=True), output.target)
+        stream = chunks(self._live_events(output), output.target)
         self._stream = weakref.ref(stream)
         return stream
 
@@ -85,11 +96,14 @@ class Session:
                 'there is nothing to resume: the last call must end with finish_reason "length", '
                 'as run(..., on_limit="pause") can'
             )
-        story, target, paused = self._paused
+        story, target, start, paused, _ = self._paused
         settings = _checked(paused.options.updated(_resuming(paused.options, options)))
         row = target.resume(paused, settings, self._lease)
-        row.dice = row.dice._replace(seed=self._seed_for(settings))
-        return self._finish(_Output(story, target, row))
+        if settings.retries:
+            whole = replace(settings, max_tokens=row.limit, min_tokens=start.least)
+            row.restart = target.resume(start, whole, self._lease)
+        with self._undone_on_failure():
+            return self._finish(_Output(story, target, start, row, self._seeded(row)))
 
     def append(self, more: Prompt) -> None:
         """Adds text as it is or, in a chat, ends the model's turn and adds messages."""
@@ -106,9 +120,15 @@ class Session:
         twin = Session.__new__(Session)
         twin.model, twin._story, twin._paused = self.model, self._story, self._paused
         twin._hold(self.model._slots.fork(self._lease, pinned=True))
+        if self._seed is not None and self._seed.given:
+            twin._seed = KeptSeed(self._seed.branch(next(self._forks)).value)
         return twin
 
     __copy__ = fork
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Session:
+        """A fork: all that it shares is immutable, but for the model."""
+        return self.fork()
 
     def close(self) -> None:
         """Frees the cache now, and not with the session. A later call computes it again."""
@@ -127,6 +147,7 @@ class Session:
     def _hold(self, lease: Lease) -> None:
         self._lease = lease
         self._seed = None
+        self._forks = count(1)
         self._stream = None
         weakref.finalize(self, self.model._slots.release, lease).atexit = False
 
@@ -134,14 +155,11 @@ class Session:
         if self._stream is not None and (stream := self._stream()) is not None:
             stream.close()
 
-    def _seed_for(self, options: Options) -> int:
-        """The seed stays from call to call, so that ten short calls draw as one long one does."""
-        kept = self._seed
-        if options.seed is None and kept is not None and options.rng in (None, kept[0]):
-            return kept[1]
-        [seed] = seeds_for(options, 1)
-        if options.random or options.seed is not None:
-            self._seed = options.rng, seed
+    def _seeded(self, row: Row) -> KeptSeed | None:
+        """Gives `row` its seed, which the session keeps if the call succeeds."""
+        seed = seed_to_keep(self._seed, row.options)
+        if seed is not None:
+            row.dice = row.dice._replace(seed=seed.value)
         return seed
 
     def _start(self, output_type: Any, options: Options) -> _Output:
@@ -151,33 +169,43 @@ class Session:
         if target.grammar is not None or options.heal:
             story = story.with_whole_characters()
         row = target.start(story.context, _checked(options))
-        row.lease, row.dice = self._lease, Dice(self._seed_for(options), start=story.generated)
+        row.lease, row.dice = self._lease, Dice(0, start=story.generated)
         row.transcript.unfinished = story.unfinished
-        return _Output(story, target, row)
+        return _Output(story, target, row, row, self._seeded(row))
 
     def _finish(self, output: _Output) -> Completion:
         with closing(self._events(output, live=False)) as events:
             [completion] = [event.completion for event in events if event.completion]
         return completion
 
+    def _live_events(self, output: _Output) -> Generator[Event, None, None]:
+        with self._undone_on_failure():
+            yield from self._events(output, live=True)
+
     def _events(self, output: _Output, *, live: bool) -> Generator[Event, None, None]:
-        story, target, first = output
-        before = self._story, self._paused
+        story, target, _, first, self._seed = output
         searches = searches_from(first, 0, target, self.model)
+        with closing(events_of(searches, 1, self.model, first.options, alone=True)) as events:
+            for event in events:
+                row = event.row
+                assert row is not None
+                if row.finish:
+                    self._story = story.with_output(row, len(row.transcript.text))
+                    self._paused = output._replace(row=row) if row.finish == "length" else None
+                elif live:
+                    self._story = story.with_output(row, row.transcript.settled)
+                    self._paused = None
+                yield event
+
+    @contextmanager
+    def _undone_on_failure(self) -> Iterator[None]:
+        story, paused, seed = self._story, self._paused, self._seed
         try:
-            with closing(events_of(searches, 1, self.model, first.options, alone=True)) as events:
-                for event in events:
-                    row = event.row
-                    assert row is not None
-                    if row.finish:
-                        self._story = story.with_output(row, len(row.transcript.text))
-                        self._paused = output._replace(row=row) if row.finish == "length" else None
-                    elif live:
-                        self._story = story.with_output(row, row.transcript.settled)
-                        self._paused = None
-                    yield event
+            yield
         except Exception:
-            self._story, self._paused = before
+            self._story, self._paused = story, paused
+            # With the same seed, the next call would only draw the failed text again.
+            self._seed = None if seed is None else seed.branch(0)
             raise
 
 
@@ -188,8 +216,8 @@ def _checked(options: Options) -> Options:
 
 
 def _resuming(before: Options, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A resumed output keeps its options, but for its budget."""
+    """A resumed output keeps its options, but for its budget. Its seed is the session's."""
     on_limit = before.on_limit if given.get("max_tokens") else "close"
     if given.get("logprobs") and not before.logprobs:
         raise OptionError("the paused output has no logprobs so far: ask for them from its start")
-    return {"max_tokens": None, "min_tokens": None, "on_limit": on_limit, **given}
+    return {"max_tokens": None, "min_tokens": None, "seed": None, "on_limit": on_limit, **given}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +37,7 @@ class Story:
         if isinstance(prompt, str):
             return cls(model, prompt, tools, prompt, context)
         spelled = model._lexicon.spell(context.source or context.tokens)
-        return cls(model, prompt, tools, spelled.decode(errors="replace"), context)
+        return cls(model, _copied(prompt), tools, spelled.decode(errors="replace"), context)
 
     @property
     def text(self) -> str:
@@ -90,3 +90,12 @@ class Story:
             generated=self.generated + row.length,
             unfinished=unfinished,
         )
+
+
+def _copied(value: Any) -> Any:
+    """Messages in containers of their own, which the caller cannot change any more."""
+    if isinstance(value, Mapping):
+        return {key: _copied(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_copied(item) for item in value]
+    return value
