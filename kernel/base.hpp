@@ -28,7 +28,8 @@ inline constexpr Length kNever = 0xFFFFFFFF;        // there is no way to finish
 inline constexpr uint32_t kUnbounded = 0xFFFFFFFF;  // a count with no upper limit
 
 constexpr Length plus(Length a, Length b) {
-    return a == kNever || b == kNever ? kNever : std::min(a + b, kLong);
+    if (a == kNever || b == kNever) return kNever;
+    return static_cast<Length>(std::min<uint64_t>(uint64_t{a} + b, kLong));
 }
 
 constexpr Length times(Length length, uint32_t count) {

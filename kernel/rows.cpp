@@ -9,7 +9,7 @@ constexpr size_t kManyStates = 64;
 
 const Row* Rows::make(Id expr) {
     resources_.fuel.spend(16);
-    Row row{.reach = exprs_[expr].shortest};
+    Row row{.reach = exprs_.shortest(expr)};
     exprs_.each_next(expr, ByteSet::all(), [&](const ByteSet& bytes, Id next) {
         bytes.each([&](uint8_t byte) { row.next[byte] = next; });
     });

@@ -1,11 +1,12 @@
 """Masks on real vocabularies, where slices and neighbouring states come into play."""
 
+from contextlib import suppress
 from random import Random
 
 import pytest
 import regex
 
-from formcast import Matcher, Vocabulary, grammars
+from formcast import BudgetError, Matcher, TokenRejected, Vocabulary, grammars
 from tests.kernel.support import allowed
 
 WIDE_PATTERNS = [
@@ -94,3 +95,17 @@ def test_a_schema_mask_holds_the_tokens_that_read_one_by_one(schema, budget, voc
     matcher = Matcher(grammars.json_schema(schema, extra_keys=True), vocabulary, budget)
     for mask, text in walk(matcher, vocabulary, str(schema), 10):
         assert mask == one_by_one(matcher, vocabulary), text
+
+
+@pytest.mark.parametrize("pattern", ["[a-f0-9]{32}|[a-f0-9]{40}$", r"10\.[0-9]{4,9}[a-z/.]+"])
+def test_every_budget_s_mask_holds_in_a_pattern_with_a_length(pattern, smol_tokenizer):
+    grammar = grammars.json_schema(TEXT | {"pattern": pattern, "maxLength": 100})
+    vocabulary = Vocabulary.from_tokenizer(smol_tokenizer)
+    for text in ('"', '"6', '"x10.48'):
+        tokens = smol_tokenizer.encode(text)
+        for room in range(1, 36):
+            with suppress(BudgetError, TokenRejected):
+                matcher = Matcher(grammar, vocabulary, len(tokens) + room)
+                for token in tokens:
+                    matcher.accept(token)
+                assert allowed(matcher, vocabulary) == one_by_one(matcher, vocabulary)
