@@ -252,3 +252,63 @@ def test_changing_a_message_later_does_not_change_the_session(bytewise):
     first[0]["content"] = second[0]["content"][0]["text"] = "changed"
     session.append(chat("three"))
     assert session.text == "one;two;three;"
+
+
+@pytest.fixture(scope="module", params=["bytewise", "gpt2_tokenizer"])
+def counting(request):
+    return scripted(request.getfixturevalue(request.param), "Q: one two 東京 two END three")
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+@pytest.mark.parametrize("stop_at", ["two END", "two 東京!", "wo 東 ", "three!", " one two"])
+@pytest.mark.parametrize("streamed", [True, False])
+def test_a_stop_string_is_found_across_calls(counting, size, stop_at, streamed):
+    expected = Generator(counting).run("Q:", stop_at=stop_at)
+    session, given, finish = counting.session("Q:"), "", "length"
+    while finish == "length":
+        if streamed:
+            chunks = list(session.stream(max_tokens=size, stop_at=stop_at))
+            text, completion = "".join(map(str, chunks)), chunks[-1].completion
+        else:
+            completion = session.run(max_tokens=size, stop_at=stop_at)
+            text = completion.value
+        given, finish = given + text, completion.finish_reason
+        assert session.text == "Q:" + given
+    assert (given, finish) == (expected.text, expected.finish_reason)
+
+
+@pytest.mark.parametrize("output_type", [None, grammars.regex("[a-zA-Z ]+")])
+def test_a_pause_shows_no_part_of_a_stop_string(gpt2_tokenizer, output_type):
+    session = scripted(gpt2_tokenizer, "Q: one two END three").session("Q:")
+    chunks = list(session.stream(output_type, max_tokens=2, stop_at="two END", on_limit="pause"))
+    assert "".join(map(str, chunks)) == chunks[-1].completion.text == " one "
+    assert session.fork().resume(stop_at=None).value == " one two END three"
+    assert session.resume().value == " one "
+    assert session.text == "Q: one "
+
+
+def test_only_free_text_goes_on_with_a_withheld_ending(bytewise):
+    session = scripted(bytewise, "xab<pad>cd", "xa1!").session("x")
+    assert session.generate(max_tokens=4, stop_at="bc?") == "a"
+    free, stopped, typed, appended = (session.fork() for _ in range(4))
+    assert free.generate() == "bcd"
+    assert (stopped.generate(stop_at="c"), stopped.text) == ("b", "xab")
+    assert (typed.generate(grammars.regex("1")), typed.generate()) == ("1", "!")
+    appended.append("1")
+    assert (appended.generate(), appended.text) == ("!", "xa1!")
+
+
+def test_nothing_is_withheld_where_no_call_can_follow(bytewise):
+    session = scripted(bytewise, "xabc", context_length=3).session("x")
+    assert session.generate(stop_at="bc") == "ab"
+
+
+def test_healing_in_every_call_gives_what_it_does_in_one(gpt2_tokenizer):
+    session = scripted(gpt2_tokenizer, "The cat sat on the warm mat").session("The cat sat on the")
+    assert [session.generate(max_tokens=1, heal=True) for _ in range(3)] == ["", " warm", " mat"]
+
+
+def test_a_session_moves_on_after_half_a_healed_token(gpt2_tokenizer):
+    session = constant(gpt2_tokenizer, {" ": 9}).session("on the")
+    assert [session.generate(max_tokens=1, heal=True) for _ in range(2)] == ["", " "]
+    assert session.text == "on the "

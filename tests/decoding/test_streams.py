@@ -48,6 +48,14 @@ def test_a_stop_string_never_leaks(request, tokenizer, stop_at, expected):
     assert completion.finish_reason == ("complete" if stop_at == "three!" else "stop")
 
 
+@pytest.mark.parametrize(
+    ("stop_at", "expected"), [("<pad>", "a"), ("<pad>b", "a"), ("a<pad>", ""), ("pad", "ab")]
+)
+def test_a_stop_string_may_spell_a_special_token(bytewise, stop_at, expected):
+    model = scripted(bytewise, "xa<pad>b")
+    assert "".join(texts(generate.text(model).stream("x", stop_at=stop_at))) == expected
+
+
 def test_stop_when_sees_the_text_after_each_token_even_a_drafted_one(bytewise):
     model = scripted(bytewise, "abcdefgh abcdefgh")
     assert model("abcdefgh a", stop_when=lambda text: "e" in text) == "bcde"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
@@ -84,14 +84,21 @@ class Lexicon:
             tokens += [names[part]] if place % 2 else self._encode_known(part)
         return tokens
 
-    def rewritten(self, tokens: Sequence[int], *, cut: int = 0, add: str = "") -> list[int]:
+    def rewritten(
+        self, tokens: Sequence[int], *, cut: int = 0, add: str = "", hidden: Container[int] = ()
+    ) -> list[int]:
         """`tokens` less `cut` characters and any unfinished one, and then `add`.
 
         The last word is encoded afresh, since what is cut or added may change its split.
+        `hidden` tokens stand for no characters, and go with the text around them.
         """
         start = len(tokens)
-        while start and len(self._whole_characters(tokens[start:])) < cut:
+        tail: list[int] = []
+        while start and len(self._whole_characters(tail)) < cut:
             start -= 1
+            if tokens[start] not in hidden:
+                tail.insert(0, tokens[start])
+        tokens = [*tokens[:start], *tail]
         for token in reversed(self._last_ordinary(tokens[:start])):
             start -= 1
             if self.pieces[token][:1].isspace():

@@ -65,6 +65,10 @@ class Row:
     least: int
     """The length below which the output may not end, if it can go on."""
     usage: Usage
+    hidden: frozenset[int]
+    """The special tokens that are left out of the text."""
+    resumable: bool = False
+    """Whether a later call can go on from where the budget is spent."""
     dice: Dice = Dice(0)  # noqa: RUF009 (immutable)
     lease: Lease = field(default_factory=Lease)
     logprob: float = 0.0
@@ -83,6 +87,13 @@ class Row:
     @property
     def output(self) -> list[int]:
         return self.tokens[self.start :]
+
+    @property
+    def text(self) -> str:
+        """What the caller may see: while more can follow, not what may begin a stop string."""
+        open_ended = self.finish is None or (self.finish == "length" and self.resumable)
+        text = self.transcript.text
+        return text[: self.transcript.settled] if open_ended else text
 
     @property
     def temperature(self) -> float:
@@ -167,9 +178,8 @@ class Row:
             self.logprob += pick.logprob
             self.tokens.append(pick.token)
             self.cursor = cursor_after or self.cursor.after(pick.token)
-            lexicon = self.cursor.lexicon
-            if self.grammar is not None or pick.token not in lexicon.specials:
-                self.transcript.add(lexicon.pieces[pick.token])
+            if pick.token not in self.hidden:
+                self.transcript.add(self.cursor.lexicon.pieces[pick.token])
             self._check_finished()
 
     def _guess(self, drafts: Sequence[int], cursor: Cursor) -> Guess | None:

@@ -99,9 +99,11 @@ class Session:
         story, target, start, paused, _ = self._paused
         settings = _checked(paused.options.updated(_resuming(paused.options, options)))
         row = target.resume(paused, settings, self._lease)
+        row.resumable = self._can_follow(row)
         if settings.retries:
             whole = replace(settings, max_tokens=row.limit, min_tokens=start.least)
             row.restart = target.resume(start, whole, self._lease)
+            row.restart.resumable = row.resumable
         with self._undone_on_failure():
             return self._finish(_Output(story, target, start, row, self._seeded(row)))
 
@@ -162,15 +164,23 @@ class Session:
             row.dice = row.dice._replace(seed=seed.value)
         return seed
 
+    def _can_follow(self, row: Row) -> bool:
+        """Whether another call can go on once `row` has spent its budget."""
+        has_room = row.start + row.limit < self.model.backend.context_length
+        return has_room and row.options.on_limit != "raise"
+
     def _start(self, output_type: Any, options: Options) -> _Output:
         self._close_stream()
         target = Target(self.model, output_type)
         story = self._story.with_tools(target.reader.tools())
-        if target.grammar is not None or options.heal:
-            story = story.with_whole_characters()
-        row = target.start(story.context, _checked(options))
+        if target.grammar is not None:
+            story = replace(story, overhang=None)
+        overhang = story.overhang
+        row = target.start(overhang.context if overhang else story.context, _checked(options))
+        if overhang:
+            row.transcript.add(overhang.data)
         row.lease, row.dice = self._lease, Dice(0, start=story.generated)
-        row.transcript.unfinished = story.unfinished
+        row.resumable = self._can_follow(row)
         return _Output(story, target, row, row, self._seeded(row))
 
     def _finish(self, output: _Output) -> Completion:
@@ -189,12 +199,9 @@ class Session:
             for event in events:
                 row = event.row
                 assert row is not None
-                if row.finish:
-                    self._story = story.with_output(row, len(row.transcript.text))
+                if live or row.finish:
+                    self._story = story.with_output(row)
                     self._paused = output._replace(row=row) if row.finish == "length" else None
-                elif live:
-                    self._story = story.with_output(row, row.transcript.settled)
-                    self._paused = None
                 yield event
 
     @contextmanager

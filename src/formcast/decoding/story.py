@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from formcast.decoding.prompts import Context, Prompt, context_of
 from formcast.decoding.row import Row
@@ -13,6 +13,15 @@ from formcast.models.backend import Message
 
 if TYPE_CHECKING:
     from formcast.models.model import Model
+
+
+class Overhang(NamedTuple):
+    """What the model has written beyond the text that it gave. Only free text goes on with it."""
+
+    data: bytes
+    """What may begin a stop string, and the start of a character."""
+    context: Context
+    """The story's context with `data`, in the tokens that the model chose."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,8 +37,7 @@ class Story:
     rest: str = ""
     """All that has been generated or appended since."""
     generated: int = 0
-    unfinished: bytes = b""
-    """The start of a character, where the last call ended in the middle of one."""
+    overhang: Overhang | None = None
 
     @classmethod
     def of(cls, model: Model, prompt: Prompt, tools: list[dict[str, Any]] | None = None) -> Story:
@@ -50,7 +58,7 @@ class Story:
             return self.of(self.model, self.prompt + text)
         tokens = self.model._lexicon.rewritten(self.context.tokens, add=text)
         context = replace(self.context, tokens=tokens, last=text[-1], written=True)
-        return replace(self, context=context, rest=self.rest + text, unfinished=b"")
+        return replace(self, context=context, rest=self.rest + text, overhang=None)
 
     def with_messages(self, messages: Sequence[Message]) -> Story:
         if isinstance(self.prompt, str):
@@ -68,27 +76,29 @@ class Story:
             return self
         return replace(self.of(self.model, self.prompt, tools), generated=self.generated)
 
-    def with_whole_characters(self) -> Story:
-        if not self.unfinished:
+    def with_output(self, row: Row) -> Story:
+        """This story and then the text that a row which started from it has given."""
+        transcript, text = row.transcript, row.text
+        if transcript.healed:
+            # The prompt's token stands, or the next call would spend its budget in the same way.
+            return replace(self, context=replace(self.context, written=False))
+        if not (row.length or transcript.text or transcript.cut):
             return self
-        tokens = self.model._lexicon.rewritten(self.context.tokens)
-        return replace(self, context=replace(self.context, tokens=tokens), unfinished=b"")
-
-    def with_output(self, row: Row, length: int) -> Story:
-        """This story and then the first `length` characters of a row that started from it."""
-        if not row.length or row.transcript.healed:
-            return self
-        transcript, tokens, unfinished = row.transcript, row.tokens[:], row.transcript.unfinished
-        if cut := transcript.cut + len(transcript.text) - length:
-            tokens, unfinished = self.model._lexicon.rewritten(tokens, cut=cut), b""
-        new = transcript.lead + transcript.text[:length]
+        new, withheld = transcript.lead + text, transcript.text[len(text) :]
         last = new[-1:] or self.context.last
+        context = replace(self.context, tokens=row.tokens[:], last=last, written=False)
+        overhang = None
+        if (data := withheld.encode() + transcript.unfinished) and not transcript.cut:
+            overhang = Overhang(data, replace(context, last=withheld[-1:] or last))
+        if (cut := transcript.cut + len(withheld)) or transcript.unfinished:
+            tokens = self.model._lexicon.rewritten(row.tokens, cut=cut, hidden=row.hidden)
+            context = replace(context, tokens=tokens, written=bool(cut))
         return replace(
             self,
-            context=replace(self.context, tokens=tokens, last=last, written=bool(cut)),
+            context=context,
             rest=self.rest + new,
             generated=self.generated + row.length,
-            unfinished=unfinished,
+            overhang=overhang,
         )
 
 

@@ -34,9 +34,8 @@ def chunks(events: Generator[Event, None, None], target: Target) -> Stream:
             if row is None:
                 yield Chunk("", None, index, completion)
                 continue
-            text, start = row.transcript.text, shown.pop(index, 0)
+            text, start = row.text, shown.pop(index, 0)
             if completion is None:
-                text = text[: row.transcript.settled]
                 shown[index] = len(text)
             if completion is not None or len(text) > start:
                 yield Chunk(text[start:], target.partial(row, text), index, completion)

@@ -59,6 +59,7 @@ class Target:
         row.limit = row.length + self._budget(context, options)
         row.least = row.length + options.min_tokens
         row.transcript.stop_at, row.transcript.stop_when = options.stop_at, options.stop_when
+        row.hidden = self._hidden(options)
         row.cursor = replace(row.cursor, forcing="forced" in options.shortcuts)
         if row.grammar is not None and options.on_limit == "close":
             row.cursor = replace(row.cursor, matcher=self._replayed_within_budget(row))
@@ -66,7 +67,8 @@ class Target:
 
     def healed(self, context: Context, options: Options) -> bytes:
         """The bytes of the prompt's last token, if it is to be generated again."""
-        wanted = context.written and context.last == " " if options.heal is None else options.heal
+        # The model would only choose its own token again, and a session would never move on.
+        wanted = context.written and (context.last == " " if options.heal is None else options.heal)
         if not wanted or len(context.tokens) < 2 or context.tokens[-1] in self._lexicon.specials:
             return b""
         return self._lexicon.pieces[context.tokens[-1]]
@@ -95,7 +97,7 @@ class Target:
             except FormcastError as failure:
                 error = failure
         logprob = row.logprob if row.options.logprobs else None
-        text = row.transcript.text
+        text = row.text
         return Completion(text, row.finish, row.output, row.usage, reasoning, logprob, error, value)
 
     def _start(self, context: Context, options: Options, healed: bytes) -> Row:
@@ -126,7 +128,18 @@ class Target:
             limit=budget,
             least=options.min_tokens,
             usage=Usage(prompt_tokens=len(context)),
+            hidden=self._hidden(options),
         )
+
+    def _hidden(self, options: Options) -> frozenset[int]:
+        """Free text leaves out the special tokens, but for those that a stop string spells."""
+        if self.grammar is not None:
+            return frozenset()
+        specials, pieces = self._lexicon.specials, self._lexicon.pieces
+        for stop in options.stop_at:
+            spelled = stop.encode(errors="surrogatepass")
+            specials = frozenset(token for token in specials if pieces[token] not in spelled)
+        return specials
 
     def _budget(self, context: Context, options: Options) -> int:
         room = context.room(self._backend)
@@ -157,7 +170,7 @@ class Target:
             raise BudgetError(
                 f"the paused output cannot be finished in {row.limit - row.length:,} more tokens: "
                 "raise max_tokens",
-                row.transcript.text,
+                row.text,
             ) from None
 
     def _replayed(self, grammar: Grammar, tokens: Sequence[int], budget: int | None) -> Matcher:
@@ -167,7 +180,7 @@ class Target:
         return matcher
 
     def _value(self, row: Row, spans: Sequence[Span]) -> Any:
-        text = row.transcript.text
+        text = row.text
         if row.finish == "length" and row.options.on_limit == "raise":
             raise BudgetError(
                 f"the output is not finished after {row.length:,} tokens: "
@@ -176,7 +189,7 @@ class Target:
             )
         if row.grammar is None:
             return text
-        if row.finish == "length" and not row.cursor.can_end:
+        if row.finish == "length" and not (row.cursor.can_end and text == row.transcript.text):
             raise BudgetError("the output is paused, and has no value yet: call resume()", text)
         if row.stopped_short:
             raise OutputError(
