@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from formcast.cli.console import Status, counted, json_line, jsonable, tell
+from formcast.cli.console import Status, counted, json_line, tell
 from formcast.cli.inputs import Input
 from formcast.cli.ledger import Ledger, Tally, open_ledger
 from formcast.cli.output_types import OutputType
@@ -16,7 +16,9 @@ from formcast.cli.progress import progress
 from formcast.cli.row import Row
 from formcast.cli.settings import Runner, Settings
 from formcast.cli.template import RowError
+from formcast.cli.values import jsonable
 from formcast.errors import FormcastError
+from formcast.grammar import Reader
 
 if TYPE_CHECKING:
     from formcast.decoding import Completion
@@ -112,7 +114,7 @@ def _outcomes(
     seeds = None if settings.seed is None else _seeds(settings.seed, numbers)
     for chunk in runner.stream(list(prompts.values()), seeds):
         if chunk.completion is not None:
-            yield numbers[chunk.index], _outcome(chunk.completion)
+            yield numbers[chunk.index], _outcome(chunk.completion, runner.reader)
 
 
 def _seeds(seed: int, numbers: Sequence[int]) -> list[int]:
@@ -121,8 +123,8 @@ def _seeds(seed: int, numbers: Sequence[int]) -> list[int]:
     return [int.from_bytes(digest[:7]) for digest in digests]
 
 
-def _outcome(completion: "Completion") -> Outcome:
+def _outcome(completion: "Completion", reader: Reader) -> Outcome:
     try:
-        return {"output": jsonable(completion.value), "finish_reason": completion.finish_reason}
+        return {"output": jsonable(completion, reader), "finish_reason": completion.finish_reason}
     except FormcastError as error:
         return {"error": str(error)}

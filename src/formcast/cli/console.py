@@ -5,7 +5,7 @@ import sys
 from enum import IntEnum
 from typing import Any
 
-from formcast.errors import FormcastError, OutputError
+from formcast.errors import FormcastError
 
 
 class Status(IntEnum):
@@ -31,16 +31,6 @@ def json_line(value: Any) -> bytes:
         text = text.replace(separator, f"\\u{ord(separator):04x}")
     # A lone surrogate has no UTF-8, and its backslash escape is also its JSON escape.
     return f"{text}\n".encode(errors="backslashreplace")
-
-
-def jsonable(value: Any) -> Any:
-    """An instance of any output type as dicts, lists, strings and numbers."""
-    from pydantic_core import to_jsonable_python
-
-    try:
-        return to_jsonable_python(value, inf_nan_mode="null", fallback=str)
-    except ValueError as error:
-        raise OutputError(f"the value cannot be written as JSON: {error}") from error
 
 
 def counted(number: int, noun: str) -> str:

@@ -51,6 +51,7 @@ class Runner:
     def __init__(self, settings: Settings, grammar: Grammar) -> None:
         from formcast.decoding import Generator
 
+        self.reader = grammar.reader
         model = load(settings)
         # A budget that no output fits in is the job's fault, and not that of each row.
         Matcher(grammar, model.vocabulary, settings.max_tokens)

@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from formcast.cli.console import json_line, jsonable, tell
+from formcast.cli.console import json_line, tell
 from formcast.cli.settings import Runner, Settings
+from formcast.cli.values import jsonable
 from formcast.grammar import Grammar
 
 
@@ -20,7 +21,7 @@ def run_one(text: str, grammar: Grammar, settings: Settings) -> None:
             show(chunk.text)
             completion = chunk.completion
     assert completion is not None
-    sys.stdout.buffer.write(json_line(jsonable(completion.value)))
+    sys.stdout.buffer.write(json_line(jsonable(completion, grammar.reader)))
     sys.stdout.buffer.flush()
     if completion.finish_reason == "closed":
         tell("the output was closed early to stay valid; raise --max-tokens for all of it")

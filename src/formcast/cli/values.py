@@ -1,0 +1,55 @@
+"""An output's value as JSON that its own type reads back."""
+
+import json
+import sys
+from contextlib import redirect_stdout, suppress
+from typing import TYPE_CHECKING, Any
+
+from formcast.errors import OutputError
+from formcast.grammar import Reader
+from formcast.outputs.json_values import JsonReader
+from formcast.outputs.thinking import ReasoningReader
+
+if TYPE_CHECKING:
+    from formcast.decoding import Completion
+
+
+def jsonable(completion: "Completion", reader: Reader) -> Any:
+    """The value as its type writes it; or as it was generated, if the type's way would alter it.
+
+    A type may mask a secret, leave out a field, or write it under another name or in another form.
+    """
+    value = completion.value
+    while isinstance(reader, ReasoningReader) and reader.answer is not None:
+        reader = reader.answer
+    # Serializers and validators are the user's own code, which may print, or raise anything.
+    with redirect_stdout(sys.stderr):
+        written = _serialized(value)
+        if not isinstance(reader, JsonReader):
+            return written
+        generated = _serialized(_last_json(completion.text))
+        return written if written == generated or _reads_as(written, value, reader) else generated
+
+
+def _serialized(value: Any) -> Any:
+    from pydantic_core import to_jsonable_python
+
+    try:
+        return to_jsonable_python(value, inf_nan_mode="null", fallback=str)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise OutputError(f"the value cannot be written as JSON: {cause}") from error
+
+
+def _reads_as(written: Any, value: Any, reader: JsonReader) -> bool:
+    with suppress(Exception):
+        return bool(reader.value(json.dumps(written), ()) == value)
+    return False
+
+
+def _last_json(text: str) -> Any:
+    """The JSON value that ends `text`, which may start with reasoning."""
+    for start in range(len(text)):
+        with suppress(RecursionError, ValueError):
+            return json.loads(text[start:])
+    raise OutputError("Python cannot read the output as JSON", text)
