@@ -1,5 +1,8 @@
+import csv
 import gzip
+import io
 import json
+import random
 import tracemalloc
 
 import pytest
@@ -58,6 +61,17 @@ SAME_ROWS = {
     "joined.csv": CSV.replace("\n2,", "\nid,text\n2,"),
     "fenced.csv": f"```csv\n{CSV}```\n",
     "fenced.jsonl": f"```json\n{JSON_LINES}```\n",
+    "title-with-a-quote.csv": '"Open tickets\n\n' + CSV,
+    "title-with-a-comma.csv": "Tickets, May\n" + CSV,
+    "title-far-above.csv": "Text\n\n\n\n\n" + CSV,
+    "settings-above.csv": "Report,Tickets\nFilter,Text\n\n" + CSV,
+    "settings-just-above.csv": "Report,Tickets\nBy,Ann\n" + CSV,
+    "double-spaced.csv": CSV.replace("\n1,", "\n\n1,").replace("\n2,", "\n\n2,"),
+    "backslashes.csv": CSV.replace('""', '\\"'),
+    "padded.csv": CSV.replace('"\n', '" \n'),
+    "dos.csv": CSV + "\x1a",
+    "dos-unfinished.csv": CSV.rstrip() + "\x1a",
+    "dos.jsonl": JSON_LINES.rstrip() + "\x1a",
     "UPPER.CSV": CSV,
     "clean.jsonl": JSON_LINES,
     "gaps.jsonl": "\n" + JSON_LINES.replace("}\n", "}\r\n\r\n"),
@@ -72,6 +86,123 @@ SAME_ROWS = {
 @pytest.mark.parametrize("name", SAME_ROWS)
 def test_a_file_as_people_save_it_gives_the_clean_rows(load, name):
     assert load(name, SAME_ROWS[name]) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("title", "table", "column"),
+    [
+        ("Tickets,,\nDate,2024-05-01,\n,,\n", "id,date,text\n1,2024-01-01,a\n2,,b\n", "date"),
+        ("Status,Open\nExported,today\n\n", "id,status\n1,new\n2,old\n", "status"),
+        ("Date,2024-05-01\n\n", "name,date\nbob,today\n", "date"),
+        ("Status,Count\nnew,2\n\n", "id,status\n1,new\n2,new\n", "status"),
+        ("Ticket,Export,\n", "id,ticket,x\n1,a,b\n", "ticket"),
+        ("Exported,2024-05-01\n", "name,text\nbob,a\n", "text"),
+        ("By,Ann\n\n", "name,text\nbob,a\n", "text"),
+        ("Sales,,\n", "name,2023,2024\nbob,1,2\n", "name"),
+        ("Tickets\n", "id,text,note\n1,a\n2,b\n", "text"),
+        ("Tickets\n", "id, text\n1, a\n", "text"),
+        ("Tickets\n", "name, text\nbob, a\n", "text"),
+        ("Tickets\n", ",text\n0,a\n", "text"),
+        ("Ticket export\nMade today\n", "text\na\nb\n", "text"),
+    ],
+)
+def test_a_title_is_skipped_with_a_remark(load, capsys, title, table, column):
+    clean = load("a.csv", table, f"{{{column}}}")
+    assert (len(clean), capsys.readouterr().err) == (table.count("\n") - 1, "")
+    assert load("a.csv", title + table, f"{{{column}}}") == clean
+    assert f"line {len(title.splitlines()) + 1} is the header" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,channel,body\n1,email,a\n2,phone,b\n3,text,c\n4,email,d\n",
+        "id,channel\n1,email\n\n2,text\n3,phone\n",
+        "name,channel\nbob,text\nann,phone\n",
+        "name,channel\n\nbob,email\n\nann,text\n\njoe,phone\n",
+        "id;body\n1;hello\n2;font, text, colour\n3;x\n",
+        'id;body\n1;"a\n\ntext\nb"\n2;x\n',
+        "id,body\n1,hello\n2,font, text, colour\n3,x\n",
+        "name,body\nbob,font, text, colour\nann,x\n",
+        "1,hello\n2,text\n3,x\n",
+        "channel\nemail\ntext\nphone\n",
+        "body\nhello\ncall, text, or write\nbye\n",
+        "Text\n\nid,body\n1,a\n2,b\n",
+        "\n" * 20 + "id,body\n1,a\n",
+        ",,\n" * 25 + "id,body\n1,a\n",
+    ],
+)
+def test_a_row_or_a_title_does_not_stand_in_for_a_missing_column(load, content):
+    with pytest.raises(FileError, match="has no column 'text'"):
+        load("a.csv", content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,text\n1,a\n\n2,text\n3,b\n",
+        "channel,text\nemail,a\n\ntext,b\nphone,c\n",
+        "channel,text,score\ntext,b,none\nphone,c,5\nphone,d,6\n",
+        "id,text\n1,a\n2,b\n\nText,Count\na,1\nb,1\n",
+        "name,text\nbob,font, text, colour\nann,x\n",
+        "text\ncall, text, or write\na, b, c\n",
+        "text\nhello\ncall, text, or write\na, b, c\n",
+        "text\nhello\n\nhi, there\nsize, 5\nage, 6\n",
+    ],
+)
+def test_a_later_row_does_not_displace_the_header(load, content):
+    assert len(load("a.csv", content)) == len(list(filter(None, content.splitlines()))) - 1
+
+
+def test_a_row_that_might_be_the_header_is_kept_with_a_remark(load, capsys):
+    assert len(load("a.csv", "Text,Open\n\nname,text\nbob,a\n")) == 2
+    assert "line 3 is read as a row, but looks like a header" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Hi, my order is late", "Please call, text, or email me", "Hello, refund", "Thanks, bye"],
+        ["Please call, text, or email me", "Hello, refund", "Thanks, bye"],
+        ["Hello", "Please call, text, or email me", "Red, green, blue"],
+        ["Hello", "Please call, text, or email me"],
+    ],
+)
+def test_prose_with_a_columns_name_between_commas_stays_lines(load, lines):
+    assert load("a.txt", "\n".join(lines) + "\n\x1a") == [{"text": line} for line in lines]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "| id | text |\n|:-|--:|\n| 1 | a |\n| - | - |\n",
+        " id | text\n----+-----\n  1 | a\n  - | -\n(2 rows)\n",
+        "+----+------+\n| id | text |\n+----+------+\n| 1 | a |\n| - | - |\n+----+------+\n",
+    ],
+)
+def test_the_frame_of_a_drawn_table_makes_no_rows(load, content):
+    assert load("a.md", content) == [{"id": "1", "text": "a"}, {"id": "-", "text": "-"}]
+
+
+def test_any_legal_table_reads_back_as_it_was_written(load):
+    cells = ["text", "Text", "id", "7", "2024-05-01", "a, text, b", "x;text", '5"', "a\n\ntext\n1"]
+    cells += ["-", "a|text|b", 'say "no", ok', "a\ttext", 'c:\\"d', "id,text\n1,a\n2,b"]
+    chance = random.Random(0)
+    for _ in range(400):
+        names = ["text", *chance.sample(["who", "note", "2024"], chance.randint(0, 3))]
+        chance.shuffle(names)
+        rows = [{n: chance.choice(cells) for n in names} for _ in range(chance.randint(1, 6))]
+        file = io.StringIO()
+        writer = csv.DictWriter(file, names, delimiter=chance.choice(",;\t" if names[1:] else ","))
+        writer.writeheader()
+        writer.writerows(rows)
+        assert load("a.csv", file.getvalue()) == rows, file.getvalue()
+
+
+def test_no_cell_is_lost_to_a_border_or_to_a_repeated_name(load):
+    rows = load("a.md", "| id | text |\n|---|---|\n| 1 | a | b |\n| 2 | c |\n")
+    assert rows[0].startswith("line 3: 5 cells")
+    assert list(load("a.csv", "x,x,x (2),text\n1,2,3,a\n")[0].values()) == ["1", "2", "3", "a"]
 
 
 def test_a_column_may_be_spelled_another_way(load):
@@ -94,6 +225,39 @@ def test_plain_lines_fill_the_templates_one_column(load):
 def test_quotes_used_as_ordinary_characters_stay(load):
     rows = load("a.tsv", 'id\ttext\n1\t"Hi" he said\n2\t"open\n3\t5" nail\n')
     assert [row["text"] for row in rows] == ['"Hi" he said', '"open', '5" nail']
+
+
+@pytest.mark.parametrize("separator", ["\t", ","])
+def test_quotes_that_swallow_rows_get_a_remark(load, capsys, separator):
+    content = 'id,text\n1,"Refund please\n2,Where is it\n3,My screen is 15"\n4,ok\n'
+    assert len(load("a.csv", content.replace(",", separator))) == 2
+    assert "one row of lines 2 to 4" in capsys.readouterr().err
+
+
+def test_a_cell_of_several_lines_gets_no_remark(load, capsys):
+    assert len(load("a.csv", 'name,text\nbob,"Dear team\nThanks, Bob"\n')) == 1
+    assert capsys.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        'Dear team,\nit is "broken", sorry\nThanks, Bob',
+        'Dear team,\nmy 15" screen\nThanks, Bob',
+        'My 15" screen\n\nThanks, Bob',
+        'Dear team,\nit says "no"\nThanks',
+    ],
+)
+@pytest.mark.parametrize("key", ["1", "bob"])
+def test_stray_quotes_in_a_cell_of_several_lines_fail_one_row(load, cell, key):
+    failed, *others = load("a.csv", f'id,text\n{key},"{cell}"\n{key},"ok\nthen"\n')
+    assert failed.startswith("line 2: a quote is out of place in the cell that ends on line 4")
+    assert others == [{"id": key, "text": "ok\nthen"}]
+
+
+def test_an_object_of_lists_is_a_row_where_the_file_says_so(load):
+    row = {"id": [1], "text": ["a"]}
+    assert load("a.json", json.dumps([row])) == load("a.jsonl", json.dumps(row)) == [row]
 
 
 def test_a_bad_row_spoils_only_itself(load):
@@ -123,6 +287,10 @@ def test_a_bad_row_spoils_only_itself(load):
         ("a.json", '{\n"rows": [{"text": "x"}]\n}', "if the rows are in 'rows'"),
         ("a.json", '[{"text": "x"},\n{"text": ', "line 2: not valid JSON"),
         ("a.json", '[{"text": "x"}', "missing"),
+        ("a.json", '{"id":{"0":1},"text":{"0":"a"}}', "seems to hold columns"),
+        ("a.json", '{"id": [1, 2], "text": ["a", "b"]}', "seems to hold columns"),
+        ("a.md", "| id | body |\n|---|---|\n| 1 | a |\n", "no column 'text'"),
+        ("a.csv", "\n" * 250 + "id,text\n1,a\n", "no header in its first 200 lines"),
         ("a.json", "[" * 100_000, "not valid JSON"),
     ],
 )

@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO, TextIO
@@ -130,6 +130,12 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[TextFile]:
         except OSError as error:
             raise FileError(f"cannot read {path}: {error.strerror}") from None
         yield file
+
+
+def without_end_mark(lines: Iterable[str]) -> Iterator[str]:
+    """The lines, less the Ctrl-Z with which DOS programs end a file."""
+    for line in lines:
+        yield line.replace("\x1a\n", "\n").rstrip("\x1a")
 
 
 def read_source(path: Path) -> str:

@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import PurePath
 from typing import TextIO
 
-from formcast.cli import json_rows, tables
-from formcast.cli.console import FileError, json_line
-from formcast.cli.files import TextFile
+from formcast.cli import headers, json_rows, tables
+from formcast.cli.console import FileError, counted, json_line, tell
+from formcast.cli.files import TextFile, without_end_mark
 from formcast.cli.row import Row
 from formcast.cli.template import Template
 
@@ -38,7 +38,11 @@ class Input:
     def __init__(self, file: TextFile, template: Template, form: Format | None = None) -> None:
         self.file = file
         self.template = template
-        self._read = self._choose_reader(form)
+        with file.reading() as text:
+            lines = without_end_mark(_lines_of(text.read(_HEAD_CHARACTERS)))
+            self._head = list(islice(lines, headers.HEAD_LINES))
+        self._suffix = PurePath(file.name).suffix.lower()
+        self._read = self._choose_reader(form or _SUFFIXES.get(self._suffix))
         self.count, self.digest = self._survey()
 
     def __iter__(self) -> Iterator[Row]:
@@ -46,42 +50,69 @@ class Input:
             yield from self._read(text)
 
     def _choose_reader(self, form: Format | None) -> Callable[[TextIO], Iterator[Row]]:
-        name, template = self.file.name, self.template
-        with self.file.reading() as text:
-            head = list(islice(_lines_of(text.read(_HEAD_CHARACTERS)), tables.HEAD_LINES))
-        form = form or _SUFFIXES.get(PurePath(name).suffix.lower()) or _guess(head, template)
+        name, template, head = self.file.name, self.template, self._head
+        form = form or _guess(head, template)
+        if form is Format.TABLE:
+            return self._table_reader()
         if form is Format.JSON:
             if json_rows.is_line_by_line(head):
-                return lambda text: json_rows.line_rows(text, template)
+                return lambda text: json_rows.line_rows(without_end_mark(text), template)
             return lambda text: json_rows.streamed_rows(name, text, template)
-        if form is Format.TABLE and (header := tables.find_header(head, template)):
-            return lambda text: tables.table_rows(name, text, header, template)
-        if form is Format.TABLE and any(line.strip(' \t\n,;|"') for line in head):
-            raise tables.missing_columns(name, head, template)
-        if form is Format.TABLE:
-            return lambda text: iter(())
         if len(template.columns) > 1:
             raise FileError(f"{name} is read as plain lines, so the template can name one column")
         return lambda text: (
-            Row({template.columns[0]: cell}) for line in text if (cell := line.strip())
+            Row({template.columns[0]: cell})
+            for line in without_end_mark(text)
+            if (cell := line.strip())
         )
+
+    def _table_reader(self) -> Callable[[TextIO], Iterator[Row]]:
+        name, template = self.file.name, self.template
+        header = headers.find_header(self._head, template)
+        if header is None:
+            with self.file.reading() as text:
+                if not any(line.strip(' \t\n,;|"\x1a') for line in text):
+                    raise FileError(f"{name} has no rows")
+            raise headers.missing_columns(name, self._head, template)
+        for remark in header.remarks:
+            tell(f"{name}: {remark}")
+        return lambda text: tables.table_rows(name, without_end_mark(text), header, template)
 
     def _survey(self) -> tuple[int, str]:
         """The number of rows, and a hash of them that does not depend on how they were saved."""
         digest = hashlib.sha256()
-        count = 0
+        count = doubts = 0
         first: Row | None = None
+        doubt = None
         usable = False
         for row in self:
             count += 1
-            first = first or row
+            first, doubt = first or row, doubt or row.doubt
+            doubts += row.doubt is not None
             usable = usable or not (row.error or self.template.missing_from(row.cells))
             digest.update(json_line(row.cells))
         if first is None:
             raise FileError(f"{self.file.name} has no rows")
         if not usable:
             raise FileError(f"{self.file.name} has no row that can be used: {self._fault(first)}")
+        if count == 1 and json_rows.holds_columns(first.cells):
+            self._refuse_columns()
+        if doubt:
+            others = f" (and {counted(doubts - 1, 'row')} more like it)" if doubts > 1 else ""
+            tell(f"{self.file.name}: {doubt}{others}")
         return count, digest.hexdigest()
+
+    def _refuse_columns(self) -> None:
+        """Refuses a lone object of columns, unless the file says that an object is a row."""
+        if "".join(self._head).lstrip().startswith("["):
+            return
+        message = (
+            f"{self.file.name} is one object that seems to hold columns. Save an object for each "
+            'row, as pandas does with orient="records"; if it is one row, put it within [ ]'
+        )
+        if self._suffix not in (".jsonl", ".ndjson"):
+            raise FileError(message)
+        tell(message)
 
     def _fault(self, row: Row) -> str:
         if row.error:
@@ -102,11 +133,9 @@ def _guess(head: list[str], template: Template) -> Format:
     start = "".join("".join(lines[:2]).split())
     if start.startswith(('{"', "[{", '["')):
         return Format.JSON
-    header = tables.find_header(head, template)
-    if header and len(header.names) > 1:
-        # In prose, a word between commas may happen to be a column's name.
-        below = [line for line in head[header.lines :] if line.strip()][:10]
-        if 2 * sum(header.separator in line for line in below) >= len(below):
-            return Format.TABLE
+    header = headers.find_header(head, template)
+    is_ruled = len(lines) > 1 and "|" in lines[0] and headers.is_rule(lines[1])
+    if is_ruled or (header and header.is_plainly_a_table):
+        return Format.TABLE
     has_tabs = len(lines) > 1 and all("\t" in line.strip() for line in lines[:5])
     return Format.TABLE if has_tabs or len(template.columns) > 1 else Format.LINES

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn, TextIO
 
 from formcast.cli.console import FileError
@@ -34,8 +34,8 @@ def is_line_by_line(head: list[str]) -> bool:
     return not any(line.lstrip().startswith("}") or line.strip() == "{" for line in lines)
 
 
-def line_rows(text: TextIO, template: Template) -> Iterator[Row]:
-    for number, line in enumerate(text, 1):
+def line_rows(lines: Iterable[str], template: Template) -> Iterator[Row]:
+    for number, line in enumerate(lines, 1):
         if _is_blank(line):
             continue
         try:
@@ -55,6 +55,16 @@ def streamed_rows(name: str, text: TextIO, template: Template) -> Iterator[Row]:
             stream.fail("a , or ] is missing")
     if not stream.ended():
         stream.fail("more follows the array; give one array, or an object on each line")
+
+
+def holds_columns(cells: dict[str, Any]) -> bool:
+    """Whether an object is a table stored by columns: in lists, or in objects by row label."""
+    columns = list(cells.values())
+    if all(isinstance(column, list) for column in columns):
+        return len({len(column) for column in columns}) == 1
+    if not all(isinstance(c, dict) and c and c.keys() == columns[0].keys() for c in columns):
+        return False
+    return len(columns) > 1 or all(label.isdigit() for label in columns[0])
 
 
 def _is_blank(line: str) -> bool:

@@ -7,6 +7,8 @@ class Row(NamedTuple):
     cells: dict[str, Any]
     error: str | None = None
     """Why the row cannot be used, if it cannot."""
+    doubt: str | None = None
+    """Why it may not be what the file's writer meant, though it can be used."""
 
 
 def unreadable(line: int, text: str, cause: str) -> Row:
