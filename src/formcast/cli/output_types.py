@@ -13,12 +13,13 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from formcast import grammars
+from formcast.cli.console import tell
 from formcast.cli.files import read_source
+from formcast.cli.identity import definition
 from formcast.errors import GrammarError, LimitError, OptionError
 from formcast.grammar import Grammar
-from formcast.grammar.flat import flatten
 from formcast.outputs import grammar_for
-from formcast.outputs.json_values import parse_schema
+from formcast.outputs.json_values import JsonReader, parse_schema
 
 _MAX_IGNORED = 32
 _GBNF_RULE = re.compile(r"^\s*[\w-]+\s*::=", re.MULTILINE)
@@ -55,6 +56,11 @@ def chosen(
         )
     value, build = given[0]
     found: OutputType = build(value)
+    if type(found.grammar.reader) is JsonReader and found.grammar == grammars.json_schema(True):
+        tell(
+            "this schema allows any JSON. If it is an example or a list of fields, write it as "
+            '{"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}'
+        )
     return found
 
 
@@ -93,7 +99,7 @@ def from_type(name: str) -> OutputType:
     except Exception as error:
         raise OptionError(f"--type {name}: {type(error).__name__}: {error}") from error
     grammar = grammar_for(output_type) or grammars.text()
-    return OutputType(grammar, {"type": attribute, "definition": _definition(output_type, grammar)})
+    return OutputType(grammar, {"type": attribute, "definition": definition(output_type, grammar)})
 
 
 def _schema(path: Path, source: str) -> OutputType:
@@ -135,16 +141,3 @@ def _imported(name: str) -> ModuleType:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-def _definition(output_type: Any, grammar: Grammar) -> Any:
-    """Something that changes when the type does."""
-    if isinstance(output_type, (dict, bool)):
-        return output_type
-    if options := grammar.reader.choices():
-        return options
-    if isinstance(output_type, (Grammar, re.Pattern)) or output_type is None:
-        return repr(flatten(grammar.root))
-    from formcast.outputs.python_types import plain_schema
-
-    return plain_schema(output_type)
