@@ -178,3 +178,20 @@ def test_a_type_given_in_the_wrong_way_gets_the_fix(formcast, monkeypatch, argum
     result = formcast("check", *arguments)
     assert result.status == 1
     assert advice in result.err
+
+
+@pytest.mark.parametrize("schema", [{"name": "Bob", "age": 3}, {"name": {"type": "string"}}, {}])
+def test_a_schema_that_allows_any_json_gets_a_remark(formcast, quick_model, schema):
+    Path("any.json").write_text(json.dumps(schema))
+    for command in ["check"], ["run", "--max-tokens", "9", "Hello"]:
+        result = formcast(*command, "--schema", "any.json")
+        assert result.status == 0
+        assert "allows any JSON" in result.err
+    assert formcast("check", "person.json").err == ""
+
+
+def test_explain_does_not_take_a_text_with_a_dash_for_a_call_for_help(formcast):
+    for text in ("-hello", "-h", "-oh"):
+        assert formcast("explain", "--regex", "-[a-z]+", text).out == "valid: the text matches\n"
+        assert formcast("explain", "--regex", "[a-z]+", text).status == 1
+    assert "Usage" in formcast("explain", "--help").out

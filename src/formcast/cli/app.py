@@ -115,8 +115,8 @@ def check(
     raise typer.Exit(reports.check(output_type.grammar))
 
 
-# The text may be a negative number.
-@app.command(context_settings={"ignore_unknown_options": True})
+# The text may start with a dash, and -h would be found in any such text that has an h.
+@app.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 def explain(
     text: Annotated[str, Argument(help="The text; - reads standard input.")],
     schema: Schema = None,
