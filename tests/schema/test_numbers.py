@@ -96,6 +96,40 @@ def test_ranges_take_the_exponents_that_printers_write():
     agrees({"type": "number", "minimum": 0, "maximum": 1}, 1e-05, 2.5e-30, -1e-05, 1e22)
 
 
+@pytest.mark.parametrize(
+    ("low", "high"),
+    [(0, 5e-4), (1e-5, 5e-5), (2.5e-5, 0.1), (1e-3, 1e3), (9.5, 10), (-3e-2, -2e-3)],
+)
+@pytest.mark.parametrize(
+    "keywords", [("minimum", "maximum"), ("exclusiveMinimum", "exclusiveMaximum")]
+)
+def test_exponents_reach_the_bounds_exactly(low, high, keywords):
+    schema = {"type": "number", **dict(zip(keywords, (low, high), strict=True))}
+    grammar, is_valid = exact(schema), judge(schema)
+    for mantissa in (
+        "1",
+        "1.0",
+        "1.01",
+        "2",
+        "2.49",
+        "2.5",
+        "3",
+        "5",
+        "5.00",
+        "5.01",
+        "9.5",
+        "9.99",
+    ):
+        for text in (f"{sign}{mantissa}e{power}" for sign in ("", "-") for power in range(-7, 5)):
+            assert grammar.matches(text) == is_valid(text), text
+
+
+def test_a_float_constant_may_be_written_as_python_does():
+    grammar = compile_schema({"enum": [1.0, 1.5, 1e-05, 2]}, whitespace="spaced")
+    assert all(map(grammar.matches, ["1", "1.0", "1e-05", "0.00001", "2"]))
+    assert not grammar.matches("2.0")
+
+
 def test_digits_are_bounded():
     grammar = compile_schema({"type": "number"})
     assert all(map(grammar.matches, [str(2**64), "0.00012345678901234567", "-1.5E+10"]))

@@ -143,9 +143,11 @@ class Lowering:
             self.algebra.spend(sum(map(len, shape.values or ())) // 64)
             return [quoted(value) for value in shape.values or ()]
         # Strict readers refuse 1.0 for the constant 1, so it is only for those who want all JSON.
-        bare = shape.integer or self.punctuation.margin is None
-        comparable = self.options.comparable
-        return [t for v in shape.values or () for t in numbers.spellings(v, bare, comparable)]
+        strict, texts = self.punctuation.margin is None, []
+        for value in shape.values or ():
+            bare = shape.integer or (strict and isinstance(value, int))
+            texts += numbers.spellings(value, bare, self.options.comparable)
+        return texts
 
 
 @lru_cache(maxsize=64)

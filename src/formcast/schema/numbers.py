@@ -5,7 +5,7 @@ A text must be in range twice over: as the decimal that it spells, and as the va
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
@@ -34,6 +34,8 @@ _DIGITS = 20
 
 _MAX_EXPONENT = 279
 """With 20 digits before it, still short of infinity."""
+
+_TINIEST, _VASTEST = Fraction(10) ** -_MAX_EXPONENT, 10 ** (_MAX_EXPONENT + 1)
 
 _MAX_MODULUS = 5000
 """The kernel tracks a remainder, so it may have to search this many states for each digit."""
@@ -175,7 +177,7 @@ def _unsigned(
     scale = 10**places
     yield decimals(ceil(least * scale), min(floor(greatest * scale), (top + 1) * scale - 1), places)
     if exponents and end:
-        yield _scientific(start, end)
+        yield _scientific(least, greatest)
 
 
 def _readings(value: float) -> tuple[Fraction | float, ...]:
@@ -190,12 +192,39 @@ def _inside(bound: _Bound, inward: float) -> float:
     return nextafter(near, inward) if outside or (bound.open and near == bound.value) else near
 
 
-def _scientific(start: float, end: float) -> Node:
-    """Numbers such as 1.5e-07, for each power of ten whose whole decade is in range."""
-    low = Decimal(repr(start)).adjusted() + 1 if start else -_MAX_EXPONENT
-    high = Decimal(repr(end)).adjusted() - 1
-    low, high = max(low, -_MAX_EXPONENT), min(high, _MAX_EXPONENT)
-    return Concat((digit(1, 9), _FRACTION, _exponents(low, high))) if low <= high else NOTHING
+def _scientific(start: Fraction, end: Fraction) -> Node:
+    """Numbers such as 1.5e-07, with one digit before the point."""
+    whole = 10**_DIGITS, 10 ** (_DIGITS + 1) - 1
+    low, least = _normalized(start, ceil) if start > _TINIEST else (-_MAX_EXPONENT, whole[0])
+    high, greatest = _normalized(end, floor) if end < _VASTEST else (_MAX_EXPONENT, whole[1])
+    if low >= high:
+        pieces = [(least, greatest, low, high)]
+    else:
+        pieces = [(*whole, low + (least > whole[0]), high - (greatest < whole[1]))]
+        pieces += [(least, whole[1], low, low)] if least > whole[0] else []
+        pieces += [(whole[0], greatest, high, high)] if greatest < whole[1] else []
+    return Choice(
+        tuple(
+            Concat((_mantissas(first, last), _exponents(lowest, highest)))
+            for first, last, lowest, highest in pieces
+            if lowest <= highest
+        )
+    )
+
+
+def _normalized(value: Fraction, rounded: Callable[[Fraction], int]) -> tuple[int, int]:
+    """Its power of ten, and the digits before that as a whole number."""
+    exponent = len(str(value.numerator)) - len(str(value.denominator))
+    exponent -= value < Fraction(10) ** exponent
+    return exponent, rounded(value * Fraction(10) ** (_DIGITS - exponent))
+
+
+@lru_cache(maxsize=64)
+def _mantissas(first: int, last: int) -> Node:
+    """From `first` to `last` units of the last of `_DIGITS` decimals."""
+    scale = 10**_DIGITS
+    units = digit(-(-first // scale), last // scale)
+    return Choice((units, decimals(first, last, _DIGITS)))
 
 
 def _places(value: Fraction) -> int:
