@@ -58,11 +58,16 @@ void translate(const std::exception_ptr& thrown, void*) {
 
 // A method of one argument as CPython calls it, without nanobind's dispatch: for the calls of every
 // step, that is a good part of the time.
-template <void (*method)(PyMatcher&, nb::handle)>
-PyObject* direct(PyObject* self, PyObject* argument) noexcept {
+template <void (*method)(PyMatcher&, nb::handle), const char* name>
+PyObject* direct(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                 PyObject* keywords) noexcept {
+    bool named = keywords && count == 0 && PyTuple_Size(keywords) == 1 &&
+                 PyUnicode_CompareWithASCIIString(PyTuple_GetItem(keywords, 0), name) == 0;
+    if (!named && (keywords || count != 1))
+        return PyErr_Format(PyExc_TypeError, "this method takes one argument, '%s'", name);
     try {
         if (!nb::inst_ready(self)) throw Error(Error::Option, "the matcher was never initialized");
-        method(*nb::inst_ptr<PyMatcher>(self), argument);
+        method(*nb::inst_ptr<PyMatcher>(self), arguments[0]);
         Py_RETURN_NONE;
     } catch (const Error& error) {
         raise_in_python(error);
@@ -72,6 +77,12 @@ PyObject* direct(PyObject* self, PyObject* argument) noexcept {
         PyErr_SetString(PyExc_RuntimeError, error.what());
     }
     return nullptr;
+}
+
+template <void (*method)(PyMatcher&, nb::handle), const char* argument>
+PyMethodDef direct_method(const char* name) {
+    auto* call = reinterpret_cast<void (*)()>(direct<method, argument>);
+    return {name, reinterpret_cast<PyCFunction>(call), METH_FASTCALL | METH_KEYWORDS, nullptr};
 }
 
 nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
@@ -224,10 +235,11 @@ void make_engine(PyEngine* self, nb::tuple tokens, const std::vector<TokenId>& e
 }
 
 void bind_matcher(nb::module_& module) {
+    static constexpr char kWords[] = "words", kToken[] = "token";
     static PyMethodDef methods[] = {
-        {"fill_mask", direct<fill_one<&Matcher::fill_mask>>, METH_O, nullptr},
-        {"fill_grammar_mask", direct<fill_one<&Matcher::fill_grammar_mask>>, METH_O, nullptr},
-        {"accept", direct<accept>, METH_O, nullptr},
+        direct_method<fill_one<&Matcher::fill_mask>, kWords>("fill_mask"),
+        direct_method<fill_one<&Matcher::fill_grammar_mask>, kWords>("fill_grammar_mask"),
+        direct_method<accept, kToken>("accept"),
         {}};
     static PyType_Slot slots[] = {{Py_tp_methods, methods}, {}};
     nb::class_<PyMatcher>(module, "Matcher", nb::type_slots(slots))

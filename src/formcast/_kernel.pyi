@@ -37,13 +37,13 @@ class Matcher:
     def __init__(self, program: Program, engine: Engine, max_tokens: int | None) -> None: ...
     @overload
     def __init__(self, other: Matcher) -> None: ...
-    def fill_mask(self, words: WriteableBuffer, /) -> None:
+    def fill_mask(self, words: WriteableBuffer) -> None:
         """Writes the allowed tokens: token t is bit t % 32 of int32 word t // 32.
 
         Words past the vocabulary are cleared. Once finished, only end tokens are allowed.
         """
 
-    def fill_grammar_mask(self, words: WriteableBuffer, /) -> None:
+    def fill_grammar_mask(self, words: WriteableBuffer) -> None:
         """As `fill_mask`, as if there were no `max_tokens`."""
 
     def fill_draft_masks(self, drafts: Sequence[int], words: WriteableBuffer) -> int:
@@ -53,7 +53,7 @@ class Matcher:
         after a rejected draft repeat the last mask.
         """
 
-    def accept(self, token: SupportsIndex, /) -> None:
+    def accept(self, token: SupportsIndex) -> None:
         """Moves past `token`, or raises `TokenRejected` and stays as it was."""
 
     def allows(self, token: SupportsIndex) -> bool:

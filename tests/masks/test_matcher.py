@@ -144,6 +144,22 @@ def test_draft_masks_follow_the_drafts_as_far_as_they_are_allowed():
     assert allowed(matcher, WORDS) == after[0]
 
 
+def test_arguments_may_be_named():
+    matcher, words = Matcher(ANSWER, WORDS), np.zeros(WORDS.mask_words, np.int32)
+    matcher.accept(token=WORDS.tokens.index(b"no"))
+    matcher.fill_mask(words=words)
+    assert ids_in(words) == set(WORDS.eos_ids)
+    for arguments, keywords in [((), {}), ((1, 2), {}), ((), {"id": 1}), ((1,), {"token": 1})]:
+        with pytest.raises(TypeError, match="one argument, 'token'"):
+            matcher.accept(*arguments, **keywords)
+
+
+@pytest.mark.parametrize("size", [None, 1e9, 1000, 2**70])
+def test_a_cache_size_is_a_fair_int(size):
+    with pytest.raises(OptionError, match="cache_bytes"):
+        vocabulary_of([b"a"], cache_bytes=size)
+
+
 def test_a_budget_counts_tokens_and_not_bytes():
     matcher = Matcher(ANSWER, WORDS, max_tokens=1)
     assert allowed_texts(matcher, WORDS) == {b"yes", b"yesterday", b"no"}

@@ -27,11 +27,13 @@ class Vocabulary:
         *,
         cache_bytes: int = limits.CACHE_BYTES,
     ) -> None:
+        if not isinstance(tokens, Iterable):
+            raise OptionError(f"tokens is {tokens!r:.60}: give a list of bytes, one for each id")
         self.tokens = tuple(tokens)
         self.eos_ids = self._checked("eos_ids", eos_ids)
         self.special_ids = self._checked("special_ids", special_ids)
-        if cache_bytes < 1 << 20:
-            raise OptionError(f"cache_bytes={cache_bytes} is too small: give at least 2**20")
+        if not isinstance(cache_bytes, int) or not 1 << 20 <= cache_bytes < 1 << 62:
+            raise OptionError(f"cache_bytes={cache_bytes!r}: give an int of at least 2**20")
         self.cache_bytes = cache_bytes
         self._engine = _kernel.Engine(
             self.tokens, self.eos_ids, self.special_ids, cache_bytes, limits.FUEL
