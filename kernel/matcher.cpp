@@ -50,7 +50,7 @@ void Matcher::check_budget() {
         cost = std::min(cost, plus(priced.cost, 1));
     if (cost <= max_tokens_) return;
     throw Error(Error::Budget, "max_tokens=" + std::to_string(max_tokens_) +
-                                   " is too few: the shortest valid output takes " +
+                                   " is too few: the shortest valid output found takes " +
                                    std::to_string(cost) + " tokens, so allow at least that many");
 }
 

@@ -54,11 +54,25 @@ const Witnesses::Link& Witnesses::link(Id state) {
     }
     while (!way.empty()) {
         uint64_t step = way.pop();
-        Link first{low_of(step), rest, rest->unsure || parser_[high_of(step)].guessing};
+        auto [from, symbol] = std::pair(high_of(step), low_of(step));
+        Link first{symbol, filler(from, symbol), rest, rest->unsure || parser_[from].guessing};
         segment(first);
-        rest = &links_.insert(high_of(step), first);
+        rest = &links_.insert(from, first);
     }
     return *rest;
+}
+
+// Without this, a least length of 400 would hold back 100 tokens that the model could use better.
+Symbol Witnesses::filler(Id state, Symbol symbol) {
+    if (symbol >= kSpecial || parser_[state].first.single() || parser_[state].remembers)
+        return symbol;
+    ByteSet same = ByteSet::all();
+    Id next = parser_.step(state, static_cast<uint8_t>(symbol), same);
+    for (char character : vocabulary_.fillers()) {
+        auto byte = static_cast<uint8_t>(character);
+        if (same.has(byte) || parser_.step(state, byte) == next) return byte;
+    }
+    return symbol;
 }
 
 // Picks the first token, given that every later link has its own.
@@ -71,12 +85,15 @@ void Witnesses::segment(Link& link) const {
         link.after_token = after;
     };
     if (link.symbol >= kSpecial) return offer(link.symbol - kSpecial, link.next);
-    Id node = Trie::kRoot;
-    for (const Link* at = &link; at->next && at->symbol < kSpecial; at = at->next) {
-        node = trie_.child(trie_[node], static_cast<uint8_t>(at->symbol));
-        if (node == kNone) return;
-        if (View<TokenId> tokens = trie_.tokens(trie_.own(trie_[node])); !tokens.empty()) {
-            offer(tokens[0], at->next);
+    // The later offer wins a tie, so a filler is used only where it saves a token.
+    for (Symbol Link::* spelling : {&Link::filler, &Link::symbol}) {
+        Id node = Trie::kRoot;
+        for (const Link* at = &link; at->next && at->symbol < kSpecial; at = at->next) {
+            node = trie_.child(trie_[node], static_cast<uint8_t>(at->*spelling));
+            if (node == kNone) break;
+            if (View<TokenId> tokens = trie_.tokens(trie_.own(trie_[node])); !tokens.empty()) {
+                offer(tokens[0], at->next);
+            }
         }
     }
 }

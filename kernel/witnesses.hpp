@@ -46,6 +46,7 @@ class Witnesses {
     // A state on a shortest way to finish, and the fewest tokens that spell the rest of that way.
     struct Link {
         Symbol symbol = 0;
+        Symbol filler = 0;  // leads to the same state, and may take fewer tokens for a long run
         const Link* next = nullptr;
         bool unsure = false;  // the way depends on a key that was forgotten
         Length cost = 0;
@@ -57,6 +58,7 @@ class Witnesses {
     Length find_cost(Id state);
     Length direct_cost(Id state);
     const Link& link(Id state);
+    Symbol filler(Id state, Symbol symbol);
     void segment(Link& link) const;
     std::optional<View<TokenId>> detour(Id state);
 

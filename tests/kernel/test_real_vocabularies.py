@@ -109,3 +109,12 @@ def test_every_budget_s_mask_holds_in_a_pattern_with_a_length(pattern, smol_toke
                 for token in tokens:
                     matcher.accept(token)
                 assert allowed(matcher, vocabulary) == one_by_one(matcher, vocabulary)
+
+
+def test_a_long_least_length_leaves_the_budget_to_the_model(smol_tokenizer, vocabulary):
+    text = '"' + "The quarterly revenue increased considerably. " * 9 + '"'
+    tokens = smol_tokenizer.encode(text)
+    matcher = Matcher(grammars.json_schema(TEXT | {"minLength": 400}), vocabulary, len(tokens) + 4)
+    for token in tokens:
+        matcher.accept(token)
+    assert matcher.can_end
