@@ -193,7 +193,8 @@ class Session:
             yield from self._events(output, live=True)
 
     def _events(self, output: _Output, *, live: bool) -> Generator[Event, None, None]:
-        story, target, _, first, self._seed = output
+        story, target, _, first, seed = output
+        self._seed = seed
         searches = searches_from(first, 0, target, self.model)
         with closing(events_of(searches, 1, self.model, first.options, alone=True)) as events:
             for event in events:
