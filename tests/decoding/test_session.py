@@ -101,7 +101,7 @@ def test_pausing_and_resuming_gives_the_uninterrupted_output(wordy, size, option
         assert completion.usage.output_tokens <= size
     assert (completion.token_ids, completion.value) == (expected.token_ids, expected.value)
     assert session.text == "Who?" + expected.text
-    assert fork.resume(**options).value == expected.value
+    assert fork.resume().value == expected.value
     with pytest.raises(OptionError, match="nothing to resume"):
         session.resume()
 
@@ -192,7 +192,7 @@ def test_a_call_after_a_failed_one_draws_anew(bytewise, history):
         torch.manual_seed(0)
         session, texts = constant(bytewise, {"7": -99}).session("x"), []
         if history == "paused":
-            session.run(SEVEN, max_tokens=2, on_limit="pause", seed=1)
+            session.run(SEVEN, max_tokens=2, on_limit="pause")
         elif history != "none":
             session.run(LETTERS, seed=1 if history == "seeded" else None)
         for _ in range(8):
@@ -229,7 +229,7 @@ def test_forks_sample_differently_and_the_program_repeats(toy, dice, paused):
         session = toy.session("a")
         session.run(LETTERS, max_tokens=2 if paused else 12, on_limit="pause", **dice())
         family = [session.fork(), session.fork(), session.fork().fork(), session]
-        return [(one.resume() if paused else one.run(LETTERS)).text for one in family]
+        return [(one.resume(seed=None) if paused else one.run(LETTERS)).text for one in family]
 
     assert len(set(texts())) == 4
     assert texts() == texts()

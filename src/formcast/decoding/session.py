@@ -224,8 +224,8 @@ def _checked(options: Options) -> Options:
 
 
 def _resuming(before: Options, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A resumed output keeps its options, but for its budget. Its seed is the session's."""
+    """A resumed output keeps its options, but for its budget."""
     on_limit = before.on_limit if given.get("max_tokens") else "close"
     if given.get("logprobs") and not before.logprobs:
         raise OptionError("the paused output has no logprobs so far: ask for them from its start")
-    return {"max_tokens": None, "min_tokens": None, "seed": None, "on_limit": on_limit, **given}
+    return {"max_tokens": None, "min_tokens": None, "on_limit": on_limit, **given}
