@@ -49,7 +49,8 @@ struct Program {
     std::vector<std::shared_ptr<const Program>> terminals;
     uint64_t hash = 0;
     bool has_captures = false;
-    unsigned nesting = 0;  // of terminals within terminals
+    bool plainly_matches = false;  // if not, only loading it tells whether any text does
+    unsigned nesting = 0;          // of terminals within terminals
 
     View<Id> children(const Node& node) const { return slice(node.children); }
     View<uint32_t> numbers(const Node& node) const { return slice(node.numbers); }

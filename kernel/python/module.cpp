@@ -323,6 +323,8 @@ NB_MODULE(_kernel, module) {
             "__eq__",
             [](const PyProgram& a, const PyProgram& b) { return *a.program == *b.program; },
             nb::is_operator())
+        .def_prop_ro("plainly_matches",
+                     [](const PyProgram& self) { return self.program->plainly_matches; })
         .def("__hash__",
              [](const PyProgram& self) { return static_cast<Py_hash_t>(self.program->hash >> 2); });
 

@@ -1,5 +1,6 @@
 #include "read_program.hpp"
 
+#include "../glance.hpp"
 #include "../small_vector.hpp"
 
 namespace nb = nanobind;
@@ -104,6 +105,7 @@ class Reader {
         }
         program_.hash = hash_of(program_.hash, hash_words(program_.words),
                                 std::hash<std::string>{}(program_.characters));
+        program_.plainly_matches = plainly_matches(program_);
         return std::make_shared<const Program>(std::move(program_));
     }
 

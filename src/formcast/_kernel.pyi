@@ -9,6 +9,9 @@ class Program:
     """A grammar's nodes, copied out of Python. Compares by structure."""
 
     def __init__(self, root: object, max_nodes: int) -> None: ...
+    @property
+    def plainly_matches(self) -> bool:
+        """True only if some text matches. Takes no work, where `Speller.is_empty` loads it all."""
 
 class Engine:
     """A vocabulary's token trie, and its tables."""

@@ -76,6 +76,7 @@ def test_matches_equals_the_twins_list(batch):
         others = [random_grammars.word(random, LIMIT, random_grammars.ALPHABET) for _ in range(40)]
         for text in [*listed, *(text[:-1] for text in listed), *others]:
             assert grammar.matches(text.decode()) == (text in twin.texts)
+        assert not (grammar._program.plainly_matches and grammar.is_empty())
         if twin.texts:
             assert len(grammar.probe().completion) == min(map(len, twin.texts))
 

@@ -22,8 +22,6 @@ class Language:
     """All that any validator does."""
     caveat: str = ""
     """What `inner` leaves out, if a user should be told."""
-    inhabited: bool = False
-    """Whether `inner` is known to hold a string."""
 
     @property
     def exact(self) -> bool:
