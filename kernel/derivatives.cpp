@@ -65,6 +65,49 @@ Id Expressions::derive_afresh(Id id, uint8_t byte, ByteSet& same) {
     return kNothing;
 }
 
+// Takes apart only the top of a key that is none of some names. Further down, alternatives must
+// be merged after each byte, or they would multiply.
+Id Expressions::derive(Id id, std::string_view text) {
+    auto each_option = [&](Id options) {
+        if (exprs_[options].kind != Expr::Union || !exprs_[options].finite)
+            return cross(options, text);
+        SmallVector<Id> results;
+        resources_.fuel.spend(parts(options).size() / 8);
+        for (Id part : parts(options)) {
+            if (Id result = cross(part, text); result != kNothing) results.push(result);
+        }
+        return either(results);
+    };
+    const Expr& expr = exprs_[id];
+    if (expr.kind != Expr::Difference) return each_option(id);
+    Id body = cross(expr.a, text);
+    return body == kNothing ? kNothing : except(body, each_option(expr.b));
+}
+
+Id Expressions::cross(Id id, std::string_view text) {
+    while (!text.empty()) {
+        const Expr& expr = exprs_[id];
+        auto byte = static_cast<uint8_t>(text[0]);
+        if (!expr.first->has(byte)) return kNothing;
+        resources_.fuel.spend();
+        bool has_tail = expr.kind == Expr::Concat;
+        const Expr& head = has_tail ? exprs_[expr.a] : expr;
+        if (head.kind != Expr::Text) {
+            ByteSet same;
+            id = derive(id, byte, same);
+            text.remove_prefix(1);
+            continue;
+        }
+        uint64_t packed = pair_key(head.b, head.a);
+        uint32_t left = head.c;
+        for (; left && !text.empty(); --left, packed >>= 8, text.remove_prefix(1)) {
+            if (static_cast<char>(packed) != text[0]) return kNothing;
+        }
+        id = concat(short_text(packed, left), has_tail ? expr.b : kEmpty);
+    }
+    return id;
+}
+
 Length Expressions::find_shortest(Id id) {
     Expr& expr = exprs_[id];
     resources_.fuel.spend();

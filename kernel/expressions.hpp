@@ -98,6 +98,12 @@ class Expressions {
         return next(id, byte, same);
     }
 
+    // The same after several bytes. Fixed text is crossed with no expression for each of them.
+    Id next(Id id, std::string_view text) {
+        Id target = derive(id, text);
+        return shortest(target) == kNever ? kNothing : target;
+    }
+
     // Calls visit(some, next) for parts of `bytes` that each lead to one state, maybe kNothing.
     template <class Visit>
     void each_next(Id id, ByteSet bytes, Visit visit) {
@@ -132,6 +138,8 @@ class Expressions {
         return edge->target;
     }
 
+    Id derive(Id id, std::string_view text);
+    Id cross(Id id, std::string_view text);
     const Edge* add_edge(Id id, uint8_t byte);
     Id derive_afresh(Id id, uint8_t byte, ByteSet& same);
     Length find_shortest(Id id);

@@ -5,7 +5,6 @@ namespace formcast {
 namespace {
 
 constexpr unsigned kMaxSpanDepth = 200;
-constexpr unsigned kMaxLeaps = 3;  // a state that sees more tokens is better served by edges
 
 }  // namespace
 
@@ -161,51 +160,6 @@ Id Parser::read(Id state, const Vocabulary& vocabulary, TokenId token) {
     std::string_view text = vocabulary.text(token);
     for (char byte : text) state = step(state, static_cast<uint8_t>(byte));
     return text.empty() ? kDead : tick(state);
-}
-
-Id Parser::peek(Id state, const Vocabulary& vocabulary, TokenId token) const {
-    for (const Leap* leap = states_[state].leaps.load(std::memory_order_acquire); leap;
-         leap = leap->next) {
-        if (leap->token == token) return leap->target;
-    }
-    std::string_view text = vocabulary.text(token);
-    if (text.empty() || !vocabulary.is_text(token)) return kNone;
-    for (char byte : text) {
-        state = peek(state, static_cast<uint8_t>(byte));
-        if (state == kNone) return kNone;
-    }
-    return states_[state].capped ? kNone : state;
-}
-
-Id Parser::leap(Id from, const Vocabulary& vocabulary, TokenId token) {
-    const Leap* known = states_[from].leaps.load(std::memory_order_relaxed);
-    unsigned count = 0;
-    for (const Leap* leap = known; leap; leap = leap->next) ++count;
-    std::string_view text = vocabulary.text(token);
-    if (count == kMaxLeaps || text.empty() || !vocabulary.is_text(token))
-        return read(from, vocabulary, token);
-
-    Id state = from;
-    for (size_t next = 0; next < text.size() && state != kDead;) {
-        if (Id target = peek(state, static_cast<uint8_t>(text[next])); target != kNone) {
-            state = target;
-            ++next;
-            continue;
-        }
-        Items items;
-        SmallVector<Id> ended;
-        ByteSet same;
-        Doubt doubt;
-        items.append(states_[state].items);
-        do {
-            doubt = advance_all(items, static_cast<uint8_t>(text[next++]), same, ended);
-        } while (ended.empty() && next < text.size());
-        state = gather(items, doubt, ended);
-    }
-    state = tick(state);
-    states_[from].leaps.store(resources_.pool.keep(Leap{token, state, known}),
-                              std::memory_order_release);
-    return state;
 }
 
 std::string Parser::next_bytes(Id state, size_t enough) {

@@ -109,6 +109,11 @@ class Parser {
     Doubt advance_all(Items& items, Symbol symbol, ByteSet& same, SmallVector<Id>& ended);
     Id gather(Items& items, Doubt doubt, View<Id> ended);
 
+    // leaps.cpp: steps by whole tokens
+    Id leap_to_an_end(Id state, std::string_view& text);
+    size_t quiet_run(View<Item> items, std::string_view text) const;
+    Doubt advance_by_run(Items& items, std::string_view run);
+
     // frames.cpp: continuations
     template <class Measure>
     Id intern(Frame frame, Measure measure);
@@ -135,6 +140,8 @@ class Parser {
 
     // spans.cpp: captures and keys
     Id head_of(const Span& span);
+    Id head_of_moved(const Span& span);
+    void remember(Span& span, std::string_view text);
     std::pair<Id, Id> advance_span(Item item, Symbol symbol, ByteSet& same);
     template <class Change>
     Id with_spans(Id state, Change change);

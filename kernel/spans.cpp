@@ -14,6 +14,17 @@ Id Parser::head_of(const Span& span) {
            (id != kNone ? id : table.insert(hash, spans_.add(span), resources_.pool));
 }
 
+// A text that was made just now is in no other span.
+Id Parser::head_of_moved(const Span& span) {
+    return span.text == Span::kUnkept ? head_of(span) : Item::kSpanBit | spans_.add(span);
+}
+
+void Parser::remember(Span& span, std::string_view text) {
+    if (!span.is_key()) span.text = Span::kUnkept;
+    if (span.text == Span::kUnkept) return;
+    for (char byte : text) span.text = letters_.add(span.text, static_cast<uint8_t>(byte));
+}
+
 std::pair<Id, Id> Parser::advance_span(Item item, Symbol symbol, ByteSet& same) {
     Span span = spans_[item.span()];
     auto byte = static_cast<uint8_t>(symbol);
@@ -24,18 +35,13 @@ std::pair<Id, Id> Parser::advance_span(Item item, Symbol symbol, ByteSet& same) 
         span.forbidden = exprs_.next(span.forbidden, byte, same);
         if (distance(span.inner, span.forbidden) == kNever) return {kNone, kNone};
     }
-    if (span.is_key() && span.text != Span::kUnkept) {
-        span.text = letters_.add(span.text, byte);
-        same &= ByteSet::only(byte);
-    } else {
-        span.text = Span::kUnkept;
-    }
+    char letter = static_cast<char>(byte);
+    remember(span, {&letter, 1});
+    if (span.text != Span::kUnkept) same &= ByteSet::only(byte);
     const State& inner = states_[span.inner];
     bool ends = inner.can_end && !exprs_[span.forbidden].nullable;
     Id frame = ends ? leave(span, span.text, item.frame) : kNone;
-    if (inner.items.empty()) return {kNone, frame};
-    // A text that was made just now is in no other span.
-    return {span.text == Span::kUnkept ? head_of(span) : Item::kSpanBit | spans_.add(span), frame};
+    return {inner.items.empty() ? kNone : head_of_moved(span), frame};
 }
 
 // `change` edits each span, and returns whether to keep it.

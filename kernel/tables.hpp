@@ -68,7 +68,8 @@ class Table {
 
     void grow(Pool& pool) {
         View<Slot> old(slots_, slots_ ? mask_ + 1 : 0);
-        size_t size = std::max<size_t>(old.size() * 2, 32);
+        // Most tables stay small, and for those the moving costs more than the room.
+        size_t size = std::max<size_t>(old.size() * (old.size() < 2048 ? 4 : 2), 32);
         slots_ = pool.filled(size, Slot{0, kNone});
         mask_ = static_cast<uint32_t>(size - 1);
         for (Slot slot : old) {

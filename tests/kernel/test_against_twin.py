@@ -7,7 +7,7 @@ import pytest
 
 from formcast import BudgetError, Grammar, GrammarError, Matcher, TokenRejected
 from tests.kernel import random_grammars
-from tests.kernel.support import allowed, vocabulary_of
+from tests.kernel.support import BYTES, allowed, vocabulary_of
 from tests.kernel.twin import Language, TooManyTexts, Twin
 
 LIMIT = 7
@@ -113,3 +113,24 @@ def test_any_walk_ends_valid_within_its_budget(batch, gaps):
                 matcher.rollback(1)
                 assert token in allowed(matcher, vocabulary)
             assert text in twin.texts if len(text) <= LIMIT else grammar.matches(text.decode())
+
+
+@pytest.mark.parametrize("batch", BATCHES)
+def test_a_token_read_whole_leads_where_its_bytes_do(batch):
+    """A state's first few tokens cross fixed text at once, so no mask or `allows` comes before."""
+    for random, grammar, twin, _ in cases(batch, gaps=False):
+        for text in random.sample(sorted(twin.texts), min(len(twin.texts), 3)):
+            cut = random.randrange(len(text) + 1)
+            pieces = [text[:cut], text[cut:-1] + random_grammars.word(random, 1, b"ab")]
+            tokens = list(dict.fromkeys([*BYTES, *filter(None, pieces)]))
+            vocabulary, read = vocabulary_of(tokens), b""
+            matcher = Matcher(grammar, vocabulary)
+            for piece in filter(None, pieces):
+                read += piece
+                if grammar.probe(read.decode()).offset < len(read):
+                    assert not matcher.allows(tokens.index(piece))
+                    break
+                matcher.accept(tokens.index(piece))
+                singles = {t for t in allowed(matcher, vocabulary) if t < len(BYTES)}
+                assert singles == set(grammar.probe(read.decode()).next_bytes)
+                assert matcher.can_end == grammar.matches(read.decode())

@@ -118,3 +118,22 @@ def test_a_long_least_length_leaves_the_budget_to_the_model(smol_tokenizer, voca
     for token in tokens:
         matcher.accept(token)
     assert matcher.can_end
+
+
+@pytest.mark.parametrize("order", ["declared", "any"])
+def test_keys_read_in_whole_tokens_are_told_apart(order, smol_tokenizer, vocabulary):
+    names = ["configuration", "configurations", "config", "international_configuration"]
+    schema = {"properties": dict.fromkeys(names, TEXT), "additionalProperties": {"type": "null"}}
+    random = Random(order)
+    for number in range(200):
+        # Tables are shared by equal grammars, and only a state's first tokens are read whole.
+        spec = schema | {"maxProperties": 9 + number}
+        grammar = grammars.json_schema(spec, key_order=order)
+        keys = random.choices([*names, "configure", "international", "internationally"], k=3)
+        values = ['""' if (key in names) == (random.random() < 0.9) else "null" for key in keys]
+        text = "{" + ", ".join(map('"{}": {}'.format, keys, values)) + "}"
+        matcher = Matcher(grammar, vocabulary)
+        with suppress(TokenRejected):
+            for token in smol_tokenizer.encode(text):
+                matcher.accept(token)
+        assert matcher.can_end == grammar.matches(text), text
