@@ -50,9 +50,12 @@ struct Letters {
     uint64_t low = 0, high = 0;
 
     void add(unsigned letter) { (letter < 64 ? low : high) |= uint64_t{1} << (letter & 63); }
+    void remove(unsigned letter) { (letter < 64 ? low : high) &= ~(uint64_t{1} << (letter & 63)); }
     bool has(unsigned letter) const { return (letter < 64 ? low : high) >> (letter & 63) & 1; }
     bool may_hold(unsigned byte) const { return byte >= 0x80 || has(of(byte)); }
     bool within(Letters other) const { return !((low & ~other.low) | (high & ~other.high)); }
+    bool is_ascii() const { return *this == of_ascii({{low, high}}); }
+    ByteSet ascii() const { return {{of_ascii({{low}}).low, high}}; }  // the bytes of those
     bool empty() const { return !(low | high); }
     int count() const { return std::popcount(low) + std::popcount(high); }
 

@@ -1,5 +1,7 @@
 #include "masks.hpp"
 
+#include <ranges>
+
 // Compiled for several instruction sets, of which the loader picks the best that the CPU has.
 // Elsewhere the baseline (NEON, SSE2) serves, and the sanitizers cannot run such a choice.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__SANITIZE_THREAD__)
@@ -63,9 +65,11 @@ class Masks::Builder {
     };
 
     void visit(Id state, Id frontier, const Within* within) {
-        const ByteSet& bytes = frontiers_.bytes(frontier);
+        const ByteSet& bytes =
+            frontier == frontiers_.root() ? undecided_ : frontiers_.bytes(frontier);
         owner_.resources_.fuel.spend(1 + parser_[state].items.size() / 4);
-        for (Item item : parser_[state].items) {
+        // Spans come last, and a key that may be anything leaves little for the listed ones to add.
+        for (Item item : parser_[state].items | std::views::reverse) {
             Length tail = plus(parser_.frame(item.frame).length, within ? within->tail : 0);
             if (item.is_span()) {
                 const Span& span = parser_.span(item.span());
@@ -76,6 +80,7 @@ class Masks::Builder {
                 visit(span.inner, frontier, &inner);
             } else if (exprs_[item.head].first->meets(bytes)) {
                 const Summary& summary = owner_.summaries_.of(item.head, frontier);
+                undecided_ &= ~summary.whole.ascii();
                 if (summary.bits || !summary.tokens.empty())
                     add(summary, plus(summary.reach, tail), within);
                 if (summary.exits != kNowhere) go_on(item.frame, summary.exits, within);
@@ -199,6 +204,7 @@ class Masks::Builder {
     const Frontiers& frontiers_;
     const Trie& trie_;
     Mask mask_;
+    ByteSet undecided_ = frontiers_.bytes(frontiers_.root());  // not all their tokens are in yet
     SmallVector<const Summary*, 32> parts_;
     SmallVector<View<TokenId>, 32> lists_;
     SmallVector<Run> suspects_;

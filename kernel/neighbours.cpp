@@ -24,8 +24,10 @@ class Summaries::Comparison {
     std::optional<Summary> run(Id strict, Id loose, Id frontier, const ByteSet& starts,
                                Agreement agreed) {
         Summary summary = owner_.of(loose, frontier);
-        owner_.frontiers_.each(frontier, starts,
-                               [&](Id node) { visit(node, strict, loose, agreed); });
+        owner_.frontiers_.each(frontier, starts, [&](Id node) {
+            if (visit(node, strict, loose, agreed))
+                summary.whole.remove(Letters::of(trie_.byte(node)));
+        });
         summary.reach =
             exprs_[strict].plain ? exprs_[strict].slack : std::max(summary.reach, reach_);
         if (lost_.empty() && new_exits_.empty() && lost_exits_.empty()) return summary;

@@ -6,6 +6,10 @@ namespace {
 
 constexpr uint16_t kHot = 48;  // visits before a state is worth a row
 
+// A subtree this low and bushy, as that of a digit is, has fewer kinds of text than tokens.
+constexpr Length kLow = 4;
+constexpr unsigned kBushy = 8;
+
 }  // namespace
 
 class Summaries::Walk {
@@ -22,8 +26,13 @@ class Summaries::Walk {
     // From the start of every token. Of those that the slice covers, `kept` stay in the terminal.
     Summary run(Id expr, const Slice& slice, const Word* kept) {
         reach_ = exprs_[expr].row->reach;
-        visit_rest(slice.rest, 0, static_cast<uint32_t>(slice.rest.size()), expr, false);
+        Letters whole = kept ? Letters{} : slice.guarantee.letters;
+        for (uint32_t place = 0; place < slice.rest.size(); place = slice.rest[place].end) {
+            if (!visit_rest(slice.rest, place, slice.rest[place].end, expr, false))
+                whole.remove(Letters::of(slice.rest[place].byte));
+        }
         Summary summary = finish(expr);
+        summary.whole = whole;
         summary.bits = slice.covered;
         if (runs_.empty() && !kept) return summary;
         size_t words = owner_.vocabulary_.words();
@@ -113,6 +122,11 @@ class Summaries::Walk {
     bool arrive(const Trie::Node& node, Id next) {
         const Expr& to = exprs_[next];
         reach_ = std::max(reach_, exprs_.shortest(next));
+        if (node.height <= kLow && node.child_count >= kBushy && node.below.is_ascii() &&
+            takes_all(next, node.below.ascii(), node.height - 1)) {
+            take(node.run);
+            return true;
+        }
         take(trie_.own(node));
 
         unsigned inside = 0;
@@ -127,6 +141,18 @@ class Summaries::Walk {
             trie_.each_child(node, *to.first, [&](Id child) { inside += visit(child, next); });
         }
         return inside == node.child_count;
+    }
+
+    // Whether every text of these bytes, up to this length, stays in the terminal.
+    bool takes_all(Id state, const ByteSet& bytes, Length length) {
+        if (bytes.meets(~*exprs_[state].first)) return false;
+        owner_.resources_.fuel.spend();
+        bool all = true;
+        exprs_.each_next(state, bytes, [&](const ByteSet&, Id next) {
+            all = all && next != kNothing && (length == 1 || takes_all(next, bytes, length - 1));
+            if (all) reach_ = std::max(reach_, exprs_.shortest(next));
+        });
+        return all;
     }
 
     void take(Run run) {

@@ -16,6 +16,8 @@ struct Summary {
     Id exits = kNowhere;
     // After any of the former, the terminal can be finished within this length.
     Length reach = 0;
+    // At the start of a token: some letters, all of whose tokens stay inside.
+    Letters whole;
 };
 
 class Summaries {
