@@ -57,6 +57,6 @@ $(VENV)/.extras: $(VENV)/.built .ci/install-extras
 	touch $@
 
 $(VENV)/.peers: $(VENV)/.extras
-	$(PIP) install --group dev --group bench
+	$(PIP) install --no-warn-conflicts --group dev --group bench
 	$(PIP) install --no-deps llama-models
 	touch $@
