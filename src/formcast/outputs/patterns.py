@@ -13,7 +13,7 @@ from formcast.grammar.nodes import Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern import tree
 from formcast.syntax.pattern.parser import Closer, Flags, Parser, flags_of, unchanged
-from formcast.syntax.pattern.python import LINE_END, LINE_START, NOT_NEWLINE, PythonParser
+from formcast.syntax.pattern.python import PythonParser
 from formcast.syntax.pattern.tree import Tree
 from formcast.syntax.search import Foreign
 from formcast.syntax.source import Source, Work
@@ -46,13 +46,6 @@ class RustParser(Parser):
     def __init__(self, source: Source, work: Work, flags: Flags) -> None:
         super().__init__(source, work, flags)
         self._asked: set[str] = set()
-
-    def symbol(self, char: str) -> Tree:
-        if char == ".":
-            return tree.ANY if "s" in self.flags else NOT_NEWLINE
-        if char == "^":
-            return LINE_START if "m" in self.flags else tree.START
-        return LINE_END if "m" in self.flags else tree.END
 
     def escape(self, start: int) -> Tree:
         if assertion := self.read(_ASSERTION):

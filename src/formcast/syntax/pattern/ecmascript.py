@@ -26,10 +26,6 @@ _FOLDED_WORD = charsets.merged(_WORD + charsets.of("\u017f\u212a"))
 _TURKISH_I = charsets.of("\u0130\u0131")
 """Python's `re` takes these for cases of i, and ECMA-262 does not."""
 
-_WITHIN_LINE = tree.one_of(charsets.complement(_LINE_BREAKS))
-_LINE_START = tree.look(_WITHIN_LINE, behind=True, negated=True)
-_LINE_END = tree.look(_WITHIN_LINE, negated=True)
-
 _HEX = re.compile(r"x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|[ux]\{([0-9a-fA-F]{1,16})\}")
 _LOW_SURROGATE = re.compile(r"\\u([dD][c-fC-F][0-9a-fA-F]{2})")
 _OCTAL = re.compile(r"[0-3][0-7]{0,2}|[4-7][0-7]?")
@@ -49,17 +45,11 @@ _CLASSES_KEPT = 1024
 
 class EcmaParser(Parser):
     COUNTS = re.compile(r"\{([0-9]+)(?:(,)([0-9]*))?\}")
+    WITHIN_LINE = tree.one_of(charsets.complement(_LINE_BREAKS))
 
     def __init__(self, source: Source, work: Work, flags: Flags = frozenset()) -> None:
         super().__init__(source, work, flags)
         self._properties: set[str] = set()
-
-    def symbol(self, char: str) -> Tree:
-        if char == ".":
-            return tree.ANY if "s" in self.flags else _WITHIN_LINE
-        if char == "^":
-            return _LINE_START if "m" in self.flags else tree.START
-        return _LINE_END if "m" in self.flags else tree.END
 
     def escape(self, start: int) -> Tree:
         char = self.text[self.at]

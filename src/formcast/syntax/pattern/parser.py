@@ -51,6 +51,12 @@ class Parser(ABC):
     FILLER: ClassVar = re.compile(r"(?:[ \t\n\r\v\f]+|#(?:[^\\\n]|\\.)*+)*+", re.DOTALL)
     """What the flag x skips."""
 
+    WITHIN_LINE: ClassVar[Tree] = tree.one_of(charsets.complement(charsets.of("\n")))
+    """A character that ends no line."""
+
+    END: ClassVar[Tree] = tree.END
+    """The meaning of `$` without the flag m."""
+
     def __init__(self, source: Source, work: Work, flags: Flags = frozenset()) -> None:
         self.source = source
         self.text = source.text
@@ -59,10 +65,6 @@ class Parser(ABC):
         self.at = 0
         self.nothing_read = True
         """Whether only flags and comments have come so far."""
-
-    @abstractmethod
-    def symbol(self, char: str) -> Tree:
-        """The meaning of `.`, `^` or `$`."""
 
     @abstractmethod
     def escape(self, start: int) -> Tree:
@@ -204,7 +206,7 @@ class Parser(ABC):
         if char == "[":
             return self.char_class(start)
         if char in ".^$":
-            return self.symbol(char)
+            return self._symbol(char)
         if char == "\\":
             if self.at == len(self.text):
                 raise self.error(start, "the pattern ends in a backslash", "Write \\\\ for one.")
@@ -213,6 +215,13 @@ class Parser(ABC):
         if "x" not in self.flags and (run := _PLAIN_RUN.match(self.text, start)):
             self.at = max(start + 1, run.end() - self.text.startswith("(?#", run.end()))
         return self.literal(self.text[start : self.at])
+
+    def _symbol(self, char: str) -> Tree:
+        if char == ".":
+            return tree.ANY if "s" in self.flags else self.WITHIN_LINE
+        if "m" in self.flags:
+            return tree.look(self.WITHIN_LINE, behind=char == "^", negated=True)
+        return tree.START if char == "^" else self.END
 
     def _counts(self, start: int) -> tuple[int, int | None] | None:
         if self.text[start] != "{":

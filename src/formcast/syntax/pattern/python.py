@@ -33,10 +33,6 @@ _FOREIGN_ESCAPES = {
     "Q": "Quote literal text with re.escape.",
 }
 
-NOT_NEWLINE = tree.one_of(charsets.complement(charsets.of("\n")))
-LINE_START = tree.look(NOT_NEWLINE, behind=True, negated=True)
-LINE_END = tree.look(NOT_NEWLINE, negated=True)
-_LAST_LINE_END = tree.look(tree.seq([tree.rep(tree.text("\n"), 0, 1), tree.END]))
 _NOT_EMPTY = tree.alt([tree.look(tree.ANY), tree.look(tree.ANY, behind=True)])
 # Whether an empty text holds a non-boundary depends on the version of Python.
 _NON_BOUNDARY_NEEDS = tree.EMPTY if re.match(r"\B", "") else _NOT_EMPTY
@@ -44,17 +40,11 @@ _NON_BOUNDARY_NEEDS = tree.EMPTY if re.match(r"\B", "") else _NOT_EMPTY
 
 class PythonParser(Parser):
     COUNTS = re.compile(r"\{(?!\})([0-9]*)(?:(,)([0-9]*))?\}")
+    END = tree.look(tree.seq([tree.rep(tree.text("\n"), 0, 1), tree.END]))
 
     def __init__(self, source: Source, work: Work, flags: Flags = frozenset()) -> None:
         super().__init__(source, work, flags)
         self._names: set[str] = set()
-
-    def symbol(self, char: str) -> Tree:
-        if char == ".":
-            return tree.ANY if "s" in self.flags else NOT_NEWLINE
-        if char == "^":
-            return LINE_START if "m" in self.flags else tree.START
-        return LINE_END if "m" in self.flags else _LAST_LINE_END
 
     def escape(self, start: int) -> Tree:
         char = self.text[self.at]
