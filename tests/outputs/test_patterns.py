@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 from pydantic import ConfigDict, Field, RootModel, TypeAdapter
 
-from formcast import GrammarError, grammars
+from formcast import GrammarError, LimitError, grammars
 from tests.syntax.helpers import disagreements, random_pattern, texts
 
 
@@ -94,6 +94,11 @@ def test_a_model_may_choose_python_s_dialect():
 
     assert differences(Code, texts("ab[\n", 3)) == []
     assert differences(text_matching(re.compile("^a b", re.VERBOSE)), texts("ab ", 3)) == []
+
+
+def test_very_many_classes_are_past_the_limit():
+    with pytest.raises(LimitError, match="SYNTAX_STEPS"):
+        grammars.json_schema(text_matching("".join(f"[a{n}]" for n in range(4000))))
 
 
 def test_digits_are_ascii():

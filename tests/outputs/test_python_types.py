@@ -240,6 +240,16 @@ TYPES = [
     bounded(checked(dict[str, int]), min_length=1, max_length=1),
     bounded(checked(bytes), max_length=2),
     bounded(str | int, pattern="^a+$"),
+    bounded(checked(str | None), max_length=3),
+    bounded(int | Literal["auto"] | bool, ge=1),
+    bounded(int | str, max_length=3),
+    bounded(checked(datetime), gt=datetime(2020, 1, 1)),
+    bounded(checked(Decimal), ge=0.01, le=0.02, decimal_places=2),
+    bounded(checked(float), ge=Decimal("0.09999999999999999"), le=Decimal("0.1")),
+    bounded(Decimal, ge=Decimal("9999999999999990"), le=Decimal("9999999999999999.99")),
+    bounded(Decimal, gt=Decimal("-Infinity"), le=Decimal(2**256)),
+    bounded(Decimal, max_digits=10**7, decimal_places=2),
+    bounded(checked(pydantic.constr(strip_whitespace=True)), min_length=1),
     bounded(pydantic.HttpUrl, max_length=12),
     dict[bounded(checked(int), gt=900), int],
     dict[bounded(float, gt=0, le=1), int],
@@ -317,6 +327,19 @@ def test_decimal_strings_cover_exactly_their_range(name, bound):
 def test_a_bounded_decimal_keeps_all_its_digits_in_a_string():
     grammar = grammar_for(bounded(Decimal, ge=0, max_digits=18, decimal_places=8))
     assert read(grammar, '"1234567890.12345678"') == Decimal("1234567890.12345678")
+
+
+@pytest.mark.parametrize("kind", [int, checked(int), Decimal | float])
+def test_an_optional_type_with_a_bound_may_be_null(kind):
+    assert read(grammar_for(bounded(kind | None, ge=1)), "null") is None
+
+
+def test_a_decimal_bound_is_never_rounded_outward():
+    grammar = grammar_for(bounded(Decimal, le=Decimal("9999999999999999.99")))
+    assert grammar.matches('"9999999999999999.99"')
+    assert not any(map(grammar.matches, ["10000000000000000", "1e16"]))
+    with pytest.raises(LimitError, match="over 300 digits"):
+        grammar_for(bounded(Decimal, le=Decimal("1e99999")))
 
 
 def test_a_large_float_in_cents_is_whole():

@@ -4,10 +4,12 @@ It wraps the type in a validator of its own for each. Here they go back into the
 """
 
 from collections.abc import Mapping
+from datetime import datetime, time
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
+from formcast.outputs import number_forms
 from formcast.outputs.number_forms import BOUNDS
 from formcast.outputs.string_forms import Schema
 
@@ -19,9 +21,13 @@ _LOWER = ("ge", "gt", "min_length")
 # The kinds whose schemas are built from their limits; JSON Schema's keywords do for the others.
 _TAKEN = {
     **dict.fromkeys(("int", "float", "date", "time", "datetime", "timedelta"), (*BOUNDS,)),
-    **dict.fromkeys(("bytes", "url", "multi-host-url"), (*_LENGTHS,)),
+    **dict.fromkeys(("str", "bytes", "url", "multi-host-url"), (*_LENGTHS,)),
     "decimal": (*BOUNDS, "max_digits", "decimal_places"),
 }
+
+# The kinds on which the check itself fails, with a TypeError.
+_WITHOUT_LENGTH = ("none", "bool", "int", "float", "decimal", "date", "time", "datetime")
+_WITHOUT_ORDER = ("none", "bool", "str", "bytes", "list", "set", "dict")
 
 
 def checked_by(schema: Any) -> Mapping[str, Any]:
@@ -33,13 +39,13 @@ def checked_by(schema: Any) -> Mapping[str, Any]:
 
 
 def as_keywords(limits: Mapping[str, Any]) -> Schema:
-    found: Schema = {}
-    for name, limit in limits.items():
-        if name in _LENGTHS:
-            found |= {_LENGTHS[name] + what: limit for what in ("Length", "Items", "Properties")}
-        elif name in BOUNDS and isinstance(limit, int | float | Decimal):
-            found[BOUNDS[name]] = limit
-    return found
+    lengths = {
+        end + what: limits[name]
+        for name, end in _LENGTHS.items()
+        if name in limits
+        for what in ("Length", "Items", "Properties")
+    }
+    return lengths | number_forms.as_keywords(limits)
 
 
 def limited(schema: Any, limits: Mapping[str, Any], shared: Mapping[str, Any]) -> Any:
@@ -51,19 +57,39 @@ def limited(schema: Any, limits: Mapping[str, Any], shared: Mapping[str, Any]) -
             return schema if inner is target else inner
         case "union":
             options = [c[0] if isinstance(c, tuple) else c for c in schema["choices"]]
+            options = [one for one in options if _can_pass(one, limits)] or options
             changes = {"choices": [limited(option, limits, shared) for option in options]}
+        case "nullable":
+            return limited(schema["schema"], limits, shared)
         case kind if kind in WRAPPERS:
             changes = {"schema": limited(schema["schema"], limits, shared)}
         case kind:
-            changes = {
-                name: _tighter(name, schema.get(name, limit), limit)
-                for name, limit in limits.items()
-                if name in _TAKEN.get(kind, ())
-            }
+            changes = {}
+            for name in limits.keys() & _TAKEN.get(kind, ()):
+                limit = _as_compared(kind, name, limits[name])
+                changes[name] = _tighter(name, schema.get(name, limit), limit)
+                if isinstance(limit, datetime | time) and kind != "date" and not limit.tzinfo:
+                    changes["tz_constraint"] = "naive"
     if all(schema.get(key) == value for key, value in changes.items()):
         return schema
     # It is now another type than the one of that name.
     return {key: value for key, value in schema.items() if key != "ref"} | changes
+
+
+def _can_pass(schema: Any, limits: Mapping[str, Any]) -> bool:
+    kinds = [type(value).__name__ for value in schema.get("expected", ())] or [schema["type"]]
+    unable = _WITHOUT_LENGTH if limits.keys() & _LENGTHS else _WITHOUT_ORDER
+    return not any(kind in unable for kind in kinds)
+
+
+def _as_compared(kind: str, name: str, limit: Any) -> Any:
+    """Python compares a float and a `Decimal` exactly, and the float 0.01 is above 1/100."""
+    if kind == "decimal" and isinstance(limit, float) and name != "multiple_of":
+        return Decimal(limit)
+    if kind == "float" and isinstance(limit, Decimal | int):
+        near = float(limit)
+        return number_forms.inward(name, near) if number_forms.breaks(name, near, limit) else near
+    return limit
 
 
 def _tighter(name: str, first: Any, second: Any) -> Any:

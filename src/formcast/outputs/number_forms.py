@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from math import inf
+from math import inf, nextafter
 from typing import Any
 
+from formcast.errors import LimitError
 from formcast.outputs.string_forms import NARROWED, Schema, matching, ordered
 
 BOUNDS = {
@@ -18,6 +19,9 @@ BOUNDS = {
 
 _MOST_DIGITS = 28
 """The precision of Python's default decimal context."""
+
+_MOST_PLACES = 300
+"""The most digits on either side of the point, whatever the type allows."""
 
 _FLOAT_DIGITS = 15
 """Pydantic reads a JSON number as a float first, which keeps this many digits."""
@@ -33,10 +37,26 @@ def decimal(core: Mapping[str, Any]) -> Schema:
     number: Schema = {"type": "number"}
     if "max_digits" in core or "decimal_places" in core:
         number["anyOf"] = [_number(*size) for size in _sizes(core)]
-    number |= {BOUNDS[key]: _plain(core[key]) for key in BOUNDS if key in core}
+    number |= as_keywords(core)
     if "multiple_of" in core:
         return number | exact_multiples(core)
     return {"anyOf": [number, decimal_text(core)]}
+
+
+def as_keywords(core: Mapping[str, Any]) -> Schema:
+    """JSON Schema's keywords for the limits that are numbers."""
+    limits = {key: core[key] for key in BOUNDS if isinstance(core.get(key), int | float | Decimal)}
+    return {BOUNDS[key]: _plain(key, limit) for key, limit in limits.items()}
+
+
+def inward(key: str, near: float) -> float:
+    """The next float on the allowed side of a bound."""
+    return nextafter(near, inf if key.startswith("g") else -inf)
+
+
+def breaks(key: str, value: Any, bound: Any) -> bool:
+    """Whether `value` lies beyond a bound, and not just on it."""
+    return key != "multiple_of" and bool(value < bound if key.startswith("g") else value > bound)
 
 
 def decimal_text(core: Mapping[str, Any]) -> Schema:
@@ -114,7 +134,8 @@ def _below(whole: int, decimals: str, strict: bool) -> Iterator[str]:
 
 def _sizes(core: Mapping[str, Any]) -> list[tuple[int, int]]:
     """The pairs of most digits before and after the point, any one of which is enough."""
-    digits, places = core.get("max_digits"), core.get("decimal_places")
+    counts = core.get("max_digits"), core.get("decimal_places")
+    digits, places = (count and min(count, _MOST_PLACES) for count in counts)
     if digits is None:
         return [(_MOST_DIGITS, _MOST_DIGITS if places is None else places)]
     if places is not None:
@@ -135,5 +156,13 @@ def _text(whole: int, places: int) -> str:
     return f"-?(?:0|[1-9][0-9]{{0,{whole - 1}}}){fraction}"
 
 
-def _plain(bound: Any) -> float:
-    return int(bound) if bound % 1 == 0 else float(bound)
+def _plain(key: str, limit: float | Decimal) -> float:
+    """The limit as an int, or as a float whose digits are within it."""
+    if not isinstance(limit, Decimal):
+        return limit
+    if abs(limit.adjusted()) > _MOST_PLACES:
+        raise LimitError(f"{key}={limit:.3e} has over {_MOST_PLACES} digits: give a shorter one")
+    if limit.is_finite() and limit == limit.to_integral_value():
+        return int(limit)
+    near = float(limit)
+    return inward(key, near) if breaks(key, Decimal(repr(near)), limit) else near

@@ -5,6 +5,7 @@ pydantic's engine is asked which characters it matches.
 """
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
@@ -67,7 +68,10 @@ class RustParser(Parser):
 
     def cases_of(self, code: int) -> Ranges:
         cases = charsets.cases_of(code, "u" not in self.flags)
-        return _matched(f"(?i:\\x{{{code:x}}})", cases)
+        if cases == ((code, code),):
+            return cases
+        self.work.spend(100)
+        return _cases_among(code, cases)
 
     def extension(self, start: int) -> Closer | None:
         if self.read(_GROUP_NAME):
@@ -99,37 +103,41 @@ class RustParser(Parser):
         if not _SUBTRACTS.search(written):
             # Hardly anyone who writes \d wants the digits of seventy scripts.
             written = _ESCAPES.sub(lambda e: "[0-9]" if e[0] == r"\d" else e[0], written)
-        wide = "i" in self.flags or _BEYOND_ASCII.search(written)
+        wide = "i" in self.flags or _BEYOND_ASCII.search(written) is not None
         flags = "".join(sorted(self.flags & {"i", "x"})) + "-u" * ("u" not in self.flags)
         written = f"(?{flags}:{written})"
         if written not in self._asked:
             self._asked.add(written)
-            self.work.spend(30_000 if wide else 300)
+            self.work.spend(80_000 if wide else 600)
         try:
-            if wide:
-                return _matched(written, charsets.minus(charsets.EVERYTHING, charsets.SURROGATES))
-            # One character beyond ASCII stands for them all.
-            found = _matched(written, ((0, 0x80),))
+            return _members_of(written, wide)
         except SchemaError:
             raise self.error(start, "this class is not supported", "Write it plainly.") from None
-        if charsets.contains(found, 0x80):
-            return charsets.merged([*found, (0x80, charsets.LAST)])
-        return found
+
+
+def _finder(pattern: str) -> Callable[[str], bool]:
+    return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
 
 
 @lru_cache(maxsize=1024)
-def _matched(one_char: str, among: Ranges) -> Ranges:
-    """Those of some characters that a pattern matches, found by halving."""
-    some, every = (
-        SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
-        for pattern in (one_char, rf"\A{one_char}*\z")
-    )
-    text = charsets.every_char(planes=among[-1][1] // 0x10000 + 1)
-    found, spans = [], list(among)
+def _cases_among(code: int, cases: Ranges) -> Ranges:
+    chars = (chr(case) for low, high in cases for case in range(low, high + 1))
+    return charsets.of(filter(_finder(f"(?i:\\x{{{code:x}}})"), chars))
+
+
+@lru_cache(maxsize=1024)
+def _members_of(one_char: str, wide: bool) -> Ranges:
+    """The characters that a pattern matches, found by halving.
+
+    Unless it is `wide`, one character beyond ASCII stands for them all.
+    """
+    some, every = _finder(one_char), _finder(rf"\A{one_char}*\z")
+    text = charsets.every_char() if wide else "".join(map(chr, range(0x81)))
+    found, spans = [], list(charsets.minus(((0, len(text) - 1),), charsets.SURROGATES))
     while spans:
         low, high = spans.pop()
         if every(chars := text[low : high + 1]):
-            found.append((low, high))
+            found.append((low, charsets.LAST if high == len(text) - 1 else high))
         elif low < high and some(chars):
             middle = (low + high) // 2
             spans += (low, middle), (middle + 1, high)

@@ -39,7 +39,7 @@ from formcast.schema.terms import (
     negate,
     pointer,
 )
-from formcast.schema.work import Work, too_deep
+from formcast.schema.work import KERNEL_CALL, Work, too_deep
 
 _ALL_TYPES = ("object", "array", "string", "number", "boolean", "null")
 _OTHER_KEYWORDS = dialects.KEYWORDS - {"type"}
@@ -286,7 +286,7 @@ def _string(schema: Subschema, work: Work) -> String | None:
     within = []
     if "pattern" in schema.value:
         pattern = fields.pattern(schema)
-        work.spend(len(pattern))
+        work.spend(KERNEL_CALL + len(pattern))
         within.append(pattern_at(pattern, (schema.place, "pattern")))
     if "format" in schema.value:
         language = format_language(fields.text(schema, "format"), schema.scope.dialect.draft)
