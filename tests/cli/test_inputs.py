@@ -104,6 +104,9 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(load, name):
         ("Tickets\n", "name, text\nbob, a\n", "text"),
         ("Tickets\n", ",text\n0,a\n", "text"),
         ("Ticket export\nMade today\n", "text\na\nb\n", "text"),
+        ("Feedback\nExported 2024-03-01\n\n", "Feedback\nGood\nBad\n", "feedback"),
+        ("Feedback\n\n", "Feedback\nGood\nBad\n", "feedback"),
+        ("Exported by:,Ann Lee\n", "name,text\nbob,a\n", "text"),
     ],
 )
 def test_a_title_is_skipped_with_a_remark(load, capsys, title, table, column):
@@ -147,6 +150,7 @@ def test_a_row_or_a_title_does_not_stand_in_for_a_missing_column(load, content):
         "name,text\nbob,font, text, colour\nann,x\n",
         "text\ncall, text, or write\na, b, c\n",
         "text\nhello\ncall, text, or write\na, b, c\n",
+        "text\nWhere is it?\nPlease call, text, or email\nI paid 12,50\n",
         "text\nhello\n\nhi, there\nsize, 5\nage, 6\n",
     ],
 )
@@ -157,6 +161,8 @@ def test_a_later_row_does_not_displace_the_header(load, content):
 def test_a_row_that_might_be_the_header_is_kept_with_a_remark(load, capsys):
     assert len(load("a.csv", "Text,Open\n\nname,text\nbob,a\n")) == 2
     assert "line 3 is read as a row, but looks like a header" in capsys.readouterr().err
+    assert len(load("a.csv", "Text,March\nname,text\nbob,a\n")) == 2
+    assert "line 2 is read as a row, but looks like a header" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

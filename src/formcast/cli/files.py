@@ -83,7 +83,8 @@ class TextFile:
             return "cp1252"
         raise FileError(
             f"{self.name}, line {line}: the encoding is not {encoding.upper()}. Save the file as "
-            "UTF-8, or name its encoding, as in --encoding cp1250"
+            "UTF-8, or name its encoding, as in --encoding cp1252 (Western) or cp1250 (Central "
+            "European)"
         )
 
     def _undecodable_line(self, encoding: str) -> int | None:

@@ -93,10 +93,10 @@ class _Candidate:
     def heads_rows(self) -> bool:
         """Whether the lines below could be its rows."""
         line, below = self.line, self.below[:_SAMPLE]
+        if line.width > 1 and line.spaced:
+            return self.rows_have(len(line.cells))
         if line.width == 1 or self.labels_values():
             return True
-        if line.spaced:
-            return self.rows_have(len(line.cells))
         return 2 * sum(len(row.cells) > 1 for row in below) >= len(below)
 
     def is_plainly_a_table(self) -> bool:
@@ -150,14 +150,21 @@ def find_header(head: Sequence[str], template: Template) -> Header | None:
         return None
     rival = None
     for later in candidates:
-        if later.line.first <= best.line.last or later.line.names == best.line.names:
+        if later.line.first <= best.line.last:
             continue
         fits = not template.missing_from(later.line.cells)
-        if (fits or later.is_set_apart()) and _may_be_header(later, candidates):
+        is_near = len(later.above) <= _TITLE_LINES
+        if later.line.names == best.line.names:
+            # A wider header may recur where exports were joined, and is skipped there.
+            if later.line.width == 1 and is_near and later.is_set_apart():
+                best, rival = later, None
+        elif (fits or later.is_set_apart()) and _may_be_header(later, candidates):
             if _is_title(best, later, fits=fits):
                 best, rival = later, None
             elif later.line.width > 1 and (fits or later.labels_values()):
                 rival = rival or later
+        elif fits and is_near and later.line.width > 1 and _is_elsewhere(template, best, later):
+            rival = rival or later
     return None if template.missing_from(best.line.cells) else _header(best, rival)
 
 
@@ -213,7 +220,11 @@ def _lines(head: Sequence[str], separator: str) -> Iterator[_Line]:
 
 def _could_head(upper: _Line, lower: _Line) -> bool:
     """Whether two lines could be of one table, which a title with a comma or a date is not."""
-    is_title = (upper.spaced and not lower.spaced) or (upper.values and not lower.values)
+    is_title = (
+        upper.cells[0].endswith(":")
+        or (upper.spaced and not lower.spaced)
+        or (upper.values and not lower.values)
+    )
     return len(lower.cells) > 1 and max(lower.reach, 2) <= upper.reach and not is_title
 
 
@@ -229,6 +240,14 @@ def _may_be_header(candidate: _Candidate, candidates: Sequence[_Candidate]) -> b
         return False
     is_elsewhere_a_row = any(len(other.line.cells) > 1 and other.is_row() for other in readings)
     return candidate.labels_values() or not is_elsewhere_a_row
+
+
+def _is_elsewhere(template: Template, upper: _Candidate, lower: _Candidate) -> bool:
+    """Whether two lines of one table have a column's name in different places."""
+    name = folded(template.columns[0])
+    above, below = ([folded(cell) for cell in c.line.cells] for c in (upper, lower))
+    is_one_table = upper.line.separator == lower.line.separator and not lower.line.spaced
+    return is_one_table and name in above and above.index(name) != below.index(name)
 
 
 def _is_title(upper: _Candidate, lower: _Candidate, *, fits: bool) -> bool:
