@@ -8,7 +8,7 @@ import sys
 import pytest
 import torch
 
-from formcast import Generator, ModelError, OptionError, generate, grammars, models
+from formcast import Generator, ModelError, OptionError, generate, grammars, integrations, models
 from formcast.models import Extension
 from tests.models.backends import files
 
@@ -251,6 +251,41 @@ def test_an_adapter_is_applied(tiny_gguf, tmp_path):
     assert (adapted - plain).abs().max() > 0.2
 
 
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"lora_path": "absent.gguf"}, ModelError, "cannot load the adapter absent"),
+        ({"attention_type": 1, "n_ubatch": 8}, ModelError, "non-causal"),
+        ({"type_k": 26}, OptionError, "type_k=26"),
+    ],
+)
+def test_a_llama_that_would_crash_when_run_is_refused(tiny_gguf, options, error, message):
+    import llama_cpp
+
+    llama = llama_cpp.Llama(str(tiny_gguf), verbose=False, **options)
+    with pytest.raises(error, match=message):
+        models.llamacpp(llama)
+    with pytest.raises(error, match=message):
+        integrations.llamacpp.LogitsProcessor(int, llama)
+    with pytest.raises(error, match=message):
+        models.llamacpp(tiny_gguf, **options)
+
+
+@pytest.mark.parametrize("kind", [0, 2, 3, 6, 7, 8, 20, 30])
+def test_every_type_of_cache_runs(kind):
+    model = models.llamacpp(files.smol_gguf("q8_0"), n_ctx=64, type_k=kind, type_v=kind)
+    assert model("One, two, three,", grammars.regex("[0-9]{3}")).isdigit()
+
+
+def test_a_llamas_quantized_cache_needs_flash_attention():
+    import llama_cpp
+
+    path = str(files.smol_gguf("q8_0"))
+    llama = llama_cpp.Llama(path, n_ctx=64, type_v=8, flash_attn=True, verbose=False)
+    with pytest.raises(OptionError, match="needs flash attention"):
+        models.llamacpp(llama, flash_attn=False)
+
+
 def _with_no_heads(data):
     # A key is followed by the type of its value, in four bytes, and then by the value.
     at = data.index(b"head_count") + len(b"head_count") + 4
@@ -295,6 +330,10 @@ def test_what_is_no_file_is_an_error(tmp_path):
         ({"n_seq_max": 1000}, "from 1 to 256"),
         ({"n_threads": "4"}, "n_threads='4'"),
         ({"vocab_only": True}, "vocab_only is not an option"),
+        ({"type_k": 24}, r"type_k=24 .* 8 \(q8_0\)"),
+        ({"type_v": 9999}, "type_v=9999"),
+        ({"type_k": "q8_0"}, "type_k='q8_0'"),
+        ({"type_v": 8, "flash_attn": False}, "needs flash attention"),
     ],
 )
 def test_a_bad_option_is_named(tiny_gguf, options, message):
@@ -304,7 +343,7 @@ def test_a_bad_option_is_named(tiny_gguf, options, message):
 
 def test_an_option_that_aborts_llama_cpp_is_an_error(tiny_gguf):
     with pytest.raises(ModelError, match="Check the options"):
-        models.llamacpp(tiny_gguf, type_k=9999)
+        models.llamacpp(tiny_gguf, kv_overrides={"llama.attention.head_count": 0})
 
 
 @pytest.mark.parametrize(

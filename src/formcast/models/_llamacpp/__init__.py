@@ -98,6 +98,9 @@ def _default_sizes() -> dict[str, int]:
 
 
 def _load_weights(llama_cpp: Any, path: Path, options: Mapping[str, Any]) -> Any:
+    from formcast.models._llamacpp.context import check_cache_types, is_quantized
+
+    check_cache_types(options.get("type_k"), options.get("type_v"), options.get("flash_attn"))
     try:
         with path.open("rb") as file:
             is_gguf = file.read(4) == b"GGUF"
@@ -110,6 +113,9 @@ def _load_weights(llama_cpp: Any, path: Path, options: Mapping[str, Any]) -> Any
         )
     # The `Llama` only holds the weights, so its own context is as small as can be.
     options = {"verbose": False, **options, "model_path": str(path), "n_ctx": 32, "swa_full": False}
+    # A `Llama` has flash attention off unless told, and then refuses a quantized V cache.
+    if is_quantized(options.get("type_v")):
+        options["flash_attn"] = True
     failure = try_loading(llama_cpp.Llama, {**options, **_TRIAL_OPTIONS})
     if failure is None:
         try:

@@ -14,7 +14,7 @@ import numpy as np
 from llama_cpp._internals import LlamaContext
 from numpy.typing import NDArray
 
-from formcast.errors import ModelError
+from formcast.errors import ModelError, OptionError
 
 _CACHE_FULL = 1
 _SEQUENCES = 64
@@ -25,6 +25,9 @@ _FLASH_ATTENTION = {
     False: llama_cpp.LLAMA_FLASH_ATTN_TYPE_DISABLED,
     True: llama_cpp.LLAMA_FLASH_ATTN_TYPE_ENABLED,
 }
+# The types that llama.cpp's own tools offer for a cache. It crashes on several of ggml's others.
+_PLAIN_CACHES = {0: "f32", 1: "f16", 30: "bf16"}
+_QUANTIZED_CACHES = {2: "q4_0", 3: "q4_1", 6: "q5_0", 7: "q5_1", 8: "q8_0", 20: "iq4_nl"}
 
 
 class Run(NamedTuple):
@@ -41,11 +44,53 @@ def check_open(llama: Any) -> None:
         raise ModelError("the llama_cpp.Llama under this model has been closed: load it again")
 
 
+def check_generates(llama: Any) -> None:
+    """Refuses a `Llama` that gives no next token, or on which llama.cpp would crash."""
+    check_open(llama)
+    if llama_cpp.llama_model_has_encoder(llama.model):
+        raise ModelError(f"{llama.model_path} has an encoder: load it with models.transformers")
+    if not llama_cpp.llama_get_memory(llama.ctx) or llama.model_params.vocab_only:
+        raise ModelError(
+            f"{llama.model_path} does not generate text token by token: give a causal language "
+            "model, loaded with its weights"
+        )
+    if not llama_cpp.llama_get_causal_attn(llama.ctx):
+        raise ModelError(
+            f"{llama.model_path} is loaded with non-causal attention, which cannot generate text "
+            "token by token: give a causal language model, and leave attention_type out"
+        )
+    # An adapter that failed to load is a null pointer, which llama-cpp-python takes for success.
+    if llama.lora_path and not llama._lora_adapter:
+        raise ModelError(
+            f"llama.cpp cannot load the adapter {llama.lora_path}: give as lora_path a GGUF file "
+            "of a LoRA adapter for this model, or load with verbose=True to see why"
+        )
+    check_cache_types(llama.context_params.type_k, llama.context_params.type_v)
+
+
+def check_cache_types(type_k: object, type_v: object, flash_attn: bool | None = None) -> None:
+    known = _PLAIN_CACHES | _QUANTIZED_CACHES
+    for name, kind in (("type_k", type_k), ("type_v", type_v)):
+        if kind is not None and not (isinstance(kind, int) and kind in known):
+            choices = ", ".join(f"{number} ({known[number]})" for number in sorted(known))
+            raise OptionError(f"{name}={kind!r} is no type for llama.cpp's cache: give {choices}")
+    if is_quantized(type_v) and flash_attn is not None and not flash_attn:
+        raise OptionError(
+            f"type_v={type_v} is quantized, which needs flash attention: "
+            "leave out flash_attn=False, or type_v"
+        )
+
+
+def is_quantized(cache_type: object) -> bool:
+    return cache_type in _QUANTIZED_CACHES
+
+
 class Context:
     """`sizes` replace the parameters of the `Llama`'s own context, which is left as it is."""
 
     def __init__(self, llama: Any, sizes: Mapping[str, int], flash_attn: bool | None) -> None:
-        _check_generates(llama)
+        check_generates(llama)
+        check_cache_types(llama.context_params.type_k, llama.context_params.type_v, flash_attn)
         self._llama = llama
         model = llama.model
         self.path: str = llama.model_path
@@ -81,9 +126,10 @@ class Context:
             with _quiet(llama):
                 native = LlamaContext(model=llama._model, params=params, verbose=False)
         except ValueError as error:
+            quantized = is_quantized(params.type_k) or is_quantized(params.type_v)
             raise ModelError(
                 f"llama.cpp cannot make a context of {self.cache_tokens:,} tokens for {self.path}: "
-                "give a smaller n_ctx"
+                f"give a smaller n_ctx{', or leave out type_k and type_v' if quantized else ''}"
             ) from error
         self._context = native.ctx
         self._memory = llama_cpp.llama_get_memory(native.ctx)
@@ -155,17 +201,6 @@ def _quiet(llama: Any) -> Iterator[None]:
         yield
     finally:
         logger.level = level
-
-
-def _check_generates(llama: Any) -> None:
-    check_open(llama)
-    if llama_cpp.llama_model_has_encoder(llama.model):
-        raise ModelError(f"{llama.model_path} has an encoder: load it with models.transformers")
-    if not llama_cpp.llama_get_memory(llama.ctx) or llama.model_params.vocab_only:
-        raise ModelError(
-            f"{llama.model_path} does not generate text token by token: give a causal language "
-            "model, loaded with its weights"
-        )
 
 
 def _apply_adapter(llama: Any, context: Any) -> None:

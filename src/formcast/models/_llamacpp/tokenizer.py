@@ -24,6 +24,7 @@ _NOT_TEXT = (
 
 
 def read_tokenizer(llama: Any) -> FileTokenizer:
+    check_open(llama)
     vocab = llama_cpp.llama_model_get_vocab(llama.model)
     if llama_cpp.llama_vocab_type(vocab) == llama_cpp.LLAMA_VOCAB_TYPE_NONE:
         raise ModelError(f"{llama.model_path} holds no tokenizer: convert the model with its own")
