@@ -3,7 +3,8 @@ import re
 import pydantic
 import pytest
 
-from formcast import OptionError, grammars, integrations
+from formcast import LimitError, ModelError, OptionError, grammars, integrations
+from formcast.integrations._cursor import Cursor
 from tests.models.backends import files
 
 pytestmark = pytest.mark.extras
@@ -23,7 +24,7 @@ def llama():
 
 
 def complete(llama, prompt, processor, **options):
-    return llama(prompt, logits_processor=[processor], **options)["choices"][0]["text"]
+    return llama(prompt, logits_processor=processor, **options)["choices"][0]["text"]
 
 
 def test_one_processor_serves_many_calls(llama):
@@ -48,6 +49,54 @@ def test_max_tokens_keeps_a_streamed_chat_answer_valid(llama):
         messages, logits_processor=[processor], max_tokens=14, stream=True
     )
     Pet.model_validate_json("".join(c["choices"][0]["delta"].get("content", "") for c in chunks))
+
+
+def test_tokens_that_the_llama_would_drop_from_the_text_are_not_used(llama):
+    processor = integrations.llamacpp.LogitsProcessor(grammars.regex("-{64}"), llama, max_tokens=4)
+    prompt = ("Title\n" + "-" * 64 + "\n\n") * 3 + "Title\n"
+    assert complete(llama, prompt, processor, max_tokens=4, temperature=0) == "-" * 64
+
+
+def test_logit_bias_works_within_the_grammar(llama):
+    processor = integrations.llamacpp.LogitsProcessor(grammars.regex("[37]"), llama)
+    three, seven, letter = (llama.tokenize(text, add_bos=False)[0] for text in (b"3", b"7", b"x"))
+    assert complete(llama, "Say", processor, logit_bias={three: 50, letter: 100}) == "3"
+    banned = dict.fromkeys((three, seven), float("-inf"))
+    assert complete(llama, "Say", processor, logit_bias=banned) in ("3", "7")
+    answer = llama.create_chat_completion(
+        [{"role": "user", "content": "Hello"}], logits_processor=processor, logit_bias={seven: 50}
+    )
+    assert answer["choices"][0]["message"]["content"] == "7"
+
+
+def test_the_output_is_closed_within_the_context(llama):
+    prompt = " a" * (llama.n_ctx() - 4)
+    pattern = r"\d{3,20}!"
+    processor = integrations.llamacpp.LogitsProcessor(grammars.regex(pattern), llama, max_tokens=21)
+    bias = {llama.tokenize(b"1", add_bos=False)[0]: 50}
+    assert complete(llama, prompt, processor, max_tokens=21, logit_bias=bias) == "111!"
+    [cut] = llama(prompt + " a a", logits_processor=processor, logit_bias=bias)["choices"]
+    assert (cut["text"], cut["finish_reason"]) == ("11", "length")
+
+
+def test_an_error_in_mid_output_ends_it_and_is_logged(llama, monkeypatch, caplog):
+    def advance(self, tokens):
+        if tokens:
+            raise LimitError("too much work")
+
+    processor = integrations.llamacpp.LogitsProcessor(grammars.regex(r"\d{5}"), llama)
+    monkeypatch.setattr(Cursor, "advance", advance)
+    assert re.fullmatch(r"\d", complete(llama, "Zip: ", processor))
+    assert "too much work" in caplog.text
+
+
+def test_a_closed_llama_is_an_error():
+    import llama_cpp
+
+    llama = llama_cpp.Llama(str(files.smol_gguf()), n_ctx=32, verbose=False)
+    llama.close()
+    with pytest.raises(ModelError, match="closed"):
+        integrations.llamacpp.LogitsProcessor(int, llama)
 
 
 def test_bad_arguments_are_refused(llama, monkeypatch):

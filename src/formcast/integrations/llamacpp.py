@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
-from formcast.errors import OptionError
-from formcast.integrations._cursor import first_cursor
+from formcast.errors import BudgetError, FormcastError, OptionError
+from formcast.integrations._cursor import Cursor, allow_only, first_cursor
 from formcast.masks import Vocabulary
 from formcast.masks.apply import apply_masks
 from formcast.models._native import import_extra
 
 __all__ = ["LogitsProcessor"]
 
+_log = logging.getLogger("formcast")
+# `Llama.detokenize` drops a longer token from the text.
+_MOST_TOKEN_BYTES = 32
 # Processors for one model share its vocabulary, and with it the masks found so far.
 _vocabularies: WeakKeyDictionary[Any, Vocabulary] = WeakKeyDictionary()
 
@@ -23,6 +30,7 @@ _vocabularies: WeakKeyDictionary[Any, Vocabulary] = WeakKeyDictionary()
 class LogitsProcessor:
     """Keeps the output of a `llama_cpp.Llama` within `output_type`, for any number of calls.
 
+    Pass it as `logits_processor=processor`: with `logit_bias`, llama-cpp-python drops a list.
     With `max_tokens`, only tokens that leave room to finish are allowed: give the same number to
     the call. A prompt that is exactly the last one and its unfinished output goes on with it.
     """
@@ -35,34 +43,76 @@ class LogitsProcessor:
                 "with a draft_model, llama-cpp-python does not tell a processor which position it "
                 "is at: load the Llama without one, or use models.llamacpp, which drafts itself"
             )
-        from formcast.models._llamacpp.tokenizer import read_tokenizer
+        from formcast.models._llamacpp.context import check_generates
 
+        check_generates(llama)
         if llama not in _vocabularies:
-            _vocabularies[llama] = read_tokenizer(llama).vocabulary
+            _vocabularies[llama] = _writable_vocabulary(llama)
         vocabulary = _vocabularies[llama]
-        self._first = first_cursor(output_type, vocabulary, max_tokens)
+        self._cursor_within = partial(first_cursor, output_type, vocabulary)
+        self._first = self._cursor_within(max_tokens)
+        self._max_tokens = max_tokens
+        self._context_length: int = llama.n_ctx()
+        self._eos_ids = vocabulary.eos_ids
         self._words = np.empty(vocabulary.mask_words, np.int32)
         self.reset()
 
     def reset(self) -> None:
         """Says that the next call starts a new output, whatever its prompt."""
-        self._cursor = self._first
-        self._last_ids: NDArray[np.intc] | None = None
+        self._cursor: Cursor | None = None
+        self._last_ids = np.empty(0, np.intc)
+
+    def __iter__(self) -> Iterator[LogitsProcessor]:
+        yield self
+
+    def extend(self, processors: Iterable[Any]) -> list[Any]:
+        """`processors` and then this one. llama-cpp-python adds its `logit_bias` this way."""
+        return [*processors, self]
 
     def __call__(
         self, input_ids: NDArray[np.intc], scores: NDArray[np.float32]
     ) -> NDArray[np.float32]:
-        if self._first is None or self._cursor is None:
+        if self._first is None:
             return scores
-        goes_on = self._last_ids is not None and np.array_equal(input_ids[:-1], self._last_ids)
-        if goes_on:
-            self._cursor.advance([int(input_ids[-1])])
-        if not goes_on or not self._cursor.running:
-            self._cursor = self._first.branch(())
-        # The ids are a view of the Llama's buffer, which the next prompt overwrites.
-        self._last_ids = np.array(input_ids)
-
-        self._cursor.fill_mask(self._words)
+        try:
+            self._follow(self._first, input_ids).fill_mask(self._words)
+        except FormcastError as error:
+            # llama-cpp-python would ignore the error, and go on with no mask.
+            _log.error("the output is ended where it is, incomplete: %s", error)
+            allow_only(self._words, self._eos_ids)
+            self.reset()
         masked = np.array(scores)
         apply_masks(masked, self._words)
+        # Where other processors have banned all that the grammar allows, the grammar wins.
+        if np.isneginf(masked.max()):
+            masked[:] = 0
+            apply_masks(masked, self._words)
         return masked
+
+    def _follow(self, first: Cursor, input_ids: NDArray[np.intc]) -> Cursor:
+        cursor = self._cursor if np.array_equal(input_ids[:-1], self._last_ids) else None
+        if cursor is not None:
+            cursor.advance([int(input_ids[-1])])
+        if cursor is None or not cursor.running:
+            cursor = self._start(first, self._context_length - len(input_ids))
+        # The ids are a view of the Llama's buffer, which the next prompt overwrites.
+        self._cursor, self._last_ids = cursor, np.array(input_ids)
+        return cursor
+
+    def _start(self, first: Cursor, room: int) -> Cursor:
+        if self._max_tokens is not None and 0 <= room < self._max_tokens:
+            # If no valid output fits, the loop cuts it off and gives "length" as the reason.
+            with suppress(BudgetError):
+                first = self._cursor_within(room) or first
+        return first.branch(())
+
+
+def _writable_vocabulary(llama: Any) -> Vocabulary:
+    from formcast.models._llamacpp.tokenizer import read_tokenizer
+
+    whole = read_tokenizer(llama).vocabulary
+    tokens = [
+        data if len(data) <= _MOST_TOKEN_BYTES or token in whole.eos_ids else b""
+        for token, data in enumerate(whole.tokens)
+    ]
+    return Vocabulary(tokens, whole.eos_ids, whole.special_ids)
