@@ -100,6 +100,37 @@ def test_assisted_decoding_gives_what_plain_decoding_gives(run, tokenizer, assis
     assert re.fullmatch(PATTERN, sampled)
 
 
+@pytest.mark.parametrize("do_sample", [False, True])
+def test_an_assistant_may_have_another_tokenizer(run, tokenizer, smol_tokenizer, do_sample):
+    torch.manual_seed(0)
+    config = transformers.GPT2Config(
+        vocab_size=len(smol_tokenizer),
+        n_layer=1,
+        n_embd=16,
+        n_head=2,
+        bos_token_id=1,
+        eos_token_id=2,
+    )
+    processor = LogitsProcessor(WORDS, tokenizer)
+    [text] = run(
+        PROMPT,
+        processor,
+        assistant_model=transformers.GPT2LMHeadModel(config).eval(),
+        tokenizer=tokenizer,
+        assistant_tokenizer=smol_tokenizer,
+        do_sample=do_sample,
+    )
+    assert re.fullmatch(PATTERN, text)
+    assert do_sample or [text] == run(PROMPT, processor)
+
+
+@pytest.mark.parametrize("options", [{"num_beams": 2}, {"do_sample": True, "temperature": 0.7}])
+def test_the_grammar_wins_over_bans_that_were_made_finite(run, tokenizer, options):
+    processor = LogitsProcessor(grammars.choice(["Paris", "Rome"]), tokenizer, max_tokens=8)
+    options = {**options, "remove_invalid_values": True, "min_new_tokens": 5, "max_new_tokens": 8}
+    assert run("The capital of France is", processor, **options) in (["Paris"], ["Rome"])
+
+
 def test_a_prompt_that_holds_the_last_output_starts_a_new_one(run, tokenizer):
     processor = LogitsProcessor(grammars.regex("( no){3}"), tokenizer)
     for prompt in ("Say", "Say no", "Say no no no no", "Say no no no no no no no<|endoftext|>"):

@@ -43,9 +43,10 @@ class LogitsProcessor(transformers.LogitsProcessor):
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         """New scores; `scores` itself is left alone, since some callers use it again."""
-        if self._first is None:
+        calls = _generate_calls()
+        if self._first is None or _drafts_in_other_tokens(calls):
             return scores
-        start = _prompt_length_in_generate()
+        start = _prompt_length(calls)
         if start is None:
             start = self._prompt_length_in_own_loop(input_ids.tolist())
         # A row's state depends on its output alone, so beams may be reordered and drafts undone.
@@ -60,7 +61,9 @@ class LogitsProcessor(transformers.LogitsProcessor):
         apply_masks(bias, words)
         masked = torch.where(bias == 0, scores, bias)
         # Where other processors have banned all that the grammar allows, the grammar wins.
-        return torch.where(masked.amax(-1, keepdim=True).isneginf(), bias, masked)
+        # With `remove_invalid_values`, a ban is the least finite number.
+        banned = masked.amax(-1, keepdim=True) <= torch.finfo(masked.dtype).min
+        return torch.where(banned, bias, masked)
 
     def _prompt_length_in_own_loop(self, rows: list[list[int]]) -> int:
         """Rows go on from the last call's if each is a part of one, with at most a token more."""
@@ -82,19 +85,34 @@ def _reach(output: _Tokens, earlier: dict[_Tokens, Cursor]) -> Cursor:
     return nearest.branch(output)
 
 
-def _prompt_length_in_generate() -> int | None:
-    """The length of the prompts of the `generate` that is calling, if one is.
+def _generate_calls() -> list[dict[str, Any]]:
+    """The variables of each `generate` that is calling, the innermost first.
 
-    transformers does not tell a processor, and the ids cannot: a prompt that holds the last
-    call's output looks just like a step of that call. An assistant runs a `generate` of its own
-    for each draft, so the outermost one counts.
+    An assistant runs a `generate` of its own for each draft, inside the model's.
     """
-    prompts = None
+    calls = []
     frame = inspect.currentframe()
     while frame is not None:
         if frame.f_code is _GENERATE:
-            prompts = frame.f_locals.get("input_ids")
+            calls.append(frame.f_locals)
         frame = frame.f_back
+    return calls
+
+
+def _drafts_in_other_tokens(calls: list[dict[str, Any]]) -> bool:
+    """Whether the ids are an assistant's own. Its draft is masked when the model checks it."""
+    return any(
+        "assistant_tokenizer" in call.get("generation_mode_kwargs", ()) for call in calls[1:]
+    )
+
+
+def _prompt_length(calls: list[dict[str, Any]]) -> int | None:
+    """The length of the prompts of the outermost `generate`, if there is one.
+
+    transformers does not tell a processor, and the ids cannot: a prompt that holds the last
+    call's output looks just like a step of that call.
+    """
+    prompts = calls[-1].get("input_ids") if calls else None
     return prompts.shape[-1] if isinstance(prompts, torch.Tensor) else None
 
 
