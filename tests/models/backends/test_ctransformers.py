@@ -143,3 +143,12 @@ def test_bad_arguments_are_named(gpt2_llm, tmp_path):
         models.ctransformers(files.gpt2_ggml(), n_ctx=64)
     with pytest.raises(OptionError, match="loaded already"):
         models.ctransformers(gpt2_llm, threads=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("batch_size", None), ("threads", "1"), ("threads", 10**6)]
+)
+def test_a_setting_that_is_read_only_when_running_is_checked_at_once(tmp_path, pieces, name, value):
+    path = files.write_tiny_ggjt(tmp_path / "llama.bin", pieces)
+    with pytest.raises(OptionError, match=f"{name}={value!r}"):
+        models.ctransformers(path, model_type="llama", **{name: value})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,9 @@ from formcast.models._native import import_extra, try_loading
 
 if TYPE_CHECKING:
     from formcast.models.backend import Backend
+
+# Settings that ctransformers first reads when it runs the model, and the most of each.
+_RUN_SETTINGS = {"batch_size": 1 << 30, "threads": 512}
 
 
 def load(path_or_llm: Any, tokenizer: Any = None, **kwargs: Any) -> Backend:
@@ -31,7 +35,17 @@ def load(path_or_llm: Any, tokenizer: Any = None, **kwargs: Any) -> Backend:
         raise OptionError(f"the LLM is loaded already: give {min(kwargs)} to from_pretrained")
     else:
         llm = path_or_llm
+    _check_run_settings(llm.config)
     return CTransformersBackend(llm, read_tokenizer(llm, tokenizer))
+
+
+def _check_run_settings(config: Any) -> None:
+    for name, most in _RUN_SETTINGS.items():
+        value = getattr(config, name)
+        if not isinstance(value, Integral) or not -1 <= int(value) <= most:
+            raise OptionError(
+                f"{name}={value!r}: give a number from 1 to {most:,}, or leave it out"
+            )
 
 
 def _load_file(ctransformers: Any, path: Path, kwargs: Mapping[str, Any]) -> Any:
