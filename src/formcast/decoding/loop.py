@@ -29,7 +29,8 @@ class Loop:
         # Drafts pay only where more logits cost no more passes, and wrong ones are quick to undo.
         can_draft = self.backend.cheap_rewind and max_rows != 1 and options.beams == 1
         self.drafting = can_draft and "drafts" in options.shortcuts
-        self.token_cost = getattr(self.backend, "token_cost", USUAL_TOKEN_COST)
+        token_cost = getattr(self.backend, "token_cost", None)
+        self.token_cost = USUAL_TOKEN_COST if token_cost is None else token_cost
         self.scheduler = Scheduler(searches, self.slots, max(rows // options.beams, 1))
         self.sampler = Sampler(options, self.vocabulary)
         self.odds = Odds()

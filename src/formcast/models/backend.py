@@ -26,16 +26,19 @@ class Extension:
 
 
 class Tokenizer(Protocol):
-    @property
-    def vocabulary(self) -> Vocabulary:
-        """One entry for each of the model's logits. Those that are no token are empty."""
+    # At run time, a property here would keep a subclass from setting the attribute.
+    if TYPE_CHECKING:
 
-    @property
-    def has_chat_template(self) -> bool: ...
+        @property
+        def vocabulary(self) -> Vocabulary:
+            """One entry for each of the model's logits. Those that are no token are empty."""
 
-    @property
-    def strips_leading_space(self) -> bool:
-        """Whether a text's first token carries a space that is no part of the text."""
+        @property
+        def has_chat_template(self) -> bool: ...
+
+        @property
+        def strips_leading_space(self) -> bool:
+            """Whether a text's first token carries a space that is no part of the text."""
 
     def encode_prompt(self, text: str) -> list[int]:
         """A raw prompt, with the start token if the model has one. Never empty."""
@@ -56,32 +59,34 @@ class Backend(Protocol):
     `token_cost`, what one more token adds to a pass as a share of a one-token pass.
     """
 
-    @property
-    def tokenizer(self) -> Tokenizer: ...
+    if TYPE_CHECKING:
 
-    @property
-    def device(self) -> torch.device:
-        """Where `extend` leaves its logits."""
+        @property
+        def tokenizer(self) -> Tokenizer: ...
 
-    @property
-    def context_length(self) -> int:
-        """The most tokens that one slot can hold."""
+        @property
+        def device(self) -> torch.device:
+            """Where `extend` leaves its logits."""
 
-    @property
-    def max_slots(self) -> int | None:
-        """The most slots that may be open at once, if there is a limit."""
+        @property
+        def context_length(self) -> int:
+            """The most tokens that one slot can hold."""
 
-    @property
-    def max_cached_tokens(self) -> int | None:
-        """The most tokens that all slots together can hold, if there is a limit."""
+        @property
+        def max_slots(self) -> int | None:
+            """The most slots that may be open at once, if there is a limit."""
 
-    @property
-    def cheap_rewind(self) -> bool:
-        """Whether `truncate` and a partial `fork` cost no forward pass. Drafts need that."""
+        @property
+        def max_cached_tokens(self) -> int | None:
+            """The most tokens that all slots together can hold, if there is a limit."""
 
-    @property
-    def decoder_start(self) -> Sequence[int] | None:
-        """For an encoder-decoder model, the tokens that its output starts with, else `None`."""
+        @property
+        def cheap_rewind(self) -> bool:
+            """Whether `truncate` and a partial `fork` cost no forward pass. Drafts need that."""
+
+        @property
+        def decoder_start(self) -> Sequence[int] | None:
+            """For an encoder-decoder model, the tokens that its output starts with, else `None`."""
 
     def open(self, source: Sequence[int] | None = None) -> Slot:
         """An empty slot. `source` is the prompt of an encoder-decoder model."""
