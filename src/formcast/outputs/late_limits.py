@@ -87,8 +87,7 @@ def _as_compared(kind: str, name: str, limit: Any) -> Any:
     if kind == "decimal" and isinstance(limit, float) and name != "multiple_of":
         return Decimal(limit)
     if kind == "float" and isinstance(limit, Decimal | int):
-        near = float(limit)
-        return number_forms.inward(name, near) if number_forms.breaks(name, near, limit) else near
+        return number_forms.float_within(name, limit, Decimal)
     return limit
 
 

@@ -1,12 +1,12 @@
 """What pydantic asks of a number beyond its own schema: a `Decimal`'s digits, and precision."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from math import inf, nextafter
 from typing import Any
 
 from formcast.errors import LimitError
-from formcast.outputs.string_forms import NARROWED, Schema, matching, ordered
+from formcast.outputs.string_forms import NARROWED, Schema, matching, whole_numbers
 
 BOUNDS = {
     "ge": "minimum",
@@ -49,14 +49,14 @@ def as_keywords(core: Mapping[str, Any]) -> Schema:
     return {BOUNDS[key]: _plain(key, limit) for key, limit in limits.items()}
 
 
-def inward(key: str, near: float) -> float:
-    """The next float on the allowed side of a bound."""
-    return nextafter(near, inf if key.startswith("g") else -inf)
-
-
-def breaks(key: str, value: Any, bound: Any) -> bool:
-    """Whether `value` lies beyond a bound, and not just on it."""
-    return key != "multiple_of" and bool(value < bound if key.startswith("g") else value > bound)
+def float_within(key: str, limit: Decimal | int, read: Callable[[float], Decimal]) -> float:
+    """The float nearest to a limit that does not lie beyond it, once `read` as a decimal."""
+    near = float(limit)
+    if key in ("ge", "gt") and read(near) < limit:
+        return nextafter(near, inf)
+    if key in ("le", "lt") and read(near) > limit:
+        return nextafter(near, -inf)
+    return near
 
 
 def decimal_text(core: Mapping[str, Any]) -> Schema:
@@ -83,21 +83,19 @@ def exact_multiples(core: Mapping[str, Any]) -> Schema:
         return {}
     step = Decimal(str(core["multiple_of"])).normalize()
     top = 10 ** max(_FLOAT_DIGITS + min(int(step.as_tuple().exponent), 0), 0)
-    allowed, sizes = _sized(top), f"numbers below {top:.0e} in size"
     error = abs(Decimal(float(step)) / step - 1)
+    options, besides = [], ""
     if core["type"] == "float" and error and top > _TOLERANT_BELOW:
         # With a step this near to its float, a whole multiple is rounded back to itself.
-        whole = [allowed | {"type": "integer"}] if error <= 2**-54 else []
-        wholes = f", and whole ones below {top:.0e}," if whole else ""
+        if error <= 2**-54:
+            options = [_sized(top) | {"type": "integer"}]
+            besides = f", and whole ones below {top:.0e},"
         top = _TOLERANT_BELOW
-        allowed, sizes = (
-            {"anyOf": [_sized(top), *whole]},
-            f"numbers below {top:.0e} in size{wholes}",
-        )
     low, high = core.get("ge", core.get("gt", -inf)), core.get("le", core.get("lt", inf))
     if low >= top or high <= -top or -top < low <= high < top:
         return {}
-    return {"allOf": [allowed], NARROWED: f"with this multiple_of, only {sizes} are generated"}
+    note = f"with this multiple_of, only numbers below {top:.0e} in size{besides} are generated"
+    return {"allOf": [{"anyOf": [_sized(top), *options]}], NARROWED: note}
 
 
 def _sized(top: int) -> Schema:
@@ -111,8 +109,7 @@ def _digits(bound: Decimal) -> tuple[int, str]:
 
 
 def _above(whole: int, decimals: str, strict: bool) -> Iterator[str]:
-    more = str(whole + 1)
-    yield f"(?:{ordered(more, upward=True)}|[0-9]{{{len(more) + 1},}}){_ANY_FRACTION}"
+    yield whole_numbers(whole + 1, upward=True) + _ANY_FRACTION
     for place, digit in enumerate(decimals):
         if digit != "9":
             yield rf"{whole}\.{decimals[:place]}[{int(digit) + 1}-9].*"
@@ -123,8 +120,7 @@ def _above(whole: int, decimals: str, strict: bool) -> Iterator[str]:
 
 def _below(whole: int, decimals: str, strict: bool) -> Iterator[str]:
     if whole:
-        less = str(whole - 1)
-        yield f"(?:{ordered(less, upward=False)}|[0-9]{{0,{len(less) - 1}}}){_ANY_FRACTION}"
+        yield whole_numbers(whole - 1, upward=False) + _ANY_FRACTION
     for place, digit in enumerate(decimals):
         smaller = f"(?:[0-{int(digit) - 1}].*)?" if digit != "0" else ""
         yield rf"{whole}(?:\.{decimals[:place]}{smaller})?"
@@ -164,5 +160,4 @@ def _plain(key: str, limit: float | Decimal) -> float:
         raise LimitError(f"{key}={limit:.3e} has over {_MOST_PLACES} digits: give a shorter one")
     if limit.is_finite() and limit == limit.to_integral_value():
         return int(limit)
-    near = float(limit)
-    return inward(key, near) if breaks(key, Decimal(repr(near)), limit) else near
+    return float_within(key, limit, lambda near: Decimal(repr(near)))

@@ -159,9 +159,7 @@ def integer(low: int | None, high: int | None, before: str = "", after: str = ""
     """An integer from `low` to `high` in a string, its digits between `before` and `after`."""
 
     def signed(sign: str, bound: int, upward: bool) -> str:
-        width = len(str(bound))
-        others = f"[0-9]{{{width + 1},}}" if upward else f"[0-9]{{0,{width - 1}}}"
-        return f"{sign}{before}(?:{ordered(str(bound), upward)}|{others}){after}"
+        return sign + before + whole_numbers(bound, upward) + after
 
     patterns = [f"(?:{before}0|-?{before}[1-9][0-9]{{0,17}}){after}"]
     if low is not None:
@@ -169,6 +167,13 @@ def integer(low: int | None, high: int | None, before: str = "", after: str = ""
     if high is not None:
         patterns.append(signed("-", -high, True) if high < 0 else f"-.*|{signed('', high, False)}")
     return matching(*patterns)
+
+
+def whole_numbers(bound: int, upward: bool) -> str:
+    """A pattern for the digits of `bound` and of all greater numbers, or of all smaller ones."""
+    width = len(str(bound))
+    others = f"[0-9]{{{width + 1},}}" if upward else f"[0-9]{{0,{width - 1}}}"
+    return f"(?:{_ordered(str(bound), upward)}|{others})"
 
 
 def _typed(core: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -196,12 +201,12 @@ def _bounds(core: Mapping[str, Any], unit: Any) -> tuple[Any, Any]:
 
 def _between(low: str | None, high: str | None) -> Iterator[str]:
     if low:
-        yield ordered(low, upward=True)
+        yield _ordered(low, upward=True)
     if high:
-        yield ordered(high, upward=False)
+        yield _ordered(high, upward=False)
 
 
-def ordered(bound: str, upward: bool) -> str:
+def _ordered(bound: str, upward: bool) -> str:
     """Texts laid out as `bound` is, whose digits read as no less than its own, or no more."""
     options = [bound]
     for place, char in enumerate(bound):
