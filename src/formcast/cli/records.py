@@ -5,12 +5,16 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 _LONGEST_CELL = 1 << 22
 _LONGEST_BROKEN_CELL = 200
 """In lines."""
+
+_Reading: TypeAlias = tuple[list[str], list[str] | None]
+"""A record's lines, and its cells if they are known."""
 
 
 class Record(NamedTuple):
@@ -55,26 +59,12 @@ class Layout:
 
 def records(lines: Iterable[str], layout: Layout, start: int = 1) -> Iterator[Record]:
     """A stray quote spoils only its own record."""
-    source = _Lines(lines)
-    while source.has_more():
-        taken, cells = _record(source, layout.separator)
-        if cells is None:
-            taken, cells = _mended(source, layout, taken)
-        yield Record(start, taken, cells)
-        source.drop(len(taken))
-        start += len(taken)
+    return _split(lines, layout.separator, start, partial(_mended, layout))
 
 
 def loose_records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     """For a table of unknown layout: each line of a broken record stands alone."""
-    source, number = _Lines(lines), 1
-    while source.has_more():
-        taken, cells = _record(source, separator)
-        if cells is None:
-            taken, cells = taken[:1], loosely(taken[0], separator)
-        yield Record(number, taken, cells)
-        source.drop(len(taken))
-        number += len(taken)
+    return _split(lines, separator, 1, lambda _, taken: (taken[:1], loosely(taken[0], separator)))
 
 
 def loosely(line: str, separator: str) -> list[str]:
@@ -109,9 +99,23 @@ class _Lines:
             self._held.popleft()
 
 
-def _record(
-    source: Iterable[str], separator: str, mend: Callable[[str], str] = str
-) -> tuple[list[str], list[str] | None]:
+def _split(
+    lines: Iterable[str],
+    separator: str,
+    start: int,
+    if_broken: Callable[[_Lines, list[str]], _Reading],
+) -> Iterator[Record]:
+    source = _Lines(lines)
+    while source.has_more():
+        taken, cells = _record(source, separator)
+        if cells is None:
+            taken, cells = if_broken(source, taken)
+        yield Record(start, taken, cells)
+        source.drop(len(taken))
+        start += len(taken)
+
+
+def _record(source: Iterable[str], separator: str, mend: Callable[[str], str] = str) -> _Reading:
     """The next record's lines, as far as CSV's rules take it, and its cells if it keeps them."""
     taken: list[str] = []
 
@@ -123,7 +127,7 @@ def _record(
     return taken, _cells(feed(), separator, strict=True)
 
 
-def _mended(source: _Lines, layout: Layout, taken: list[str]) -> tuple[list[str], list[str] | None]:
+def _mended(layout: Layout, source: _Lines, taken: list[str]) -> _Reading:
     """A record that breaks the rules, with its cells if it does so in one of the common ways."""
     separator = layout.separator
     padding = re.compile(rf'" +(?={re.escape(separator)}|$)')
