@@ -1,8 +1,11 @@
-"""Feeds texts through a matcher as the loop does, a byte or a special token at a time."""
+"""Builds constrained types, and feeds texts through a matcher as the loop does."""
 
 import random
 import re
 from array import array
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
 
 from formcast import Matcher, Vocabulary
 
@@ -13,6 +16,14 @@ PLAIN = Vocabulary([*BYTES, b"<end>"], [END])
 WITH_SPECIALS = Vocabulary(
     [*BYTES, b"<end>", *map(str.encode, SPECIALS)], [END], range(257, 257 + len(SPECIALS))
 )
+
+
+def checked(kind):
+    return Annotated[kind, AfterValidator(lambda value: value)]
+
+
+def bounded(kind, **limits):
+    return Annotated[kind, Field(**limits)]
 
 
 def fed(grammar, text, vocabulary=PLAIN):

@@ -1,0 +1,30 @@
+import pytest
+
+from formcast import GrammarError, grammars
+from tests.outputs.helpers import partial, read
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ('{"type":\n "string",}', "line 2, column 11"),
+        ("[1]", "an object"),
+        ("person.json", "a file's name"),
+        ('{"a": NaN}', "NaN"),
+    ],
+)
+def test_bad_schema_text_is_refused_with_its_place(source, message):
+    with pytest.raises(GrammarError, match=message):
+        grammars.json_schema(source)
+
+
+@pytest.mark.parametrize("source", [{"type": "array"}, '\ufeff{"type": "array"}', b"{}", True])
+def test_a_schema_gives_plain_json_values(source):
+    assert read(grammars.json_schema(source), '[1, {"a": null}]') == [1, {"a": None}]
+
+
+def test_a_partial_object_never_lapses():
+    text = '{"a": [-1.5e+3, true, null, "\\ud83c\\udf27\\n"], "b": {"c": 0.25}}'
+    grammar = grammars.json_schema(True)
+    lapses = [text[:n] for n in range(1, len(text)) if partial(grammar, text[:n]) is None]
+    assert lapses == []
