@@ -2,20 +2,12 @@ import pytest
 import torch
 
 from formcast import Generator, generate, grammars, models
-from formcast.decoding.prefixes import common_length
 from formcast.decoding.slots import MAX_KEPT_PREFIXES
 from tests.decoding.helpers import watched
 from tests.models.helpers import full_pass, tiny_model
 
 TEMPLATE = "Here is a long instruction that every one of the rows starts with: "
 WORD = grammars.regex("[a-z]{2,9}")
-
-
-def test_common_length():
-    tokens = list(range(40))
-    for length in range(41):
-        assert common_length(tokens, [*tokens[:length], -1, 5]) == length
-        assert common_length(tokens[:length], tokens) == length
 
 
 def test_a_prefix_is_computed_once_across_rows_samples_and_calls(toy):

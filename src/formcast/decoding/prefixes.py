@@ -2,21 +2,10 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Sequence
 
 # A pass of its own costs about as much as this many more tokens in another pass.
 _PASS_COST = 16
-
-
-def common_length(left: list[int], right: list[int]) -> int:
-    """How many tokens both start with."""
-    most = min(len(left), len(right))
-    if left[:1] != right[:1]:
-        return 0
-    if left[:most] == right[:most]:
-        return most
-    return bisect_left(range(most), True, key=lambda end: left[: end + 1] != right[: end + 1])
 
 
 def best_cut(held: int, shared: Sequence[int], whole: int) -> int:

@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 
 import torch
 
-from formcast.decoding.prefixes import best_cut, common_length
+from formcast.decoding.prefixes import best_cut
+from formcast.masks.sequences import common_length
 from formcast.models.backend import Backend, Extension, Slot
 
 MAX_KEPT_PREFIXES = 8

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from formcast.errors import OptionError
 from formcast.masks import Matcher, Vocabulary
+from formcast.masks.sequences import common_length
 
 
 class Cursor:
@@ -35,7 +36,7 @@ class Cursor:
     def branch(self, tokens: Sequence[int]) -> Cursor:
         """A new cursor at `tokens`, made from what they share with this one's."""
         twin = copy(self)
-        shared = shared_length(self.tokens, tokens)
+        shared = common_length(self.tokens, list(tokens))
         twin.tokens = self.tokens[:shared]
         twin._matcher = self._matcher.copy()
         if shared < self._accepted:
@@ -72,13 +73,6 @@ def allow_only(words: NDArray[np.int32], tokens: Iterable[int]) -> None:
     words[...] = 0
     for token in tokens:
         words.view(np.uint32)[..., token // 32] |= np.uint32(1 << token % 32)
-
-
-def shared_length(a: Sequence[int], b: Sequence[int]) -> int:
-    length = min(len(a), len(b))
-    if list(a[:length]) == list(b[:length]):
-        return length
-    return next(index for index in range(length) if a[index] != b[index])
 
 
 def first_cursor(output_type: Any, vocabulary: Vocabulary, max_tokens: int | None) -> Cursor | None:

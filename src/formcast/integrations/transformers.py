@@ -10,9 +10,10 @@ import numpy as np
 import torch
 import transformers
 
-from formcast.integrations._cursor import Cursor, first_cursor, shared_length
+from formcast.integrations._cursor import Cursor, first_cursor
 from formcast.masks import Vocabulary
 from formcast.masks.apply import apply_masks
+from formcast.masks.sequences import common_length
 
 __all__ = ["LogitsProcessor"]
 
@@ -81,7 +82,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
 def _reach(output: _Tokens, earlier: dict[_Tokens, Cursor]) -> Cursor:
     nearest = earlier.get(output[:-1])
     if nearest is None:
-        nearest = earlier[max(earlier, key=lambda tokens: shared_length(tokens, output))]
+        nearest = earlier[max(earlier, key=lambda tokens: common_length(tokens, output))]
     return nearest.branch(output)
 
 
