@@ -19,7 +19,7 @@ from languages.samples import TABLES, Writer
 from transformers import AutoTokenizer
 
 from formcast import Matcher, Vocabulary, grammars
-from formcast.grammar import nodes
+from formcast.ir import nodes
 
 LANGUAGES = Path(__file__).parent / "languages"
 AMBIGUOUS = 'start: e\ne: e "+" e | /[0-9]/\n'

@@ -65,7 +65,7 @@ def score(outputs, answers, schema):
 
 def converted(precision):
     sys.path.insert(0, str(Path(__file__).parents[1]))
-    from tests.models.backends.files import smol_gguf
+    from tests.backends.contract.files import smol_gguf
 
     return smol_gguf(precision)
 

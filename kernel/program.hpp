@@ -1,4 +1,4 @@
-// A grammar's nodes as plain data. `formcast.grammar.nodes` says what each kind means.
+// A grammar's nodes as plain data. `formcast.ir.nodes` says what each kind means.
 #pragma once
 
 #include <memory>

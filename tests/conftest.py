@@ -59,3 +59,26 @@ def smol(smol_hf, smol_tokenizer):
     from formcast import models
 
     return models.transformers(smol_hf, tokenizer=smol_tokenizer)
+
+
+@pytest.fixture(scope="session")
+def bytewise():
+    from tests.backends.helpers import byte_tokenizer
+
+    return byte_tokenizer()
+
+
+@pytest.fixture(scope="session")
+def toy(bytewise):
+    """A quick model with a token for each byte, whose output hangs on all that it has read."""
+    from tests.scripted import noisy
+
+    return noisy(bytewise, memory=1000, sharpness=2.0, context_length=400)
+
+
+@pytest.fixture(scope="session")
+def wordy(gpt2_tokenizer):
+    """A quick model with GPT-2's tokens."""
+    from tests.scripted import noisy
+
+    return noisy(gpt2_tokenizer)

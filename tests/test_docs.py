@@ -51,7 +51,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore::formcast.BudgetWarning")
 @pytest.mark.parametrize("page", pages_with("python", "extras"))
 def test_the_examples_with_extras_run(page, tmp_path, monkeypatch):
-    from tests.models.backends import files
+    from tests.backends.contract import files
 
     (tmp_path / "smollm2.gguf").symlink_to(files.smol_gguf())
     (tmp_path / "gpt2.bin").symlink_to(files.gpt2_ggml())

@@ -21,7 +21,7 @@ struct Names {
     nb::handle type(const char* name) const { return nb::object(module.attr(name)).release(); }
     static nb::handle word(const char* name) { return PyUnicode_InternFromString(name); }
 
-    nb::handle module = nb::module_::import_("formcast.grammar.nodes").release();
+    nb::handle module = nb::module_::import_("formcast.ir.nodes").release();
     nb::handle Automaton = type("Automaton"), Capture = type("Capture"), Chars = type("Chars"),
                Choice = type("Choice"), Concat = type("Concat"), Difference = type("Difference"),
                Intersection = type("Intersection"), Members = type("Members"),

@@ -1,4 +1,4 @@
-// Copies a graph of `formcast.grammar.nodes` into a Program, checking all of it.
+// Copies a graph of `formcast.ir.nodes` into a Program, checking all of it.
 #pragma once
 
 #include <nanobind/nanobind.h>

@@ -14,12 +14,12 @@ from formcast.errors import (
     OutputError,
     TokenRejected,
 )
-from formcast.grammar import Grammar
+from formcast.ir import Grammar
 from formcast.masks import Matcher, Vocabulary, fill_masks
 
 if TYPE_CHECKING:
     from formcast import generate, grammars, integrations, models
-    from formcast.decoding import Chunk, Completion, Generator, Session, Usage
+    from formcast.api import Chunk, Completion, Generator, Session, Usage
     from formcast.masks.apply import apply_masks
     from formcast.outputs import ToolCall
 
@@ -55,11 +55,11 @@ __all__ = [
 # Loaded on first use, so that importing the package costs neither torch nor pydantic.
 _SUBMODULES = ("generate", "grammars", "integrations", "models")
 _HOMES = {
-    "Chunk": "decoding",
-    "Completion": "decoding",
-    "Generator": "decoding",
-    "Session": "decoding",
-    "Usage": "decoding",
+    "Chunk": "api",
+    "Completion": "api",
+    "Generator": "api",
+    "Session": "api",
+    "Usage": "api",
     "ToolCall": "outputs",
     "apply_masks": "masks.apply",
 }

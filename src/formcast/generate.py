@@ -8,8 +8,8 @@ from enum import Enum
 from typing import Any
 
 from formcast import grammars
-from formcast.decoding import Generator
-from formcast.models.model import Model
+from formcast.api import Generator
+from formcast.api.model import Model
 
 __all__ = ["cfg", "choice", "continuation", "json", "regex", "text"]
 

@@ -4,8 +4,8 @@ import pydantic
 import pytest
 
 from formcast import LimitError, ModelError, OptionError, grammars, integrations
-from formcast.integrations._cursor import Cursor
-from tests.models.backends import files
+from formcast.integrations._follower import Cursor
+from tests.backends.contract import files
 
 pytestmark = pytest.mark.extras
 

@@ -9,7 +9,7 @@ import pydantic
 import pytest
 
 from formcast import OptionError, grammars, integrations, models
-from tests.models.backends import files
+from tests.backends.contract import files
 
 pytestmark = pytest.mark.extras
 

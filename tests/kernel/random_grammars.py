@@ -1,6 +1,6 @@
 """Random graphs of nodes over a few bytes, with every kind of node in them."""
 
-from formcast.grammar import nodes as n
+from formcast.ir import nodes as n
 
 ALPHABET = b"ab1,"
 

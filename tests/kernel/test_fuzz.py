@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from formcast import FormcastError, Grammar, GrammarError, LimitError, Matcher, fill_masks
-from formcast.grammar import nodes as n
+from formcast.ir import nodes as n
 from tests.kernel import random_grammars
 from tests.kernel.support import BYTES, allowed, vocabulary_of
 

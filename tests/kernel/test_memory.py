@@ -6,7 +6,7 @@ from itertools import permutations
 import pytest
 
 from formcast import Grammar, grammars
-from formcast.grammar.nodes import Concat, Members
+from formcast.ir.nodes import Concat, Members
 from tests.kernel.support import BYTES, allowed_texts, matcher_after, vocabulary_of
 from tests.kernel.twin import json_meaning
 

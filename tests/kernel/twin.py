@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from decimal import Decimal
 
-from formcast.grammar import nodes
+from formcast.ir import nodes
 
 
 class TooManyTexts(Exception):

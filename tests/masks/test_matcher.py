@@ -19,7 +19,7 @@ from formcast import (
     fill_masks,
     grammars,
 )
-from formcast.grammar.nodes import (
+from formcast.ir.nodes import (
     ANY_TEXT,
     Capture,
     Choice,

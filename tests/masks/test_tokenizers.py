@@ -10,8 +10,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from formcast import Matcher, ModelError, Vocabulary
 from formcast.masks.tokenizers import read_tokenizer
 from formcast.syntax.choice import choice
+from tests.backends.trained import llama_style, sentencepiece_style
 from tests.conftest import load_tokenizer
-from tests.models.trained import llama_style, sentencepiece_style
 
 TEXTS = ["The quick fox", "🌧 over 東京", 'naïve {"a": [1, 2]}\n\ttwo  spaces', "ĠĊ ÿ \x7f"]
 

@@ -36,7 +36,7 @@ def test_a_released_program_runs(program, run):
 @pytest.mark.extras
 @pytest.mark.parametrize("program", programs(extras=True))
 def test_a_released_program_with_extras_runs(program, run, tmp_path):
-    from tests.models.backends import files
+    from tests.backends.contract import files
 
     (tmp_path / "smollm2.gguf").symlink_to(files.smol_gguf())
     (tmp_path / "gpt2.bin").symlink_to(files.gpt2_ggml())

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from formcast import Grammar, GrammarError
-from formcast.grammar.nodes import Chars, Concat, Repeat
+from formcast.ir.nodes import Chars, Concat, Repeat
 from formcast.syntax.pattern.lower import in_utf8
 from formcast.syntax.search import search_language
 from tests.syntax.helpers import check, random_pattern, texts

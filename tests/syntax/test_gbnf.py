@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from formcast import GrammarError, LimitError, Matcher, Vocabulary
-from formcast.grammar.nodes import Terminal
+from formcast.ir.nodes import Terminal
 from formcast.syntax.gbnf import gbnf
 from formcast.syntax.rules import below
 from tests.syntax.helpers import as_gbnf, as_lark, check, earley, random_rules, texts

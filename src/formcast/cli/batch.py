@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from formcast.cli.console import Status, counted, json_line, tell
 from formcast.cli.inputs import Input
-from formcast.cli.ledger import Ledger, Tally, open_ledger
 from formcast.cli.output_types import OutputType
 from formcast.cli.progress import progress
+from formcast.cli.result_log import ResultLog, Tally, open_log
 from formcast.cli.row import Row
 from formcast.cli.settings import Runner, Settings
 from formcast.cli.template import RowError
 from formcast.cli.values import jsonable
 from formcast.errors import FormcastError
-from formcast.grammar import Reader
+from formcast.ir import Reader
 
 if TYPE_CHECKING:
-    from formcast.decoding import Completion
+    from formcast.api import Completion
 
 Outcome = dict[str, Any]
 """A line's last fields: "output" and "finish_reason", or "error"."""
@@ -32,14 +32,14 @@ _WINDOW = 256
 
 def run_job(rows: Input, output_type: OutputType, settings: Settings, path: Path | None) -> Status:
     job = _job_hash(rows, output_type, settings)
-    with open_ledger(path, job, rows.count) as ledger:
-        tally, started = ledger.tally, time.monotonic()
+    with open_log(path, job, rows.count) as log:
+        tally, started = log.tally, time.monotonic()
         before = tally.done
         if 0 < before < rows.count:
-            tell(f"resuming: {before:,} of {counted(rows.count, 'row')} are in {ledger.name}")
+            tell(f"resuming: {before:,} of {counted(rows.count, 'row')} are in {log.name}")
         try:
             if before < rows.count:
-                _work(rows, Runner(settings, output_type.grammar), settings, ledger, path)
+                _work(rows, Runner(settings, output_type.grammar), settings, log, path)
         except KeyboardInterrupt:
             advice = "; the same command resumes" if path else ""
             tell(f"interrupted: {_summary(tally, rows.count)}{advice}")
@@ -62,21 +62,21 @@ def _summary(tally: Tally, total: int) -> str:
 
 
 def _work(
-    rows: Input, runner: Runner, settings: Settings, ledger: Ledger, path: Path | None
+    rows: Input, runner: Runner, settings: Settings, log: ResultLog, path: Path | None
 ) -> None:
     # A bar would be torn by results that go to the same terminal.
     bar = sys.stderr.isatty() and not (path is None and sys.stdout.isatty())
-    with progress(ledger.tally, rows.count, bar=bar) as advance:
-        for window in _windows(rows, ledger, max(_WINDOW, 4 * (settings.batch_size or 0))):
+    with progress(log.tally, rows.count, bar=bar) as advance:
+        for window in _windows(rows, log, max(_WINDOW, 4 * (settings.batch_size or 0))):
             for number, outcome in _in_order(window, _outcomes(window, rows, runner, settings)):
-                ledger.write(number, window[number].cells, outcome)
+                log.write(number, window[number].cells, outcome)
                 advance()
 
 
-def _windows(rows: Input, ledger: Ledger, size: int) -> Iterator[dict[int, Row]]:
+def _windows(rows: Input, log: ResultLog, size: int) -> Iterator[dict[int, Row]]:
     """The rows that have no line yet, by their numbers, `size` at a time."""
     numbered = zip(range(rows.count), rows, strict=False)
-    waiting = ((number, row) for number, row in numbered if number not in ledger)
+    waiting = ((number, row) for number, row in numbered if number not in log)
     while True:
         try:
             window = dict(islice(waiting, size))

@@ -9,9 +9,9 @@ import json
 import re
 from typing import Any
 
-from formcast.grammar import Grammar
-from formcast.grammar.flat import Link, flatten
-from formcast.grammar.nodes import Choice, Node, Rule
+from formcast.ir import Grammar
+from formcast.ir.flat import Link, flatten
+from formcast.ir.nodes import Choice, Node, Rule
 
 _ANNOTATIONS = {"$comment", "default", "description", "examples", "title"}
 _UNORDERED = {"allOf", "anyOf", "enum", "oneOf", "required", "type"}

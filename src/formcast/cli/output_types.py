@@ -17,7 +17,7 @@ from formcast.cli.console import tell
 from formcast.cli.files import read_source
 from formcast.cli.identity import definition
 from formcast.errors import GrammarError, LimitError, OptionError
-from formcast.grammar import Grammar
+from formcast.ir import Grammar
 from formcast.outputs import grammar_for
 from formcast.outputs.json_values import JsonReader, parse_schema
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from rich.cells import cell_len
 
 from formcast.cli.console import Status, counted
-from formcast.grammar import Grammar
+from formcast.ir import Grammar
 
 _CONTEXT = 40
 _MOST_SHOWN = 12

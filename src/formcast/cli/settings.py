@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from formcast import models
 from formcast.errors import OptionError
-from formcast.grammar import Grammar
+from formcast.ir import Grammar
 from formcast.masks import Matcher
 
 if TYPE_CHECKING:
-    from formcast.decoding import Chunk
+    from formcast.api import Chunk
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -49,7 +49,7 @@ class Runner:
     """A loaded model, set to generate one output type."""
 
     def __init__(self, settings: Settings, grammar: Grammar) -> None:
-        from formcast.decoding import Generator
+        from formcast.api import Generator
 
         self.reader = grammar.reader
         model = load(settings)

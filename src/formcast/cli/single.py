@@ -11,7 +11,7 @@ from rich.text import Text
 from formcast.cli.console import json_line, tell
 from formcast.cli.settings import Runner, Settings
 from formcast.cli.values import jsonable
-from formcast.grammar import Grammar
+from formcast.ir import Grammar
 
 
 def run_one(text: str, grammar: Grammar, settings: Settings) -> None:

@@ -6,12 +6,12 @@ from contextlib import redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any
 
 from formcast.errors import OutputError
-from formcast.grammar import Reader
+from formcast.ir import Reader
 from formcast.outputs.json_values import JsonReader
 from formcast.outputs.thinking import ReasoningReader
 
 if TYPE_CHECKING:
-    from formcast.decoding import Completion
+    from formcast.api import Completion
 
 
 def jsonable(completion: "Completion", reader: Reader) -> Any:

@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from formcast.backends.native import import_extra
 from formcast.errors import BudgetError, FormcastError, OptionError
-from formcast.integrations._cursor import Cursor, allow_only, first_cursor
+from formcast.integrations._follower import Follower, allow_only, first_follower
 from formcast.masks import Vocabulary
 from formcast.masks.apply import apply_masks
-from formcast.models._native import import_extra
 
 __all__ = ["LogitsProcessor"]
 
@@ -43,13 +43,13 @@ class LogitsProcessor:
                 "with a draft_model, llama-cpp-python does not tell a processor which position it "
                 "is at: load the Llama without one, or use models.llamacpp, which drafts itself"
             )
-        from formcast.models._llamacpp.context import check_generates
+        from formcast.backends.llamacpp.context import check_generates
 
         check_generates(llama)
         if llama not in _vocabularies:
             _vocabularies[llama] = _writable_vocabulary(llama)
         vocabulary = _vocabularies[llama]
-        self._cursor_within = partial(first_cursor, output_type, vocabulary)
+        self._cursor_within = partial(first_follower, output_type, vocabulary)
         self._first = self._cursor_within(max_tokens)
         self._max_tokens = max_tokens
         self._context_length: int = llama.n_ctx()
@@ -59,7 +59,7 @@ class LogitsProcessor:
 
     def reset(self) -> None:
         """Says that the next call starts a new output, whatever its prompt."""
-        self._cursor: Cursor | None = None
+        self._follower: Follower | None = None
         self._last_ids = np.empty(0, np.intc)
 
     def __iter__(self) -> Iterator[LogitsProcessor]:
@@ -89,17 +89,17 @@ class LogitsProcessor:
             apply_masks(masked, self._words)
         return masked
 
-    def _follow(self, first: Cursor, input_ids: NDArray[np.intc]) -> Cursor:
-        cursor = self._cursor if np.array_equal(input_ids[:-1], self._last_ids) else None
-        if cursor is not None:
-            cursor.advance([int(input_ids[-1])])
-        if cursor is None or not cursor.running:
-            cursor = self._start(first, self._context_length - len(input_ids))
+    def _follow(self, first: Follower, input_ids: NDArray[np.intc]) -> Follower:
+        follower = self._follower if np.array_equal(input_ids[:-1], self._last_ids) else None
+        if follower is not None:
+            follower.advance([int(input_ids[-1])])
+        if follower is None or not follower.running:
+            follower = self._start(first, self._context_length - len(input_ids))
         # The ids are a view of the Llama's buffer, which the next prompt overwrites.
-        self._cursor, self._last_ids = cursor, np.array(input_ids)
-        return cursor
+        self._follower, self._last_ids = follower, np.array(input_ids)
+        return follower
 
-    def _start(self, first: Cursor, room: int) -> Cursor:
+    def _start(self, first: Follower, room: int) -> Follower:
         if self._max_tokens is not None and 0 <= room < self._max_tokens:
             # If no valid output fits, the loop cuts it off and gives "length" as the reason.
             with suppress(BudgetError):
@@ -108,7 +108,7 @@ class LogitsProcessor:
 
 
 def _writable_vocabulary(llama: Any) -> Vocabulary:
-    from formcast.models._llamacpp.tokenizer import read_tokenizer
+    from formcast.backends.llamacpp.tokenizer import read_tokenizer
 
     whole = read_tokenizer(llama).vocabulary
     tokens = [

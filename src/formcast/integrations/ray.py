@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 import pydantic_core
 
 from formcast import models
-from formcast.decoding import Completion, Generator
-from formcast.decoding.options import Options
+from formcast.api import Completion, Generator
+from formcast.api.options import Options
+from formcast.backends.native import import_extra
 from formcast.errors import ModelError, OptionError
-from formcast.grammar import Grammar
+from formcast.ir import Grammar
 from formcast.models import Model
-from formcast.models._native import import_extra
 from formcast.outputs import grammar_for
 
 __all__ = ["generate"]

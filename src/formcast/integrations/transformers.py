@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import transformers
 
-from formcast.integrations._cursor import Cursor, first_cursor
+from formcast.integrations._follower import Follower, first_follower
 from formcast.masks import Vocabulary
 from formcast.masks.apply import apply_masks
 from formcast.masks.sequences import common_length
@@ -33,12 +33,12 @@ class LogitsProcessor(transformers.LogitsProcessor):
     def __init__(self, output_type: Any, tokenizer: Any, *, max_tokens: int | None = None) -> None:
         vocabulary = _vocabulary(tokenizer)
         self._mask_words = vocabulary.mask_words
-        self._first = first_cursor(output_type, vocabulary, max_tokens)
+        self._first = first_follower(output_type, vocabulary, max_tokens)
         self.reset()
 
     def reset(self) -> None:
         """In a loop of your own, says that the next call shows prompts with no output yet."""
-        self._cursors: dict[_Tokens, Cursor] = {}
+        self._followers: dict[_Tokens, Follower] = {}
         self._last_rows: list[list[int]] = []
         self._last_start = 0
 
@@ -52,12 +52,12 @@ class LogitsProcessor(transformers.LogitsProcessor):
             start = self._prompt_length_in_own_loop(input_ids.tolist())
         # A row's state depends on its output alone, so beams may be reordered and drafts undone.
         outputs = list(map(tuple, input_ids[:, start:].tolist()))
-        earlier = self._cursors or {(): self._first}
-        self._cursors = cursors = {output: _reach(output, earlier) for output in set(outputs)}
+        earlier = self._followers or {(): self._first}
+        self._followers = followers = {output: _reach(output, earlier) for output in set(outputs)}
 
         words = np.empty((len(outputs), self._mask_words), np.int32)
         for output, row in zip(outputs, words, strict=True):
-            cursors[output].fill_mask(row)
+            followers[output].fill_mask(row)
         bias = torch.zeros_like(scores)
         apply_masks(bias, words)
         masked = torch.where(bias == 0, scores, bias)
@@ -79,7 +79,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         return self._last_start
 
 
-def _reach(output: _Tokens, earlier: dict[_Tokens, Cursor]) -> Cursor:
+def _reach(output: _Tokens, earlier: dict[_Tokens, Follower]) -> Follower:
     nearest = earlier.get(output[:-1])
     if nearest is None:
         nearest = earlier[max(earlier, key=lambda tokens: common_length(tokens, output))]

@@ -18,12 +18,12 @@ import torch
 from numpy.typing import NDArray
 
 from formcast import grammars
+from formcast.backends.native import import_extra
 from formcast.errors import BudgetError, FormcastError, OptionError
-from formcast.grammar import Grammar
-from formcast.integrations._cursor import Cursor, allow_only
+from formcast.integrations._follower import Follower, allow_only
+from formcast.ir import Grammar
 from formcast.masks import Matcher, Vocabulary
 from formcast.masks.apply import apply_masks
-from formcast.models._native import import_extra
 
 __all__ = ["LogitsProcessor"]
 
@@ -51,7 +51,7 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
         self._vocabulary = _vocabulary(vllm_config.model_config)
         self._states = req_states
         # By request slot. `None` stands for a request that has failed, and may only end.
-        self._cursors: dict[int, Cursor | None] = {}
+        self._followers: dict[int, Follower | None] = {}
 
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:
@@ -64,19 +64,19 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
             raise ValueError(str(error)) from error
 
     def add_request(self, req_idx: int, sampling_params: Any) -> bool:
-        self._cursors.pop(req_idx, None)
+        self._followers.pop(req_idx, None)
         try:
             grammar = _grammar(sampling_params)
             if grammar is None:
                 return False
             matcher = self._matcher(grammar, sampling_params.max_tokens)
-            self._cursors[req_idx] = Cursor(matcher, self._vocabulary)
+            self._followers[req_idx] = Follower(matcher, self._vocabulary)
         except FormcastError as error:
             self._fail(req_idx, error)
         return True
 
     def apply(self, logits: torch.Tensor, ctx: Any) -> torch.Tensor:
-        slots = [slot for slot in ctx.idx_mapping_np.tolist() if slot in self._cursors]
+        slots = [slot for slot in ctx.idx_mapping_np.tolist() if slot in self._followers]
         if not slots:
             return logits
         # Two transfers a step, whatever the size of the batch: the layout, then the new tokens.
@@ -91,7 +91,7 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
         start = 0
         for slot, rows in groupby(owners):
             end = start + len(list(rows))
-            if slot in self._cursors:
+            if slot in self._followers:
                 # A request's first row follows its last real token, and the others its drafts.
                 self._fill(slot, new_tokens[slot], inputs[start + 1 : end], words[start:end])
             start = end
@@ -106,11 +106,13 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
             return Matcher(grammar, self._vocabulary)
 
     def _read_new(self, total_lengths: dict[int, int]) -> dict[int, list[int]]:
-        """What each request has generated that its cursor has not seen, also before preemption."""
+        """What each request has generated that its follower lacks, also before preemption."""
         parts = {}
         for slot, end in total_lengths.items():
-            cursor = self._cursors[slot]
-            start = int(self._states.prompt_len.np[slot]) + len(cursor.tokens) if cursor else end
+            follower = self._followers[slot]
+            start = (
+                int(self._states.prompt_len.np[slot]) + len(follower.tokens) if follower else end
+            )
             parts[slot] = self._states.all_token_ids.gpu[slot, start:end]
         tokens = iter(torch.cat(list(parts.values())).tolist() if parts else ())
         return {slot: [next(tokens) for _ in range(len(part))] for slot, part in parts.items()}
@@ -118,10 +120,10 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
     def _fill(
         self, slot: int, new: Sequence[int], drafts: Sequence[int], words: NDArray[np.int32]
     ) -> None:
-        if (cursor := self._cursors[slot]) is not None:
+        if (follower := self._followers[slot]) is not None:
             try:
-                cursor.advance(new)
-                cursor.fill_draft_masks(drafts, words)
+                follower.advance(new)
+                follower.fill_draft_masks(drafts, words)
                 return
             except FormcastError as error:
                 self._fail(slot, error)
@@ -130,7 +132,7 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
     def _fail(self, slot: int, error: FormcastError) -> None:
         # Raising here would stop the engine, and with it everyone else's requests.
         _logger.error("ending a request whose grammar cannot be followed: %s", error)
-        self._cursors[slot] = None
+        self._followers[slot] = None
 
 
 def _vocabulary(model_config: Any) -> Vocabulary:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from formcast import _kernel
 from formcast.errors import OptionError
-from formcast.grammar import Grammar, Span
+from formcast.ir import Grammar, Span
 from formcast.masks.vocabulary import Vocabulary
 
 if TYPE_CHECKING:

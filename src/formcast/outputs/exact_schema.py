@@ -12,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from formcast.errors import GrammarError
-from formcast.grammar import Note
+from formcast.ir import Note
 from formcast.outputs import late_limits, number_forms, string_forms
 from formcast.outputs.hashables import SCALAR, hashable_part
 from formcast.outputs.patterns import read_by_pydantic

@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict, is_typeddict
 
 from formcast.errors import GrammarError
-from formcast.grammar import Grammar, Reader, Span
+from formcast.ir import Grammar, Reader, Span
 from formcast.outputs.json_values import json_schema
 from formcast.outputs.python_types import TypeReader, parts, plain_schema
 

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError, OutputError
-from formcast.grammar import Grammar, Note, Reader, Span
+from formcast.ir import Grammar, Note, Reader, Span
 from formcast.schema import compile_schema
 
 

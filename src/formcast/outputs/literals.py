@@ -10,7 +10,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
 from formcast.errors import OutputError
-from formcast.grammar import Grammar, Reader, Span
+from formcast.ir import Grammar, Reader, Span
 from formcast.outputs.python_types import TypeReader
 from formcast.syntax.choice import choice
 

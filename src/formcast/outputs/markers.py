@@ -1,8 +1,8 @@
 """Special tokens, and the markers that only some vocabularies have a token for."""
 
 from formcast.errors import GrammarError
-from formcast.grammar import Grammar
-from formcast.grammar.nodes import Chars, Choice, Node, Repeat, Terminal, Token
+from formcast.ir import Grammar
+from formcast.ir.nodes import Chars, Choice, Node, Repeat, Terminal, Token
 
 BLANK = Chars(((0x09, 0x0A), (0x0D, 0x0D), (0x20, 0x20)))
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from formcast.errors import GrammarError
-from formcast.grammar import Grammar
+from formcast.ir import Grammar
 from formcast.outputs.json_values import json_schema
 from formcast.syntax.regex import regex
 

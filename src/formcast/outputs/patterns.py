@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from formcast.grammar.nodes import Ranges
+from formcast.ir.nodes import Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern import tree
 from formcast.syntax.pattern.parser import Closer, Flags, Parser, flags_of, unchanged

@@ -15,7 +15,7 @@ from pydantic_core import SchemaError
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError, OutputError
-from formcast.grammar import Note, Span
+from formcast.ir import Note, Span
 from formcast.outputs.exact_schema import ExactSchema, notes_in
 from formcast.outputs.json_values import JsonReader
 from formcast.outputs.typed_dicts import allowing_typed_dicts

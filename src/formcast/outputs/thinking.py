@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from formcast.errors import OptionError
-from formcast.grammar import Grammar, Reader, Span
-from formcast.grammar.nodes import Capture, Concat, Node
+from formcast.ir import Grammar, Reader, Span
+from formcast.ir.nodes import Capture, Concat, Node
 from formcast.outputs.markers import PAUSE, marker
 from formcast.outputs.output_type import grammar_for
 from formcast.syntax.text import text as free_text

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from formcast.errors import GrammarError, OptionError, OutputError
-from formcast.grammar import Grammar, Note, Reader, Span
+from formcast.ir import Grammar, Note, Reader, Span
 from formcast.outputs.json_values import json_schema, partial_json
 from formcast.outputs.tool_styles import STYLES
 

@@ -6,7 +6,7 @@ Every style captures a call's "name" and "arguments", and its "id" where it has 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from formcast.grammar.nodes import (
+from formcast.ir.nodes import (
     ANY_TEXT,
     Capture,
     Chars,

@@ -12,7 +12,7 @@ from typing import Any, cast
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
 from formcast.schema import containers, scalars
-from formcast.schema.rivals import Rivals
+from formcast.schema.discriminators import DiscriminatorIndex
 from formcast.schema.shapes import (
     BARE_TYPES,
     EVERYTHING,
@@ -263,7 +263,7 @@ class Algebra(Work):
     def _one(self, shape: Shape, options: Sequence[Term]) -> Iterator[Shape]:
         cuts = self._cuts
         branches = [self._within([shape], option) for option in options]
-        rivals = Rivals(branches, self, trusted=self._cuts == cuts)
+        rivals = DiscriminatorIndex(branches, self, trusted=self._cuts == cuts)
         for index, pieces in enumerate(branches):
             for piece in pieces:
                 yield from self._clear_of(piece, (options[i] for i in rivals.of(piece, index)))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import product
 from typing import TYPE_CHECKING, TypeAlias
 
-from formcast.grammar.nodes import Choice, Concat, Node, Repeat, Rule
+from formcast.ir.nodes import Choice, Concat, Node, Repeat, Rule
 from formcast.schema import uniqueness
 from formcast.schema.shapes import Array, Count, least
 from formcast.schema.spelling import counts, either, optional

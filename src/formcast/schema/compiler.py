@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from formcast.errors import GrammarError, OptionError
-from formcast.grammar import Grammar, Reader
-from formcast.grammar.nodes import Concat
+from formcast.ir import Grammar, Reader
+from formcast.ir.nodes import Concat
 from formcast.schema import emptiness
 from formcast.schema.algebra import Algebra
 from formcast.schema.keywords import Keywords

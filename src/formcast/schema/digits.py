@@ -2,7 +2,7 @@
 
 from functools import cache, lru_cache
 
-from formcast.grammar.nodes import NOTHING, Chars, Choice, Concat, Node, Repeat
+from formcast.ir.nodes import NOTHING, Chars, Choice, Concat, Node, Repeat
 from formcast.schema.spelling import either, optional
 
 

@@ -1,7 +1,7 @@
 """Refuses a schema that no value satisfies, and names the part that is to blame."""
 
 from formcast.errors import GrammarError
-from formcast.grammar import Grammar
+from formcast.ir import Grammar
 from formcast.schema.algebra import Algebra
 from formcast.schema.containers import value_of
 from formcast.schema.lower import Lowering

@@ -8,8 +8,8 @@ used where it must not.
 from functools import cache
 from typing import NamedTuple
 
-from formcast.grammar import Grammar
-from formcast.grammar.nodes import Intersection, Repeat, Terminal
+from formcast.ir import Grammar
+from formcast.ir.nodes import Intersection, Repeat, Terminal
 from formcast.schema.patterns import Language, searching
 from formcast.schema.spelling import CHARACTER
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from formcast import limits
 from formcast.errors import LimitError
-from formcast.grammar import Note
-from formcast.grammar.nodes import Choice, Node, Rule, Terminal
+from formcast.ir import Note
+from formcast.ir.nodes import Choice, Node, Rule, Terminal
 from formcast.schema import arrays, numbers, objects, strings
 from formcast.schema.algebra import Algebra
 from formcast.schema.shapes import BARE_TYPES, Array, Number, Object, Shape, String, Word

@@ -13,7 +13,7 @@ from itertools import pairwise
 from math import ceil, floor, inf, nextafter
 from typing import NamedTuple
 
-from formcast.grammar.nodes import (
+from formcast.ir.nodes import (
     NOTHING,
     Choice,
     Concat,

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from formcast.grammar import Grammar
-from formcast.grammar.nodes import Choice, Concat, Difference, Members, Node, Repeat, Terminal
+from formcast.ir import Grammar
+from formcast.ir.nodes import Choice, Concat, Difference, Members, Node, Repeat, Terminal
 from formcast.schema import strings
 from formcast.schema.containers import meet_objects, value_of
 from formcast.schema.shapes import Entry, Object, String

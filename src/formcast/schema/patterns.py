@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from formcast.errors import GrammarError, LimitError
-from formcast.grammar import Grammar
-from formcast.grammar.nodes import Intersection, Terminal
+from formcast.ir import Grammar
+from formcast.ir.nodes import Intersection, Terminal
 from formcast.schema.spelling import quoted, spell
 from formcast.schema.terms import Place, pointer
 from formcast.syntax.search import Foreign, search_language

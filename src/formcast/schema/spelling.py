@@ -7,8 +7,8 @@ from functools import lru_cache
 from json.encoder import encode_basestring
 
 from formcast.errors import GrammarError, OptionError
-from formcast.grammar import Grammar
-from formcast.grammar.nodes import (
+from formcast.ir import Grammar
+from formcast.ir.nodes import (
     Chars,
     Choice,
     Concat,

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from formcast.grammar import Grammar
-from formcast.grammar.nodes import Choice, Concat, Difference, Intersection, Node, Repeat, Terminal
+from formcast.ir import Grammar
+from formcast.ir.nodes import Choice, Concat, Difference, Intersection, Node, Repeat, Terminal
 from formcast.schema.shapes import String
 from formcast.schema.spelling import CHARACTER, CHARACTER_IN_ANY_SPELLING, counts, either, quoted
 

@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import combinations, islice, product
 from typing import TYPE_CHECKING, Any
 
-from formcast.grammar.nodes import Concat, Members, Node
+from formcast.ir.nodes import Concat, Members, Node
 from formcast.schema.algebra import Algebra
 from formcast.schema.containers import meet_arrays, value_of
 from formcast.schema.shapes import ANY_STRING, Array, Object, Shape, constants, least

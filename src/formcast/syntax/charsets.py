@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from itertools import chain
 
-from formcast.grammar.nodes import Ranges
+from formcast.ir.nodes import Ranges
 
 LAST = 0x10FFFF
 EVERYTHING: Ranges = ((0, LAST),)

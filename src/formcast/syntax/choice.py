@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
-from formcast.grammar import Grammar, Reader
-from formcast.grammar.nodes import Choice, Terminal
+from formcast.ir import Grammar, Reader
+from formcast.ir.nodes import Choice, Terminal
 
 
 @dataclass(frozen=True, slots=True)

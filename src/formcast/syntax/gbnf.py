@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from formcast import limits
 from formcast.errors import GrammarError
-from formcast.grammar import Grammar
-from formcast.grammar.nodes import (
+from formcast.ir import Grammar
+from formcast.ir.nodes import (
     ANY_CHAR,
     ANY_TEXT,
     Difference,

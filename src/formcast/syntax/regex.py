@@ -2,8 +2,8 @@
 
 import re
 
-from formcast.grammar import Grammar
-from formcast.grammar.nodes import Terminal
+from formcast.ir import Grammar
+from formcast.ir.nodes import Terminal
 from formcast.syntax.pattern.lower import Lowering
 from formcast.syntax.pattern.parser import flags_of
 from formcast.syntax.pattern.python import PythonParser

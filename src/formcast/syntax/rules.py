@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
 
-from formcast.grammar.nodes import Choice, Concat, Node, Repeat, Rule
+from formcast.ir.nodes import Choice, Concat, Node, Repeat, Rule
 
 ENDLESS_FIX = "Give it an alternative that does not lead back to itself."
 

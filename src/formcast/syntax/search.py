@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from formcast.grammar.nodes import Node, Ranges
+from formcast.ir.nodes import Node, Ranges
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.ecmascript import EcmaParser
 from formcast.syntax.pattern.lower import Lowering, choice

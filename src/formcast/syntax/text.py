@@ -1,8 +1,8 @@
 """Free text, with or without a marker that ends it."""
 
 from formcast.errors import GrammarError
-from formcast.grammar import Grammar
-from formcast.grammar.nodes import ANY_CHAR, ANY_TEXT, Concat, Difference, Node, Terminal
+from formcast.ir import Grammar
+from formcast.ir.nodes import ANY_CHAR, ANY_TEXT, Concat, Difference, Node, Terminal
 from formcast.syntax.choice import utf8
 
 _FREE = Terminal(ANY_TEXT)

@@ -1,7 +1,7 @@
 """Lark grammars, with the meaning that Lark's own Earley parser gives them."""
 
 from formcast.errors import OptionError
-from formcast.grammar import Grammar
+from formcast.ir import Grammar
 from formcast.syntax.lark.definitions import load
 from formcast.syntax.lark.lower import Lowering
 from formcast.syntax.source import Source, compiling

@@ -7,7 +7,7 @@ depends on that token's first character.
 
 from collections import defaultdict
 
-from formcast.grammar.nodes import (
+from formcast.ir.nodes import (
     ANY_CHAR,
     Difference,
     Intersection,

@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 from lark import Token
 
-from formcast.grammar import Grammar
-from formcast.grammar.nodes import NOTHING, Node, Repeat, Rule
+from formcast.ir import Grammar
+from formcast.ir.nodes import NOTHING, Node, Repeat, Rule
 from formcast.syntax.lark.definitions import Definition, Definitions, Scope, check_arguments
 from formcast.syntax.lark.patterns import Patterns, counts
 from formcast.syntax.lark.read import Expression, children_of

@@ -8,7 +8,7 @@ can begin and end. One pass goes left to right for look-aheads, and one back for
 from collections import defaultdict
 from typing import Final, NamedTuple, TypeAlias
 
-from formcast.grammar.nodes import (
+from formcast.ir.nodes import (
     ANY_TEXT,
     Chars,
     Choice,

@@ -2,8 +2,8 @@
 
 from lark import Token
 
-from formcast.grammar import Grammar, Note
-from formcast.grammar.nodes import (
+from formcast.ir import Grammar, Note
+from formcast.ir.nodes import (
     ANY_TEXT,
     NOTHING,
     Chars,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from typing import TypeAlias
 
-from formcast.grammar.nodes import NOTHING, Automaton, Node, Ranges
+from formcast.ir.nodes import NOTHING, Automaton, Node, Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern.machine import (
     DONE,

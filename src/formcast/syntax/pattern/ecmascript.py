@@ -8,7 +8,7 @@ refused.
 import re
 from functools import lru_cache, partial
 
-from formcast.grammar.nodes import Ranges
+from formcast.ir.nodes import Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern import tree
 from formcast.syntax.pattern.parser import CONTROLS, Closer, Flags, Member, Parser, unchanged

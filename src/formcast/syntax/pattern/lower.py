@@ -8,7 +8,7 @@ others need an explicit automaton.
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from formcast.grammar.nodes import (
+from formcast.ir.nodes import (
     NOTHING,
     Chars,
     Choice,

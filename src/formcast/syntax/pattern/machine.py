@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from itertools import chain, pairwise, takewhile
 from typing import Final, NamedTuple, TypeAlias
 
-from formcast.grammar.nodes import Ranges
+from formcast.ir.nodes import Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern.tree import Alt, Look, OneOf, Rep, Seq, Text, Tree, parts_of, seq
 from formcast.syntax.source import Work

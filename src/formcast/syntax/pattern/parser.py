@@ -8,7 +8,7 @@ from typing import ClassVar, TypeAlias
 
 from formcast import limits
 from formcast.errors import GrammarError
-from formcast.grammar.nodes import Ranges
+from formcast.ir.nodes import Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern import tree
 from formcast.syntax.pattern.tree import Tree

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import partial
 
-from formcast.grammar.nodes import Ranges
+from formcast.ir.nodes import Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern import tree
 from formcast.syntax.pattern.atomic import EmptyLoop, atomic

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
-from formcast.grammar.nodes import Ranges
+from formcast.ir.nodes import Ranges
 from formcast.syntax import charsets
 from formcast.syntax.source import Work
 

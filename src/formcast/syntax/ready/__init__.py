@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache
 
-from formcast.grammar import Grammar, Note
+from formcast.ir import Grammar, Note
 from formcast.syntax.gbnf import gbnf
 from formcast.syntax.ready.sql import sql_select
 

@@ -11,8 +11,8 @@ from itertools import combinations
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
-from formcast.grammar import Grammar, Note
-from formcast.grammar.nodes import Node, Repeat, Rule, Terminal
+from formcast.ir import Grammar, Note
+from formcast.ir.nodes import Node, Repeat, Rule, Terminal
 from formcast.syntax import charsets
 from formcast.syntax.choice import utf8
 from formcast.syntax.pattern.lower import choice, concat, in_utf8

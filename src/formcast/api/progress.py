@@ -1,0 +1,49 @@
+"""A progress bar on standard error, for work that turns out to be long."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack
+
+from formcast.engine.strategies.sample import Event
+
+PATIENCE = 2.0
+"""The seconds of work after which a terminal gets a bar that was not asked for."""
+
+
+def with_progress(
+    events: Iterable[Event], outputs: int, wanted: bool | None
+) -> Generator[Event, None, None]:
+    if wanted is False or (wanted is None and not (sys.stderr and sys.stderr.isatty())):
+        yield from events
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("outputs, {task.fields[tokens]:,} tokens"),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=not wanted,
+        redirect_stdout=False,
+    )
+    task = bar.add_task("", total=outputs, tokens=0)
+    due = time.monotonic() + (0 if wanted else PATIENCE)
+    lengths: dict[int, int] = {}
+    tokens = 0
+    with ExitStack() as stack:
+        for event in events:
+            if event.row is not None:
+                tokens += event.row.length - lengths.pop(event.number, 0)
+                if event.completion is None:
+                    lengths[event.number] = event.row.length
+            bar.update(task, advance=event.completion is not None, tokens=tokens)
+            if not bar.live.is_started and time.monotonic() >= due:
+                stack.enter_context(bar)
+            yield event

@@ -1,0 +1,1 @@
+"""What runs a model: the protocol in `protocol.py`, and its implementations."""

@@ -1,0 +1,77 @@
+"""The back end of `models.from_function`: a slot is just its tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from formcast.backends.hf_tokenizer import HuggingFaceTokenizer
+from formcast.backends.protocol import Extension
+from formcast.backends.token_slots import TokenSlots
+from formcast.errors import ModelError, OptionError
+
+DEFAULT_CONTEXT_LENGTH = 4096
+# A tokenizer that knows no limit reports 1e30.
+_LONGEST_REAL_CONTEXT = 1 << 24
+
+
+class FunctionBackend(TokenSlots):
+    device = torch.device("cpu")
+    max_slots = None
+    max_cached_tokens = None
+    cheap_rewind = True
+    decoder_start = None
+
+    def __init__(
+        self, next_logits: Callable[[list[int]], Any], tokenizer: Any, context_length: int | None
+    ) -> None:
+        if not callable(next_logits):
+            raise OptionError(
+                f"next_logits is a {type(next_logits).__name__}: "
+                "give a function from a list of token ids to one row of logits"
+            )
+        if context_length is None:
+            stated = getattr(tokenizer, "model_max_length", None) or float("inf")
+            context_length = int(
+                stated if stated <= _LONGEST_REAL_CONTEXT else DEFAULT_CONTEXT_LENGTH
+            )
+        if not isinstance(context_length, int) or context_length < 1:
+            raise OptionError(f"context_length={context_length!r}: give a positive number")
+        self.context_length = context_length
+        self.tokenizer = HuggingFaceTokenizer(tokenizer)
+        self._next_logits = next_logits
+        super().__init__()
+
+        # A model may lack logits for special tokens added after it was trained, but for no others.
+        vocabulary = self.tokenizer.vocabulary
+        self._width = self._least_width = len(vocabulary)
+        optional = set(vocabulary.special_ids).difference(vocabulary.eos_ids)
+        while self._least_width - 1 in optional:
+            self._least_width -= 1
+
+    def extend(
+        self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        logits = torch.full((sum(e.logits for e in extensions), self._width), -torch.inf)
+        for row, prefix in zip(logits, self._prefixes(extensions), strict=True):
+            values = self._as_row(self._next_logits(prefix))
+            row[: len(values)] = values
+        self._append(extensions)
+        return logits if ids is None else logits[:, ids]
+
+    def _as_row(self, result: Any) -> torch.Tensor:
+        try:
+            row = torch.as_tensor(result, dtype=torch.float32).detach()
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ModelError(
+                f"next_logits returned a {type(result).__name__} that is not a row of numbers\n"
+                "Return a list, an array or a tensor with one logit for each token"
+            ) from error
+        if row.ndim == 0 or row.numel() != row.shape[-1] or row.numel() < self._least_width:
+            raise ModelError(
+                f"next_logits returned logits of shape {tuple(row.shape)}\n"
+                f"Return one row, for the next token only, of at least {self._width} logits"
+            )
+        return row.reshape(-1)[: self._width]

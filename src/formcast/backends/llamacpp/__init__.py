@@ -1,0 +1,128 @@
+"""The back end of `models.llamacpp`. Loading: from a file or a `Llama` to a context of our own."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from formcast.backends.native import import_extra, try_loading
+from formcast.errors import ModelError, OptionError
+
+if TYPE_CHECKING:
+    from formcast.backends.protocol import Backend
+
+DEFAULT_N_CTX = 8192
+# The sizes of the context, which can also be given with a loaded `Llama`, and the most of each.
+_SIZES = {
+    "n_ctx": 1 << 24,
+    "n_batch": 1 << 16,
+    "n_ubatch": 1 << 16,
+    "n_seq_max": 256,
+    "n_threads": 512,
+    "n_threads_batch": 512,
+}
+# Options of `Llama` that belong to its own loop, or that leave it unable to give logits.
+_NOT_FOR_US = {
+    "chat_format",
+    "chat_handler",
+    "draft_model",
+    "embedding",
+    "kwargs",
+    "model_path",
+    "tokenizer",
+    "vocab_only",
+}
+# The trial load stays off the GPU, and is verbose because only then does llama.cpp give a reason.
+_TRIAL_OPTIONS = {"n_gpu_layers": 0, "use_mlock": False, "verbose": True}
+
+
+def load(path_or_llama: Any, **kwargs: Any) -> Backend:
+    """`kwargs` are those of `llama_cpp.Llama`, and `n_seq_max`."""
+    llama_cpp = import_extra("llama_cpp", "llamacpp")
+    from formcast.backends.llamacpp.backend import LlamaCppBackend
+    from formcast.backends.llamacpp.context import Context
+    from formcast.backends.llamacpp.tokenizer import read_tokenizer
+
+    if (flash_attn := kwargs.get("flash_attn")) not in (None, False, True):
+        raise OptionError(f"flash_attn={flash_attn!r}: give True, False or None")
+    if isinstance(path_or_llama, llama_cpp.Llama):
+        _check_names(kwargs, {*_SIZES, "flash_attn"}, "for a loaded Llama")
+        llama, sizes = path_or_llama, _sizes(kwargs)
+    elif isinstance(path_or_llama, str | os.PathLike):
+        known = set(inspect.signature(llama_cpp.Llama).parameters) - _NOT_FOR_US
+        _check_names(kwargs, known | set(_SIZES), "of llama.cpp")
+        sizes = _default_sizes() | _sizes(kwargs)
+        if "n_threads" in _sizes(kwargs):
+            sizes["n_threads_batch"] = kwargs.get("n_threads_batch") or sizes["n_threads"]
+        options = {name: value for name, value in kwargs.items() if name not in _SIZES}
+        llama = _load_weights(llama_cpp, Path(path_or_llama).expanduser(), options)
+    else:
+        raise ModelError(
+            f"cannot load a {type(path_or_llama).__name__} with llama.cpp: "
+            "give the path of a GGUF file, or a llama_cpp.Llama"
+        )
+    return LlamaCppBackend(Context(llama, sizes, flash_attn), read_tokenizer(llama))
+
+
+def _check_names(kwargs: Mapping[str, Any], known: set[str], whose: str) -> None:
+    for name in sorted(kwargs.keys() - known):
+        choices = difflib.get_close_matches(name, known) or sorted(known)
+        raise OptionError(f"{name} is not an option {whose}: use {', '.join(choices)}")
+
+
+def _sizes(kwargs: Mapping[str, Any]) -> dict[str, int]:
+    sizes = {name: kwargs[name] for name in _SIZES if kwargs.get(name) is not None}
+    for name, size in sizes.items():
+        least = 0 if name == "n_ctx" else 1
+        if not isinstance(size, int) or not least <= size <= _SIZES[name]:
+            raise OptionError(f"{name}={size!r}: give a number from {least} to {_SIZES[name]:,}")
+    return sizes
+
+
+def _default_sizes() -> dict[str, int]:
+    import torch
+
+    # torch counts physical cores and heeds OMP_NUM_THREADS; llama-cpp-python does neither.
+    threads = torch.get_num_threads()
+    return {
+        "n_ctx": DEFAULT_N_CTX,
+        "n_batch": 512,
+        "n_ubatch": 512,
+        "n_threads": threads,
+        "n_threads_batch": threads,
+    }
+
+
+def _load_weights(llama_cpp: Any, path: Path, options: Mapping[str, Any]) -> Any:
+    from formcast.backends.llamacpp.context import check_cache_types, is_quantized
+
+    check_cache_types(options.get("type_k"), options.get("type_v"), options.get("flash_attn"))
+    try:
+        with path.open("rb") as file:
+            is_gguf = file.read(4) == b"GGUF"
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read the model: {error}\nGive the path of a GGUF file") from None
+    if not is_gguf:
+        raise ModelError(
+            f"{path} is not a GGUF file: download it again, or use models.ctransformers if it is "
+            "in the older GGML format"
+        )
+    # The `Llama` only holds the weights, so its own context is as small as can be.
+    options = {"verbose": False, **options, "model_path": str(path), "n_ctx": 32, "swa_full": False}
+    # A `Llama` has flash attention off unless told, and then refuses a quantized V cache.
+    if is_quantized(options.get("type_v")):
+        options["flash_attn"] = True
+    failure = try_loading(llama_cpp.Llama, {**options, **_TRIAL_OPTIONS})
+    if failure is None:
+        try:
+            return llama_cpp.Llama(**options)
+        except (ValueError, TypeError, RuntimeError) as error:
+            failure = f"    {error}"
+    raise ModelError(
+        f"llama.cpp cannot load {path}:\n{failure}\n"
+        "Check the options, that the file is whole, and that llama-cpp-python is no older than it"
+    )

@@ -1,0 +1,174 @@
+"""Slots over llama.cpp's sequences, of which there are few, in a cache that can fill up."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from formcast.backends.llamacpp.context import Context, Run
+from formcast.backends.native import check_extensions
+from formcast.backends.protocol import Extension, Slot, Tokenizer
+from formcast.errors import ModelError
+
+
+@dataclass(slots=True, eq=False)
+class _Text:
+    """A slot's tokens, of which the first `cached` are in one of llama.cpp's sequences."""
+
+    tokens: list[int]
+    cached: int = 0
+
+
+@dataclass(slots=True)
+class _Job:
+    """A text to compute up to its end, and the logits after its last tokens."""
+
+    text: _Text
+    logits: NDArray[np.float32]
+
+
+class LlamaCppBackend:
+    """When sequences or room run out, the slot used longest ago gives up its part of the cache.
+
+    It keeps its tokens and computes them again when it is next extended. A recurrent model, which
+    cannot go back, rewinds the same way.
+    """
+
+    device = torch.device("cpu")
+    max_slots = None
+    decoder_start = None
+
+    def __init__(self, context: Context, tokenizer: Tokenizer) -> None:
+        self.tokenizer = tokenizer
+        self.context_length = context.length
+        self.max_cached_tokens = context.cache_tokens
+        self.max_rows = context.sequences
+        self.cheap_rewind = not context.recurrent
+        # Measured on a CPU, where one token leaves less of the arithmetic idle than on a GPU.
+        self.token_cost = 0.1 if context.offloaded else 0.4
+        self._context = context
+        self._texts: dict[Slot, _Text] = {}
+        self._names = count()
+        self._free = list(reversed(range(context.sequences)))
+        self._sequences: dict[_Text, int] = {}  # In the order of their last use.
+
+    def __repr__(self) -> str:
+        return f"<llama.cpp {self._context.path}>"
+
+    def open(self, source: Sequence[int] | None = None) -> Slot:
+        slot = next(self._names)
+        self._texts[slot] = _Text([])
+        return slot
+
+    def fork(self, slot: Slot, length: int) -> Slot:
+        parent = self._texts[slot]
+        name = self.open()
+        child = self._texts[name] = _Text(parent.tokens[:length])
+        shared = min(len(child.tokens), parent.cached)
+        if self._holds(parent, shared) and self._admit(child, [parent]):
+            self._context.copy(self._sequences[parent], self._sequences[child], shared)
+            child.cached = shared
+        return name
+
+    def truncate(self, slot: Slot, length: int) -> None:
+        text = self._texts[slot]
+        del text.tokens[length:]
+        kept = len(text.tokens)
+        if kept >= text.cached:
+            return
+        if self._holds(text, kept):
+            self._context.truncate(self._sequences[text], kept)
+            text.cached = kept
+        else:
+            self._evict(text)
+
+    def drop(self, slot: Slot) -> None:
+        self._evict(self._texts.pop(slot))
+
+    def extend(
+        self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        width = len(self.tokenizer.vocabulary)
+        check_extensions(
+            extensions, lambda slot: len(self._texts[slot].tokens), self.context_length, width
+        )
+        logits = np.empty((sum(e.logits for e in extensions), width), np.float32)
+        shares = np.split(logits, np.cumsum([e.logits for e in extensions], dtype=int))
+        texts = [self._texts[extension.slot] for extension in extensions]
+        lengths = [len(text.tokens) for text in texts]
+        try:
+            jobs: deque[_Job] = deque()
+            for text, extension, share in zip(texts, extensions, shares, strict=False):
+                if len(extension.tokens):
+                    text.tokens += extension.tokens
+                    jobs.append(_Job(text, share))
+            self._compute(jobs)
+        except BaseException:
+            # An interrupt can fall between a pass and the note of it, so trust none of the cache.
+            for text, length in zip(texts, lengths, strict=True):
+                del text.tokens[length:]
+                self._evict(text)
+            raise
+        result = torch.from_numpy(logits)
+        return result if ids is None else result[:, ids]
+
+    def _compute(self, jobs: deque[_Job]) -> None:
+        most_jobs = len(jobs)
+        while jobs:
+            runs = self._next_runs(jobs, most_jobs)
+            if self._context.decode(list(runs.values())):
+                for text, run in runs.items():
+                    text.cached += len(run.tokens)
+                while jobs and jobs[0].text.cached == len(jobs[0].text.tokens):
+                    jobs.popleft()
+            elif not self._evict_oldest(runs):
+                if len(runs) == 1:
+                    raise ModelError("llama.cpp's cache is full: load it with a larger n_ctx")
+                most_jobs = len(runs) // 2
+
+    def _next_runs(self, jobs: deque[_Job], most_jobs: int) -> dict[_Text, Run]:
+        """As much of the first jobs as one pass can take."""
+        runs: dict[_Text, Run] = {}
+        room = self._context.batch_tokens
+        for job in jobs:
+            text = job.text
+            if not room or len(runs) == most_jobs or not self._admit(text, runs):
+                break
+            start, end = text.cached, min(len(text.tokens), text.cached + room)
+            first = len(text.tokens) - len(job.logits)
+            logits = job.logits[max(0, start - first) : max(0, end - first)]
+            runs[text] = Run(self._sequences[text], start, text.tokens[start:end], logits)
+            room -= end - start
+        return runs
+
+    def _holds(self, text: _Text, length: int) -> bool:
+        """Whether the cache can go on from the first `length` of the text's cached tokens."""
+        if length == 0:
+            return False
+        return length == text.cached or self._context.can_rewind(self._sequences[text], length)
+
+    def _admit(self, text: _Text, in_use: Collection[_Text]) -> bool:
+        """Gives the text a sequence, unless all belong to texts in use."""
+        if text in self._sequences:
+            self._sequences[text] = self._sequences.pop(text)
+        elif self._free or self._evict_oldest(in_use):
+            self._sequences[text] = self._free.pop()
+        return text in self._sequences
+
+    def _evict_oldest(self, in_use: Collection[_Text]) -> bool:
+        oldest = next((text for text in self._sequences if text not in in_use), None)
+        if oldest is not None:
+            self._evict(oldest)
+        return oldest is not None
+
+    def _evict(self, text: _Text) -> None:
+        text.cached = 0
+        if (sequence := self._sequences.pop(text, None)) is not None:
+            self._context.truncate(sequence, 0)
+            self._free.append(sequence)

@@ -1,0 +1,39 @@
+"""The output head: a fifth or more of a small model's work, most of it for tokens ruled out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from formcast.backends.transformers.forward_batch import current_batch
+from formcast.backends.transformers.layers import ModuleProxy, is_dense
+
+# Gathering a row costs several times what multiplying by it does.
+_LARGEST_CUT = 1 / 8
+
+
+class Head(ModuleProxy):
+    """The output head, for only the positions and the tokens that the pass asks for.
+
+    What the model does to its logits afterwards, such as scaling or capping them, still happens.
+    """
+
+    def __init__(self, inner: nn.Module, whole: nn.Module) -> None:
+        super().__init__(inner)
+        vars(self)["_whole"] = whole
+
+    def can_cut(self, ids: torch.Tensor) -> bool:
+        """Whether computing only `ids` is both possible and cheaper."""
+        return is_dense(self.inner) and len(ids) <= _LARGEST_CUT * len(self.weight)
+
+    def forward(self, hidden: torch.Tensor) -> Any:
+        this = current_batch.get()
+        if this.rows is not None:
+            hidden = hidden.index_select(-2, this.rows.to(hidden.device))
+        if this.ids is None:
+            return self._whole(hidden)
+        ids = this.ids.to(self.weight.device)
+        bias = None if self.bias is None else self.bias[ids]
+        return nn.functional.linear(hidden, self.weight.index_select(0, ids), bias)

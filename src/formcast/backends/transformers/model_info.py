@@ -1,0 +1,123 @@
+"""What a transformers model says about itself, wherever its architecture keeps each fact."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from formcast.errors import ModelError
+
+_CONTEXT_NAMES = (
+    "max_position_embeddings",
+    "n_positions",
+    "max_seq_len",
+    "max_target_positions",
+    "context_length",
+    "seq_length",
+)
+# For recurrent and ALiBi models, which state no limit. It is also their default budget.
+_UNSTATED_CONTEXT = 32_768
+
+
+@dataclass(frozen=True, slots=True)
+class ModelInfo:
+    device: torch.device
+    """Where the model takes its input."""
+    input_ids: int
+    """The number of token ids that it has an embedding for."""
+    context_length: int
+    eos_ids: tuple[int, ...]
+    decoder_start: tuple[int, ...] | None
+    rescales_after: int | None
+    """The length past which all positions are encoded anew, so that a cache is void."""
+
+    @classmethod
+    def of(cls, model: Any) -> ModelInfo:
+        config = model.config.get_text_config(decoder=True)
+        embedding = model.get_input_embeddings()
+        # An offloaded module's weights are not there until it runs.
+        device = getattr(getattr(embedding, "_hf_hook", None), "execution_device", None)
+        stated = (getattr(config, name, None) for name in _CONTEXT_NAMES)
+        length = next((n for n in stated if isinstance(n, int) and n > 0), _UNSTATED_CONTEXT)
+        rope = getattr(config, "rope_parameters", None) or {}
+        if rope.get("rope_type") == "yarn" and rope.get("factor"):
+            trained = rope.get("original_max_position_embeddings", length)
+            length = max(length, int(trained * rope["factor"]))
+        # RoBERTa and its kin number their positions from the padding id up.
+        embeddings = getattr(bare(model).base_model, "embeddings", None)
+        padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
+        return cls(
+            device=next(embedding.parameters()).device if device is None else torch.device(device),
+            input_ids=getattr(embedding, "num_embeddings", None) or config.vocab_size,
+            context_length=length if padding is None else length - padding - 1,
+            eos_ids=_generation_ids(model, "eos_token_id"),
+            decoder_start=_decoder_start(model) if model.config.is_encoder_decoder else None,
+            rescales_after=_rescales_after(config),
+        )
+
+    def require_known(self, tokens: list[int]) -> None:
+        # On a GPU, an id out of range would fail an assertion that ends the process's use of it.
+        if tokens and (largest := max(tokens)) >= self.input_ids:
+            raise ModelError(
+                f"the model has no token {largest}: its ids end at {self.input_ids - 1}\n"
+                "Use the model's own tokenizer, or call model.resize_token_embeddings"
+            )
+
+    def require_room(self, length: int) -> None:
+        if length > self.context_length:
+            raise ModelError(
+                f"{length} tokens do not fit the model's context of {self.context_length}: "
+                "shorten the prompt"
+            )
+
+
+def why_not_packed(model: Any) -> str | None:
+    """What rules out `PackedBackend` that a trial on a few tokens might not show."""
+    config = model.config.get_text_config(decoder=True)
+    kinds = set(getattr(config, "layer_types", None) or ())
+    if model.config.is_encoder_decoder:
+        return "it has an encoder"
+    if getattr(bare(model), "_is_stateful", False):
+        return "it has recurrent layers"
+    if others := kinds - {"full_attention", "sliding_attention"}:
+        return f"it has {min(others)} layers"
+    if not getattr(bare(model), "_supports_attention_backend", False):
+        return "its attention cannot be replaced"
+    if _rescales_after(config) is not None:
+        return "its positions depend on the length of the text"
+    if getattr(config, "attn_temperature_tuning", False):
+        return "its attention reads positions from the cache"
+    return None
+
+
+def bare(model: Any) -> Any:
+    """The transformers model inside a PEFT model."""
+    return model.get_base_model() if hasattr(model, "get_base_model") else model
+
+
+def _rescales_after(config: Any) -> int | None:
+    rope = getattr(config, "rope_parameters", None) or {}
+    if rope.get("rope_type") != "longrope":
+        return None
+    return int(rope.get("original_max_position_embeddings", config.max_position_embeddings))
+
+
+def _generation_ids(model: Any, name: str) -> tuple[int, ...]:
+    for config in (getattr(model, "generation_config", None), model.config.get_text_config()):
+        if (ids := getattr(config, name, None)) is not None:
+            return (ids,) if isinstance(ids, int) else tuple(ids)
+    return ()
+
+
+def _decoder_start(model: Any) -> tuple[int, ...]:
+    start = _generation_ids(model, "decoder_start_token_id") or _generation_ids(
+        model, "bos_token_id"
+    )
+    if not start:
+        raise ModelError(
+            "this encoder-decoder model does not say how its output starts\n"
+            "Set model.generation_config.decoder_start_token_id"
+        )
+    return start + _generation_ids(model, "forced_bos_token_id")

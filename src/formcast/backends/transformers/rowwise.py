@@ -1,0 +1,196 @@
+"""The back end for any model: a row at a time, on the model's own cache.
+
+Recurrent layers, ALiBi and encoders make padding or packing wrong, so here nothing is padded. A
+slot keeps its tokens, and a cache that cannot be cut back is rebuilt from them when next needed.
+"""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from itertools import count
+from typing import Any
+
+import torch
+from transformers import DynamicCache, DynamicLayer, EncoderDecoderCache
+
+from formcast.backends.protocol import Extension, Slot, Tokenizer
+from formcast.backends.transformers.clone import clone_sharing_weights
+from formcast.backends.transformers.layers import Speedups
+from formcast.backends.transformers.model_info import ModelInfo, bare
+from formcast.errors import ModelError
+
+_CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
+_CHUNK_TOKENS = 512
+
+
+class Feeding(Enum):
+    """How a model takes the tokens that follow those in its cache."""
+
+    CHUNKS = "several tokens at a time"
+    TOKENS = "one token at a time"
+    WHOLE = "the whole text each time"
+
+
+@dataclass(slots=True)
+class _Row:
+    encoded: Mapping[str, Any] = field(default_factory=dict)
+    """An encoder's input and output, which forks share."""
+    tokens: list[int] = field(default_factory=list)
+    cache: Any = None
+    cached: int = 0
+    """How many of `tokens` the cache holds."""
+
+    def forget(self) -> None:
+        self.cache, self.cached = None, 0
+
+
+class RowwiseBackend:
+    max_slots = None
+    max_cached_tokens = None
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Tokenizer,
+        info: ModelInfo,
+        speedups: Speedups,
+        feeding: Feeding,
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.device = info.device
+        self.context_length = info.context_length
+        self.decoder_start = info.decoder_start
+        self.feeding = feeding
+        self.cheap_rewind = False
+        """Learned from the first cache that the model returns."""
+        self._info = info
+        self._speedups = speedups
+        self._model = clone_sharing_weights(model, swap=speedups.swap)
+        self._parameters = inspect.signature(type(bare(model)).forward).parameters
+        self._cache_name = next((name for name in _CACHE_NAMES if name in self._parameters), "")
+        self._rows: dict[Slot, _Row] = {}
+        self._names = count()
+
+    def open(self, source: Sequence[int] | None = None) -> Slot:
+        if self.decoder_start is None:
+            return self._add(_Row())
+        if not source:
+            raise ModelError("an encoder-decoder model needs a prompt: give some text")
+        self._info.require_known(list(source))
+        self._info.require_room(len(source))
+        self._speedups.refresh()
+        tokens = self._tensor(source)
+        with torch.no_grad():
+            output = self._model.get_encoder()(input_ids=tokens, return_dict=True)
+        return self._add(_Row({"input_ids": tokens, "encoder_outputs": output}))
+
+    def fork(self, slot: Slot, length: int) -> Slot:
+        row = self._rows[slot]
+        child = _Row(row.encoded, row.tokens[:length])
+        if self.cheap_rewind:
+            child.cache, child.cached = _shallow_copy(row.cache), row.cached
+            self._cut_back(child)
+        elif row.cached <= length:
+            child.cache, child.cached = copy.deepcopy(row.cache), row.cached
+        return self._add(child)
+
+    def truncate(self, slot: Slot, length: int) -> None:
+        row = self._rows[slot]
+        del row.tokens[length:]
+        self._cut_back(row)
+
+    def drop(self, slot: Slot) -> None:
+        del self._rows[slot]
+
+    def extend(
+        self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        self._speedups.refresh()
+        rows = [self._rows[extension.slot] for extension in extensions]
+        lengths = [len(row.tokens) for row in rows]
+        for extension, length in zip(extensions, lengths, strict=True):
+            self._info.require_known(list(extension.tokens))
+            self._info.require_room(length + len(extension.tokens))
+        parts = [torch.empty(0, len(self.tokenizer.vocabulary), device=self.device)]
+        try:
+            for extension, row in zip(extensions, rows, strict=True):
+                row.tokens += extension.tokens
+                parts += self._catch_up(row, extension.logits)
+        except BaseException:
+            for row, length in zip(rows, lengths, strict=True):
+                del row.tokens[length:]
+                row.forget()
+            raise
+        logits = torch.cat(parts)
+        return logits if ids is None else logits.index_select(1, ids.to(self.device))
+
+    def _catch_up(self, row: _Row, wanted: int) -> list[torch.Tensor]:
+        """Feeds the model what its cache lacks, and gives the logits of the last `wanted`."""
+        length = len(row.tokens)
+        limit = self._info.rescales_after or length
+        rescaled = row.cached <= limit < length
+        if rescaled or self.feeding is Feeding.WHOLE:
+            row.forget()
+        parts = []
+        while row.cached < length:
+            if self.feeding is Feeding.CHUNKS and not rescaled:
+                end = min(length, row.cached + _CHUNK_TOKENS)
+            else:
+                end = row.cached + 1 if row.cached else length
+            parts.append(self._feed(row, end, max(0, end - max(row.cached, length - wanted))))
+        return parts
+
+    def _feed(self, row: _Row, end: int, wanted: int) -> torch.Tensor:
+        tokens = self._tensor(row.tokens[row.cached : end])
+        inputs = {**row.encoded, "decoder_input_ids" if row.encoded else "input_ids": tokens}
+        if "logits_to_keep" in self._parameters:
+            inputs["logits_to_keep"] = max(1, wanted)
+        caching = self.feeding is not Feeding.WHOLE
+        if row.cache is not None:
+            inputs[self._cache_name] = row.cache
+        with torch.no_grad():
+            output = self._model(**inputs, use_cache=caching, return_dict=True)
+        if caching:
+            row.cache = output[self._cache_name]
+            self.cheap_rewind = _only_grows(row.cache) and self._info.rescales_after is None
+        row.cached = end
+        logits: torch.Tensor = output.logits[0]
+        return logits[len(logits) - wanted :].to(self.device, torch.float32)
+
+    def _cut_back(self, row: _Row) -> None:
+        extra = row.cached - len(row.tokens)
+        if extra > 0 and self.cheap_rewind and row.tokens:
+            row.cache.crop(-extra)
+            row.cached -= extra
+        elif extra > 0:
+            row.forget()
+
+    def _add(self, row: _Row) -> Slot:
+        slot = next(self._names)
+        self._rows[slot] = row
+        return slot
+
+    def _tensor(self, tokens: Sequence[int]) -> torch.Tensor:
+        return torch.tensor([tokens], device=self.device)
+
+
+def _only_grows(cache: Any) -> bool:
+    """Whether `cache` holds every token's keys and values, in tensors that it never writes to."""
+    if type(cache) is EncoderDecoderCache:
+        return _only_grows(cache.self_attention_cache) and _only_grows(cache.cross_attention_cache)
+    return type(cache) is DynamicCache and all(type(it) is DynamicLayer for it in cache.layers)
+
+
+def _shallow_copy(cache: Any) -> Any:
+    """A copy of a cache that only grows, sharing its tensors."""
+    if cache is None:
+        return None
+    parts = [cache]
+    if type(cache) is EncoderDecoderCache:
+        parts = [cache.self_attention_cache, cache.cross_attention_cache]
+    tensors = [t for part in parts for layer in part.layers for t in (layer.keys, layer.values)]
+    return copy.deepcopy(cache, {id(tensor): tensor for tensor in tensors})

@@ -1,0 +1,1 @@
+"""Messages, chat templates, and each model's format for tools and reasoning."""

@@ -1,0 +1,1 @@
+"""The ways to serve a request: sampling, beam search and scoring."""

@@ -1,0 +1,94 @@
+"""A matcher that follows whatever tokens another engine's loop shows it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from copy import copy
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from formcast.errors import OptionError
+from formcast.masks import Matcher, Vocabulary
+from formcast.masks.sequences import common_length
+
+
+class Follower:
+    """One row's output so far.
+
+    Loops go on with rows that the grammar has left: padding after the end, a beam of probability
+    zero, a draft that will be rejected. Such a row is lost, and may only end.
+    """
+
+    def __init__(self, matcher: Matcher, vocabulary: Vocabulary) -> None:
+        self.tokens: list[int] = []
+        self._matcher = matcher
+        self._vocabulary = vocabulary
+        self._accepted = 0
+
+    @property
+    def running(self) -> bool:
+        """Whether the output is within the grammar, and has not ended."""
+        return self._accepted == len(self.tokens) and not self._matcher.finished
+
+    def branch(self, tokens: Sequence[int]) -> Follower:
+        """A new follower at `tokens`, made from what they share with this one's."""
+        twin = copy(self)
+        shared = common_length(self.tokens, list(tokens))
+        twin.tokens = self.tokens[:shared]
+        twin._matcher = self._matcher.copy()
+        if shared < self._accepted:
+            twin._matcher.rollback(self._accepted - shared)
+            twin._accepted = shared
+        twin.advance(tokens[shared:])
+        return twin
+
+    def advance(self, tokens: Iterable[int]) -> None:
+        for token in tokens:
+            if self.running and 0 <= token < len(self._vocabulary) and self._matcher.allows(token):
+                self._matcher.accept(token)
+                self._accepted += 1
+            self.tokens.append(token)
+
+    def fill_mask(self, words: NDArray[np.int32]) -> None:
+        if self.running:
+            self._matcher.fill_mask(words.data)
+        else:
+            allow_only(words, self._vocabulary.eos_ids)
+
+    def fill_draft_masks(self, drafts: Sequence[int], words: NDArray[np.int32]) -> None:
+        """Fills row i with the mask after `drafts[:i]`, and stays where it is."""
+        if not self.running:
+            allow_only(words, self._vocabulary.eos_ids)
+            return
+        # Engines pad drafts with ids that are no tokens. What follows one is never used.
+        drafts = list(takewhile(range(len(self._vocabulary)).__contains__, drafts))
+        self._matcher.fill_draft_masks(drafts, words[: len(drafts) + 1].data)
+        words[len(drafts) + 1 :] = words[len(drafts)]
+
+
+def allow_only(words: NDArray[np.int32], tokens: Iterable[int]) -> None:
+    words[...] = 0
+    for token in tokens:
+        words.view(np.uint32)[..., token // 32] |= np.uint32(1 << token % 32)
+
+
+def first_follower(
+    output_type: Any, vocabulary: Vocabulary, max_tokens: int | None
+) -> Follower | None:
+    """A follower before any output, or `None` for free text."""
+    from formcast.outputs import grammar_for
+
+    if max_tokens is not None and (not isinstance(max_tokens, int) or max_tokens < 0):
+        raise OptionError(f"max_tokens={max_tokens!r}: give a number of tokens, or None")
+    grammar = grammar_for(output_type)
+    if grammar is None:
+        return None
+    if not vocabulary.eos_ids:
+        raise OptionError(
+            "the tokenizer has no end token, so the loop could never stop: give "
+            "Vocabulary.from_tokenizer(tokenizer, eos_ids=[...]) in its place"
+        )
+    return Follower(Matcher(grammar, vocabulary, max_tokens), vocabulary)

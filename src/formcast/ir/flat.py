@@ -1,0 +1,75 @@
+"""A graph of nodes as a flat list and back, without recursion on the graph's depth."""
+
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from formcast.ir.nodes import Node, Rule
+
+
+class Link(NamedTuple):
+    """Stands for the node at this place in the list."""
+
+    place: int
+
+
+Record: TypeAlias = tuple[Any, tuple[Any, ...]]
+"""A node's class and its constructor's arguments, with a `Link` for each node among them."""
+
+
+def flatten(root: Node) -> list[Record]:
+    """Each node after those it contains, except that a rule may come before its body."""
+    places: dict[int, int] = {}
+    order: list[Any] = []
+    top = Rule("root", root)
+    stack: list[Any] = [top]
+    while stack:
+        node = stack[-1]
+        if id(node) in places:
+            stack.pop()
+            continue
+        missing = [child for child in _nodes_in(_arguments(node)) if id(child) not in places]
+        if isinstance(node, Rule) or not missing:
+            places[id(stack.pop())] = len(order)
+            order.append(node)
+        # Bodies of rules wait at the bottom, so that no node is entered from within itself.
+        if isinstance(node, Rule):
+            stack[:0] = missing
+        else:
+            stack += missing
+    return [(type(node), _linked(_arguments(node), places)) for node in order]
+
+
+def unflatten(records: list[Record]) -> Node:
+    nodes: list[Any] = []
+    for kind, arguments in records:
+        nodes.append(Rule(arguments[0]) if kind is Rule else kind(*_resolved(arguments, nodes)))
+    for node, (kind, arguments) in zip(nodes, records, strict=True):
+        if kind is Rule:
+            node.body = _resolved(arguments[1], nodes)
+    top: Rule = nodes[0]
+    return top.body
+
+
+def _arguments(node: Any) -> tuple[Any, ...]:
+    return tuple(getattr(node, field.name) for field in fields(node) if field.init)
+
+
+def _nodes_in(value: object) -> Iterator[object]:
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _nodes_in(item)
+    elif is_dataclass(value):
+        yield value
+
+
+def _linked(value: Any, places: dict[int, int]) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_linked(item, places) for item in value)
+    return Link(places[id(value)]) if is_dataclass(value) else value
+
+
+def _resolved(value: Any, nodes: list[Any]) -> Any:
+    if isinstance(value, Link):
+        return nodes[value.place]
+    return tuple(_resolved(item, nodes) for item in value) if isinstance(value, tuple) else value

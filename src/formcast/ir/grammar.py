@@ -1,0 +1,153 @@
+"""`Grammar`: an immutable language, free of any vocabulary, and its combinators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from formcast import _kernel, limits
+from formcast.errors import GrammarError, OptionError
+from formcast.ir import flat
+from formcast.ir.nodes import Choice, Concat, Node, Repeat
+from formcast.ir.reader import Reader
+
+
+class Note(NamedTuple):
+    """A place where a grammar is narrower than its source."""
+
+    pointer: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.pointer}: {self.message}"
+
+
+class Probe(NamedTuple):
+    """How far a text gets in a grammar."""
+
+    offset: int
+    """How many of the text's UTF-8 bytes some valid text starts with."""
+    can_end: bool
+    """Whether those bytes are a valid text already."""
+    next_bytes: bytes
+    """Each byte that could follow them."""
+    completion: bytes
+    """A shortest way to finish after them."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Grammar:
+    """A set of texts, and how to read one. Build one with `formcast.grammars`."""
+
+    root: Node
+    notes: tuple[Note, ...] = ()
+    reader: Reader = Reader()  # noqa: RUF009 (frozen)
+
+    @property
+    def _program(self) -> _kernel.Program:
+        # Not a cached_property, which in Python 3.11 makes all grammars wait for one lock.
+        program: _kernel.Program | None = self.__dict__.get("_kept")
+        if program is None:
+            program = self.__dict__["_kept"] = _kernel.Program(self.root, limits.MAX_NODES)
+        return program
+
+    def matches(self, text: str) -> bool:
+        """Whether the whole of `text` is valid."""
+        return _speller().matches(self._program, _encoded(text))
+
+    def probe(self, text: str = "") -> Probe:
+        """Where `text` leaves the grammar, and what could come there."""
+        found = _speller().probe(self._program, _encoded(text))
+        if found is None:
+            raise GrammarError("the grammar is unsatisfiable: no text matches it")
+        return Probe(*found)
+
+    def is_empty(self) -> bool:
+        """Whether no text at all matches."""
+        return _speller().is_empty(self._program)
+
+    def optional(self) -> Grammar:
+        """This, or nothing."""
+        return self.repeat(0, 1)
+
+    def repeat(
+        self, min: int = 0, max: int | None = None, separator: Grammar | str | None = None
+    ) -> Grammar:
+        """This, from `min` to `max` times, with `separator` between each two."""
+        whole = isinstance(min, int) and isinstance(max, int | None)
+        if not whole or min < 0 or (max is not None and max < min):
+            raise GrammarError(f"repeat(min={min!r}, max={max!r}): give ints, 0 <= min <= max")
+        if separator is None or max == 0:
+            return _combined(Repeat(self.root, min, max), [self])
+        between = _as_grammar(separator)
+        later = Concat((between.root, self.root))
+        some = Concat((self.root, Repeat(later, min and min - 1, max and max - 1)))
+        return _combined(some if min else Repeat(some, 0, 1), [self, between])
+
+    def __add__(self, other: Grammar | str) -> Grammar:
+        return _joined(Concat, self, other)
+
+    def __radd__(self, other: str) -> Grammar:
+        return _joined(Concat, other, self)
+
+    def __or__(self, other: Grammar | str) -> Grammar:
+        return _joined(Choice, self, other)
+
+    def __ror__(self, other: str) -> Grammar:
+        return _joined(Choice, other, self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Grammar):
+            return NotImplemented
+        mine = (self._program, self.notes, self.reader)
+        return mine == (other._program, other.notes, other.reader)
+
+    def __hash__(self) -> int:
+        return hash(self._program)
+
+    def __repr__(self) -> str:
+        return f"<Grammar {hash(self) & 0xFFFFFFFF:08x}, notes: {len(self.notes)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Flat, since pickle recurses and a grammar may be thousands of rules deep.
+        return _restore, (flat.flatten(self.root), self.notes, self.reader)
+
+
+def _restore(records: list[flat.Record], notes: tuple[Note, ...], reader: Reader) -> Grammar:
+    return Grammar(flat.unflatten(records), notes, reader)
+
+
+@cache
+def _speller() -> _kernel.Speller:
+    return _kernel.Speller(limits.CACHE_BYTES // 4, limits.FUEL)
+
+
+def _encoded(text: object) -> bytes:
+    if not isinstance(text, str):
+        raise OptionError(f"the text is of type {type(text).__name__}: give a str")
+    return text.encode(errors="surrogatepass")
+
+
+def _as_grammar(part: object) -> Grammar:
+    if isinstance(part, Grammar):
+        return part
+    if not isinstance(part, str):
+        raise GrammarError(
+            f"cannot combine a grammar with {part!r}: give a str, or a Grammar such as "
+            "grammars.json_schema(...)"
+        )
+    try:
+        return Grammar(part.encode())
+    except UnicodeEncodeError:
+        raise GrammarError(f"{part!r} holds a lone surrogate: remove it") from None
+
+
+def _joined(kind: type[Concat | Choice], left: object, right: object) -> Grammar:
+    sides = [_as_grammar(left), _as_grammar(right)]
+    return _combined(kind(tuple(side.root for side in sides)), sides)
+
+
+def _combined(root: Node, sources: Iterable[Grammar]) -> Grammar:
+    return Grammar(root, tuple(dict.fromkeys(note for g in sources for note in g.notes)))

@@ -1,0 +1,82 @@
+"""Load a model. Every function here returns a `Model`, and all models offer the same calls.
+
+To add a back end, implement `Backend` and `Tokenizer`, and call `Model(backend)`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from formcast.api.model import Model
+from formcast.backends.protocol import Backend, Extension, Message, Slot, Tokenizer
+
+if TYPE_CHECKING:
+    import torch
+
+__all__ = [
+    "Backend",
+    "Extension",
+    "Message",
+    "Model",
+    "Slot",
+    "Tokenizer",
+    "ctransformers",
+    "from_function",
+    "llamacpp",
+    "tokenizer_from",
+    "transformers",
+]
+
+
+def transformers(
+    name_or_path: Any,
+    device: str | torch.device | None = None,
+    *,
+    tokenizer: Any = None,
+    prepack: bool | None = None,
+    **model_kwargs: Any,
+) -> Model:
+    """A transformers model: a hub name, a folder, or a loaded model with its `tokenizer`.
+
+    `device` defaults to the best present, and `model_kwargs` go to `from_pretrained`. A loaded
+    model is neither moved nor changed. On a CPU, `prepack` keeps a second copy of float32 weights
+    in a faster layout: by default, where they take at most a quarter of the memory.
+    """
+    from formcast.backends.transformers import load
+
+    return Model(load(name_or_path, device, tokenizer, prepack, model_kwargs))
+
+
+def llamacpp(path_or_llama: Any, **kwargs: Any) -> Model:
+    """A llama.cpp model: a GGUF file, or a `llama_cpp.Llama`. Needs `formcast[llamacpp]`."""
+    from formcast.backends.llamacpp import load
+
+    return Model(load(path_or_llama, **kwargs))
+
+
+def ctransformers(path_or_llm: Any, tokenizer: Any = None, **kwargs: Any) -> Model:
+    """A ctransformers model: a file, or a loaded `LLM`. Needs `formcast[ctransformers]`."""
+    from formcast.backends.ctransformers import load
+
+    return Model(load(path_or_llm, tokenizer, **kwargs))
+
+
+def from_function(
+    next_logits: Callable[[list[int]], Any], tokenizer: Any, *, context_length: int | None = None
+) -> Model:
+    """Any model, as a function from all the token ids so far to the next token's logits.
+
+    `tokenizer` is a Hugging Face tokenizer. `context_length` defaults to the limit that the
+    tokenizer states, or else to 4,096.
+    """
+    from formcast.backends.function import FunctionBackend
+
+    return Model(FunctionBackend(next_logits, tokenizer, context_length))
+
+
+def tokenizer_from(tokenizer: Any, *, width: int | None = None) -> Tokenizer:
+    """A Hugging Face tokenizer as the `Tokenizer` of a back end that gives `width` logits."""
+    from formcast.backends.hf_tokenizer import HuggingFaceTokenizer
+
+    return HuggingFaceTokenizer(tokenizer, width=width)

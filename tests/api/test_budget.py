@@ -1,0 +1,79 @@
+import json
+import math
+import warnings
+
+import jsonschema
+import pytest
+import torch
+
+from formcast import BudgetError, BudgetWarning, Generator, generate, grammars, models
+from tests.scripted import PERSON, constant, noisy, scripted
+
+NUMBERS = {"type": "array", "items": {"type": "integer"}, "minItems": 1}
+
+
+@pytest.mark.parametrize("wish", [" ", "1", ",", "\n", "a"])
+@pytest.mark.parametrize("schema", [PERSON, NUMBERS, {"type": "string"}])
+def test_a_model_with_one_wish_still_gives_a_valid_value(gpt2_tokenizer, wish, schema):
+    generator = Generator(constant(gpt2_tokenizer, {wish: 20}), schema)
+    completion = generator.run("x", max_tokens=30, seed=0)
+    jsonschema.validate(json.loads(completion.text), schema)
+    assert len(completion.token_ids) <= 30
+
+
+@pytest.mark.parametrize("logit", [-math.inf, math.inf, math.nan])
+@pytest.mark.parametrize(
+    "options",
+    [{"temperature": 0}, {"top_p": 0.5, "repetition_penalty": 1e20}, {"beams": 2}, {"top_k": 3}],
+)
+def test_output_is_valid_whatever_the_logits(bytewise, logit, options):
+    model = models.from_function(lambda _: torch.full((len(bytewise),), logit), bytewise)
+    completion = Generator(model, PERSON).run("x", max_tokens=70, **options)
+    jsonschema.validate(completion.value, PERSON)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_closed_means_that_the_budget_changed_the_result(toy, seed):
+    generator = Generator(toy, grammars.regex(r"([a-c]{1,3},)+[0-9]?"), seed=seed)
+    free = generator.run("x")
+    assert free.finish_reason == "complete"
+    for budget in range(2, len(free.token_ids) + 2):
+        bounded = generator.run("x", max_tokens=budget)
+        assert generator.grammar.matches(bounded.text)
+        assert len(bounded.token_ids) <= budget
+        assert bounded.finish_reason == ("complete" if bounded.text == free.text else "closed")
+        assert (bounded.text == free.text) == (budget >= len(free.token_ids))
+
+
+def test_only_a_bare_value_warns_and_at_the_callers_line(bytewise):
+    generator = generate.regex(constant(bytewise, {"a": 9}), r"a+\.", max_tokens=4)
+    with pytest.warns(BudgetWarning) as caught:
+        assert generator("x") == "aaa."
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        assert generator.run("x").finish_reason == "closed"
+
+
+@pytest.mark.parametrize("output_type", [None, grammars.regex(r"a+\."), grammars.regex("a+")])
+def test_raise_holds_the_partial_text(bytewise, output_type):
+    with pytest.raises(BudgetError) as caught:
+        constant(bytewise, {"a": 9})("x", output_type, max_tokens=4, on_limit="raise")
+    assert caught.value.text == "aaaa"
+
+
+def test_the_end_token_is_not_counted(bytewise):
+    generator = generate.regex(scripted(bytewise, "xaaaa"), "a+", max_tokens=4)
+    for on_limit in ("close", "raise"):
+        completion = generator.run("x", on_limit=on_limit)
+        assert (completion.text, completion.finish_reason) == ("aaaa", "complete")
+
+
+def test_the_context_window_bounds_every_budget(bytewise):
+    model = noisy(bytewise, context_length=12)
+    for max_tokens in (None, 100):
+        completion = generate.regex(model, "[a-z]+!").run(
+            "ab", max_tokens=max_tokens, min_tokens=50
+        )
+        assert len(completion.text) <= 10
+        free = generate.text(model, max_tokens).run("ab", min_tokens=50)
+        assert (len(free.token_ids), free.finish_reason) == (10, "length")

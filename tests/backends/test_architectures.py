@@ -1,0 +1,130 @@
+"""Each kind of architecture, tiny and random, against its own plain forward pass."""
+
+import pytest
+
+from formcast import ModelError, models
+from formcast.backends.transformers import attention, cache
+from formcast.backends.transformers.packed import PackedBackend
+from formcast.backends.transformers.rowwise import Feeding
+from tests.backends.helpers import WIDTH, byte_tokenizer, check_against_full_passes, tiny_model
+
+BOTH_LAYERS = ["sliding_attention", "full_attention"]
+LONGROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 100.0,
+    "short_factor": [1.0] * 4,
+    "long_factor": [4.0] * 4,
+}
+
+PACKED = {
+    "learned positions": ("gpt2", {}),
+    "offset positions": ("opt", {}),
+    "one key head": ("gpt_bigcode", {}),
+    "parallel blocks": ("gpt_neox", {}),
+    "grouped heads": ("llama", {}),
+    "normed keys": ("qwen3", {}),
+    "a head with a bias": ("phi", {}),
+    "scaled logits": ("cohere", {}),
+    "divided logits": ("granite", {"logits_scaling": 4.0}),
+    "capped scores and logits": (
+        "gemma2",
+        {
+            "attn_logit_softcapping": 0.1,
+            "final_logit_softcapping": 1.0,
+            "attn_implementation": "eager",
+        },
+    ),
+    "a sliding window": ("mistral", {}),
+    "some sliding layers": ("gemma3_text", {"layer_types": BOTH_LAYERS}),
+    "layers that share keys": (
+        "gemma4_text",
+        {
+            "num_hidden_layers": 4,
+            "layer_types": BOTH_LAYERS * 2,
+            "num_kv_shared_layers": 2,
+            "vocab_size_per_layer_input": WIDTH,
+            "hidden_size_per_layer_input": 8,
+        },
+    ),
+    "attention sinks": ("gpt_oss", {}),
+    "experts": ("mixtral", {}),
+    "attention twice in a layer": ("diffllama", {}),
+    "keys wider than values": ("deepseek_v3", {"num_key_value_heads": 4}),
+}
+
+ROWWISE = {
+    "ALiBi": ("bloom", {}),
+    "ALiBi in Falcon": ("falcon", {"alibi": True}),
+    "local attention of its own": ("gpt_neo", {"attention_types": [[["global", "local"], 1]]}),
+    "a mask that the model alters": ("doge", {}),
+    "chunked attention": ("llama4_text", {"intermediate_size_mlp": 48}),
+    "positions from the padding id": ("roberta", {"pad_token_id": 1}),
+    "positions rescaled with length": (
+        "phi3",
+        {"rope_parameters": LONGROPE, "original_max_position_embeddings": 20},
+    ),
+    "convolutions": ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+    "state spaces": ("mamba", {}),
+    "state spaces and attention": ("jamba", {"attn_layer_period": 2, "attn_layer_offset": 1}),
+    "linear attention": ("qwen3_next", {"layer_types": ["linear_attention", "full_attention"]}),
+    "a recurrent network": ("rwkv", {"attention_hidden_size": 32}),
+    "an encoder with relative positions": ("t5", {}),
+    "an encoder with learned positions": ("bart", {}),
+}
+
+
+def backend_of(model):
+    return models.transformers(model, tokenizer=byte_tokenizer()).backend
+
+
+@pytest.mark.parametrize(("kind", "settings"), PACKED.values(), ids=PACKED)
+def test_rows_in_one_pass(kind, settings):
+    model = tiny_model(kind, **settings)
+    backend = backend_of(model)
+    assert isinstance(backend, PackedBackend)
+    assert backend.cuts_head
+    check_against_full_passes(backend, model)
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "mistral", "gpt_oss"])
+@pytest.mark.parametrize("few_tokens", [0, 3, 32])
+def test_forks_that_read_their_start_from_other_slots(monkeypatch, kind, few_tokens):
+    monkeypatch.setattr(cache, "_FEWEST_SHARED", 4)
+    monkeypatch.setattr(cache, "_BASE_GRAIN", 2)
+    monkeypatch.setattr(cache, "_SPARE_TOKENS", 1)
+    monkeypatch.setattr(attention, "_FEW_TOKENS", few_tokens)
+    model = tiny_model(kind)
+    backend = backend_of(model)
+    backend.pass_tokens = 20
+    check_against_full_passes(backend, model, steps=40, seed=few_tokens)
+    assert backend.cache.nbytes == 0
+
+
+@pytest.mark.parametrize(("kind", "settings"), ROWWISE.values(), ids=ROWWISE)
+def test_a_row_at_a_time_on_the_models_own_cache(kind, settings):
+    model = tiny_model(kind, **settings)
+    backend = backend_of(model)
+    assert backend.feeding is not Feeding.WHOLE
+    check_against_full_passes(backend, model)
+
+
+def test_a_model_with_no_cache():
+    model = tiny_model("openai-gpt")
+    backend = backend_of(model)
+    assert not backend.cheap_rewind
+    check_against_full_passes(backend, model)
+
+
+@pytest.mark.parametrize(("kind", "cheap"), [("bloom", True), ("t5", True), ("mamba", False)])
+def test_rewinding_is_cheap_only_where_the_cache_can_be_cut(kind, cheap):
+    assert backend_of(tiny_model(kind)).cheap_rewind == cheap
+
+
+def test_a_model_that_reads_both_ways_is_refused():
+    with pytest.raises(ModelError, match="does not read from left to right"):
+        backend_of(tiny_model("bert", is_decoder=False))
+
+
+def test_a_model_with_no_head_is_refused():
+    with pytest.raises(ModelError, match="AutoModelForCausalLM"):
+        backend_of(tiny_model("gpt2").transformer)

@@ -1,0 +1,105 @@
+import pytest
+import torch
+
+from formcast import Generator, generate, grammars, models
+from formcast.engine.cache import MAX_KEPT_PREFIXES
+from tests.backends.helpers import full_pass, tiny_model
+from tests.scripted import watched
+
+TEMPLATE = "Here is a long instruction that every one of the rows starts with: "
+WORD = grammars.regex("[a-z]{2,9}")
+
+
+def test_a_prefix_is_computed_once_across_rows_samples_and_calls(toy):
+    model = watched(toy)
+    generator = generate.regex(model, "[a-z]")
+    first, *others = generator.run([TEMPLATE + letter for letter in "abcd"])
+    assert model.backend.tokens == len(TEMPLATE) + 4
+    assert [c.usage.cached_tokens for c in (first, *others)] == [0, *[len(TEMPLATE)] * 3]
+    generator.run(TEMPLATE + "xyz", samples=5)
+    assert model.backend.tokens == len(TEMPLATE) + 4 + 2 + 5
+    model.clear_cache()
+    assert not model.backend.lengths
+    assert generator.run(TEMPLATE + "a").usage.cached_tokens == 0
+
+
+@pytest.mark.parametrize("prefix_tokens", [0, 100, 4096])
+def test_memory_is_bounded_however_long_the_batch(toy, prefix_tokens):
+    model = watched(toy, prefix_tokens)
+    model([f"{n} " * 9 + "." for n in range(100)], WORD, batch_size=4)
+    assert model.backend.most_rows == 4
+    assert model.backend.most_slots <= 4 + MAX_KEPT_PREFIXES
+    assert sum(model.backend.lengths.values()) <= prefix_tokens
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"max_slots": 1},
+        {"max_slots": 3},
+        {"max_cached_tokens": 160},
+        {"max_rows": 1, "cheap_rewind": False},
+        {"max_slots": 2, "cheap_rewind": False},
+    ],
+)
+def test_a_back_ends_limits_are_kept_and_change_no_result(toy, limits):
+    def work(model):
+        generator = Generator(model, WORD, seed=3)
+        prompts = [TEMPLATE + letter for letter in "abcde"]
+        session = model.session(TEMPLATE)
+        streams = [generator.stream(prompt) for prompt in prompts]
+        return [
+            session.generate(WORD, seed=1),
+            generator(prompts, samples=2),
+            generator(prompts[:2], beams=3),
+            [[chunk.text for chunk in chunks] for chunks in zip(*streams, strict=False)][:2],
+            session.fork().generate(WORD, seed=1),
+            generate.choice(model, ["ab", "cd", "efg"]).probabilities(TEMPLATE),
+        ]
+
+    assert work(watched(toy, **limits)) == work(toy)
+
+
+def test_a_model_that_cannot_rewind_cheaply_shares_prefixes_without_rewinding(toy):
+    model = watched(toy, cheap_rewind=False)
+    completions = Generator(model, WORD).run([TEMPLATE + c for c in "abcdef"], batch_size=2)
+    assert [c.usage.cached_tokens for c in completions[1:]] == [len(TEMPLATE)] * 5
+    assert model.backend.rewinds == 0
+
+
+def test_an_interrupted_call_leaks_no_slot_and_spoils_no_later_call(bytewise):
+    fuse = iter(range(1000))
+
+    def next_logits(tokens):
+        if next(fuse) == 7:
+            raise KeyboardInterrupt
+        return torch.arange(len(bytewise)).roll(sum(tokens)).float()
+
+    model = watched(models.from_function(next_logits, bytewise))
+    generator = generate.regex(model, "[a-z]{9}", temperature=0)
+    with pytest.raises(KeyboardInterrupt):
+        generator(["a", "b", "c"])
+    assert not model.backend.lengths
+    assert generator(["a", "b"]) == generator(["a", "b"], shortcuts=())
+
+
+@pytest.mark.parametrize("kind", ["llama", "mistral", "lfm2", "mamba", "t5"])
+def test_every_kind_of_cache_gives_what_passes_with_no_cache_give(bytewise, kind):
+    weights = tiny_model(kind, **({"full_attn_idxs": [1]} if kind == "lfm2" else {}))
+    model = models.transformers(weights, tokenizer=bytewise)
+    allowed = bytewise.encode("abc")
+
+    def expected(prompt):
+        tokens, source = bytewise.encode(prompt), None
+        if kind == "t5":
+            tokens, source = [weights.config.decoder_start_token_id], tokens
+        for _ in range(16):
+            tokens.append(allowed[full_pass(weights, tokens, source)[-1, allowed].argmax()])
+        return bytewise.decode(tokens[-16:])
+
+    prompts = [TEMPLATE + "abc" * n + "." for n in (0, 3, 1, 1)]
+    wanted = [expected(prompt) for prompt in prompts]
+    assert model(prompts, grammars.regex("[abc]{16}"), temperature=0, batch_size=3) == wanted
+    session = model.session(prompts[1])
+    halves = [session.generate(grammars.regex("[abc]{8}"), temperature=0) for _ in range(2)]
+    assert "".join(halves) == wanted[1]
