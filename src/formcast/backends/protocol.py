@@ -16,6 +16,18 @@ Slot: TypeAlias = int
 """Names one sequence of tokens whose keys and values the back end holds."""
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Media:
+    """An image in a prompt, which stands for the `length` tokens from place `start` on."""
+
+    start: int
+    length: int
+    digest: bytes
+    """Tells it from other images, whose placeholder tokens are the same."""
+    data: Any
+    """Whatever the back end made of the image."""
+
+
 @dataclass(frozen=True, slots=True)
 class Extension:
     """Append `tokens` to `slot`, and give the logits after each of the last `logits` of them."""
@@ -23,6 +35,8 @@ class Extension:
     slot: Slot
     tokens: Sequence[int]
     logits: int = 1
+    media: Sequence[Media] = ()
+    """The images among `tokens`, each whole. Their places count from the slot's first token."""
 
 
 class Tokenizer(Protocol):
