@@ -90,3 +90,20 @@ def test_a_real_model_reasons_within_the_cap_and_then_answers(smol):
     assert completion.value in ("yes", "no")
     assert completion.text.startswith("<think>")
     assert 0 < len(smol.backend.tokenizer.encode_text(completion.reasoning)) <= 7
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 100])
+def test_a_stream_tells_reasoning_from_the_answer(size):
+    text = "<think>\n1 < 2, </thin\n\nso.\n</think>\n\nTwo </think> it is."
+    stream = grammars.reasoning(str).reader.stream()
+    deltas = [stream.feed(text[at : at + size]) for at in range(0, len(text), size)]
+    assert all(delta.reasoning in delta.text and delta.content in delta.text for delta in deltas)
+    assert "".join(delta.text for delta in deltas) == text
+    assert "".join(delta.reasoning for delta in deltas) == "1 < 2, </thin\n\nso."
+    assert "".join(delta.content for delta in deltas) == "Two </think> it is."
+
+
+def test_the_last_delta_holds_nothing_back():
+    stream = grammars.reasoning(int).reader.stream()
+    assert stream.feed("<think>a </th").text == "<think>a"
+    assert stream.feed("", last=True).reasoning == " </th"

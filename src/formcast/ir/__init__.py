@@ -1,6 +1,6 @@
 """The one intermediate form, and its combinators."""
 
 from formcast.ir.grammar import Grammar, Note, Probe
-from formcast.ir.reader import Reader, Span
+from formcast.ir.reader import CallDelta, Delta, Reader, Span, StreamReader
 
-__all__ = ["Grammar", "Note", "Probe", "Reader", "Span"]
+__all__ = ["CallDelta", "Delta", "Grammar", "Note", "Probe", "Reader", "Span", "StreamReader"]

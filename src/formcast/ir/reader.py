@@ -1,7 +1,7 @@
-"""How a grammar's text becomes a value."""
+"""How a grammar's text becomes a value: all at once, or as it arrives."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 
@@ -10,6 +10,44 @@ class Span(NamedTuple):
 
     name: str
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class CallDelta:
+    """More of call number `index`."""
+
+    index: int
+    name: str | None
+    """The tool's whole name in a call's first delta, and `None` after that."""
+    arguments: str
+    """More of the arguments as JSON text, however the model spells them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Delta:
+    """What some more characters add to an output."""
+
+    text: str = ""
+    """The characters that are settled. Those that may begin a marker come with a later delta."""
+    content: str = ""
+    """The part of `text` that is the answer: no marker, reasoning or call."""
+    reasoning: str = ""
+    calls: tuple[CallDelta, ...] = ()
+    snapshot: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
+    """Builds `partial`, and gives the same whenever it is called."""
+
+    @property
+    def partial(self) -> Any:
+        """The JSON value so far, or `None`. It costs nothing unless it is asked for."""
+        return None if self.snapshot is None else self.snapshot()
+
+
+class StreamReader:
+    """Follows one valid output, at a cost that does not grow with it. Here all is content."""
+
+    def feed(self, text: str, *, last: bool = False) -> Delta:
+        """Takes the next characters. With `last`, nothing is held back."""
+        return Delta(text, text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +63,14 @@ class Reader:
 
     def partial(self, text: str, spans: Sequence[Span]) -> Any:
         """The JSON value of an unfinished text, as far as it goes, or `None`."""
+        return None
+
+    def stream(self) -> StreamReader:
+        """A reader for one output as it arrives."""
+        return StreamReader()
+
+    def schema(self) -> dict[str, Any] | None:
+        """The value's JSON Schema as a person would read it, with its descriptions."""
         return None
 
     def reasoning(self, spans: Sequence[Span]) -> str | None:

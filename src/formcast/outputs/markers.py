@@ -27,5 +27,13 @@ def marker(text: str) -> Node:
     return Choice((Token(text, required=False), text.encode()))
 
 
+def before_marker(text: str, marker: str, *, last: bool = False) -> int:
+    """How much of `text` surely comes before `marker`, which the next characters may complete."""
+    if (found := text.find(marker)) >= 0:
+        return found
+    starts = () if last else range(max(len(text) - len(marker) + 1, 0), len(text))
+    return next((start for start in starts if marker.startswith(text[start:])), len(text))
+
+
 def _is_text(text: object) -> bool:
     return isinstance(text, str) and text != "" and not any("\ud800" <= c <= "\udfff" for c in text)

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from formcast.errors import OptionError
-from formcast.ir import Grammar, Reader, Span
+from formcast.ir import Delta, Grammar, Reader, Span, StreamReader
 from formcast.ir.nodes import Capture, Concat, Node
-from formcast.outputs.markers import PAUSE, marker
+from formcast.outputs.markers import PAUSE, before_marker, marker
 from formcast.outputs.output_type import grammar_for
 from formcast.syntax.text import text as free_text
 from formcast.syntax.text import without
@@ -19,6 +19,7 @@ class ReasoningReader(Reader):
 
     answer: Reader | None
     start: str | None
+    end: str
 
     def value(self, text: str, spans: Sequence[Span]) -> Any:
         answer, inner = _answer(spans)
@@ -27,11 +28,56 @@ class ReasoningReader(Reader):
     def partial(self, text: str, spans: Sequence[Span]) -> Any:
         return None if self.answer is None else self.answer.partial(*_answer(spans))
 
+    def stream(self) -> StreamReader:
+        return _ReasoningStream(self.start or "", self.end, (self.answer or Reader()).stream())
+
+    def schema(self) -> dict[str, Any] | None:
+        return None if self.answer is None else self.answer.schema()
+
     def reasoning(self, spans: Sequence[Span]) -> str:
         return spans[0].text.strip() if spans and spans[0].name == "reasoning" else ""
 
     def tools(self) -> list[dict[str, Any]] | None:
         return None if self.answer is None else self.answer.tools()
+
+
+class _ReasoningStream(StreamReader):
+    """The deltas' reasoning, joined, is the whole reasoning without the white space around it."""
+
+    def __init__(self, start: str, end: str, answer: StreamReader) -> None:
+        self._unread_start = len(start)
+        self._end: str | None = end
+        self._answer = answer
+        self._held = ""
+        self._has_begun = False
+        """Whether the part under way, reasoning or answer, has had more than white space."""
+
+    def feed(self, text: str, *, last: bool = False) -> Delta:
+        settled, thoughts, rest = self._split(text, last)
+        if not self._has_begun:
+            answer = rest.lstrip()
+            settled, rest = settled + rest.removesuffix(answer), answer
+            self._has_begun = bool(rest)
+        if self._end is not None:
+            return Delta(settled, reasoning=thoughts)
+        delta = self._answer.feed(rest, last=last)
+        return replace(delta, text=settled + delta.text, reasoning=thoughts)
+
+    def _split(self, text: str, last: bool) -> tuple[str, str, str]:
+        """The settled text up to the end marker's end, the reasoning in it, and what follows."""
+        if self._end is None:
+            return "", "", text
+        opening, text = text[: self._unread_start], self._held + text[self._unread_start :]
+        self._unread_start -= len(opening)
+        size = before_marker(text, self._end, last=last)
+        thoughts = text[:size].rstrip() if self._has_begun else text[:size].strip()
+        if text.startswith(self._end, size):
+            size += len(self._end)
+            self._end, self._has_begun = None, False
+            return opening + text[:size], thoughts, text[size:]
+        size = size if last else len(text[:size].rstrip())
+        self._held, self._has_begun = text[size:], self._has_begun or bool(thoughts)
+        return opening + text[:size], thoughts, ""
 
 
 def reasoning(
@@ -55,7 +101,7 @@ def reasoning(
     root: Node = Concat((thoughts, closing, PAUSE, Capture("answer", answer.root)))
     if start:
         root = Concat((marker(start), root))
-    return Grammar(root, answer.notes, ReasoningReader(typed.reader if typed else None, start))
+    return Grammar(root, answer.notes, ReasoningReader(typed and typed.reader, start, end))
 
 
 def after_prompt(grammar: Grammar, prompt_end: str) -> Grammar:

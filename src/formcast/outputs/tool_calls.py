@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from formcast.errors import GrammarError, OptionError, OutputError
-from formcast.ir import Grammar, Note, Reader, Span
+from formcast.ir import Grammar, Note, Reader, Span, StreamReader
 from formcast.outputs.json_values import json_schema, partial_json
+from formcast.outputs.tool_streams import CallStream
 from formcast.outputs.tool_styles import STYLES
 
 _NAME = re.compile(r"[\w.:/-]{1,256}")
@@ -36,6 +37,7 @@ class Tool:
 @dataclass(frozen=True, slots=True)
 class ToolReader(Reader):
     offered: tuple[Tool, ...]
+    style: str
 
     def value(self, text: str, spans: Sequence[Span]) -> list[ToolCall] | str:
         readers = {tool.name: tool.arguments for tool in self.offered}
@@ -53,6 +55,9 @@ class ToolReader(Reader):
             {"name": call["name"], "arguments": partial_json(call["arguments"]) or {}}
             for call in _calls(spans)
         ] or None
+
+    def stream(self) -> StreamReader:
+        return CallStream(STYLES[self.style])
 
     def tools(self) -> list[dict[str, Any]]:
         return [{"type": "function", "function": json.loads(tool.spec)} for tool in self.offered]
@@ -94,7 +99,7 @@ def tools(
     elif choice == "none":
         root = form.plain_text()
     notes = [Note(name + n.pointer, n.message) for name, g in grammars.items() for n in g.notes]
-    return Grammar(root, tuple(notes), ToolReader(tuple(offered)))
+    return Grammar(root, tuple(notes), ToolReader(tuple(offered), style))
 
 
 def _listed(sources: Any) -> list[Any]:
