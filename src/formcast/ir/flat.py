@@ -28,7 +28,7 @@ def flatten(root: Node) -> list[Record]:
         if id(node) in places:
             stack.pop()
             continue
-        missing = [child for child in _nodes_in(_arguments(node)) if id(child) not in places]
+        missing = [child for child in children(node) if id(child) not in places]
         if isinstance(node, Rule) or not missing:
             places[id(stack.pop())] = len(order)
             order.append(node)
@@ -37,22 +37,28 @@ def flatten(root: Node) -> list[Record]:
             stack[:0] = missing
         else:
             stack += missing
-    return [(type(node), _linked(_arguments(node), places)) for node in order]
+    return [(type(node), _linked(tuple(arguments(node).values()), places)) for node in order]
 
 
 def unflatten(records: list[Record]) -> Node:
     nodes: list[Any] = []
-    for kind, arguments in records:
-        nodes.append(Rule(arguments[0]) if kind is Rule else kind(*_resolved(arguments, nodes)))
-    for node, (kind, arguments) in zip(nodes, records, strict=True):
+    for kind, values in records:
+        nodes.append(Rule(values[0]) if kind is Rule else kind(*_resolved(values, nodes)))
+    for node, (kind, values) in zip(nodes, records, strict=True):
         if kind is Rule:
-            node.body = _resolved(arguments[1], nodes)
+            node.body = _resolved(values[1], nodes)
     top: Rule = nodes[0]
     return top.body
 
 
-def _arguments(node: Any) -> tuple[Any, ...]:
-    return tuple(getattr(node, field.name) for field in fields(node) if field.init)
+def arguments(node: Any) -> dict[str, Any]:
+    """What the node's constructor takes, by name."""
+    return {field.name: getattr(node, field.name) for field in fields(node) if field.init}
+
+
+def children(node: Any) -> Iterator[object]:
+    """The nodes directly within `node`, but for plain bytes."""
+    return _nodes_in(tuple(arguments(node).values()))
 
 
 def _nodes_in(value: object) -> Iterator[object]:

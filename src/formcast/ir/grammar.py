@@ -5,13 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from formcast import _kernel, limits
 from formcast.errors import GrammarError, OptionError
 from formcast.ir import flat
-from formcast.ir.nodes import Choice, Concat, Node, Repeat
+from formcast.ir.nodes import Choice, Concat, Node, Repeat, Rule
 from formcast.ir.reader import Reader
+from formcast.ir.template import Template
+
+_Compiled: TypeAlias = tuple[_kernel.Program, Template | None]
+"""The kernel's copy of the nodes, and where their blanks are, if they have any.
+
+In the copy each blank is at its widest, which serves to compare grammars and never to match.
+"""
 
 
 class Note(NamedTuple):
@@ -46,11 +53,22 @@ class Grammar:
     reader: Reader = Reader()  # noqa: RUF009 (frozen)
 
     @property
-    def _program(self) -> _kernel.Program:
+    def _compiled(self) -> _Compiled:
         # Not a cached_property, which in Python 3.11 makes all grammars wait for one lock.
-        program: _kernel.Program | None = self.__dict__.get("_kept")
-        if program is None:
-            program = self.__dict__["_kept"] = _kernel.Program(self.root, limits.MAX_NODES)
+        compiled: _Compiled | None = self.__dict__.get("_kept")
+        if compiled is None:
+            compiled = self.__dict__["_kept"] = _compile(self.root)
+        return compiled
+
+    @property
+    def _program(self) -> _kernel.Program:
+        """What texts are matched against."""
+        program, template = self._compiled
+        if template is not None:
+            raise GrammarError(
+                "the grammar has a quote, and there is no text here to quote from: use it with a "
+                "Task or a Generator, or make the quote a plain string"
+            )
         return program
 
     def matches(self, text: str) -> bool:
@@ -65,8 +83,9 @@ class Grammar:
         return Probe(*found)
 
     def is_empty(self) -> bool:
-        """Whether no text at all matches."""
-        return _speller().is_empty(self._program)
+        """Whether no text at all matches, whatever any quotes are taken from."""
+        program = self._compiled[0]
+        return not program.plainly_matches and _speller().is_empty(program)
 
     def optional(self) -> Grammar:
         """This, or nothing."""
@@ -101,11 +120,10 @@ class Grammar:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Grammar):
             return NotImplemented
-        mine = (self._program, self.notes, self.reader)
-        return mine == (other._program, other.notes, other.reader)
+        return self._identity() == other._identity()
 
     def __hash__(self) -> int:
-        return hash(self._program)
+        return hash(self._compiled[0])
 
     def __repr__(self) -> str:
         return f"<Grammar {hash(self) & 0xFFFFFFFF:08x}, notes: {len(self.notes)}>"
@@ -113,6 +131,22 @@ class Grammar:
     def __reduce__(self) -> tuple[Any, ...]:
         # Flat, since pickle recurses and a grammar may be thousands of rules deep.
         return _restore, (flat.flatten(self.root), self.notes, self.reader)
+
+    def _identity(self) -> tuple[object, ...]:
+        program, template = self._compiled
+        return program, template is None, self.notes, self.reader
+
+
+def _compile(root: Node) -> _Compiled:
+    try:
+        return _kernel.Program(root, limits.MAX_NODES), None
+    except GrammarError:
+        # The kernel refuses a blank, so that only the grammars that have one pay for the search.
+        template = Template(root)
+        if not template.blanks:
+            raise
+    widest = template.filled(lambda blank: Rule(blank.name, blank.widest))
+    return _kernel.Program(widest, limits.MAX_NODES), template
 
 
 def _restore(records: list[flat.Record], notes: tuple[Note, ...], reader: Reader) -> Grammar:

@@ -67,7 +67,7 @@ def _grammar(root: Term, algebra: Algebra, options: Options, reader: Reader) -> 
     if (margin := options.punctuation.margin) is not None:
         node = Concat((margin, node, margin))
     grammar = Grammar(node, tuple(lowering.notes), reader)
-    if grammar._program.plainly_matches or not grammar.is_empty():
+    if not grammar.is_empty():
         return grammar
     if options.extra_keys:
         raise emptiness.unsatisfiable(grammar, root, lowering)

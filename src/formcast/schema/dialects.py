@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+QUOTE = "x-quote"
+"""Our own keyword, in every draft: strings are quotes of the text that the model reads."""
+
 NUMBER_KEYWORDS = frozenset(
     {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 )
@@ -25,7 +28,7 @@ KEYWORDS = (
     | REFERENCES
     | DEPENDENCIES
     | UNEVALUATED
-    | {"enum", "const", "allOf", "anyOf", "oneOf", "not", "if"}
+    | {"enum", "const", "allOf", "anyOf", "oneOf", "not", "if", QUOTE}
 )
 """All that constrain a value. Any other keyword is an annotation, or serves one of these."""
 

@@ -10,7 +10,7 @@ from formcast.errors import GrammarError, LimitError
 from formcast.schema import dialects, fields, scalars, unevaluated
 from formcast.schema.algebra import Algebra
 from formcast.schema.formats import format_language
-from formcast.schema.patterns import pattern_at
+from formcast.schema.patterns import QUOTES, pattern_at
 from formcast.schema.references import Resolver, Scope
 from formcast.schema.shapes import (
     ANY_NUMBER,
@@ -44,6 +44,9 @@ from formcast.schema.work import KERNEL_CALL, Work, too_deep
 _ALL_TYPES = ("object", "array", "string", "number", "boolean", "null")
 _OTHER_KEYWORDS = dialects.KEYWORDS - {"type"}
 _BESIDE_REF = (dialects.KEYWORDS - {"$ref"}) | {"$id", "id"}
+_BESIDE_OLD_REF = frozenset(("$ref", dialects.QUOTE))
+"""Up to draft 7, a reference hides its siblings. Whoever wrote our own keyword meant it."""
+_QUOTED = restricting(String(within=(QUOTES,)))
 _TYPED_ENUM = frozenset(("type", "enum"))
 
 
@@ -102,7 +105,7 @@ class Keywords:
         """Those of the schema's keywords that count in its draft."""
         dialect = schema.scope.dialect
         if dialect.draft <= 7 and "$ref" in schema.value:
-            return frozenset(("$ref",))
+            return _BESIDE_OLD_REF.intersection(schema.value)
         return dialect.keywords.intersection(schema.value)
 
     def dependencies(self, schema: Subschema, keyword: str) -> Iterator[If]:
@@ -199,7 +202,19 @@ class Keywords:
                 return () if term.then is term.otherwise is ANYTHING else (term,)
             case "unevaluatedProperties" | "unevaluatedItems":
                 return (unevaluated.constraint(self, schema, keyword),)
+            case dialects.QUOTE:
+                return self._quote(schema)
         return tuple(self.dependencies(schema, keyword))
+
+    def _quote(self, schema: Subschema) -> tuple[Term, ...]:
+        if not fields.flag(schema, dialects.QUOTE):
+            return ()
+        if "string" not in self._types(schema, self.of(schema)):
+            raise GrammarError(
+                f"{pointer((schema.place, dialects.QUOTE))}: only a string can be a quote. Put the "
+                'keyword on a schema that allows strings, such as an array\'s "items".'
+            )
+        return (_QUOTED,)
 
     def _constants(self, schema: Subschema, keyword: str) -> Atom:
         listed = fields.array(schema, keyword) if keyword == "enum" else [schema.value[keyword]]

@@ -1,12 +1,14 @@
-"""Sets of strings that `pattern` and `format` name."""
+"""Sets of strings that `pattern`, `format` and `x-quote` name."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 from formcast.errors import GrammarError, LimitError
 from formcast.ir import Grammar
-from formcast.ir.nodes import Intersection, Terminal
-from formcast.schema.spelling import quoted, spell
+from formcast.ir.nodes import Intersection, Repeat, Terminal
+from formcast.ir.template import blank
+from formcast.schema.dialects import QUOTE
+from formcast.schema.spelling import CHARACTER, quoted, spell
 from formcast.schema.terms import Place, pointer
 from formcast.syntax.search import Foreign, search_language
 
@@ -28,10 +30,17 @@ class Language:
         return self.inner is self.outer
 
     def must_hold(self, text: str) -> bool:
-        return self.inner.matches(quoted(text)[1:-1].decode())
+        return self is not QUOTES and self.inner.matches(quoted(text)[1:-1].decode())
 
     def may_hold(self, text: str) -> bool:
         return self.outer.matches(quoted(text)[1:-1].decode())
+
+
+JSON_QUOTE = blank("quote in JSON", Repeat(CHARACTER, 1))
+"""A stretch of the text that the model reads, as it stands between JSON's quotation marks."""
+
+QUOTES = Language(QUOTE, Grammar(JSON_QUOTE), Grammar(Terminal(Repeat(CHARACTER))))
+"""To a validator the keyword is an annotation, so any string may pass for a quote."""
 
 
 @lru_cache(maxsize=4096)

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from formcast.ir import Grammar
 from formcast.ir.nodes import Choice, Concat, Difference, Intersection, Node, Repeat, Terminal
+from formcast.schema.patterns import QUOTES
 from formcast.schema.shapes import String
 from formcast.schema.spelling import CHARACTER, CHARACTER_IN_ANY_SPELLING, counts, either, quoted
 
@@ -44,7 +45,9 @@ def caveats(shape: String) -> Iterator[str]:
         if language.caveat:
             yield f"format {language.name!r}: {language.caveat}"
     for language in shape.outside:
-        if not language.exact:
+        if language is QUOTES:
+            yield "x-quote must not hold, but to a validator every string passes it"
+        elif not language.exact:
             lost = Intersection((content(shape._replace(outside=())), language.outer.root))
             if not Grammar(Terminal(lost)).is_empty():
                 yield f"format {language.name!r} must not hold, so strings near to it are left out"

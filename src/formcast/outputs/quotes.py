@@ -1,0 +1,88 @@
+"""Quotes: strings that the masks hold to the text that the model reads.
+
+A grammar is free of any text, so it has a blank where a quote goes. `with_source` fills the blanks
+for one text. With "Put Okafor down" a quote can be `Okafor` or `Put Okafor`, but not `Oka`.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Annotated, Any, TypeAlias, cast
+
+from formcast.errors import GrammarError
+from formcast.ir import Grammar
+from formcast.ir.nodes import ANY_CHAR, Node, Repeat, Terminal
+from formcast.ir.template import Blank, blank
+from formcast.schema.dialects import QUOTE
+from formcast.schema.patterns import JSON_QUOTE
+from formcast.schema.spelling import quoted
+from formcast.syntax.words import stretches, word_spans
+
+
+@dataclass(frozen=True, slots=True)
+class _Quoted:
+    """Tells pydantic to mark the string's schema."""
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Callable[[Any], Any]) -> Any:
+        return handler(schema) | {QUOTE: True}
+
+
+Quote: TypeAlias = Annotated[str, _Quoted()]
+"""A `str` that occurs in the text, from the start of a word to the end of one."""
+
+PLAIN_QUOTE = blank("quote", Repeat(ANY_CHAR, 1))
+"""A quote with no escapes, for the formats that write a string outside JSON."""
+
+_SPELLINGS: dict[str, Callable[[str], bytes]] = {
+    cast(Blank, JSON_QUOTE).name: lambda piece: quoted(piece)[1:-1],
+    cast(Blank, PLAIN_QUOTE).name: str.encode,
+}
+
+
+def has_quotes(grammar: Grammar) -> bool:
+    """Whether the grammar needs a text before it can match anything."""
+    return grammar._compiled[1] is not None
+
+
+def with_source(grammar: Grammar, text: str | None) -> Grammar:
+    """`grammar` with its quotes held to `text`; the same object if it has none.
+
+    Raises `GrammarError` if there is no text, or if a quote is required and none fits.
+    """
+    template = grammar._compiled[1]
+    if template is None:
+        return grammar
+    if text is None:
+        raise GrammarError(
+            "the output type has a quote, and the prompt has no text to quote from: give a raw "
+            "prompt or a user's message, or make the quote a plain string"
+        )
+    bound = replace(grammar, root=template.filled(lambda one: _quotes_of(text, one.name)))
+    if bound.is_empty():
+        raise GrammarError(
+            f"the output type requires a quote, and nothing in the text {text[:60]!r} fits it: let "
+            "the value be absent, as in Quote | None, or loosen its pattern or length"
+        )
+    return bound
+
+
+def quote_spans(text: str, quote: str) -> Iterator[tuple[int, int]]:
+    """Each `(start, end)`, in code points and in order, at which `quote` is a quote of `text`."""
+    starts, ends = _edges(text)
+    start = text.find(quote) if quote else -1
+    while start >= 0:
+        if start in starts and start + len(quote) in ends:
+            yield start, start + len(quote)
+        start = text.find(quote, start + 1)
+
+
+@lru_cache(maxsize=8)
+def _quotes_of(text: str, spelling: str) -> Node:
+    return Terminal(stretches(text, _SPELLINGS[spelling]))
+
+
+@lru_cache(maxsize=8)
+def _edges(text: str) -> tuple[set[int], set[int]]:
+    """Where words start, and where they end."""
+    spans = word_spans(text)
+    return {start for start, _ in spans}, {end for _, end in spans}

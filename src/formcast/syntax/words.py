@@ -1,0 +1,95 @@
+"""The words of a text, and the stretches of it that cut no word in two.
+
+A *word* is a run of letters, digits and underscores. Any other character that is not white space
+is a word by itself, with the marks that belong to it: a comma, a whole emoji, or one character of
+a script that puts no spaces around its words. So "Dr. Wu去了" is Dr|.|Wu|去|了.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
+
+from formcast.ir.nodes import NOTHING, Automaton, Node
+
+if TYPE_CHECKING:
+    from regex import Pattern
+
+# Korean has spaces, but joins its particles to the name before them. SA is Thai and its kin.
+_UNSPACED = (
+    r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Bopomofo}\p{Yi}\p{Hangul}\p{Line_Break=SA}"
+)
+_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{_UNSPACED}]]"
+_JOINERS = r"\p{M}\u00ad\u200c\u200d"
+
+
+@cache
+def _word() -> Pattern[str]:
+    """Its two groups are the white space before a word, and the word."""
+    import regex  # `re` knows neither scripts nor grapheme clusters.
+
+    return regex.compile(rf"(?V1)\G(\s*+)({_LETTER}[{_LETTER}{_JOINERS}]*|\X)")
+
+
+def word_spans(text: str) -> list[tuple[int, int]]:
+    """The start and the end of each word, in code points."""
+    return [found.span(2) for found in _word().finditer(text)]
+
+
+def stretches(text: str, spell: Callable[[str], bytes]) -> Node:
+    """A regular node for each run of one or more of the text's words, as `spell` writes it.
+
+    It is a suffix automaton whose symbols are the words, each with the white space before it. So
+    it has under two states a word, however often the text repeats itself. The first word of a run
+    is written without its white space.
+    """
+    found = _word().findall(text)
+    symbols = [space + word for space, word in found]
+    words = dict(zip(symbols, (word for _, word in found), strict=True))
+
+    def label(piece: str) -> Node:
+        try:
+            return spell(piece)
+        except UnicodeEncodeError:
+            return NOTHING  # A lone surrogate cannot be generated.
+
+    start, *others = _suffix_automaton(symbols)
+    labels = {symbol: label(symbol) for symbol in start}
+    edges = [tuple([(label(words[symbol]), state) for symbol, state in start.items()])]
+    edges += [tuple([(labels[symbol], state) for symbol, state in one.items()]) for one in others]
+    return Automaton(tuple(edges), tuple(range(1, len(edges))))
+
+
+def _suffix_automaton(symbols: list[str]) -> list[dict[str, int]]:
+    """Each state's moves, such that the paths from state 0 spell exactly the runs of `symbols`.
+
+    This is the usual on-line construction. A state stands for the runs that end at the same
+    places; `longest` is the length of its longest, and `link` the state of the next shorter ones.
+    """
+    moves: list[dict[str, int]] = [{}]
+    longest, link = [0], [-1]
+
+    def add_state(its_moves: dict[str, int], its_longest: int, its_link: int) -> int:
+        moves.append(its_moves)
+        longest.append(its_longest)
+        link.append(its_link)
+        return len(moves) - 1
+
+    last = 0
+    for symbol in symbols:
+        state, last = last, add_state({}, longest[last] + 1, 0)
+        while state >= 0 and symbol not in moves[state]:
+            moves[state][symbol] = last
+            state = link[state]
+        if state < 0:
+            continue
+        known = link[last] = moves[state][symbol]
+        if longest[known] > longest[state] + 1:
+            # Only the shorter runs of `known` end here too, so they get a state of their own.
+            split = add_state(dict(moves[known]), longest[state] + 1, link[known])
+            link[known] = link[last] = split
+            while state >= 0 and moves[state].get(symbol) == known:
+                moves[state][symbol] = split
+                state = link[state]
+    return moves
