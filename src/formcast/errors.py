@@ -37,6 +37,10 @@ class ModelError(FormcastError):
     """A model cannot be loaded or run: a wrong name, a prompt too long, a missing extra."""
 
 
+class ContextLengthError(ModelError):
+    """A prompt leaves no room for the output in the model's context."""
+
+
 class OutputError(FormcastError):
     """`text` fits the grammar, but the type's own validators reject it."""
 

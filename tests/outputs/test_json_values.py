@@ -1,6 +1,10 @@
+from enum import Enum
+
 import pytest
+from pydantic import BaseModel, Field
 
 from formcast import GrammarError, grammars
+from formcast.outputs import grammar_for
 from tests.outputs.helpers import partial, read
 
 
@@ -28,3 +32,27 @@ def test_a_partial_object_never_lapses():
     grammar = grammars.json_schema(True)
     lapses = [text[:n] for n in range(1, len(text)) if partial(grammar, text[:n]) is None]
     assert lapses == []
+
+
+class Size(Enum):
+    """How big it is."""
+
+    SMALL = "s"
+    LARGE = "l"
+
+
+def test_a_reader_shows_its_schema_with_the_descriptions():
+    class Order(BaseModel):
+        """One order."""
+
+        size: Size = Field(description="the cup's size")
+
+    written = {"type": "string", "description": "a name"}
+    assert grammars.json_schema(written).reader.schema() == written
+    assert grammars.json_schema(True).reader.schema() == {}
+    shown = grammars.json_schema(Order).reader.schema()
+    assert shown["description"] == "One order."
+    assert shown["properties"]["size"]["description"] == "the cup's size"
+    shown = grammar_for(Size).reader.schema()
+    assert (shown["description"], shown["enum"]) == ("How big it is.", ["s", "l"])
+    assert grammar_for(bool | None).reader.schema()["enum"] == [True, False, None]

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError, OutputError
-from formcast.ir import Grammar, Note, Reader, Span
+from formcast.ir import Grammar, Note, Reader, Span, StreamReader
+from formcast.outputs.partial_json import JsonStream
 from formcast.schema import compile_schema
 
 
@@ -24,8 +25,18 @@ class JsonReader(Reader):
     def partial(self, text: str, spans: Sequence[Span]) -> Any:
         return partial_json(text)
 
+    def stream(self) -> StreamReader:
+        return JsonStream()
 
-_READER = JsonReader()
+
+@dataclass(frozen=True, slots=True)
+class SchemaReader(JsonReader):
+    """Reads JSON that follows `source`, which is the caller's own schema and not a copy."""
+
+    source: dict[str, Any] | bool = field(compare=False, repr=False)
+
+    def schema(self) -> dict[str, Any]:
+        return self.source if isinstance(self.source, dict) else {}
 
 
 def json_schema(
@@ -48,12 +59,14 @@ def json_schema(
         resources: Other documents that `$ref` may name, by URI. Nothing is ever fetched.
         whitespace_pattern: A regex for the white space between tokens, in place of `whitespace`.
     """
-    reader: Reader = _READER
+    reader: Reader
     notes: tuple[Note, ...] = ()
     if isinstance(schema_or_type, (dict, bool)):
         schema = schema_or_type
+        reader = SchemaReader(schema)
     elif isinstance(schema_or_type, (str, bytes)):
         schema = parse_schema(schema_or_type)
+        reader = SchemaReader(schema)
     else:
         from formcast.outputs.python_types import describe
 

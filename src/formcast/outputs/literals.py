@@ -10,7 +10,8 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 
 from formcast.errors import OutputError
-from formcast.ir import Grammar, Reader, Span
+from formcast.ir import Grammar, Reader, Span, StreamReader
+from formcast.outputs.partial_json import JsonStream
 from formcast.outputs.python_types import TypeReader
 from formcast.syntax.choice import choice
 
@@ -30,8 +31,16 @@ class LiteralReader(Reader):
         plain = _plain(self.values[self.texts.index(text)]) if text in self.texts else None
         return None if isinstance(plain, str) else plain
 
+    def stream(self) -> StreamReader:
+        """Numbers, booleans and null are JSON; bare strings are not."""
+        has_strings = any(isinstance(_plain(value), str) for value in self.values)
+        return StreamReader() if has_strings else JsonStream()
+
     def choices(self) -> tuple[str, ...]:
         return self.texts
+
+    def schema(self) -> dict[str, Any]:
+        return self.validators.schema() | {"enum": [_plain(value) for value in self.values]}
 
 
 def bare_grammar(annotation: Any) -> Grammar | None:

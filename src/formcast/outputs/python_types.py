@@ -49,6 +49,9 @@ class TypeReader(JsonReader):
         with _validating(self.annotation, text):
             return self.adapter.validate_json(text, by_name=self.by_name or None)
 
+    def schema(self) -> dict[str, Any]:
+        return plain_schema(self.annotation)
+
     def checked(self, value: Any, text: str) -> Any:
         """What the validators make of a Python value, which the model wrote as `text`."""
         with _validating(self.annotation, text):
