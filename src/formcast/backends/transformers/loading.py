@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+import transformers
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+)
 
-from formcast.errors import FormcastError, ModelError, OptionError
+from formcast.backends.transformers.load_errors import explained
+from formcast.backends.transformers.vision_encoder import takes_image_features
+from formcast.errors import ModelError, OptionError
 
 _HUB_OPTIONS = (
     "cache_dir",
@@ -35,12 +43,12 @@ def load_model(name: str, device: str | torch.device | None, model_kwargs: dict[
     if device is not None and "device_map" in model_kwargs:
         raise OptionError("device and device_map both say where the model goes: give only one")
     target = best_device() if device is None else checked_device(device)
-    options = dict(model_kwargs)
+    options = {**_hub_options(model_kwargs), **model_kwargs}
 
-    with _explained(f"the model {name!r}"):
+    with explained(f"the model {name!r}"):
         config = options.get("config") or _or_of_base(AutoConfig, name, _hub_options(options))
-        auto: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
         _require_generative(name, config)
+        auto = _auto_class(name, config)
         quantized = "quantization_config" in options or hasattr(config, "quantization_config")
         if not quantized and not {"dtype", "torch_dtype"} & options.keys():
             options["dtype"] = dtype_for(target, config.dtype, _parameters(auto, config, options))
@@ -53,15 +61,21 @@ def load_model(name: str, device: str | torch.device | None, model_kwargs: dict[
 
 def load_tokenizer(name: str, model_kwargs: dict[str, Any]) -> Any:
     options = _hub_options(model_kwargs)
-    with _explained(f"the tokenizer of {name!r}"):
+    with explained(f"the tokenizer of {name!r}"):
         tokenizer = _or_of_base(AutoTokenizer, name, options)
-    # Given no files, transformers makes a tokenizer that has special tokens and no others.
-    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
-        raise ModelError(
-            f"{name!r} has no tokenizer files\n"
-            "Save them there with tokenizer.save_pretrained, or pass tokenizer=..."
-        )
+    _require_tokens(name, tokenizer)
     return tokenizer
+
+
+def load_processor(name: str, model_kwargs: dict[str, Any]) -> Any:
+    """What prepares a vision-language model's images. It holds the tokenizer too."""
+    with explained(f"the processor of {name!r}"):
+        processor = _or_of_base(transformers.AutoProcessor, name, _hub_options(model_kwargs))
+    # Given too few files, transformers makes whichever part of a processor it can.
+    if not hasattr(processor, "image_processor"):
+        raise ModelError(f"{name!r} has no processor files: save them with save_pretrained")
+    _require_tokens(name, processor.tokenizer)
+    return processor
 
 
 def best_device() -> torch.device:
@@ -93,7 +107,11 @@ def dtype_for(device: torch.device, stored: torch.dtype | None, parameters: int)
         # Most CPUs multiply 16-bit floats several times slower, so those are only for saving room.
         return torch.float32 if 4 * parameters <= memory_bytes() // 2 else torch.bfloat16
     if stored == torch.bfloat16 and device.type == "cuda":
-        return stored if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+        # Before Ampere, bfloat16 is emulated and slow. float16 would be fast, but it ends at
+        # 65,504, which the activations of Gemma, GLM-4 and others pass.
+        card = torch.cuda.get_device_properties(device)
+        if card.major < 8 and 4 * parameters <= card.total_memory // 2:
+            return torch.float32
     return stored or torch.float32
 
 
@@ -106,6 +124,26 @@ def memory_bytes() -> int:
         return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     except (OSError, ValueError):
         return total
+
+
+def _auto_class(name: str, config: Any) -> Any:
+    """The class that loads `name`, with its vision tower if that is of use."""
+    if config.is_encoder_decoder:
+        return AutoModelForSeq2SeqLM
+    own_code = getattr(config, "auto_map", None) or {}
+    causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    seeing = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING.get(type(config), None)
+    if seeing is None:
+        only_sees = "AutoModelForCausalLM" not in own_code and not causal
+        sees = only_sees and "AutoModelForImageTextToText" in own_code
+    elif causal:
+        # Qwen3.5 and Llama 4 also load as text models. Those name their weights differently,
+        # so a PEFT adapter, whose config is its base's, fits only the text model.
+        saved_whole = seeing.__name__ in (config.architectures or ())
+        sees = saved_whole and takes_image_features(seeing) and config.name_or_path == name
+    else:
+        sees = True
+    return AutoModelForImageTextToText if sees else AutoModelForCausalLM
 
 
 def _or_of_base(auto: Any, name: str, hub_options: dict[str, Any]) -> Any:
@@ -121,6 +159,15 @@ def _or_of_base(auto: Any, name: str, hub_options: dict[str, Any]) -> Any:
             raise
     shared = {key: hub_options[key] for key in hub_options.keys() - {"revision", "subfolder"}}
     return auto.from_pretrained(base, **shared)
+
+
+def _require_tokens(name: str, tokenizer: Any) -> None:
+    # Given no files, transformers makes a tokenizer that has special tokens and no others.
+    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
+        raise ModelError(
+            f"{name!r} has no tokenizer files\n"
+            "Save them there with tokenizer.save_pretrained, or pass tokenizer=..."
+        )
 
 
 def _require_generative(name: str, config: Any) -> None:
@@ -142,20 +189,6 @@ def _parameters(auto: Any, config: Any, options: dict[str, Any]) -> int:
 
 
 def _hub_options(model_kwargs: dict[str, Any]) -> dict[str, Any]:
-    return {key: model_kwargs[key] for key in _HUB_OPTIONS if key in model_kwargs}
-
-
-@contextmanager
-def _explained(what: str) -> Iterator[None]:
-    try:
-        yield
-    except FormcastError:
-        raise
-    except Exception as error:  # The hub, the file formats and each architecture have their own.
-        if isinstance(error, TypeError) and "unexpected keyword" in str(error):
-            raise OptionError(f"cannot load {what}: {error}") from error
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise ModelError(
-            f"cannot load {what}: {cause}\n"
-            "Give the name of a model on the Hugging Face hub, or a folder from save_pretrained"
-        ) from error
+    given = {key: model_kwargs[key] for key in _HUB_OPTIONS if key in model_kwargs}
+    # Left unsaid, transformers would ask on standard input, which may be the rows of a job.
+    return {"trust_remote_code": False, **given}
