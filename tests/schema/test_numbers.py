@@ -155,3 +155,18 @@ def test_a_large_float_constant_is_judged_as_it_is_written():
 def test_a_range_with_no_multiple_is_unsatisfiable():
     with pytest.raises(GrammarError, match="unsatisfiable: no number"):
         compile_schema({"type": "integer", "minimum": 15, "maximum": 20, "multipleOf": 7})
+
+
+@pytest.mark.parametrize(
+    ("step", "kept", "rounded"),
+    [
+        (3, ["9007199254740999", "3.000000000000000000"], "9007199254740999.0"),
+        (10, ["90071992547409990", "10.0"], "90071992547409990.0"),
+        (0.07, ["7000000000000.07"], "7000000000000000.07"),
+        (3e-20, ["0.00000000000000000006"], "0.30000000000000000003"),
+    ],
+)
+def test_a_multiple_stays_one_when_it_is_parsed(step, kept, rounded):
+    grammar = compile_schema({"type": "number", "multipleOf": step})
+    assert all(map(grammar.matches, kept))
+    assert not grammar.matches(rounded)

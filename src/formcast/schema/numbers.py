@@ -51,6 +51,16 @@ _E = one_of("eE")
 _FAITHFUL = Concat((_SIGN, Choice((_ANY_DIGITS, Repeat(one_of("0123456789."), 1, 16)))))
 """Integers, and decimals of up to 15 digits: no two of these values round to the same float."""
 
+_ZEROS = Repeat(b"0")
+SURVIVES_PARSING = Choice(
+    (
+        Concat((_SIGN, _ANY_DIGITS)),
+        Concat((_SIGN, Repeat(one_of("0123456789."), 1, 16), _ZEROS)),
+        Concat((_SIGN, b"0.", _ZEROS, run(1, 15), _ZEROS)),
+    )
+)
+"""The texts whose value `json.loads` keeps. It reads 9007199254740999.0 as the next number up."""
+
 
 @lru_cache(maxsize=64)
 def _exponents(low: int, high: int) -> Node:
@@ -118,6 +128,9 @@ def number_node(shape: Number, comparable: bool) -> Lowered:
         listed, caveat = _listed_multiples(shape, step)
         parts.append(listed)
     body = parts[0] if len(parts) == 1 else Intersection(tuple(parts))
+    # Rounding only drops digits, which does no harm to a multiple of 1, 0.1 or 0.01.
+    if step is not None and not shape.integer and step * 10 ** _places(step) != 1:
+        body = Intersection((body, SURVIVES_PARSING))
     if any(_modulus(off_step) >= 2**32 for off_step in shape.off_steps):
         return Lowered(NOTHING, "numbers are left out: a negated multipleOf has over 9 digits")
     if shape.off_steps:
