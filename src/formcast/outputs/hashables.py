@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic_core import core_schema
 
+from formcast.outputs.late_limits import WRAPPERS
+
 SCALAR = core_schema.union_schema([core_schema.str_schema(), core_schema.float_schema()])
 """What is generated where any hashable value will do."""
 
@@ -20,7 +22,18 @@ def hashable_part(schema: Any, shared: Mapping[str, Any]) -> Any:
         case "any":
             return SCALAR
         case "definition-ref":
-            return None if _is_mutable(shared.get(schema["schema_ref"], schema)) else schema
+            # Without its own definition, a recursive type is looked into only once.
+            others = dict(shared)
+            if (target := others.pop(schema["schema_ref"], None)) is None:
+                return schema
+            part = hashable_part(target, others)
+            if part is None or part == target:
+                return part and schema
+            # It is now another type than the one of that name.
+            return {key: value for key, value in part.items() if key != "ref"}
+        case kind if kind in WRAPPERS and kind != "nullable" and not _may_convert(schema):
+            inner = hashable_part(schema["schema"], shared)
+            return inner and schema | {"schema": inner}
         case "nullable":
             inner = hashable_part(schema["schema"], shared)
             return core_schema.nullable_schema(inner) if inner else core_schema.none_schema()
@@ -28,10 +41,23 @@ def hashable_part(schema: Any, shared: Mapping[str, Any]) -> Any:
             options = [c[0] if isinstance(c, tuple) else c for c in schema["choices"]]
             kept = [part for option in options if (part := hashable_part(option, shared))]
             return schema | {"choices": kept} if kept else None
+        case "tagged-union":
+            branches = schema["choices"].items()
+            tagged = {tag: part for tag, one in branches if (part := hashable_part(one, shared))}
+            return schema | {"choices": tagged} if tagged else None
         case "tuple":
             items = [hashable_part(item, shared) for item in schema["items_schema"]]
             return schema | {"items_schema": items} if all(items) else None
     return None if _is_mutable(schema) else schema
+
+
+def _may_convert(wrapper: Any) -> bool:
+    """A validator may make a tuple of a list. One around a model gives that model."""
+    has_last_word = wrapper["type"] in ("function-after", "function-wrap")
+    inner = wrapper["schema"]
+    if inner["type"] in WRAPPERS and has_last_word:
+        return _may_convert(wrapper | {"schema": inner["schema"]})
+    return has_last_word and inner["type"] not in ("model", "dataclass")
 
 
 def _is_mutable(schema: Any) -> bool:
