@@ -1,3 +1,4 @@
+import pickle
 from enum import Enum
 
 import pytest
@@ -56,3 +57,20 @@ def test_a_reader_shows_its_schema_with_the_descriptions():
     shown = grammar_for(Size).reader.schema()
     assert (shown["description"], shown["enum"]) == ("How big it is.", ["s", "l"])
     assert grammar_for(bool | None).reader.schema()["enum"] == [True, False, None]
+
+
+def test_a_function_gives_its_arguments():
+    def pour(size: Size, shots: int = 1):
+        """Pours a cup.
+
+        Args:
+            shots: How strong it is.
+        """
+
+    grammar = pickle.loads(pickle.dumps(grammar_for(pour)))
+    assert read(grammar, '{"size": "l"}') == {"size": Size.LARGE}
+    assert not grammar.matches('{"shots": 2}')
+    assert not grammars.json_schema(pour, whitespace="compact").matches('{"size": "l"}')
+    shown = grammar.reader.schema()
+    assert shown["description"] == "Pours a cup."
+    assert shown["properties"]["shots"]["description"] == "How strong it is."

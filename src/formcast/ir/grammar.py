@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union, get_origin, overload
 
 from formcast import _kernel, limits
 from formcast.errors import GrammarError, OptionError
@@ -111,11 +111,39 @@ class Grammar:
     def __radd__(self, other: str) -> Grammar:
         return _joined(Concat, other, self)
 
-    def __or__(self, other: Grammar | str) -> Grammar:
-        return _joined(Choice, self, other)
+    @overload
+    def __or__(self, other: Grammar | str) -> Grammar: ...
+    @overload
+    def __or__(self, other: type | None) -> Any: ...
+    def __or__(self, other: object) -> Any:
+        return _either(self, other)
 
-    def __ror__(self, other: str) -> Grammar:
-        return _joined(Choice, other, self)
+    @overload
+    def __ror__(self, other: str) -> Grammar: ...
+    @overload
+    def __ror__(self, other: type | None) -> Any: ...
+    def __ror__(self, other: object) -> Any:
+        return _either(other, self)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            # Not a method, or pydantic would also call it for a field that *holds* a grammar.
+            if name == "__get_pydantic_core_schema__":
+                return self._as_field
+            raise AttributeError(f"'Grammar' object has no attribute {name!r}", name=name, obj=self)
+
+    def _as_field(self, source: Any, handler: Callable[[Any], Any]) -> Any:
+        """Pydantic's schema for a field of this type, or of `Annotated[str, grammar]`."""
+        from pydantic_core import core_schema
+
+        text = handler(str if isinstance(source, Grammar) else source)
+        return core_schema.no_info_after_validator_function(self._validate, text)
+
+    def _validate(self, text: str | None) -> str | None:
+        if text is not None and not self.matches(text):
+            raise ValueError("the string does not match the field's grammar")
+        return text
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Grammar):
@@ -176,6 +204,13 @@ def _as_grammar(part: object) -> Grammar:
         return Grammar(part.encode())
     except UnicodeEncodeError:
         raise GrammarError(f"{part!r} holds a lone surrogate: remove it") from None
+
+
+def _either(left: object, right: object) -> Any:
+    """A choice of texts, or beside `None` or a type the union that an annotation means."""
+    if any(side is None or isinstance(side, type) or get_origin(side) for side in (left, right)):
+        return Union[left, right]  # noqa: UP007 (this is what `|` calls)
+    return _joined(Choice, left, right)
 
 
 def _joined(kind: type[Concat | Choice], left: object, right: object) -> Grammar:

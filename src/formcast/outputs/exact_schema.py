@@ -12,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from formcast.errors import GrammarError
-from formcast.ir import Note
+from formcast.ir import Grammar, Note
 from formcast.outputs import late_limits, number_forms, string_forms
 from formcast.outputs.hashables import SCALAR, hashable_part
 from formcast.outputs.patterns import read_by_pydantic
@@ -62,7 +62,10 @@ class ExactSchema(GenerateJsonSchema):
         if limits := late_limits.checked_by(schema):
             found = self.generate_inner(late_limits.limited(schema["schema"], limits, self._shared))
             return _both(found, late_limits.as_keywords(limits))
-        return super().function_after_schema(schema)
+        found = super().function_after_schema(schema)
+        if grammar := _grammar_of(schema):
+            return _both(found, {"anyOf": [grammar, {"type": "null"}]})
+        return found
 
     def str_schema(self, schema: Any) -> Schema:
         found = super().str_schema(schema)
@@ -191,6 +194,8 @@ class ExactSchema(GenerateJsonSchema):
                 return self._keys(self._shared[schema["schema_ref"]])
             case _ if (limits := late_limits.checked_by(schema)).keys() & number_forms.BOUNDS:
                 return self._keys(late_limits.limited(schema["schema"], limits, self._shared))
+            case _ if grammar := _grammar_of(schema):
+                return _both(self._keys(schema["schema"]), grammar)
             case kind if kind in late_limits.WRAPPERS and "metadata" not in schema:
                 return self._keys(schema["schema"])
             case "union":
@@ -231,7 +236,14 @@ def notes_in(schema: Any, pointer: str = "#") -> Iterator[Note]:
             yield from notes_in(part, f"{pointer}/{step}")
 
 
-def _both(schema: Schema, other: Schema) -> Schema:
+def _grammar_of(schema: Any) -> Grammar | None:
+    """The grammar that a pydantic-core schema checks its string against, if any."""
+    check = schema["function"]["function"] if schema["type"] == "function-after" else None
+    owner = getattr(check, "__self__", None)
+    return owner if isinstance(owner, Grammar) else None
+
+
+def _both(schema: Schema, other: Schema | Grammar) -> Schema:
     return schema | {"allOf": [*schema.get("allOf", ()), other]}
 
 

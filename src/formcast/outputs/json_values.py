@@ -1,14 +1,18 @@
 """JSON as an output: a schema in any of its forms, and the value of a whole or partial text."""
 
 import json
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from functools import partial
+from inspect import isroutine
+from typing import Any, NoReturn, cast
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError, OutputError
 from formcast.ir import Grammar, Note, Reader, Span, StreamReader
 from formcast.outputs.partial_json import JsonStream
+from formcast.outputs.wrappers import stray_fields, unwrapped
 from formcast.schema import compile_schema
 
 
@@ -33,10 +37,20 @@ class JsonReader(Reader):
 class SchemaReader(JsonReader):
     """Reads JSON that follows `source`, which is the caller's own schema and not a copy."""
 
-    source: dict[str, Any] | bool = field(compare=False, repr=False)
+    source: dict[str, Any] = field(compare=False, repr=False)
 
     def schema(self) -> dict[str, Any]:
-        return self.source if isinstance(self.source, dict) else {}
+        return cast(dict[str, Any], _shown(self.source))
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionReader(SchemaReader):
+    """Gives a `dict` of a function's arguments, each of its parameter's type."""
+
+    arguments: Reader
+
+    def value(self, text: str, spans: Sequence[Span]) -> Any:
+        return self.arguments.value(text, spans)
 
 
 def json_schema(
@@ -48,7 +62,7 @@ def json_schema(
     resources: Mapping[str, Any] | None = None,
     whitespace_pattern: str | None = None,
 ) -> Grammar:
-    """JSON that follows a schema (a dict, JSON text or a bool) or a Python type.
+    """JSON that follows a schema (a dict, JSON text or a bool), a type or a function.
 
     Args:
         whitespace: "flexible" (the model's choice, but bounded), "spaced" (as `json.dumps`
@@ -59,18 +73,7 @@ def json_schema(
         resources: Other documents that `$ref` may name, by URI. Nothing is ever fetched.
         whitespace_pattern: A regex for the white space between tokens, in place of `whitespace`.
     """
-    reader: Reader
-    notes: tuple[Note, ...] = ()
-    if isinstance(schema_or_type, (dict, bool)):
-        schema = schema_or_type
-        reader = SchemaReader(schema)
-    elif isinstance(schema_or_type, (str, bytes)):
-        schema = parse_schema(schema_or_type)
-        reader = SchemaReader(schema)
-    else:
-        from formcast.outputs.python_types import describe
-
-        schema, notes, reader = describe(schema_or_type)
+    schema, notes, reader = _described(schema_or_type)
     grammar = compile_schema(
         schema,
         whitespace=whitespace,
@@ -81,6 +84,48 @@ def json_schema(
         reader=reader,
     )
     return Grammar(grammar.root, grammar.notes + notes, reader) if notes else grammar
+
+
+def _described(source: Any) -> tuple[dict[str, Any] | bool, tuple[Note, ...], Reader]:
+    """The schema to compile, what else there is to note, and the reader of its texts."""
+    if isinstance(source, (str, bytes)):
+        source = parse_schema(source)
+    if isinstance(source, bool):
+        return source, (), SchemaReader({})
+    if isinstance(source, dict):
+        schema = unwrapped(source)
+        if note := stray_fields(schema):
+            warnings.warn(note.message, stacklevel=3)
+        return schema, (note,) if note else (), SchemaReader(schema)
+
+    from formcast.outputs.python_types import describe
+
+    if not (isroutine(source) or isinstance(source, partial)):
+        return describe(source)
+
+    from formcast.outputs.functions import ArgumentsReader, read_function
+
+    name = getattr(source, "__name__", "function")
+    try:
+        spec, grammar = read_function(name, source)
+    except GrammarError as error:
+        raise GrammarError(f"the function {name} cannot be an output type: {error}") from error
+    assert isinstance(grammar.reader, ArgumentsReader)
+    schema, notes, _ = describe(grammar.reader.record.annotation)
+    about = {"title": name} | ({"description": spec["description"]} if spec["description"] else {})
+    return schema, notes, FunctionReader(about | spec["parameters"], grammar.reader)
+
+
+def _shown(schema: Any) -> Any:
+    """A copy that is plain JSON, in which a `Grammar` is just a string."""
+    match schema:
+        case dict():
+            return {key: _shown(part) for key, part in schema.items()}
+        case list() | tuple():
+            return [_shown(part) for part in schema]
+        case Grammar():
+            return {"type": "string"}
+    return schema
 
 
 def parse_schema(source: str | bytes) -> dict[str, Any] | bool:

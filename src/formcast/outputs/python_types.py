@@ -15,8 +15,9 @@ from pydantic_core import SchemaError
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError, OutputError
-from formcast.ir import Note, Span
+from formcast.ir import Grammar, Note, Span
 from formcast.outputs.exact_schema import ExactSchema, notes_in
+from formcast.outputs.iterables import as_list, has_iterators, settled
 from formcast.outputs.json_values import JsonReader
 from formcast.outputs.typed_dicts import allowing_typed_dicts
 
@@ -45,9 +46,14 @@ class TypeReader(JsonReader):
     def adapter(self) -> TypeAdapter[Any]:
         return adapter_for(self.annotation)
 
+    @cached_property
+    def _is_lazy(self) -> bool:
+        return has_iterators(self.adapter.core_schema)
+
     def value(self, text: str, spans: Sequence[Span]) -> Any:
         with _validating(self.annotation, text):
-            return self.adapter.validate_json(text, by_name=self.by_name or None)
+            value = self.adapter.validate_json(text, by_name=self.by_name or None)
+            return settled(value) if self._is_lazy else value
 
     def schema(self) -> dict[str, Any]:
         return plain_schema(self.annotation)
@@ -110,7 +116,7 @@ def parts(annotation: Any) -> Any:
 
 def adapter_for(annotation: Any) -> TypeAdapter[Any]:
     def build() -> TypeAdapter[Any]:
-        adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+        adapter: TypeAdapter[Any] = TypeAdapter(as_list(annotation))
         adapter.rebuild(_parent_namespace_depth=0)
         return adapter
 
@@ -144,7 +150,7 @@ def _is_type(annotation: Any) -> bool:
     """Pydantic takes some values for types: a function for its call, a model for its class."""
     home = type(annotation).__module__
     is_form = home in ("types", "typing", "typing_extensions")
-    return annotation is None or isinstance(annotation, type) or is_form
+    return annotation is None or isinstance(annotation, type | Grammar) or is_form
 
 
 def _name(annotation: Any) -> str:

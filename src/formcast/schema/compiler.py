@@ -11,6 +11,7 @@ from formcast.schema.algebra import Algebra
 from formcast.schema.keywords import Keywords
 from formcast.schema.lower import Lowering, Options
 from formcast.schema.spelling import punctuation
+from formcast.schema.strings import Irregular
 from formcast.schema.terms import Term, pointer
 from formcast.schema.work import too_deep
 
@@ -53,6 +54,11 @@ def compile_schema(
         raise GrammarError(
             f"{pointer(algebra.place)}: {error.object[:60]!a} holds a lone surrogate, which is "
             "not text. Remove it."
+        ) from None
+    except Irregular:
+        raise GrammarError(
+            f"{pointer(algebra.place)}: a grammar that is recursive or holds JSON objects cannot "
+            "be a key, or stand beside a length, a pattern or an enum. Put those in the grammar."
         ) from None
     except RecursionError:
         # Nesting is counted, but the caller may have used much of the stack already.

@@ -159,7 +159,7 @@ def _language(name: str, known: bool) -> Language:
     loose = row.loose if known else _ANY
     inner = _strict(row.strict, row.longest)
     outer = inner if loose == row.strict else searching(f"^(?:{loose})$")
-    return Language(name, inner, outer, row.caveat)
+    return Language(f"format {name!r}", inner, outer, row.caveat)
 
 
 @cache

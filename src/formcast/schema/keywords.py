@@ -7,8 +7,10 @@ from typing import Any
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
+from formcast.ir import Grammar
 from formcast.schema import dialects, fields, scalars, unevaluated
 from formcast.schema.algebra import Algebra
+from formcast.schema.embedding import language_of
 from formcast.schema.formats import format_language
 from formcast.schema.patterns import QUOTES, pattern_at
 from formcast.schema.references import Resolver, Scope
@@ -135,6 +137,8 @@ class Keywords:
         if not isinstance(value, dict):
             if isinstance(value, bool):
                 return ANYTHING if value else NO_VALUE
+            if isinstance(value, Grammar):
+                return Atom((String(within=(language_of(value, place),)),))
             example = f'{{"type": "{value if value in _ALL_TYPES else "string"}"}}'
             raise fields.malformed(place, value, f"a schema, such as {example}")
         key: tuple[Scope, int | str] = scope, id(value)

@@ -24,6 +24,8 @@ class Language:
     """All that any validator does."""
     caveat: str = ""
     """What `inner` leaves out, if a user should be told."""
+    regular: bool = True
+    """If not, `inner` can be combined with no other constraint."""
 
     @property
     def exact(self) -> bool:
@@ -39,7 +41,9 @@ class Language:
 JSON_QUOTE = blank("quote in JSON", Repeat(CHARACTER, 1))
 """A stretch of the text that the model reads, as it stands between JSON's quotation marks."""
 
-QUOTES = Language(QUOTE, Grammar(JSON_QUOTE), Grammar(Terminal(Repeat(CHARACTER))))
+ANY_CONTENT = Grammar(Terminal(Repeat(CHARACTER)))
+
+QUOTES = Language(QUOTE, Grammar(JSON_QUOTE), ANY_CONTENT)
 """To a validator the keyword is an annotation, so any string may pass for a quote."""
 
 

@@ -10,8 +10,14 @@ from formcast.schema.shapes import String
 from formcast.schema.spelling import CHARACTER, CHARACTER_IN_ANY_SPELLING, counts, either, quoted
 
 
+class Irregular(Exception):
+    """A string would have to match a grammar that is not regular, and something else."""
+
+
 def string_node(shape: String) -> Node:
     """The string with its quotes."""
+    if shape.within and not shape.within[0].regular and shape == String(within=shape.within[:1]):
+        return Concat((b'"', shape.within[0].inner.root, b'"'))
     if shape.values is None and not shape.excluded:
         return _shared_string(shape)
     return Terminal(Concat((b'"', content(shape), b'"')))
@@ -27,6 +33,8 @@ def _shared_string(shape: String) -> Node:
 
 def content(shape: String) -> Node:
     """What stands between the quotes, in its one spelling."""
+    if not all(language.regular for language in shape.within):
+        raise Irregular
     parts = [language.inner.root for language in shape.within]
     if shape.values is not None:
         parts.append(_listed(shape.values))
@@ -43,14 +51,14 @@ def caveats(shape: String) -> Iterator[str]:
     """Which of the shape's values its node lacks."""
     for language in shape.within:
         if language.caveat:
-            yield f"format {language.name!r}: {language.caveat}"
+            yield f"{language.name}: {language.caveat}"
     for language in shape.outside:
         if language is QUOTES:
             yield "x-quote must not hold, but to a validator every string passes it"
         elif not language.exact:
             lost = Intersection((content(shape._replace(outside=())), language.outer.root))
             if not Grammar(Terminal(lost)).is_empty():
-                yield f"format {language.name!r} must not hold, so strings near to it are left out"
+                yield f"{language.name} must not hold, so strings near to it are left out"
 
 
 def _listed(values: tuple[str, ...]) -> Node:

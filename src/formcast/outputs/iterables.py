@@ -1,0 +1,61 @@
+"""`Iterable[T]` and its kin as lists.
+
+Pydantic gives an iterator that can be read once, and that validates each item only when it is
+reached. A finished output should be a plain value, whose faults have been reported.
+"""
+
+from collections import abc
+from dataclasses import fields, is_dataclass
+from functools import cache
+from typing import Annotated, Any, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic_core import SchemaValidator, core_schema
+
+_KIN = (
+    *(abc.Iterable, abc.Iterator, abc.Generator, abc.Collection, abc.Reversible),
+    *(abc.AsyncIterable, abc.AsyncIterator, abc.AsyncGenerator),
+)
+
+
+def as_list(annotation: Any) -> Any:
+    """`list[T]` for `Iterator[T]` and the like, most of which pydantic does not take."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated and (inner := as_list(arguments[0])) is not arguments[0]:
+        return Annotated[inner, *arguments[1:]]
+    if (origin or annotation) in _KIN:
+        return list[as_list(arguments[0])] if arguments else list  # type: ignore[misc]
+    return annotation
+
+
+def has_iterators(schema: Any) -> bool:
+    """Whether the values of a pydantic-core schema may hold iterators."""
+    if isinstance(schema, dict):
+        parts = (part for key, part in schema.items() if key != "default")
+        return schema.get("type") == "generator" or any(map(has_iterators, parts))
+    return isinstance(schema, list | tuple) and any(map(has_iterators, schema))
+
+
+def settled(value: Any) -> Any:
+    """A newly validated value with a list for each iterator in it. Records change in place."""
+    if isinstance(value, _lazy_iterator()):
+        return [settled(item) for item in value]
+    if isinstance(value, abc.MutableMapping):
+        value.update({key: settled(item) for key, item in value.items()})
+    elif isinstance(value, abc.MutableSequence):
+        for index, item in enumerate(list(value)):
+            value[index] = settled(item)
+    elif isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(map(settled, value))
+    elif isinstance(value, BaseModel):
+        settled(vars(value))
+    elif is_dataclass(value):
+        for name in (field.name for field in fields(value) if field.init):
+            object.__setattr__(value, name, settled(getattr(value, name)))
+    return value
+
+
+@cache
+def _lazy_iterator() -> type[Any]:
+    """Pydantic's class for them, which it does not export."""
+    return type(SchemaValidator(core_schema.generator_schema()).validate_python(()))
