@@ -4,7 +4,6 @@ namespace formcast {
 namespace {
 
 constexpr size_t kMaxForced = 4096;
-constexpr size_t kUsualSteps = 32;
 
 std::string quoted(std::string_view bytes) {
     std::string text = "'";
@@ -23,8 +22,7 @@ Matcher::Matcher(ProgramPtr program, std::shared_ptr<Engine> engine,
     : engine_(std::move(engine)),
       program_(std::move(program)),
       max_tokens_(std::min(max_tokens.value_or(kLong), kLong)),
-      steps_(1) {
-    steps_.reserve(kUsualSteps);
+      steps_(Step{}) {
     Engine::Lock guard = engine_->lock();
     move_to(engine_->current());
     bool spellable =
@@ -43,7 +41,7 @@ void Matcher::check_budget() {
     Witnesses& witnesses = tables_->witnesses;
     Length cost = witnesses.cost(steps_[0].state);
     if (cost <= max_tokens_) {
-        steps_[0].witnessed = 0;
+        steps_.back().witnessed = 0;
         return;
     }
     for (Priced priced : witnesses.prices(steps_[0].state))
@@ -56,12 +54,15 @@ void Matcher::check_budget() {
 
 // Ids mean nothing in another generation, so the tokens are read again there.
 void Matcher::move_to(std::shared_ptr<Generation> tables) {
-    std::vector<Id> states{tables->start(program_)};
-    for (size_t i = 1; i < steps_.size() && steps_[i].state != kFinished; ++i) {
+    std::vector<Step> steps = steps_.items();
+    History<Step> moved(Step{.state = tables->start(program_), .witnessed = steps[0].witnessed});
+    for (Step step : View<Step>(steps).subspan(1)) {
         tables->resources.fuel.refill();
-        states.push_back(tables->parser.read(states.back(), vocabulary(), steps_[i].token));
+        if (step.state != kFinished)
+            step.state = tables->parser.read(moved.back().state, vocabulary(), step.token);
+        moved.push(step);
     }
-    for (size_t i = 0; i < states.size(); ++i) steps_[i].state = states[i];
+    steps_ = std::move(moved);
     tables_ = std::move(tables);
     tables_->resources.fuel.refill();
 }
@@ -187,7 +188,7 @@ std::optional<Matcher::Step> Matcher::step_by(TokenId token) {
 
 bool Matcher::try_accept(TokenId token) {
     std::optional<Step> step = step_by(token);
-    if (step) steps_.push_back(std::move(*step));
+    if (step) steps_.push(*step);
     return step.has_value();
 }
 
@@ -196,7 +197,7 @@ void Matcher::rollback(size_t count) {
         throw Error(Error::Option, "cannot roll back " + std::to_string(count) + " tokens: only " +
                                        std::to_string(accepted()) + " were accepted");
     }
-    steps_.resize(steps_.size() - count);
+    steps_.pop(count);
     if (witness_step_ > accepted()) witness_step_ = kNone;
 }
 
@@ -224,8 +225,9 @@ std::string Matcher::forced_bytes() {
 std::vector<Captured> Matcher::captures() {
     if (!program_->has_captures) return {};
     std::vector<TokenId> tokens;
-    for (size_t i = 1; i < steps_.size() && steps_[i].state != kFinished; ++i)
-        tokens.push_back(steps_[i].token);
+    std::vector<Step> steps = steps_.items();
+    for (size_t i = 1; i < steps.size() && steps[i].state != kFinished; ++i)
+        tokens.push_back(steps[i].token);
     Engine::Lock guard = lock();
     return find_captures(*tables_, vocabulary(), steps_[0].state, tokens);
 }

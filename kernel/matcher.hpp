@@ -2,6 +2,7 @@
 #pragma once
 
 #include "captures.hpp"
+#include "history.hpp"
 
 namespace formcast {
 
@@ -60,7 +61,7 @@ class Matcher {
     std::shared_ptr<Generation> tables_;
     size_t bytes_on_arrival_ = 0;
     Length max_tokens_;
-    std::vector<Step> steps_;  // the start, and one for each token
+    History<Step> steps_;  // the start, and one for each token
     // Only the latest witness is kept, since all of them together could be quadratic.
     std::shared_ptr<const std::vector<TokenId>> witness_;
     uint32_t witness_step_ = kNone;

@@ -38,7 +38,7 @@ class Matcher(_kernel.Matcher):
         super().__init__(grammar._program, vocabulary._engine, max_tokens)
 
     def copy(self) -> Matcher:
-        """An independent matcher at the same place."""
+        """An independent matcher at the same place, in a time that does not grow with the text."""
         twin = Matcher.__new__(Matcher)
         _kernel.Matcher.__init__(twin, self)
         return twin
