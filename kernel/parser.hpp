@@ -192,7 +192,9 @@ void Parser::each_next_member(const Node& node, const Progress& at, VisitListed 
     for (uint32_t i = roster.ordered ? at.place : 0; i < roster.listed_count(); ++i) {
         const Roster::Listed& entry = roster.listed[i];
         bool taken = !roster.ordered && has_bit(lists_[at.place].data() + 2, i);
-        if (!taken && rules_[entry.node].length != kNever) {
+        bool early = !roster.ordered && roster.required_ordered && entry.required &&
+                     entry.required_count < lists_[at.place][0];
+        if (!taken && !early && rules_[entry.node].length != kNever) {
             Progress next = taking(node, at, i);
             if (Length rest = rest_length(node, next); rest != kNever)
                 listed(entry.node, next, rest);

@@ -28,7 +28,13 @@ struct Program {
                        // value; numbers: for each listed member, whether it is required; min, max
     };
 
-    enum Flag : uint8_t { Required = 1, Ordered = 2, JsonKeys = 4, OpenEnded = 8 };
+    enum Flag : uint8_t {
+        Required = 1,
+        Ordered = 2,
+        RequiredOrdered = 4,
+        JsonKeys = 8,
+        OpenEnded = 16,
+    };
 
     struct Slice {
         uint32_t start = 0, size = 0;

@@ -241,6 +241,11 @@ class Rules::Loader {
         }
         uint32_t wanted = self.min - std::min(self.min, listed[0].required_count);
         uint8_t flags = source(id).flags;
+        // With no member that may come anywhere, a place in the list is all the memory needed.
+        if (flags & Program::RequiredOrdered && free.empty() &&
+            listed[0].required_count == required.size()) {
+            flags |= Program::Ordered;
+        }
         return pool_.keep(Roster{
             .opening = self.children[0],
             .separator = self.children[1],
@@ -248,6 +253,7 @@ class Rules::Loader {
             .free = pool_.keep_all(free),
             .spare = pool_.keep_all(spare_lengths(id, wanted)),
             .ordered = (flags & Program::Ordered) != 0,
+            .required_ordered = (flags & Program::RequiredOrdered) != 0,
             .json_keys = (flags & Program::JsonKeys) != 0,
             .open_ended = (flags & Program::OpenEnded) != 0,
         });

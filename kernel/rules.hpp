@@ -26,7 +26,9 @@ struct Roster {
     View<Free> free;
     // The lengths of the shortest distinct free members, ascending, as many as `min` could need.
     View<Length> spare;
-    bool ordered, json_keys, open_ended;
+    bool ordered;           // all listed members keep their order, and free ones come last
+    bool required_ordered;  // the required ones keep theirs
+    bool json_keys, open_ended;
 
     uint32_t listed_count() const { return static_cast<uint32_t>(listed.size() - 1); }
 };

@@ -268,7 +268,9 @@ class Reader {
             numbers_[as_number(index, numbers_.size())] = 1;
         for (nb::handle pair : as_tuple(field(node, names_.free))) add_children(as_tuple(pair, 2));
         read_counts(node);
-        set_flag(Program::Ordered, field(node, names_.ordered));
+        nb::object ordered = field(node, names_.ordered);
+        set_flag(ordered.equal(names_.required) ? Program::RequiredOrdered : Program::Ordered,
+                 ordered);
         set_flag(Program::JsonKeys, field(node, names_.json_keys));
         set_flag(Program::OpenEnded, field(node, names_.open_ended));
     }

@@ -56,7 +56,7 @@ def members(random, part):
         separator=random.choice([b",", b",", b"", n.Repeat(b",", 1, 2)]),
         min=low,
         max=high,
-        ordered=random.random() < 0.5,
+        ordered=random.choice([True, False, "required"]),
     )
 
 

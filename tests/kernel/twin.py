@@ -109,8 +109,7 @@ class Language:
             return
         leads = self.join({text}, self.of(node.separator if count else node.opening))
         for index, member in enumerate(node.listed):
-            late = node.ordered and (keys or (taken and index < taken[-1]))
-            if index not in taken and not late:
+            if index not in taken and not is_late(node, index, taken, keys):
                 for longer in self.join(leads, self.of(member)):
                     yield from self.members(node, longer, (*taken, index), keys)
         for key_node, value in node.free:
@@ -119,6 +118,13 @@ class Language:
                 if meaning not in keys:
                     for longer in self.join(leads, {key}, self.of(value)):
                         yield from self.members(node, longer, taken, (*keys, meaning))
+
+
+def is_late(node, index, taken, keys):
+    """Whether a member that had to come after the listed one at `index` is there already."""
+    if node.ordered == "required":
+        return index in node.required and any(i > index for i in taken if i in node.required)
+    return node.ordered and (keys or any(i > index for i in taken))
 
 
 def json_meaning(text):

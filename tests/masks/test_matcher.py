@@ -84,6 +84,27 @@ def test_copies_and_rollbacks_are_independent():
         matcher.rollback(1)
 
 
+def test_copies_of_a_long_history_go_their_own_ways():
+    matcher, copies = Matcher(grammars.regex("a{100}|a{0,99}b"), WORDS), []
+    for _ in range(100):
+        copies.append(matcher.copy())
+        matcher.accept(ord("a"))
+    for length, twin in enumerate(copies):
+        twin.rollback(length // 2)
+        for _ in range(99 - length + length // 2):
+            twin.accept(ord("a"))
+        twin.accept(ord("b"))
+        assert twin.must_end
+    matcher.rollback(100)
+    assert not matcher.can_end
+
+
+def test_required_members_keep_their_order_and_others_come_anywhere():
+    members = Members((b"A", b"b", b"C"), (0, 2), ((b"x", b""),), ordered="required")
+    texts = ["AC", "bAC", "ACb", "xAbC", "AxCb", "CA", "bCA", "Ab", "AbCb"]
+    assert [text for text in texts if Grammar(members).matches(text)] == texts[:5]
+
+
 def test_forced_bytes_stop_where_there_is_a_choice():
     assert Matcher(ANSWER, WORDS).forced_bytes() == b""
     assert matcher_after(ANSWER, WORDS, b"y").forced_bytes() == b"es"

@@ -10,7 +10,7 @@ A node is *regular* if no `Token`, `Capture`, `Members` or recursive `Rule` lies
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar, dataclass_transform
+from typing import Literal, TypeAlias, TypeVar, dataclass_transform
 
 Ranges: TypeAlias = tuple[tuple[int, int], ...]
 """Inclusive ranges of code points, ascending and disjoint."""
@@ -157,8 +157,9 @@ class Members:
     separator: Node = b""
     min: int = 0
     max: int | None = None
-    ordered: bool = True
-    """Whether listed members keep their order, and come before all free ones."""
+    ordered: bool | Literal["required"] = True
+    """Whether listed members keep their order, and come before all free ones. With "required",
+    the required members keep their order, and any other may come before, between or after them."""
     json_keys: bool = False
     """Whether keys are JSON values, which compare as values: `1` is `1.0`, and neither escapes,
     white space nor the order of an object's members matter. Their numbers have no exponent."""
