@@ -11,7 +11,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS kernel/*.cpp kernel/python/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS kernel/*.cpp)
 
 if(FORMCAST_SANITIZE)
   nanobind_add_module(_kernel NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
@@ -22,6 +22,7 @@ if(FORMCAST_SANITIZE)
 else()
   nanobind_add_module(_kernel NOMINSIZE LTO NB_SUPPRESS_WARNINGS ${sources})
 endif()
+target_include_directories(_kernel PRIVATE kernel)
 target_link_libraries(_kernel PRIVATE Threads::Threads)
 
 if(NOT MSVC)

@@ -1,8 +1,8 @@
 // One sequence's place in a grammar. A call that fails leaves the matcher as it was.
 #pragma once
 
-#include "captures.hpp"
-#include "history.hpp"
+#include "parser/captures.hpp"
+#include "util/history.hpp"
 
 namespace formcast {
 

@@ -7,7 +7,7 @@
 #include <bit>
 #include <optional>
 
-#include "../base.hpp"
+#include "util/base.hpp"
 
 namespace formcast {
 

@@ -3,10 +3,10 @@
 
 #include <thread>
 
-#include "../matcher.hpp"
-#include "../speller.hpp"
-#include "mask_buffer.hpp"
-#include "read_program.hpp"
+#include "matcher.hpp"
+#include "python/mask_buffer.hpp"
+#include "python/read_program.hpp"
+#include "recognizer.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;

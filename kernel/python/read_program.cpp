@@ -1,7 +1,7 @@
-#include "read_program.hpp"
+#include "python/read_program.hpp"
 
-#include "../glance.hpp"
-#include "../small_vector.hpp"
+#include "grammar/non_emptiness.hpp"
+#include "util/small_vector.hpp"
 
 namespace nb = nanobind;
 

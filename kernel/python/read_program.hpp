@@ -3,7 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "../program.hpp"
+#include "grammar/program.hpp"
 
 namespace formcast {
 

@@ -1,0 +1,66 @@
+// A vocabulary and its tables, which all its matchers share.
+//
+// The tables only ever grow. To bound them they come in generations: matchers pin the one that
+// they use, and once it is large, new matchers start another. It is freed when the last leaves.
+#pragma once
+
+#include <mutex>
+
+#include "budget/witnesses.hpp"
+#include "mask/masks.hpp"
+
+namespace formcast {
+
+class Engine;
+
+struct Generation {
+    explicit Generation(const Engine& engine);
+
+    // The program's first state: kDead if no text over the vocabulary's bytes matches it.
+    Id start(const ProgramPtr& program);
+
+    size_t bytes() const { return resources.pool.bytes(); }
+
+    Resources resources;
+    Expressions exprs;
+    Rules rules;
+    Parser parser;
+    Masks masks;
+    Witnesses witnesses;
+    ProgramCache starts;
+};
+
+class Engine {
+  public:
+    using Lock = std::unique_lock<std::mutex>;
+
+    Engine(std::unique_ptr<Vocabulary> vocabulary, size_t cache_bytes, int64_t fuel);
+    ~Engine();
+
+    const Vocabulary& vocabulary() const { return *vocabulary_; }
+    size_t cached_bytes() const { return *cached_bytes_; }
+
+    // Held for all that changes the tables. Following what is in them already takes no lock.
+    Lock lock() { return Lock(mutex_); }
+
+    // The generation for a new matcher, with its fuel filled. Needs the lock.
+    std::shared_ptr<Generation> current();
+
+    // Whether the matchers of `generation` should move on rather than add to it.
+    bool overgrown(const Generation& generation) const {
+        return generation.bytes() > cache_bytes_ / 2;
+    }
+
+  private:
+    friend Generation;
+    friend struct Engines;
+
+    std::unique_ptr<Vocabulary> vocabulary_;
+    size_t cache_bytes_;
+    int64_t fuel_;
+    std::shared_ptr<std::atomic<size_t>> cached_bytes_ = std::make_shared<std::atomic<size_t>>(0);
+    std::mutex mutex_;
+    std::shared_ptr<Generation> current_;
+};
+
+}  // namespace formcast

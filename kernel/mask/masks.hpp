@@ -1,0 +1,45 @@
+// The tokens that a parser state allows, put together from the summaries of its terminals.
+#pragma once
+
+#include "mask/summaries.hpp"
+#include "parser/parser.hpp"
+
+namespace formcast {
+
+// A recipe, applied in this order. It shares its bits and lists with many other masks.
+struct Mask {
+    const Word* base = nullptr;
+    View<TokenId> not_in_base;
+    View<const Word*> layers;
+    View<View<TokenId>> lists;
+    View<TokenId> vetoed;  // they would repeat a key, or leave none to finish with
+
+    Length reach = 0;       // after any of its tokens, the text can be finished within this length
+    bool strained = false;  // it may hold tokens that a span's cap forbids
+
+    void write(Word* words, size_t count) const;
+};
+
+class Masks {
+  public:
+    Masks(Resources& resources, Expressions& exprs, Parser& parser, const Vocabulary& vocabulary)
+        : resources_(resources),
+          exprs_(exprs),
+          parser_(parser),
+          vocabulary_(vocabulary),
+          summaries_(resources, exprs, vocabulary) {}
+
+    const Mask& of(Id state);
+
+  private:
+    class Builder;
+
+    Resources& resources_;
+    Expressions& exprs_;
+    Parser& parser_;
+    const Vocabulary& vocabulary_;
+    Summaries summaries_;
+    std::vector<Word> scratch_;
+};
+
+}  // namespace formcast

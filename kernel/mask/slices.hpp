@@ -1,0 +1,45 @@
+// The vocabulary cut in two by a guarantee: the tokens that it covers, and a trie of the others.
+//
+// Most wide terminal states take any run of ordinary characters, so they share a few slices, and
+// each then has only the few thousand tokens with a quote, a line break or the like to walk.
+#pragma once
+
+#include "mask/transition_tables.hpp"
+#include "vocab/vocabulary.hpp"
+
+namespace formcast {
+
+struct Slice {
+    // A node on the way to tokens that are not covered. Its subtree's entries follow it.
+    struct Entry {
+        Id node;
+        uint32_t end : 23;     // the entry after its subtree
+        uint32_t covered : 1;  // whether the text up to here is; if not, it has no entries below
+        uint32_t byte : 8;
+    };
+
+    Guarantee guarantee;
+    const Word* covered;
+    View<Entry> rest;
+};
+
+class Slices {
+  public:
+    Slices(Resources& resources, const Vocabulary& vocabulary)
+        : resources_(resources),
+          vocabulary_(vocabulary),
+          slices_(resources.pool),
+          index_(resources.pool) {}
+
+    const Slice& of(const Guarantee& guarantee);
+
+  private:
+    class Cut;
+
+    Resources& resources_;
+    const Vocabulary& vocabulary_;
+    Arena<Slice> slices_;
+    Index index_;
+};
+
+}  // namespace formcast

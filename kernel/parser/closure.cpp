@@ -1,0 +1,193 @@
+// From a continuation to the terminals that it can start with.
+//
+// Entering a node only ever yields items that read something; whoever calls a nullable node also
+// goes on past it. So nothing returns at the place where it was entered, and all returns can be
+// made before the first node is entered.
+#include "parser/parser.hpp"
+
+namespace formcast {
+
+class Parser::Closure {
+  public:
+    explicit Closure(Parser& parser) : parser_(parser), rules_(parser.rules_) {
+        if (parser_.open_closures_ >= kMaxOpen) {
+            throw Error(Error::Limit,
+                        "a capture or a unique item starts with itself, or with "
+                        "more than 100 others");
+        }
+        ++parser_.open_closures_;
+    }
+
+    ~Closure() { --parser_.open_closures_; }
+
+    Id run(Id frame) {
+        pending_.push(frame);
+        while (!pending_.empty()) {
+            Id next = pending_.pop();
+            parser_.resources_.fuel.spend();
+            if (resumed_.insert(next)) resume(next);
+        }
+        while (!calls_.empty()) enter_highest();
+        return parser_.state_of(items_, can_end_, doubt_);
+    }
+
+  private:
+    static constexpr unsigned kMaxOpen = 100;
+
+    struct Call {
+        uint32_t rank;
+        Id node, frame;
+        auto operator<=>(const Call&) const = default;
+    };
+
+    void resume(Id id) {
+        const Frame& frame = parser_.frames_[id];
+        switch (frame.kind) {
+            case Frame::Done:
+                can_end_ = true;
+                break;
+            case Frame::Any:
+                pending_.append(parser_.lists_[frame.parent]);
+                break;
+            case Frame::Then:
+                call_or_skip(frame.node, frame.parent);
+                break;
+            case Frame::Concat: {
+                uint32_t child = frame.at.place;
+                call_or_skip(rules_[frame.node].children[child],
+                             parser_.following(frame.node, child, frame.parent));
+                break;
+            }
+            case Frame::Repeat:
+                call(rules_[frame.node].children[0],
+                     parser_.repeated(frame.node, frame.at.count + 1, frame.parent));
+                if (frame.at.count >= rules_[frame.node].min) pending_.push(frame.parent);
+                break;
+            case Frame::Return:
+                resume_return(frame.node, frame.parent);
+                break;
+            case Frame::Between:
+                resume_between(frame);
+                break;
+            case Frame::Member:
+                offer_members(id);
+                break;
+        }
+    }
+
+    void resume_return(Id node, Id callers) {
+        View<uint32_t> pairs = parser_.lists_[callers];
+        parser_.resources_.fuel.spend(pairs.size() / 128 + rules_[node].sites.size() / 4);
+        for (size_t i = 0; i < pairs.size(); i += 2) {
+            if (pairs[i] == node) pending_.push(pairs[i + 1]);
+        }
+        for (auto [parent, child] : rules_[node].sites) {
+            pending_.push(parser_.following(parent, child, parser_.returning(parent, callers)));
+        }
+    }
+
+    void resume_between(const Frame& frame) {
+        const Node& node = rules_[frame.node];
+        if (frame.at.vague)
+            doubt_ = std::max(doubt_, node.roster->open_ended ? Doubt::Mild : Doubt::Full);
+        if (parser_.rest_length(node, frame.at) == 0) pending_.push(frame.parent);
+        lead_to_member(node.roster->separator, parser_.member(frame.node, frame.at, frame.parent));
+    }
+
+    void lead_to_member(Id lead, Id member) {
+        if (parser_.frames_[member].length == kNever) return;
+        call(lead, member);
+        if (rules_[lead].nullable()) offer_members(member);
+    }
+
+    void offer_members(Id id) {
+        const Frame& frame = parser_.frames_[id];
+        parser_.each_next_member(
+            rules_[frame.node], frame.at,
+            [&](Id listed, const Progress& next, Length) {
+                call(listed, parser_.between(frame.node, next, frame.parent));
+            },
+            [&](uint32_t pair, Id inner, Length, Length tail) {
+                Span key{.owner = id,
+                         .pair = pair,
+                         .inner = inner,
+                         .forbidden = frame.at.used,
+                         .tail = tail};
+                items_.push({parser_.head_of(key), frame.parent});
+            });
+    }
+
+    void call_or_skip(Id node, Id frame) {
+        call(node, frame);
+        if (rules_[node].nullable()) pending_.push(frame);
+    }
+
+    void call(Id id, Id frame) {
+        const Node& node = rules_[id];
+        if (node.length == kNever) return;
+        if (node.kind != Node::Terminal) {
+            calls_.push({node.rank, id, frame});
+            std::push_heap(calls_.begin(), calls_.end());
+        } else if (node.expr != kEmpty) {
+            items_.push({node.expr, frame});
+        }
+    }
+
+    // Every caller of the nodes of the highest rank is known by now, so each is entered once.
+    void enter_highest() {
+        SmallVector<uint32_t> callers;  // each node, and then its frame
+        SmallVector<Id> frames;
+        for (uint32_t rank = calls_[0].rank; !calls_.empty() && calls_[0].rank == rank;) {
+            Id node = calls_[0].node;
+            for (frames.shrink(0); !calls_.empty() && calls_[0].node == node;) {
+                std::pop_heap(calls_.begin(), calls_.end());
+                frames.push(calls_.pop().frame);
+            }
+            parser_.resources_.fuel.spend(frames.size());
+            callers.push(node);
+            callers.push(parser_.any_of(frames));
+        }
+        View<Id> cycle = rules_[callers[0]].cycle;
+        if (cycle.empty()) return enter(callers[0], callers[1]);
+        Id list = parser_.lists_.intern(callers);
+        for (Id node : cycle) enter(node, parser_.returning(node, list));
+    }
+
+    void enter(Id id, Id frame) {
+        const Node& node = rules_[id];
+        if (node.kind == Node::Members) {
+            lead_to_member(node.roster->opening,
+                           parser_.member(id, parser_.first_progress(node), frame));
+        } else if (node.kind == Node::Capture) {
+            Span span{.owner = id,
+                      .pair = kNone,
+                      .inner = parser_.start(node.children[0]),
+                      .tokens_left = node.max};
+            if (node.max > 0 && !parser_[span.inner].items.empty())
+                items_.push({parser_.head_of(span), frame});
+        } else {
+            parser_.resources_.fuel.spend(node.children.size() / 8);
+            rules_.each_first_child(node, [&](uint32_t i) {
+                // A child in the same cycle is entered anyway, and comes back by its sites.
+                if (rules_[node.children[i]].rank == node.rank) return;
+                call(node.children[i], parser_.following(id, i, frame));
+            });
+        }
+    }
+
+    Parser& parser_;
+    const Rules& rules_;
+    SmallVector<Id> pending_;
+    Numbering resumed_;
+    SmallVector<Call> calls_;  // a heap
+    Items items_;
+    bool can_end_ = false;
+    Doubt doubt_ = Doubt::None;
+};
+
+Id Parser::close(Id frame) {
+    Id state = Closure(*this).run(frame);
+    return frames_[frame].state = state;
+}
+
+}  // namespace formcast

@@ -1,0 +1,189 @@
+// States, and the steps between them.
+#include "parser/parser.hpp"
+
+namespace formcast {
+namespace {
+
+constexpr unsigned kMaxSpanDepth = 200;
+
+}  // namespace
+
+Parser::Parser(Resources& resources, Expressions& exprs, const Rules& rules)
+    : resources_(resources),
+      exprs_(exprs),
+      rules_(rules),
+      states_(resources.pool),
+      frames_(resources.pool),
+      spans_(resources.pool),
+      letters_(resources.pool),
+      homes_(resources.pool),
+      lists_(resources),
+      return_lengths_(resources.pool),
+      distances_(resources.pool) {
+    states_.add();
+    frames_.add(Frame::Done);
+}
+
+Id Parser::state_of(Items& items, bool can_end, Doubt doubt) {
+    if (items.empty() && !can_end) return kDead;
+    resources_.fuel.spend(2 + items.size() / 2);
+    items.sort_unique();
+    size_t kept = 0;
+    uint64_t hash = hash_of(can_end + 2 * static_cast<unsigned>(doubt));
+    for (size_t i = 0, end = 0; i < items.size(); i = end) {
+        Item item = items[i];
+        while (end < items.size() && items[end].head == item.head) ++end;
+        if (end - i > 1) {
+            SmallVector<Id> frames;
+            for (size_t j = i; j < end; ++j) frames.push(items[j].frame);
+            item.frame = any_of(frames);
+        }
+        items[kept++] = item;
+        hash = mix(hash, pair_key(item.head, item.frame));
+    }
+    items.shrink(kept);
+    Table& table = home(kept ? frames_[items[0].frame].program : 0).states;
+    Id id = table.find(hash, [&](Id other) {
+        const State& known = states_[other];
+        return known.can_end == can_end && known.doubt == doubt &&
+               std::ranges::equal(known.items, items);
+    });
+    if (id != kNone) return id;
+    id = states_.add(resources_.pool.keep_all(items), can_end, doubt);
+    describe(states_[id]);
+    return table.insert(hash, id, resources_.pool);
+}
+
+void Parser::describe(State& state) {
+    if (state.can_end) state.length = 0;
+    for (Item item : state.items) {
+        Length length;
+        if (item.is_span()) {
+            const Span& span = spans_[item.span()];
+            const State& inner = states_[span.inner];
+            if (inner.depth >= kMaxSpanDepth) {
+                throw Error(Error::Limit,
+                            "unique items or captures nest more than 200 levels deep");
+            }
+            state.depth = std::max<uint8_t>(state.depth, inner.depth + 1);
+            state.first |= inner.first;
+            state.has_special |= inner.has_special;
+            state.remembers |= inner.remembers || (span.is_key() && span.text != Span::kUnkept);
+            state.guessing |= inner.guessing || (span.is_key() && frames_[span.owner].at.vague);
+            state.capped |= inner.capped || span.tokens_left != kUnbounded;
+            length = plus(distance(span.inner, span.forbidden), span.tail);
+        } else {
+            const Expr& expr = exprs_[item.head];
+            state.first |= *expr.first;
+            state.has_special |= expr.kind == Expr::Special;
+            length = expr.shortest;
+        }
+        state.length = std::min(state.length, plus(length, frames_[item.frame].length));
+    }
+}
+
+std::pair<Id, Id> Parser::advance(Item item, Symbol symbol, ByteSet& same) {
+    if (item.is_span()) return advance_span(item, symbol, same);
+    if (symbol >= kSpecial) {
+        const Expr& expr = exprs_[item.head];
+        return {kNone,
+                expr.kind == Expr::Special && expr.a == symbol - kSpecial ? item.frame : kNone};
+    }
+    Id head = exprs_.next(item.head, static_cast<uint8_t>(symbol), same);
+    return {head == kNothing || head == kEmpty ? kNone : head,
+            exprs_[head].nullable ? item.frame : kNone};
+}
+
+// Leaves in `items` those that go on, and adds to `ended` the frames of those that may end.
+Doubt Parser::advance_all(Items& items, Symbol symbol, ByteSet& same, SmallVector<Id>& ended) {
+    Doubt doubt = Doubt::None;
+    resources_.fuel.spend(1 + items.size() / 4);
+    size_t kept = 0;
+    for (Item item : items) {
+        auto [head, frame] = advance(item, symbol, same);
+        if (frame != kNone) ended.push(frame);
+        if (head == kNone) continue;
+        item.head = head;
+        items[kept++] = item;
+        if (item.is_span()) doubt = std::max(doubt, states_[spans_[item.span()].inner].doubt);
+    }
+    items.shrink(kept);
+    return doubt;
+}
+
+Id Parser::gather(Items& items, Doubt doubt, View<Id> ended) {
+    if (ended.empty()) return state_of(items, false, doubt);
+    Id next = after(any_of(ended));
+    if (items.empty()) return next;
+    items.append(states_[next].items);
+    return state_of(items, states_[next].can_end, std::max(doubt, states_[next].doubt));
+}
+
+Id Parser::step_afresh(Id state, Symbol symbol, ByteSet& same) {
+    Items items;
+    SmallVector<Id> ended;
+    items.append(states_[state].items);
+    Doubt doubt = advance_all(items, symbol, same, ended);
+    return gather(items, doubt, ended);
+}
+
+const Edge* Parser::add_edge(Id id, uint8_t byte) {
+    State& state = states_[id];
+    ByteSet same = state.first;
+    Id target = step_afresh(id, byte, same);
+    const ByteSet* on = same == state.first ? &state.first : resources_.pool.keep_set(same);
+    const Edge* edge =
+        resources_.pool.keep(Edge{on, state.edges.load(std::memory_order_relaxed), target});
+    state.edges.store(edge, std::memory_order_release);
+    return edge;
+}
+
+Id Parser::step(Id id, uint8_t byte, ByteSet& same) {
+    const State& state = states_[id];
+    if (!state.first.has(byte)) {
+        same &= ~state.first;
+        return kDead;
+    }
+    const Edge* edge = find_edge(state.edges.load(std::memory_order_relaxed), byte);
+    if (!edge) edge = add_edge(id, byte);
+    same &= *edge->on;
+    return edge->target;
+}
+
+Id Parser::step_special(Id state, Symbol symbol) {
+    ByteSet same;
+    return states_[state].has_special ? step_afresh(state, symbol, same) : kDead;
+}
+
+Id Parser::read(Id state, const Vocabulary& vocabulary, TokenId token) {
+    if (!vocabulary.is_text(token)) return tick(step(state, kSpecial + token));
+    std::string_view text = vocabulary.text(token);
+    for (char byte : text) state = step(state, static_cast<uint8_t>(byte));
+    return text.empty() ? kDead : tick(state);
+}
+
+std::string Parser::next_bytes(Id state, size_t enough) {
+    std::string bytes;
+    for (ByteSet left = states_[state].first; !left.empty() && bytes.size() < enough;) {
+        ByteSet same = left;
+        if (step(state, left.lowest(), same) != kDead) {
+            same.each([&](uint8_t byte) { bytes.push_back(static_cast<char>(byte)); });
+        }
+        left &= ~same;
+    }
+    std::ranges::sort(bytes, {}, [](char byte) { return static_cast<uint8_t>(byte); });
+    return bytes;
+}
+
+void Parser::add_specials(Id state, std::vector<TokenId>& tokens) {
+    if (!states_[state].has_special) return;
+    for (Item item : states_[state].items) {
+        if (item.is_span()) {
+            add_specials(spans_[item.span()].inner, tokens);
+        } else if (exprs_[item.head].kind == Expr::Special) {
+            tokens.push_back(exprs_[item.head].a);
+        }
+    }
+}
+
+}  // namespace formcast

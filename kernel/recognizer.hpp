@@ -1,0 +1,68 @@
+// Questions about a grammar that need no vocabulary.
+#pragma once
+
+#include "grammar_cache.hpp"
+
+namespace formcast {
+
+struct Probe {
+    size_t offset;  // how many bytes of the text some valid text starts with
+    bool can_end;
+    std::string next_bytes;
+    std::string completion;
+};
+
+class Speller {
+  public:
+    Speller(size_t cache_bytes, int64_t fuel)
+        : engine_(Vocabulary::of_bytes(), cache_bytes, fuel) {}
+
+    bool is_empty(const ProgramPtr& program) {
+        Engine::Lock guard = engine_.lock();
+        return engine_.current()->start(program) == kDead;
+    }
+
+    bool matches(const ProgramPtr& program, std::string_view text) {
+        Engine::Lock guard = engine_.lock();
+        auto [tables, state, offset] = follow(program, text);
+        return offset == text.size() && tables->parser[state].can_end;
+    }
+
+    std::optional<Probe> probe(const ProgramPtr& program, std::string_view text) {
+        Engine::Lock guard = engine_.lock();
+        auto [tables, state, offset] = follow(program, text);
+        if (state == kDead) return std::nullopt;
+        Parser& parser = tables->parser;
+        Probe probe{offset, parser[state].can_end, parser.next_bytes(state), ""};
+        while (!parser[state].can_end) {
+            Symbol symbol = tables->witnesses.next_symbol(state);
+            if (symbol < kSpecial) probe.completion.push_back(static_cast<char>(symbol));
+            state = parser.step(state, symbol);
+        }
+        return probe;
+    }
+
+  private:
+    struct Place {
+        std::shared_ptr<Generation> tables;
+        Id state;
+        size_t offset;
+    };
+
+    Place follow(const ProgramPtr& program, std::string_view text) {
+        Place place{engine_.current(), kDead, 0};
+        place.state = place.tables->start(program);
+        for (; place.offset < text.size(); ++place.offset) {
+            place.tables->resources.fuel.refill();
+            Id next =
+                place.tables->parser.step(place.state, static_cast<uint8_t>(text[place.offset]));
+            if (next == kDead) break;
+            place.state = next;
+        }
+        return place;
+    }
+
+    Engine engine_;
+};
+
+}  // namespace formcast
