@@ -12,42 +12,42 @@ constexpr size_t kHeadroom = size_t{256} << 20;
 
 }  // namespace
 
-// All engines, so that a fork can wait until no thread is half-way through a change to one.
-struct Engines {
+// All caches, so that a fork can wait until no thread is half-way through a change to one.
+struct AllCaches {
     std::mutex mutex;
-    std::vector<Engine*> all;
+    std::vector<GrammarCache*> all;
 
-    static Engines& get() {
-        static Engines* engines = [] {
+    static AllCaches& get() {
+        static AllCaches* caches = [] {
 #ifndef _WIN32
             pthread_atfork(lock_all, unlock_all, unlock_all);
 #endif
-            return new Engines;  // never freed: an engine may outlive the static objects
+            return new AllCaches;  // never freed: an cache may outlive the static objects
         }();
-        return *engines;
+        return *caches;
     }
 
     static void lock_all() {
         get().mutex.lock();
-        for (Engine* engine : get().all) engine->mutex_.lock();
+        for (GrammarCache* cache : get().all) cache->mutex_.lock();
     }
 
     static void unlock_all() {
-        for (Engine* engine : get().all) engine->mutex_.unlock();
+        for (GrammarCache* cache : get().all) cache->mutex_.unlock();
         get().mutex.unlock();
     }
 };
 
-Generation::Generation(const Engine& engine)
-    : resources{{engine.cached_bytes_, engine.cache_bytes_ + kHeadroom}, Fuel(engine.fuel_)},
-      exprs(resources, engine.vocabulary().alphabet()),
-      rules(resources, exprs, engine.vocabulary()),
+Epoch::Epoch(const GrammarCache& cache)
+    : resources{{cache.cached_bytes_, cache.cache_bytes_ + kHeadroom}, Fuel(cache.fuel_)},
+      exprs(resources, cache.vocabulary().alphabet()),
+      rules(resources, exprs, cache.vocabulary()),
       parser(resources, exprs, rules),
-      masks(resources, exprs, parser, engine.vocabulary()),
-      witnesses(resources, parser, engine.vocabulary()),
+      masks(resources, exprs, parser, cache.vocabulary()),
+      witnesses(resources, parser, cache.vocabulary()),
       starts(resources.pool) {}
 
-Id Generation::start(const ProgramPtr& program) {
+Id Epoch::start(const ProgramPtr& program) {
     resources.pool.prepare();
     return starts.get(program, [&] {
         // Only the parser can tell how many distinct keys there are, and how long they are. Where
@@ -57,7 +57,7 @@ Id Generation::start(const ProgramPtr& program) {
             SpareKeys found = assumed;
             for (Id i = 0; i < program->nodes.size(); ++i) {
                 const Node& node = rules[root + i];
-                if (node.roster && !node.roster->free.empty() && shortfall(node) > 1) {
+                if (node.member_set && !node.member_set->free.empty() && shortfall(node) > 1) {
                     found[i] = parser.spare_keys(root + i);
                 }
             }
@@ -67,20 +67,20 @@ Id Generation::start(const ProgramPtr& program) {
     });
 }
 
-Engine::Engine(std::unique_ptr<Vocabulary> vocabulary, size_t cache_bytes, int64_t fuel)
+GrammarCache::GrammarCache(std::unique_ptr<Vocabulary> vocabulary, size_t cache_bytes, int64_t fuel)
     : vocabulary_(std::move(vocabulary)), cache_bytes_(cache_bytes), fuel_(fuel) {
-    std::lock_guard guard(Engines::get().mutex);
-    Engines::get().all.push_back(this);
+    std::lock_guard guard(AllCaches::get().mutex);
+    AllCaches::get().all.push_back(this);
 }
 
-Engine::~Engine() {
-    std::lock_guard guard(Engines::get().mutex);
-    std::erase(Engines::get().all, this);
+GrammarCache::~GrammarCache() {
+    std::lock_guard guard(AllCaches::get().mutex);
+    std::erase(AllCaches::get().all, this);
 }
 
-std::shared_ptr<Generation> Engine::current() {
+std::shared_ptr<Epoch> GrammarCache::current() {
     if (!current_ || current_->bytes() > cache_bytes_ / 5 * 2)
-        current_ = std::make_shared<Generation>(*this);
+        current_ = std::make_shared<Epoch>(*this);
     current_->resources.fuel.refill();
     return current_;
 }

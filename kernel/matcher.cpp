@@ -17,17 +17,17 @@ std::string quoted(std::string_view bytes) {
 
 }  // namespace
 
-Matcher::Matcher(ProgramPtr program, std::shared_ptr<Engine> engine,
+Matcher::Matcher(ProgramPtr program, std::shared_ptr<GrammarCache> cache,
                  std::optional<uint32_t> max_tokens)
-    : engine_(std::move(engine)),
+    : cache_(std::move(cache)),
       program_(std::move(program)),
       max_tokens_(std::min(max_tokens.value_or(kLong), kLong)),
       steps_(Step{}) {
-    Engine::Lock guard = engine_->lock();
-    move_to(engine_->current());
+    GrammarCache::Lock guard = cache_->lock();
+    move_to(cache_->current());
     bool spellable =
         steps_[0].state != kDead &&
-        (!vocabulary().has_gaps() || tables_->witnesses.cost(steps_[0].state) != kNever);
+        (!vocabulary().has_gaps() || epoch_->witnesses.cost(steps_[0].state) != kNever);
     if (!spellable) {
         throw Error(Error::Grammar,
                     "no text that this vocabulary can spell matches the grammar: it "
@@ -38,7 +38,7 @@ Matcher::Matcher(ProgramPtr program, std::shared_ptr<Engine> engine,
 
 // The shortest text need not have the fewest tokens, so each first token is tried too.
 void Matcher::check_budget() {
-    Witnesses& witnesses = tables_->witnesses;
+    Witnesses& witnesses = epoch_->witnesses;
     Length cost = witnesses.cost(steps_[0].state);
     if (cost <= max_tokens_) {
         steps_.back().witnessed = 0;
@@ -52,32 +52,32 @@ void Matcher::check_budget() {
                                    std::to_string(cost) + " tokens, so allow at least that many");
 }
 
-// Ids mean nothing in another generation, so the tokens are read again there.
-void Matcher::move_to(std::shared_ptr<Generation> tables) {
+// Ids mean nothing in another epoch, so the tokens are read again there.
+void Matcher::move_to(std::shared_ptr<Epoch> epoch) {
     std::vector<Step> steps = steps_.items();
-    History<Step> moved(Step{.state = tables->start(program_), .witnessed = steps[0].witnessed});
+    History<Step> moved(Step{.state = epoch->start(program_), .witnessed = steps[0].witnessed});
     for (Step step : View<Step>(steps).subspan(1)) {
-        tables->resources.fuel.refill();
+        epoch->resources.fuel.refill();
         if (step.state != kFinished)
-            step.state = tables->parser.read(moved.back().state, vocabulary(), step.token);
+            step.state = epoch->parser.read(moved.back().state, vocabulary(), step.token);
         moved.push(step);
     }
     steps_ = std::move(moved);
-    tables_ = std::move(tables);
-    tables_->resources.fuel.refill();
+    epoch_ = std::move(epoch);
+    epoch_->resources.fuel.refill();
 }
 
 // May move the matcher, so no state or mask that was looked up before is of use after.
-Engine::Lock Matcher::lock() {
-    Engine::Lock guard = engine_->lock();
-    // A sequence that fills the tables all by itself moves only each time that they double.
-    if (engine_->overgrown(*tables_) && tables_->bytes() > 2 * bytes_on_arrival_) {
-        std::shared_ptr<Generation> next = engine_->current();
+GrammarCache::Lock Matcher::lock() {
+    GrammarCache::Lock guard = cache_->lock();
+    // A sequence that fills the epoch all by itself moves only each time that they double.
+    if (cache_->overgrown(*epoch_) && epoch_->bytes() > 2 * bytes_on_arrival_) {
+        std::shared_ptr<Epoch> next = cache_->current();
         size_t before = next->bytes();
         move_to(std::move(next));
-        bytes_on_arrival_ = tables_->bytes() - before;
+        bytes_on_arrival_ = epoch_->bytes() - before;
     }
-    tables_->resources.fuel.refill();
+    epoch_->resources.fuel.refill();
     return guard;
 }
 
@@ -88,22 +88,22 @@ Length Matcher::tokens_left() const {
 }
 
 bool Matcher::far_from_limits(const Mask& mask, Length tokens_left) const {
-    return (mask.reach < tokens_left || tokens_left == kLong) && !mask.strained &&
+    return (mask.reach < tokens_left || tokens_left == kLong) && !mask.near_cap &&
            !vocabulary().has_gaps();
 }
 
 const Mask& Matcher::mask() {
     if (const Mask* known = state().mask.load(std::memory_order_acquire)) return *known;
-    Engine::Lock guard = lock();
-    return tables_->masks.of(steps_.back().state);
+    GrammarCache::Lock guard = lock();
+    return epoch_->masks.of(steps_.back().state);
 }
 
 // Calls visit(tokens, cost) for tokens that leave no way to finish within `tokens_left`.
 template <class Visit>
 void Matcher::each_too_costly(Length tokens_left, Visit visit) {
-    Engine::Lock guard = lock();
+    GrammarCache::Lock guard = lock();
     const Step& step = steps_.back();
-    Witnesses& witnesses = tables_->witnesses;
+    Witnesses& witnesses = epoch_->witnesses;
     auto too_costly = [&](Length cost) {
         return cost == kNever || (cost >= tokens_left && tokens_left != kLong);
     };
@@ -111,7 +111,7 @@ void Matcher::each_too_costly(Length tokens_left, Visit visit) {
         if (too_costly(cost)) visit(vocabulary().trie().tokens(run), cost);
     }
     std::vector<TokenId> specials;
-    tables_->parser.add_specials(step.state, specials);
+    epoch_->parser.add_specials(step.state, specials);
     for (const TokenId& token : specials) {
         if (vocabulary().is_end(token) && state().can_end) continue;
         Length cost = witnesses.cost(witnesses.landing(step.state, token));
@@ -150,8 +150,8 @@ TokenId Matcher::promised() {
     uint32_t step = steps_.back().witnessed;
     if (step == kNone) return kNone;
     if (step != witness_step_) {
-        Engine::Lock guard = lock();
-        Witnesses& witnesses = tables_->witnesses;
+        GrammarCache::Lock guard = lock();
+        Witnesses& witnesses = epoch_->witnesses;
         Id state =
             step ? witnesses.landing(steps_[step - 1].state, steps_[step].token) : steps_[0].state;
         witness_ = std::make_shared<std::vector<TokenId>>(witnesses.tokens(state));
@@ -161,10 +161,10 @@ TokenId Matcher::promised() {
 }
 
 Id Matcher::read(TokenId token) {
-    if (Id known = tables_->parser.peek(steps_.back().state, vocabulary(), token); known != kNone)
+    if (Id known = epoch_->parser.peek(steps_.back().state, vocabulary(), token); known != kNone)
         return known;
-    Engine::Lock guard = lock();
-    return tables_->parser.leap(steps_.back().state, vocabulary(), token);
+    GrammarCache::Lock guard = lock();
+    return epoch_->parser.read_whole(steps_.back().state, vocabulary(), token);
 }
 
 std::optional<Matcher::Step> Matcher::step_by(TokenId token) {
@@ -176,13 +176,13 @@ std::optional<Matcher::Step> Matcher::step_by(TokenId token) {
     if (next == kDead) return std::nullopt;
     if (follows_witness) return Step{next, token, steps_.back().witnessed};
     Length left = tokens_left();
-    if (!vocabulary().has_gaps() && (left == kLong || tables_->parser[next].length < left)) {
+    if (!vocabulary().has_gaps() && (left == kLong || epoch_->parser[next].length < left)) {
         return Step{next, token};
     }
-    Engine::Lock guard = lock();
-    Id landing = tables_->witnesses.landing(steps_.back().state, token);
-    if (tables_->witnesses.cost(landing) >= left) return std::nullopt;
-    next = tables_->parser.read(steps_.back().state, vocabulary(), token);  // it may have moved
+    GrammarCache::Lock guard = lock();
+    Id landing = epoch_->witnesses.landing(steps_.back().state, token);
+    if (epoch_->witnesses.cost(landing) >= left) return std::nullopt;
+    next = epoch_->parser.read(steps_.back().state, vocabulary(), token);  // it may have moved
     return Step{next, token, static_cast<uint32_t>(steps_.size())};
 }
 
@@ -203,15 +203,15 @@ void Matcher::rollback(size_t count) {
 
 bool Matcher::must_end() {
     if (finished() || !state().can_end) return finished();
-    Engine::Lock guard = lock();
-    return !state().has_special && tables_->parser.next_bytes(steps_.back().state, 1).empty();
+    GrammarCache::Lock guard = lock();
+    return !state().has_special && epoch_->parser.next_bytes(steps_.back().state, 1).empty();
 }
 
 std::string Matcher::forced_bytes() {
     std::string forced;
     if (finished()) return forced;
-    Engine::Lock guard = lock();
-    Parser& parser = tables_->parser;
+    GrammarCache::Lock guard = lock();
+    Parser& parser = epoch_->parser;
     for (Id at = steps_.back().state; forced.size() < kMaxForced;) {
         if (parser[at].can_end || parser[at].has_special) break;
         std::string bytes = parser.next_bytes(at, 2);
@@ -228,8 +228,8 @@ std::vector<Captured> Matcher::captures() {
     std::vector<Step> steps = steps_.items();
     for (size_t i = 1; i < steps.size() && steps[i].state != kFinished; ++i)
         tokens.push_back(steps[i].token);
-    Engine::Lock guard = lock();
-    return find_captures(*tables_, vocabulary(), steps_[0].state, tokens);
+    GrammarCache::Lock guard = lock();
+    return find_captures(*epoch_, vocabulary(), steps_[0].state, tokens);
 }
 
 std::string Matcher::objection(TokenId token) {
@@ -239,8 +239,8 @@ std::string Matcher::objection(TokenId token) {
     if (finished())
         return subject + " comes after the end token: roll back, or start a new matcher";
     if (read(token) != kDead) return subject + " leaves no way to finish within the budget" + place;
-    Engine::Lock guard = lock();
-    std::string bytes = tables_->parser.next_bytes(steps_.back().state, 256);
+    GrammarCache::Lock guard = lock();
+    std::string bytes = epoch_->parser.next_bytes(steps_.back().state, 256);
     std::string hint =
         bytes.empty() || bytes.size() > 32 ? "" : "; the next byte is one of " + quoted(bytes);
     return subject + " is not allowed" + place + ": take one that the mask allows" + hint;

@@ -8,9 +8,10 @@ namespace formcast {
 
 class Matcher {
   public:
-    Matcher(ProgramPtr program, std::shared_ptr<Engine> engine, std::optional<uint32_t> max_tokens);
+    Matcher(ProgramPtr program, std::shared_ptr<GrammarCache> cache,
+            std::optional<uint32_t> max_tokens);
 
-    const Vocabulary& vocabulary() const { return engine_->vocabulary(); }
+    const Vocabulary& vocabulary() const { return cache_->vocabulary(); }
 
     // `words` has room for the vocabulary.
     void fill_mask(Word* words) { fill(words, tokens_left()); }
@@ -42,7 +43,7 @@ class Matcher {
         uint32_t witnessed = kNone;
     };
 
-    const State& state() const { return tables_->parser[steps_.back().state]; }
+    const State& state() const { return epoch_->parser[steps_.back().state]; }
     Length tokens_left() const;
     bool far_from_limits(const Mask& mask, Length tokens_left) const;
     const Mask& mask();
@@ -53,12 +54,12 @@ class Matcher {
     Id read(TokenId token);
     std::optional<Step> step_by(TokenId token);
     void check_budget();
-    Engine::Lock lock();
-    void move_to(std::shared_ptr<Generation> tables);
+    GrammarCache::Lock lock();
+    void move_to(std::shared_ptr<Epoch> epoch);
 
-    std::shared_ptr<Engine> engine_;
+    std::shared_ptr<GrammarCache> cache_;
     ProgramPtr program_;
-    std::shared_ptr<Generation> tables_;
+    std::shared_ptr<Epoch> epoch_;
     size_t bytes_on_arrival_ = 0;
     Length max_tokens_;
     History<Step> steps_;  // the start, and one for each token

@@ -12,30 +12,30 @@ struct Probe {
     std::string completion;
 };
 
-class Speller {
+class Recognizer {
   public:
-    Speller(size_t cache_bytes, int64_t fuel)
-        : engine_(Vocabulary::of_bytes(), cache_bytes, fuel) {}
+    Recognizer(size_t cache_bytes, int64_t fuel)
+        : cache_(Vocabulary::of_bytes(), cache_bytes, fuel) {}
 
     bool is_empty(const ProgramPtr& program) {
-        Engine::Lock guard = engine_.lock();
-        return engine_.current()->start(program) == kDead;
+        GrammarCache::Lock guard = cache_.lock();
+        return cache_.current()->start(program) == kDead;
     }
 
     bool matches(const ProgramPtr& program, std::string_view text) {
-        Engine::Lock guard = engine_.lock();
-        auto [tables, state, offset] = follow(program, text);
-        return offset == text.size() && tables->parser[state].can_end;
+        GrammarCache::Lock guard = cache_.lock();
+        auto [epoch, state, offset] = follow(program, text);
+        return offset == text.size() && epoch->parser[state].can_end;
     }
 
     std::optional<Probe> probe(const ProgramPtr& program, std::string_view text) {
-        Engine::Lock guard = engine_.lock();
-        auto [tables, state, offset] = follow(program, text);
+        GrammarCache::Lock guard = cache_.lock();
+        auto [epoch, state, offset] = follow(program, text);
         if (state == kDead) return std::nullopt;
-        Parser& parser = tables->parser;
+        Parser& parser = epoch->parser;
         Probe probe{offset, parser[state].can_end, parser.next_bytes(state), ""};
         while (!parser[state].can_end) {
-            Symbol symbol = tables->witnesses.next_symbol(state);
+            Symbol symbol = epoch->witnesses.next_symbol(state);
             if (symbol < kSpecial) probe.completion.push_back(static_cast<char>(symbol));
             state = parser.step(state, symbol);
         }
@@ -44,25 +44,25 @@ class Speller {
 
   private:
     struct Place {
-        std::shared_ptr<Generation> tables;
+        std::shared_ptr<Epoch> epoch;
         Id state;
         size_t offset;
     };
 
     Place follow(const ProgramPtr& program, std::string_view text) {
-        Place place{engine_.current(), kDead, 0};
-        place.state = place.tables->start(program);
+        Place place{cache_.current(), kDead, 0};
+        place.state = place.epoch->start(program);
         for (; place.offset < text.size(); ++place.offset) {
-            place.tables->resources.fuel.refill();
+            place.epoch->resources.fuel.refill();
             Id next =
-                place.tables->parser.step(place.state, static_cast<uint8_t>(text[place.offset]));
+                place.epoch->parser.step(place.state, static_cast<uint8_t>(text[place.offset]));
             if (next == kDead) break;
             place.state = next;
         }
         return place;
     }
 
-    Engine engine_;
+    GrammarCache cache_;
 };
 
 }  // namespace formcast

@@ -168,7 +168,8 @@ Id Witnesses::landing(Id state, TokenId token) {
     Id at = parser_.forget(state);
     for (char byte : vocabulary_.text(token)) {
         at = parser_.forget(parser_.step(at, static_cast<uint8_t>(byte)));
-        if (parser_[at].doubt != Doubt::None) return parser_.read(state, vocabulary_, token);
+        if (parser_[at].approximation != Approximation::None)
+            return parser_.read(state, vocabulary_, token);
     }
     at = parser_.tick(at);
     return serves_all(at) ? at : parser_.read(state, vocabulary_, token);
@@ -194,7 +195,7 @@ class Witnesses::PriceWalk {
   private:
     static constexpr uint32_t kManyTokens = 32;
 
-    void visit_children(const Trie::Node& parent, Id state, const Letters* loop) {
+    void visit_children(const Trie::Node& parent, Id state, const CharClasses* loop) {
         if (!loop && parent.run.end - parent.run.start >= kManyTokens) loop = &loop_of(state);
         trie_.each_child(parent, parser_[state].first, [&](Id id) {
             const Trie::Node& node = trie_[id];
@@ -204,7 +205,8 @@ class Witnesses::PriceWalk {
             }
             Id next = step(state, node.byte);
             if (next == kDead) return;
-            if (parser_[next].doubt != Doubt::None) return price_one_by_one(node.run);
+            if (parser_[next].approximation != Approximation::None)
+                return price_one_by_one(node.run);
             price_all(trie_.own(node), parser_.tick(next));
             visit_children(node, next, next == state ? loop : nullptr);
         });
@@ -213,13 +215,13 @@ class Witnesses::PriceWalk {
     Id step(Id state, uint8_t byte) { return parser_.forget(parser_.step(state, byte)); }
 
     // Only ASCII: a token that stops within a character lands elsewhere, at another cost.
-    const Letters& loop_of(Id state) {
+    const CharClasses& loop_of(Id state) {
         return owner_.loops_.get(state, [&] {
             ByteSet loop;
             for (uint8_t byte = 0; byte < 0x80; ++byte) {
                 if (step(state, byte) == state) loop.add(byte);
             }
-            return Letters::of_ascii(loop);
+            return CharClasses::of_ascii(loop);
         });
     }
 

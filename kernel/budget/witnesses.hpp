@@ -69,7 +69,7 @@ class Witnesses {
     Memo<Link> links_;
     Memo<std::optional<View<TokenId>>> detours_;
     Memo<View<Priced>> prices_;
-    Memo<Letters> loops_;
+    Memo<CharClasses> loops_;
 };
 
 }  // namespace formcast

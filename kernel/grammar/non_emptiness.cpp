@@ -7,9 +7,9 @@ namespace {
 
 constexpr unsigned kMaxDepth = 64;
 
-class Glance {
+class NonEmptinessCheck {
   public:
-    explicit Glance(const Program& program) : program_(program) {}
+    explicit NonEmptinessCheck(const Program& program) : program_(program) {}
 
     bool has_text(Id id) {
         // A node that is met within itself counts as having none, which errs on the safe side.
@@ -68,6 +68,6 @@ class Glance {
 
 }  // namespace
 
-bool plainly_matches(const Program& program) { return Glance(program).has_text(0); }
+bool plainly_matches(const Program& program) { return NonEmptinessCheck(program).has_text(0); }
 
 }  // namespace formcast

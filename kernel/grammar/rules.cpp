@@ -209,7 +209,7 @@ class Rules::Loader {
     void finish(Id id) {
         Node& self = node(id);
         if (self.kind == Node::Repeat && node(self.children[0]).nullable()) self.min = 0;
-        if (self.kind == Node::Members) self.roster = roster(id);
+        if (self.kind == Node::Members) self.member_set = member_set(id);
         if (self.kind != Node::Concat) return;
         Length* tails = pool_.filled<Length>(self.children.size() + 1, 0);
         for (size_t i = self.children.size(); i-- > 0;) {
@@ -218,21 +218,21 @@ class Rules::Loader {
         self.tails = tails;
     }
 
-    const Roster* roster(Id id) {
+    const MemberSet* member_set(Id id) {
         const Node& self = node(id);
         View<uint32_t> required = program_.numbers(source(id));
         auto consuming = [&](Id member) {
             if (!node(member).nullable()) return member;
             throw Error(Error::Grammar, "a member or its key matches the empty text");
         };
-        auto* listed = pool_.filled<Roster::Listed>(required.size() + 1, {});
+        auto* listed = pool_.filled<MemberSet::Listed>(required.size() + 1, {});
         for (size_t i = required.size(); i-- > 0;) {
             Id member = consuming(self.children[2 + i]);
             listed[i] = {
                 member, required[i] != 0, listed[i + 1].required_count + required[i],
                 plus(listed[i + 1].required_length, times(node(member).length, required[i]))};
         }
-        SmallVector<Roster::Free> free;
+        SmallVector<MemberSet::Free> free;
         for (size_t i = 2 + required.size(); i < self.children.size(); i += 2) {
             if (node(self.children[i]).has_capture || node(self.children[i]).has_special) {
                 throw Error(Error::Grammar, "a key holds a capture or a special token");
@@ -246,7 +246,7 @@ class Rules::Loader {
             listed[0].required_count == required.size()) {
             flags |= Program::Ordered;
         }
-        return pool_.keep(Roster{
+        return pool_.keep(MemberSet{
             .opening = self.children[0],
             .separator = self.children[1],
             .listed = {listed, required.size() + 1},

@@ -9,7 +9,7 @@
 namespace formcast {
 
 // The parts of a Members node.
-struct Roster {
+struct MemberSet {
     struct Listed {
         Id node;
         bool required;
@@ -56,7 +56,7 @@ struct Node {
     uint32_t place_in_cycle = 0;
     View<Site> sites;
     const Length* tails = nullptr;  // of a Concat: the length from each child on
-    const Roster* roster = nullptr;
+    const MemberSet* member_set = nullptr;
     std::string_view name;  // of a Capture
 
     bool nullable() const { return length == 0; }
@@ -107,7 +107,7 @@ class Rules {
 
 // How many members a Members node may need beyond its required ones.
 inline uint32_t shortfall(const Node& node) {
-    return node.min - std::min(node.min, node.roster->listed[0].required_count);
+    return node.min - std::min(node.min, node.member_set->listed[0].required_count);
 }
 
 // The sum of the `count` smallest lengths.

@@ -26,7 +26,7 @@ class Summaries::Comparison {
         Summary summary = owner_.of(loose, frontier);
         owner_.frontiers_.each(frontier, starts, [&](Id node) {
             if (visit(node, strict, loose, agreed))
-                summary.whole.remove(Letters::of(trie_.byte(node)));
+                summary.whole.remove(CharClasses::of(trie_.byte(node)));
         });
         summary.reach =
             exprs_[strict].plain ? exprs_[strict].slack : std::max(summary.reach, reach_);

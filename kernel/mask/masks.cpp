@@ -13,7 +13,7 @@
 namespace formcast {
 namespace {
 
-// Letters enough to make an open-ended key differ from all the others that fit in memory.
+// CharClasses enough to make an open-ended key differ from all the others that fit in memory.
 constexpr Length kDistinguishing = 8;
 
 FORMCAST_VECTORIZED void add_layer(Word* __restrict words, const Word* __restrict layer,
@@ -55,12 +55,12 @@ class Masks::Builder {
     }
 
   private:
-    // The spans that a visit is within, from the innermost outwards.
+    // The subparses that a visit is within, from the innermost outwards.
     struct Within {
-        const Span& span;
+        const Subparse& subparse;
         Id frame;
         const Within* outer;
-        Length tail;  // the length of all that follows the span
+        Length tail;  // the length of all that follows the subparse
         Id serial;
     };
 
@@ -71,13 +71,13 @@ class Masks::Builder {
         // Spans come last, and a key that may be anything leaves little for the listed ones to add.
         for (Item item : parser_[state].items | std::views::reverse) {
             Length tail = plus(parser_.frame(item.frame).length, within ? within->tail : 0);
-            if (item.is_span()) {
-                const Span& span = parser_.span(item.span());
-                if (!parser_[span.inner].first.meets(bytes)) continue;
-                tail = plus(tail, span.is_key() ? plus(span.tail, kDistinguishing) : 0);
-                if (span.is_key()) watch(span, frontier, tail);
-                Within inner{span, item.frame, within, tail, ++spans_entered_};
-                visit(span.inner, frontier, &inner);
+            if (item.is_subparse()) {
+                const Subparse& subparse = parser_.subparse(item.subparse());
+                if (!parser_[subparse.inner].first.meets(bytes)) continue;
+                tail = plus(tail, subparse.is_key() ? plus(subparse.tail, kDistinguishing) : 0);
+                if (subparse.is_key()) watch(subparse, frontier, tail);
+                Within inner{subparse, item.frame, within, tail, ++subparses_entered_};
+                visit(subparse.inner, frontier, &inner);
             } else if (exprs_[item.head].first->meets(bytes)) {
                 const Summary& summary = owner_.summaries_.of(item.head, frontier);
                 undecided_ &= ~summary.whole.ascii();
@@ -94,15 +94,15 @@ class Masks::Builder {
         if (next.first.meets(frontiers_.bytes(frontier))) {
             Id place = places_.number(pair_key(state, frontier));
             if (!visited_.insert(pair_key(place, within ? within->serial : 0))) return;
-            if (next.doubt == Doubt::Full) {
+            if (next.approximation == Approximation::Full) {
                 frontiers_.each(frontier, next.first,
                                 [&](Id node) { suspects_.push(trie_[node].run); });
             }
-            doubtful_ |= next.doubt == Doubt::Mild;
+            approximate_ |= next.approximation == Approximation::Mild;
             visit(state, frontier, within);
         }
         if (next.can_end && within) {
-            go_on(parser_.leave(within->span, Span::kUnkept, within->frame), frontier,
+            go_on(parser_.leave(within->subparse, Subparse::kUnkept, within->frame), frontier,
                   within->outer);
         }
     }
@@ -111,14 +111,14 @@ class Masks::Builder {
         parts_.push(&summary);
         mask_.reach = std::max(mask_.reach, reach);
         for (; within; within = within->outer) {
-            mask_.strained |=
-                within->span.tokens_left <= plus(reach - std::min(reach, within->tail), 1);
+            mask_.near_cap |=
+                within->subparse.tokens_left <= plus(reach - std::min(reach, within->tail), 1);
         }
     }
 
     // Finds the tokens that go along a used key to its end, or to where no other key is left.
-    void watch(const Span& key, Id frontier, Length tail) {
-        bool open_ended = parser_.roster(key).open_ended;
+    void watch(const Subparse& key, Id frontier, Length tail) {
+        bool open_ended = parser_.member_set(key).open_ended;
         Id forbidden = key.forbidden;
         if (parser_.frame(key.owner).at.vague) {
             if (!open_ended) return;  // all the tokens here are suspects already
@@ -162,7 +162,7 @@ class Masks::Builder {
     }
 
     void lay_out() {
-        if (doubtful_) mask_.reach = plus(mask_.reach, kDistinguishing);
+        if (approximate_) mask_.reach = plus(mask_.reach, kDistinguishing);
         SmallVector<const Word*> layers;
         parts_.sort_unique();
         for (const Summary* part : parts_) {
@@ -209,8 +209,8 @@ class Masks::Builder {
     SmallVector<View<TokenId>, 32> lists_;
     SmallVector<Run> suspects_;
     Numbering places_, visited_;
-    Id spans_entered_ = 0;
-    bool doubtful_ = false;
+    Id subparses_entered_ = 0;
+    bool approximate_ = false;
 };
 
 const Mask& Masks::of(Id state) {

@@ -15,7 +15,7 @@ struct Mask {
     View<TokenId> vetoed;  // they would repeat a key, or leave none to finish with
 
     Length reach = 0;       // after any of its tokens, the text can be finished within this length
-    bool strained = false;  // it may hold tokens that a span's cap forbids
+    bool near_cap = false;  // it may hold tokens that a subparse's cap forbids
 
     void write(Word* words, size_t count) const;
 };

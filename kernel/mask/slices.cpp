@@ -4,7 +4,7 @@ namespace formcast {
 
 class Slices::Cut {
   public:
-    Cut(const Trie& trie, const Guarantee& guarantee) : trie_(trie), letters_(guarantee.letters) {
+    Cut(const Trie& trie, const Guarantee& guarantee) : trie_(trie), classes_(guarantee.classes) {
         visit_children(trie[Trie::kRoot], guarantee.length, kBoundary);
     }
 
@@ -18,12 +18,12 @@ class Slices::Cut {
     void visit_children(const Trie::Node& parent, Length room, Lead unfinished) {
         for (Id id = parent.children; id < parent.children + parent.child_count; ++id) {
             const Trie::Node& node = trie_[id];
-            if (unfinished == kBoundary && Guarantee{letters_, room}.covers(node)) {
+            if (unfinished == kBoundary && Guarantee{classes_, room}.covers(node)) {
                 cover(node.run);
                 continue;
             }
             bool fits = unfinished == kBoundary
-                            ? letters_.has(Letters::of(node.byte))
+                            ? classes_.has(CharClasses::of(node.byte))
                             : unfinished.low <= node.byte && node.byte <= unfinished.high;
             size_t place = rest.size();
             rest.push_back({id, 0, fits && room > 0, node.byte});
@@ -48,11 +48,11 @@ class Slices::Cut {
     }
 
     const Trie& trie_;
-    Letters letters_;
+    CharClasses classes_;
 };
 
 const Slice& Slices::of(const Guarantee& guarantee) {
-    uint64_t hash = hash_of(guarantee.letters.low, guarantee.letters.high, guarantee.length);
+    uint64_t hash = hash_of(guarantee.classes.low, guarantee.classes.high, guarantee.length);
     Id id = index_.find(hash, [&](Id other) { return slices_[other].guarantee == guarantee; });
     if (id != kNone) return slices_[id];
     Cut cut(vocabulary_.trie(), guarantee);

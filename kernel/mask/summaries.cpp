@@ -4,7 +4,7 @@
 namespace formcast {
 namespace {
 
-constexpr uint16_t kHot = 48;  // visits before a state is worth a row
+constexpr uint16_t kHot = 48;  // visits before a state is worth a table
 
 // A subtree this low and bushy, as that of a digit is, has fewer kinds of text than tokens.
 constexpr Length kLow = 4;
@@ -25,11 +25,11 @@ class Summaries::Walk {
 
     // From the start of every token. Of those that the slice covers, `kept` stay in the terminal.
     Summary run(Id expr, const Slice& slice, const Word* kept) {
-        reach_ = exprs_[expr].row->reach;
-        Letters whole = kept ? Letters{} : slice.guarantee.letters;
+        reach_ = exprs_[expr].table->reach;
+        CharClasses whole = kept ? CharClasses{} : slice.guarantee.classes;
         for (uint32_t place = 0; place < slice.rest.size(); place = slice.rest[place].end) {
             if (!visit_rest(slice.rest, place, slice.rest[place].end, expr, false))
-                whole.remove(Letters::of(slice.rest[place].byte));
+                whole.remove(CharClasses::of(slice.rest[place].byte));
         }
         Summary summary = finish(expr);
         summary.whole = whole;
@@ -54,12 +54,12 @@ class Summaries::Walk {
         return {.exits = owner_.frontiers_.intern(exits_), .reach = reach};
     }
 
-    const Row* row_of(Id state) {
+    const TransitionTable* table_of(Id state) {
         Expr& expr = exprs_[state];
         if (++visits_ % 16 == 0) owner_.resources_.fuel.spend();
-        if (!expr.row && ++expr.heat >= kHot && expr.kind != Expr::Text)
-            expr.row = owner_.rows_.make(state);
-        return expr.row;
+        if (!expr.table && ++expr.heat >= kHot && expr.kind != Expr::Text)
+            expr.table = owner_.tables_.make(state);
+        return expr.table;
     }
 
     // As `visit`, but goes down fixed text without deriving it: most of an object's keys are never
@@ -95,8 +95,8 @@ class Summaries::Walk {
             if (inside && !entry.covered) {
                 inside = visit(entry.node, state);
             } else if (inside) {
-                const Row* row = row_of(state);
-                Id next = row ? row->next[entry.byte] : exprs_.next(state, entry.byte);
+                const TransitionTable* table = table_of(state);
+                Id next = table ? table->next[entry.byte] : exprs_.next(state, entry.byte);
                 inside = visit_rest(entries, place + 1, entry.end, next, exprs_[next].nullable);
             }
             if (!inside && may_exit) exits_.push(owner_.frontiers_.entry(entry.node));
@@ -108,13 +108,13 @@ class Summaries::Walk {
     // Reads the node's byte in `state`. Returns whether all the tokens below stay in the terminal.
     bool visit(Id id, Id state) {
         const Trie::Node& node = trie_[id];
-        const Row* row = row_of(state);
-        if (row && row->covers(node)) {
-            reach_ = std::max(reach_, row->reach);
+        const TransitionTable* table = table_of(state);
+        if (table && table->covers(node)) {
+            reach_ = std::max(reach_, table->reach);
             take(node.run);
             return true;
         }
-        Id next = row ? row->next[node.byte] : exprs_.next(state, node.byte);
+        Id next = table ? table->next[node.byte] : exprs_.next(state, node.byte);
         return next != kNothing && arrive(node, next);
     }
 
@@ -175,7 +175,7 @@ Summaries::Summaries(Resources& resources, Expressions& exprs, const Vocabulary&
       vocabulary_(vocabulary),
       trie_(vocabulary.trie()),
       frontiers_(resources, trie_),
-      rows_(resources, exprs, vocabulary.alphabet()),
+      tables_(resources, exprs, vocabulary.alphabet()),
       slices_(resources, vocabulary),
       summaries_(resources.pool),
       endless_(resources.pool) {}
@@ -190,18 +190,19 @@ Summary Summaries::summarize(Id expr, Id frontier) {
 
 std::optional<Summary> Summaries::from_slice(Id id, Id frontier) {
     Expr& expr = exprs_[id];
-    auto wide = [&](Letters letters) { return vocabulary_.is_wide(letters); };
-    if (frontier != frontiers_.root() || !wide(Letters::of_ascii(*expr.first))) return std::nullopt;
-    if (!expr.row) expr.row = rows_.make(id);
-    const Row& row = *expr.row;
-    if (row.counts && wide(row.brief.letters)) {
-        return Walk(*this).run(id, slices_.of({row.brief.letters, kLong}),
-                               vocabulary_.short_tokens(row.brief.length));
+    auto wide = [&](CharClasses classes) { return vocabulary_.is_wide(classes); };
+    if (frontier != frontiers_.root() || !wide(CharClasses::of_ascii(*expr.first)))
+        return std::nullopt;
+    if (!expr.table) expr.table = tables_.make(id);
+    const TransitionTable& table = *expr.table;
+    if (table.counts && wide(table.brief.classes)) {
+        return Walk(*this).run(id, slices_.of({table.brief.classes, kLong}),
+                               vocabulary_.short_tokens(table.brief.length));
     }
-    bool loops =
-        row.loop.letters.count() >= row.lasting.letters.count() || row.lasting.length < kUsualToken;
-    const Guarantee& best = loops ? row.loop : row.lasting;
-    if (!wide(best.letters)) return std::nullopt;
+    bool loops = table.loop.classes.count() >= table.lasting.classes.count() ||
+                 table.lasting.length < kUsualToken;
+    const Guarantee& best = loops ? table.loop : table.lasting;
+    if (!wide(best.classes)) return std::nullopt;
     return Walk(*this).run(id, slices_.of(best), nullptr);
 }
 

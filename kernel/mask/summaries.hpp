@@ -16,8 +16,8 @@ struct Summary {
     Id exits = kNowhere;
     // After any of the former, the terminal can be finished within this length.
     Length reach = 0;
-    // At the start of a token: some letters, all of whose tokens stay inside.
-    Letters whole;
+    // At the start of a token: some classes, all of whose tokens stay inside.
+    CharClasses whole;
 };
 
 class Summaries {
@@ -54,7 +54,7 @@ class Summaries {
     const Vocabulary& vocabulary_;
     const Trie& trie_;
     Frontiers frontiers_;
-    Rows rows_;
+    TransitionTables tables_;
     Slices slices_;
     Memo<Summary> summaries_;
     Memo<bool> endless_;

@@ -7,71 +7,72 @@ constexpr size_t kManyStates = 64;
 
 }  // namespace
 
-const Row* Rows::make(Id expr) {
+const TransitionTable* TransitionTables::make(Id expr) {
     resources_.fuel.spend(16);
-    Row row{.reach = exprs_.shortest(expr)};
+    TransitionTable table{.reach = exprs_.shortest(expr)};
     exprs_.each_next(expr, ByteSet::all(), [&](const ByteSet& bytes, Id next) {
-        bytes.each([&](uint8_t byte) { row.next[byte] = next; });
+        bytes.each([&](uint8_t byte) { table.next[byte] = next; });
     });
 
-    // A letter that leads somewhere much narrower, as a closing quote does, is no part of a run.
-    const Outlook& here = outlook(expr);
-    Letters leaving, narrowing;
-    for (auto [letters, target] : here.ways) {
+    // A char_class that leads somewhere much narrower, as a closing quote does, is no part of a
+    // run.
+    const CharTransitions& here = on_chars(expr);
+    CharClasses leaving, narrowing;
+    for (auto [classes, target] : here.edges) {
         if (target == expr) continue;
-        leaving |= letters;
-        Letters first = Letters::of_ascii(*exprs_[target].first);
-        if (4 * first.count() < 3 * Letters::of_ascii(*exprs_[expr].first).count())
-            narrowing |= letters;
+        leaving |= classes;
+        CharClasses first = CharClasses::of_ascii(*exprs_[target].first);
+        if (4 * first.count() < 3 * CharClasses::of_ascii(*exprs_[expr].first).count())
+            narrowing |= classes;
     }
-    row.loop = {here.live & ~leaving, kLong};
-    if (!(here.live & leaving).within(narrowing)) explore(expr, here.live & ~narrowing, row);
-    return resources_.pool.keep(row);
+    table.loop = {here.live & ~leaving, kLong};
+    if (!(here.live & leaving).within(narrowing)) explore(expr, here.live & ~narrowing, table);
+    return resources_.pool.keep(table);
 }
 
-// Follows all texts of `letters`, a character deeper in each round.
-void Rows::explore(Id expr, Letters letters, Row& row) {
+// Follows all texts of `classes`, a character deeper in each round.
+void TransitionTables::explore(Id expr, CharClasses classes, TransitionTable& table) {
     Numbering states;
     states.number(expr);
     bool graded = true;  // each state is met at one depth only, and the terminal ends at none
     Length depth = 0;
     for (Id next = 0; next < states.size(); ++depth) {
         if (depth == kUsualToken || states.size() > kManyStates) {
-            row.lasting = {letters, depth};
+            table.lasting = {classes, depth};
             return;
         }
-        Letters before = letters, possible;
+        CharClasses before = classes, possible;
         for (auto end = static_cast<Id>(states.size()); next < end; ++next) {
-            const Outlook& there = outlook(low_of(states.key(next)));
-            letters = letters & there.live;
+            const CharTransitions& there = on_chars(low_of(states.key(next)));
+            classes = classes & there.live;
             possible |= there.possible;
-            for (auto [some, target] : there.ways) {
-                if ((some & letters).empty()) continue;
+            for (auto [some, target] : there.edges) {
+                if ((some & classes).empty()) continue;
                 graded &= states.number(target) >= end && !exprs_[target].nullable;
-                row.reach = std::max(row.reach, exprs_[target].shortest);
+                table.reach = std::max(table.reach, exprs_[target].shortest);
             }
         }
-        if (letters != before && row.brief.length == 0) {
-            row.brief = {before, depth};
-            row.counts = graded && (before & possible).empty();
+        if (classes != before && table.brief.length == 0) {
+            table.brief = {before, depth};
+            table.counts = graded && (before & possible).empty();
         }
     }
-    row.lasting = {letters, kLong};
+    table.lasting = {classes, kLong};
 }
 
-const Rows::Outlook& Rows::outlook(Id expr) {
-    return outlooks_.get(expr, [&] {
-        SmallVector<Way> ways;
-        auto add = [&](Letters letters, Id target) {
-            auto known = std::ranges::find(ways, target, &Way::target);
-            if (known == ways.end()) ways.push({letters, target});
-            else known->letters |= letters;
+const TransitionTables::CharTransitions& TransitionTables::on_chars(Id expr) {
+    return on_chars_.get(expr, [&] {
+        SmallVector<CharEdge> edges;
+        auto add = [&](CharClasses classes, Id target) {
+            auto known = std::ranges::find(edges, target, &CharEdge::target);
+            if (known == edges.end()) edges.push({classes, target});
+            else known->classes |= classes;
         };
-        Letters live, dead, begun;
+        CharClasses live, dead, begun;
         exprs_.each_next(expr, ByteSet::range(0, 0x7F), [&](const ByteSet& bytes, Id next) {
             if (next == kNothing) return;
-            live |= Letters::of_ascii(bytes);
-            add(Letters::of_ascii(bytes), next);
+            live |= CharClasses::of_ascii(bytes);
+            add(CharClasses::of_ascii(bytes), next);
         });
         constexpr ByteSet kLeads = ByteSet::range(0xC2, 0xF4);
         exprs_.each_next(expr, kLeads & alphabet_, [&](const ByteSet& bytes, Id next) {
@@ -84,21 +85,21 @@ const Rows::Outlook& Rows::outlook(Id expr) {
                     targets.shrink(0);
                     finishes = finish_character(next, *checked, targets);
                 }
-                Letters letter;
-                letter.add(Letters::of(byte));
-                (finishes ? live : dead) |= letter;
-                if (next != kNothing) begun |= letter;
+                CharClasses char_class;
+                char_class.add(CharClasses::of(byte));
+                (finishes ? live : dead) |= char_class;
+                if (next != kNothing) begun |= char_class;
                 if (finishes)
-                    std::ranges::for_each(targets, [&](Id target) { add(letter, target); });
+                    std::ranges::for_each(targets, [&](Id target) { add(char_class, target); });
             });
         });
         resources_.fuel.spend(8);
-        return Outlook{live & ~dead, live | begun, resources_.pool.keep_all(ways)};
+        return CharTransitions{live & ~dead, live | begun, resources_.pool.keep_all(edges)};
     });
 }
 
 // Adds the states after each way to finish a character. Returns whether all of them are live.
-bool Rows::finish_character(Id expr, Lead lead, SmallVector<Id>& targets) {
+bool TransitionTables::finish_character(Id expr, Lead lead, SmallVector<Id>& targets) {
     if (expr == kNothing) return false;
     if (lead.length == 1) {
         targets.push(expr);

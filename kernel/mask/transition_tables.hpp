@@ -6,23 +6,23 @@
 
 namespace formcast {
 
-// Any text of these letters, and of at most this length, stays within the terminal.
+// Any text of these classes, and of at most this length, stays within the terminal.
 struct Guarantee {
-    Letters letters;
+    CharClasses classes;
     Length length = 0;
 
     bool operator==(const Guarantee&) const = default;
 
     bool covers(const Trie::Node& node) const {
-        return node.below.within(letters) && (length == kLong || node.fits(length));
+        return node.below.within(classes) && (length == kLong || node.fits(length));
     }
 };
 
-struct Row {
-    Guarantee loop;     // the letters that lead back to this state
-    Guarantee lasting;  // the letters that never fail, as far as was looked
-    Guarantee brief;    // more letters, up to the first depth at which some fail
-    // Whether that depth is a count of characters: no longer text of those letters fits, and the
+struct TransitionTable {
+    Guarantee loop;     // the classes that lead back to this state
+    Guarantee lasting;  // the classes that never fail, as far as was looked
+    Guarantee brief;    // more classes, up to the first depth at which some fail
+    // Whether that depth is a count of characters: no longer text of those classes fits, and the
     // terminal ends within none.
     bool counts = false;
     Length reach;  // after a text that they cover, the terminal can be finished within this length
@@ -34,34 +34,34 @@ struct Row {
     }
 };
 
-class Rows {
+class TransitionTables {
   public:
-    Rows(Resources& resources, Expressions& exprs, const ByteSet& alphabet)
-        : resources_(resources), exprs_(exprs), alphabet_(alphabet), outlooks_(resources.pool) {}
+    TransitionTables(Resources& resources, Expressions& exprs, const ByteSet& alphabet)
+        : resources_(resources), exprs_(exprs), alphabet_(alphabet), on_chars_(resources.pool) {}
 
-    const Row* make(Id expr);
+    const TransitionTable* make(Id expr);
 
   private:
-    struct Way {
-        Letters letters;
+    struct CharEdge {
+        CharClasses classes;
         Id target;
     };
 
     // Where a state goes on whole characters.
-    struct Outlook {
-        Letters live;      // it takes every character of these letters
-        Letters possible;  // it may take some
-        View<Way> ways;
+    struct CharTransitions {
+        CharClasses live;      // it takes every character of these classes
+        CharClasses possible;  // it may take some
+        View<CharEdge> edges;
     };
 
-    const Outlook& outlook(Id expr);
+    const CharTransitions& on_chars(Id expr);
     bool finish_character(Id expr, Lead lead, SmallVector<Id>& targets);
-    void explore(Id expr, Letters letters, Row& row);
+    void explore(Id expr, CharClasses classes, TransitionTable& table);
 
     Resources& resources_;
     Expressions& exprs_;
     ByteSet alphabet_;
-    Memo<Outlook> outlooks_;
+    Memo<CharTransitions> on_chars_;
 };
 
 }  // namespace formcast

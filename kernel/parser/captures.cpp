@@ -12,14 +12,14 @@ struct Found {
 
 class Reading {
   public:
-    Reading(Generation& tables, View<Symbol> symbols)
-        : tables_(tables), parser_(tables.parser), symbols_(symbols) {}
+    Reading(Epoch& epoch, View<Symbol> symbols)
+        : epoch_(epoch), parser_(epoch.parser), symbols_(symbols) {}
 
     // The outermost captures, last first.
     std::vector<Found> run(Id state) {
         add_all(state, kNone);
         for (size_t place = 0; place < symbols_.size(); ++place) {
-            tables_.resources.fuel.refill();
+            epoch_.resources.fuel.refill();
             std::vector<Thread> threads = std::exchange(threads_, {});
             ended_ = std::nullopt;
             seen_.emplace();
@@ -28,8 +28,8 @@ class Reading {
         std::vector<Found> found;
         if (!ended_ && threads_.empty()) return found;
         if (!ended_ && threads_[0].opened != kClosed) {
-            found.push_back(
-                {parser_.span(threads_[0].item.span()).owner, threads_[0].opened, symbols_.size()});
+            found.push_back({parser_.subparse(threads_[0].item.subparse()).owner,
+                             threads_[0].opened, symbols_.size()});
         }
         for (Id id = ended_ ? *ended_ : threads_[0].last; id != kNone; id = closed_[id].second) {
             found.push_back(closed_[id].first);
@@ -49,13 +49,15 @@ class Reading {
     void advance(Thread thread, size_t place) {
         ByteSet same;
         auto [head, frame] = parser_.advance(thread.item, symbols_[place], same);
-        bool capturing = thread.item.is_span() && !parser_.span(thread.item.span()).is_key();
+        bool capturing =
+            thread.item.is_subparse() && !parser_.subparse(thread.item.subparse()).is_key();
         if (capturing) thread.opened = std::min(thread.opened, place);
         if (head != kNone) add({{head, thread.item.frame}, thread.last, thread.opened});
         if (frame == kNone) return;
         if (capturing) {
             closed_.push_back(
-                {{parser_.span(thread.item.span()).owner, thread.opened, place + 1}, thread.last});
+                {{parser_.subparse(thread.item.subparse()).owner, thread.opened, place + 1},
+                 thread.last});
             thread.last = static_cast<Id>(closed_.size() - 1);
         }
         add_all(parser_.after(frame), thread.last);
@@ -67,12 +69,12 @@ class Reading {
     }
 
     void add(const Thread& thread) {
-        tables_.resources.fuel.spend();
+        epoch_.resources.fuel.spend();
         if (seen_->insert(pair_key(thread.item.head, thread.item.frame)))
             threads_.push_back(thread);
     }
 
-    Generation& tables_;
+    Epoch& epoch_;
     Parser& parser_;
     View<Symbol> symbols_;
     std::vector<Thread> threads_;
@@ -81,11 +83,11 @@ class Reading {
     std::vector<std::pair<Found, Id>> closed_;  // each with the one before it
 };
 
-void add_captures(Generation& tables, const Vocabulary& vocabulary, Id start, View<Symbol> symbols,
+void add_captures(Epoch& epoch, const Vocabulary& vocabulary, Id start, View<Symbol> symbols,
                   std::vector<Captured>& captures) {
-    std::vector<Found> found = Reading(tables, symbols).run(start);
+    std::vector<Found> found = Reading(epoch, symbols).run(start);
     for (; !found.empty(); found.pop_back()) {
-        const Node& node = tables.rules[found.back().node];
+        const Node& node = epoch.rules[found.back().node];
         View<Symbol> part =
             symbols.subspan(found.back().start, found.back().end - found.back().start);
         std::string text;
@@ -94,15 +96,15 @@ void add_captures(Generation& tables, const Vocabulary& vocabulary, Id start, Vi
             else text += vocabulary.text(symbol - kSpecial);
         }
         captures.push_back({std::string(node.name), std::move(text)});
-        if (tables.rules[node.children[0]].has_capture) {
-            add_captures(tables, vocabulary, tables.parser.start(node.children[0]), part, captures);
+        if (epoch.rules[node.children[0]].has_capture) {
+            add_captures(epoch, vocabulary, epoch.parser.start(node.children[0]), part, captures);
         }
     }
 }
 
 }  // namespace
 
-std::vector<Captured> find_captures(Generation& tables, const Vocabulary& vocabulary, Id start,
+std::vector<Captured> find_captures(Epoch& epoch, const Vocabulary& vocabulary, Id start,
                                     View<TokenId> tokens) {
     std::vector<Symbol> symbols;
     for (TokenId token : tokens) {
@@ -111,7 +113,7 @@ std::vector<Captured> find_captures(Generation& tables, const Vocabulary& vocabu
             for (char byte : vocabulary.text(token)) symbols.push_back(static_cast<uint8_t>(byte));
     }
     std::vector<Captured> captures;
-    add_captures(tables, vocabulary, start, symbols, captures);
+    add_captures(epoch, vocabulary, start, symbols, captures);
     return captures;
 }
 

@@ -12,7 +12,7 @@ struct Captured {
 
 // In the order of their starts, an outer capture first. Where the text has several parses, they
 // come from one that can end, if any can.
-std::vector<Captured> find_captures(Generation& tables, const Vocabulary& vocabulary, Id start,
+std::vector<Captured> find_captures(Epoch& epoch, const Vocabulary& vocabulary, Id start,
                                     View<TokenId> tokens);
 
 }  // namespace formcast

@@ -28,7 +28,7 @@ class Parser::Closure {
             if (resumed_.insert(next)) resume(next);
         }
         while (!calls_.empty()) enter_highest();
-        return parser_.state_of(items_, can_end_, doubt_);
+        return parser_.state_of(items_, can_end_, approximation_);
     }
 
   private:
@@ -89,9 +89,12 @@ class Parser::Closure {
     void resume_between(const Frame& frame) {
         const Node& node = rules_[frame.node];
         if (frame.at.vague)
-            doubt_ = std::max(doubt_, node.roster->open_ended ? Doubt::Mild : Doubt::Full);
+            approximation_ =
+                std::max(approximation_,
+                         node.member_set->open_ended ? Approximation::Mild : Approximation::Full);
         if (parser_.rest_length(node, frame.at) == 0) pending_.push(frame.parent);
-        lead_to_member(node.roster->separator, parser_.member(frame.node, frame.at, frame.parent));
+        lead_to_member(node.member_set->separator,
+                       parser_.member(frame.node, frame.at, frame.parent));
     }
 
     void lead_to_member(Id lead, Id member) {
@@ -108,11 +111,11 @@ class Parser::Closure {
                 call(listed, parser_.between(frame.node, next, frame.parent));
             },
             [&](uint32_t pair, Id inner, Length, Length tail) {
-                Span key{.owner = id,
-                         .pair = pair,
-                         .inner = inner,
-                         .forbidden = frame.at.used,
-                         .tail = tail};
+                Subparse key{.owner = id,
+                             .pair = pair,
+                             .inner = inner,
+                             .forbidden = frame.at.used,
+                             .tail = tail};
                 items_.push({parser_.head_of(key), frame.parent});
             });
     }
@@ -156,15 +159,15 @@ class Parser::Closure {
     void enter(Id id, Id frame) {
         const Node& node = rules_[id];
         if (node.kind == Node::Members) {
-            lead_to_member(node.roster->opening,
+            lead_to_member(node.member_set->opening,
                            parser_.member(id, parser_.first_progress(node), frame));
         } else if (node.kind == Node::Capture) {
-            Span span{.owner = id,
-                      .pair = kNone,
-                      .inner = parser_.start(node.children[0]),
-                      .tokens_left = node.max};
-            if (node.max > 0 && !parser_[span.inner].items.empty())
-                items_.push({parser_.head_of(span), frame});
+            Subparse subparse{.owner = id,
+                              .pair = kNone,
+                              .inner = parser_.start(node.children[0]),
+                              .tokens_left = node.max};
+            if (node.max > 0 && !parser_[subparse.inner].items.empty())
+                items_.push({parser_.head_of(subparse), frame});
         } else {
             parser_.resources_.fuel.spend(node.children.size() / 8);
             rules_.each_first_child(node, [&](uint32_t i) {
@@ -182,7 +185,7 @@ class Parser::Closure {
     SmallVector<Call> calls_;  // a heap
     Items items_;
     bool can_end_ = false;
-    Doubt doubt_ = Doubt::None;
+    Approximation approximation_ = Approximation::None;
 };
 
 Id Parser::close(Id frame) {

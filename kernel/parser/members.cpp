@@ -8,11 +8,11 @@ namespace formcast {
 // Out of order, `place` is a list: how many required members are left, their length, and then a
 // bit for each listed member that is taken.
 Progress Parser::first_progress(const Node& node) {
-    const Roster& roster = *node.roster;
-    if (roster.ordered) return {};
-    std::vector<uint32_t> taken(2 + (roster.listed_count() + 31) / 32);
-    taken[0] = roster.listed[0].required_count;
-    taken[1] = roster.listed[0].required_length;
+    const MemberSet& member_set = *node.member_set;
+    if (member_set.ordered) return {};
+    std::vector<uint32_t> taken(2 + (member_set.listed_count() + 31) / 32);
+    taken[0] = member_set.listed[0].required_count;
+    taken[1] = member_set.listed[0].required_length;
     return {.place = lists_.intern(taken)};
 }
 
@@ -20,20 +20,20 @@ Progress Parser::first_progress(const Node& node) {
 Progress Parser::counted(const Node& node, Progress at, bool is_key) const {
     if (at.count < node.min || node.max != kUnbounded) ++at.count;
     at.keys = at.count < node.min ? at.keys + is_key : 0;
-    if (is_key && node.roster->ordered) at.place = node.roster->listed_count();
+    if (is_key && node.member_set->ordered) at.place = node.member_set->listed_count();
     return at;
 }
 
 Progress Parser::taking(const Node& node, Progress at, uint32_t index) {
     at = counted(node, at, false);
-    if (node.roster->ordered) {
+    if (node.member_set->ordered) {
         at.place = index + 1;
         return at;
     }
     SmallVector<uint32_t> taken;
     taken.append(lists_[at.place]);
     set_bit(taken.data() + 2, index);
-    if (const Roster::Listed& entry = node.roster->listed[index]; entry.required) {
+    if (const MemberSet::Listed& entry = node.member_set->listed[index]; entry.required) {
         if (--taken[0] == 0) taken[1] = 0;
         else if (taken[1] < kLong) taken[1] -= rules_[entry.node].length;
     }
@@ -43,23 +43,26 @@ Progress Parser::taking(const Node& node, Progress at, uint32_t index) {
 
 // The length of the members that must still come, each with its separator.
 Length Parser::rest_length(const Node& node, const Progress& at) const {
-    const Roster& roster = *node.roster;
-    uint32_t count = roster.ordered ? roster.listed[at.place].required_count : lists_[at.place][0];
-    Length length = roster.ordered ? roster.listed[at.place].required_length : lists_[at.place][1];
+    const MemberSet& member_set = *node.member_set;
+    uint32_t count =
+        member_set.ordered ? member_set.listed[at.place].required_count : lists_[at.place][0];
+    Length length =
+        member_set.ordered ? member_set.listed[at.place].required_length : lists_[at.place][1];
     if (at.count + count > node.max) return kNever;
     if (at.count + count < node.min) {
-        View<Length> spare = roster.spare.subspan(std::min<size_t>(at.keys, roster.spare.size()));
+        View<Length> spare =
+            member_set.spare.subspan(std::min<size_t>(at.keys, member_set.spare.size()));
         std::vector<Length> others(spare.begin(), spare.end());
-        for (uint32_t i = roster.ordered ? at.place : 0; i < roster.listed_count(); ++i) {
-            bool taken = !roster.ordered && has_bit(lists_[at.place].data() + 2, i);
-            if (!taken && !roster.listed[i].required)
-                others.push_back(rules_[roster.listed[i].node].length);
+        for (uint32_t i = member_set.ordered ? at.place : 0; i < member_set.listed_count(); ++i) {
+            bool taken = !member_set.ordered && has_bit(lists_[at.place].data() + 2, i);
+            if (!taken && !member_set.listed[i].required)
+                others.push_back(rules_[member_set.listed[i].node].length);
         }
         resources_.fuel.spend(1 + others.size() / 8);
         length = plus(length, cheapest(others, node.min - at.count - count));
         count = node.min - at.count;
     }
-    return plus(length, times(rules_[roster.separator].length, count));
+    return plus(length, times(rules_[member_set.separator].length, count));
 }
 
 Id Parser::between(Id node, const Progress& at, Id parent) {
@@ -80,26 +83,26 @@ Id Parser::member(Id node, const Progress& at, Id parent) {
     });
 }
 
-Id Parser::equal_keys(const Roster& roster, std::string_view text) {
-    return roster.json_keys ? equal_json(exprs_, text) : exprs_.text(text);
+Id Parser::equal_keys(const MemberSet& member_set, std::string_view text) {
+    return member_set.json_keys ? equal_json(exprs_, text) : exprs_.text(text);
 }
 
-Id Parser::leave(const Span& span, Id text, Id frame) {
-    if (!span.is_key()) return frame;
-    const Frame& owner = frames_[span.owner];
+Id Parser::leave(const Subparse& subparse, Id text, Id frame) {
+    if (!subparse.is_key()) return frame;
+    const Frame& owner = frames_[subparse.owner];
     const Node& node = rules_[owner.node];
     Progress at = counted(node, owner.at, true);
-    if (text == Span::kUnkept) {
+    if (text == Subparse::kUnkept) {
         at.vague = true;
     } else {
         std::string key;
-        for (; text != Span::kFresh; text = letters_[text].previous) {
-            key.push_back(static_cast<char>(letters_[text].byte));
+        for (; text != Subparse::kFresh; text = key_bytes_[text].previous) {
+            key.push_back(static_cast<char>(key_bytes_[text].byte));
         }
         std::ranges::reverse(key);
-        at.used = exprs_.either(at.used, equal_keys(*node.roster, key));
+        at.used = exprs_.either(at.used, equal_keys(*node.member_set, key));
     }
-    return then(node.roster->free[span.pair].value, between(owner.node, at, frame));
+    return then(node.member_set->free[subparse.pair].value, between(owner.node, at, frame));
 }
 
 // Pairs of a key's state and what is left of the used keys.
@@ -143,20 +146,20 @@ Length Parser::distance(Id inner, Id forbidden) {
 }
 
 std::vector<SpareKey> Parser::spare_keys(Id id) {
-    const Roster& roster = *rules_[id].roster;
+    const MemberSet& member_set = *rules_[id].member_set;
     std::vector<SpareKey> keys;
     for (Id used = kNothing; keys.size() < shortfall(rules_[id]);) {
         SpareKey best{0, kNever};
         Length least = kNever;
-        for (uint32_t pair = 0; pair < roster.free.size(); ++pair) {
-            Length key = distance(start(roster.free[pair].key), used);
-            Length whole = plus(key, rules_[roster.free[pair].value].length);
+        for (uint32_t pair = 0; pair < member_set.free.size(); ++pair) {
+            Length key = distance(start(member_set.free[pair].key), used);
+            Length whole = plus(key, rules_[member_set.free[pair].value].length);
             if (whole < least) least = whole, best = {pair, key};
         }
         if (least == kNever) break;
 
         std::string text;
-        uint64_t at = pair_key(start(roster.free[best.pair].key), used);
+        uint64_t at = pair_key(start(member_set.free[best.pair].key), used);
         for (Length left = best.length; left > 0;) {
             resources_.fuel.spend();
             KeyGraph{*this}.each_edge(at, [&](uint8_t byte, uint64_t next) {
@@ -169,7 +172,7 @@ std::vector<SpareKey> Parser::spare_keys(Id id) {
             });
         }
         keys.push_back(best);
-        used = exprs_.either(used, equal_keys(roster, text));
+        used = exprs_.either(used, equal_keys(member_set, text));
     }
     return keys;
 }

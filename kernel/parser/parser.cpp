@@ -4,7 +4,7 @@
 namespace formcast {
 namespace {
 
-constexpr unsigned kMaxSpanDepth = 200;
+constexpr unsigned kMaxDepth = 200;
 
 }  // namespace
 
@@ -14,9 +14,9 @@ Parser::Parser(Resources& resources, Expressions& exprs, const Rules& rules)
       rules_(rules),
       states_(resources.pool),
       frames_(resources.pool),
-      spans_(resources.pool),
-      letters_(resources.pool),
-      homes_(resources.pool),
+      subparses_(resources.pool),
+      key_bytes_(resources.pool),
+      program_tables_(resources.pool),
       lists_(resources),
       return_lengths_(resources.pool),
       distances_(resources.pool) {
@@ -24,12 +24,12 @@ Parser::Parser(Resources& resources, Expressions& exprs, const Rules& rules)
     frames_.add(Frame::Done);
 }
 
-Id Parser::state_of(Items& items, bool can_end, Doubt doubt) {
+Id Parser::state_of(Items& items, bool can_end, Approximation approximation) {
     if (items.empty() && !can_end) return kDead;
     resources_.fuel.spend(2 + items.size() / 2);
     items.sort_unique();
     size_t kept = 0;
-    uint64_t hash = hash_of(can_end + 2 * static_cast<unsigned>(doubt));
+    uint64_t hash = hash_of(can_end + 2 * static_cast<unsigned>(approximation));
     for (size_t i = 0, end = 0; i < items.size(); i = end) {
         Item item = items[i];
         while (end < items.size() && items[end].head == item.head) ++end;
@@ -42,14 +42,14 @@ Id Parser::state_of(Items& items, bool can_end, Doubt doubt) {
         hash = mix(hash, pair_key(item.head, item.frame));
     }
     items.shrink(kept);
-    Table& table = home(kept ? frames_[items[0].frame].program : 0).states;
+    Table& table = tables_of(kept ? frames_[items[0].frame].program : 0).states;
     Id id = table.find(hash, [&](Id other) {
         const State& known = states_[other];
-        return known.can_end == can_end && known.doubt == doubt &&
+        return known.can_end == can_end && known.approximation == approximation &&
                std::ranges::equal(known.items, items);
     });
     if (id != kNone) return id;
-    id = states_.add(resources_.pool.keep_all(items), can_end, doubt);
+    id = states_.add(resources_.pool.keep_all(items), can_end, approximation);
     describe(states_[id]);
     return table.insert(hash, id, resources_.pool);
 }
@@ -58,20 +58,22 @@ void Parser::describe(State& state) {
     if (state.can_end) state.length = 0;
     for (Item item : state.items) {
         Length length;
-        if (item.is_span()) {
-            const Span& span = spans_[item.span()];
-            const State& inner = states_[span.inner];
-            if (inner.depth >= kMaxSpanDepth) {
+        if (item.is_subparse()) {
+            const Subparse& subparse = subparses_[item.subparse()];
+            const State& inner = states_[subparse.inner];
+            if (inner.depth >= kMaxDepth) {
                 throw Error(Error::Limit,
                             "unique items or captures nest more than 200 levels deep");
             }
             state.depth = std::max<uint8_t>(state.depth, inner.depth + 1);
             state.first |= inner.first;
             state.has_special |= inner.has_special;
-            state.remembers |= inner.remembers || (span.is_key() && span.text != Span::kUnkept);
-            state.guessing |= inner.guessing || (span.is_key() && frames_[span.owner].at.vague);
-            state.capped |= inner.capped || span.tokens_left != kUnbounded;
-            length = plus(distance(span.inner, span.forbidden), span.tail);
+            state.remembers |=
+                inner.remembers || (subparse.is_key() && subparse.text != Subparse::kUnkept);
+            state.guessing |=
+                inner.guessing || (subparse.is_key() && frames_[subparse.owner].at.vague);
+            state.capped |= inner.capped || subparse.tokens_left != kUnbounded;
+            length = plus(distance(subparse.inner, subparse.forbidden), subparse.tail);
         } else {
             const Expr& expr = exprs_[item.head];
             state.first |= *expr.first;
@@ -83,7 +85,7 @@ void Parser::describe(State& state) {
 }
 
 std::pair<Id, Id> Parser::advance(Item item, Symbol symbol, ByteSet& same) {
-    if (item.is_span()) return advance_span(item, symbol, same);
+    if (item.is_subparse()) return advance_subparse(item, symbol, same);
     if (symbol >= kSpecial) {
         const Expr& expr = exprs_[item.head];
         return {kNone,
@@ -95,8 +97,9 @@ std::pair<Id, Id> Parser::advance(Item item, Symbol symbol, ByteSet& same) {
 }
 
 // Leaves in `items` those that go on, and adds to `ended` the frames of those that may end.
-Doubt Parser::advance_all(Items& items, Symbol symbol, ByteSet& same, SmallVector<Id>& ended) {
-    Doubt doubt = Doubt::None;
+Approximation Parser::advance_all(Items& items, Symbol symbol, ByteSet& same,
+                                  SmallVector<Id>& ended) {
+    Approximation approximation = Approximation::None;
     resources_.fuel.spend(1 + items.size() / 4);
     size_t kept = 0;
     for (Item item : items) {
@@ -105,26 +108,29 @@ Doubt Parser::advance_all(Items& items, Symbol symbol, ByteSet& same, SmallVecto
         if (head == kNone) continue;
         item.head = head;
         items[kept++] = item;
-        if (item.is_span()) doubt = std::max(doubt, states_[spans_[item.span()].inner].doubt);
+        if (item.is_subparse())
+            approximation =
+                std::max(approximation, states_[subparses_[item.subparse()].inner].approximation);
     }
     items.shrink(kept);
-    return doubt;
+    return approximation;
 }
 
-Id Parser::gather(Items& items, Doubt doubt, View<Id> ended) {
-    if (ended.empty()) return state_of(items, false, doubt);
+Id Parser::gather(Items& items, Approximation approximation, View<Id> ended) {
+    if (ended.empty()) return state_of(items, false, approximation);
     Id next = after(any_of(ended));
     if (items.empty()) return next;
     items.append(states_[next].items);
-    return state_of(items, states_[next].can_end, std::max(doubt, states_[next].doubt));
+    return state_of(items, states_[next].can_end,
+                    std::max(approximation, states_[next].approximation));
 }
 
 Id Parser::step_afresh(Id state, Symbol symbol, ByteSet& same) {
     Items items;
     SmallVector<Id> ended;
     items.append(states_[state].items);
-    Doubt doubt = advance_all(items, symbol, same, ended);
-    return gather(items, doubt, ended);
+    Approximation approximation = advance_all(items, symbol, same, ended);
+    return gather(items, approximation, ended);
 }
 
 const Edge* Parser::add_edge(Id id, uint8_t byte) {
@@ -178,8 +184,8 @@ std::string Parser::next_bytes(Id state, size_t enough) {
 void Parser::add_specials(Id state, std::vector<TokenId>& tokens) {
     if (!states_[state].has_special) return;
     for (Item item : states_[state].items) {
-        if (item.is_span()) {
-            add_specials(spans_[item.span()].inner, tokens);
+        if (item.is_subparse()) {
+            add_specials(subparses_[item.subparse()].inner, tokens);
         } else if (exprs_[item.head].kind == Expr::Special) {
             tokens.push_back(exprs_[item.head].a);
         }

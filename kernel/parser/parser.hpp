@@ -18,7 +18,7 @@ class Parser {
 
     State& operator[](Id state) { return states_[state]; }
     const Frame& frame(Id id) const { return frames_[id]; }
-    const Span& span(Id id) const { return spans_[id]; }
+    const Subparse& subparse(Id id) const { return subparses_[id]; }
 
     Id start(Id node) { return rules_[node].length == kNever ? kDead : after(then(node, kDone)); }
 
@@ -52,7 +52,7 @@ class Parser {
 
     // As `read`, but makes no states for the places within the token. Where the text is all but
     // fixed, as in a key, only a few tokens ever come, and no other would stop at those places.
-    Id leap(Id state, const Vocabulary& vocabulary, TokenId token);
+    Id read_whole(Id state, const Vocabulary& vocabulary, TokenId token);
 
     // Moves one item. Gives what is left of it, and the frame to go on with if its head may end
     // here; either may be kNone.
@@ -63,15 +63,15 @@ class Parser {
 
     void add_specials(Id state, std::vector<TokenId>& tokens);
 
-    // Counts one token against each capped span, and drops those that then cannot finish.
-    Id tick(Id state) { return states_[state].capped ? tick_spans(state) : state; }
+    // Counts one token against each capped subparse, and drops those that then cannot finish.
+    Id tick(Id state) { return states_[state].capped ? tick_subparses(state) : state; }
 
     // The state without the texts of keys that are sure to be new. Many tokens then lead to one
-    // state, at the price of a `Doubt` about what follows those keys.
+    // state, at the price of a `Approximation` about what follows those keys.
     Id forget(Id state) { return states_[state].remembers ? forget_keys(state) : state; }
 
-    // The frame that follows a span with this text.
-    Id leave(const Span& span, Id text, Id frame);
+    // The frame that follows a subparse with this text.
+    Id leave(const Subparse& subparse, Id text, Id frame);
 
     // The length of a text that finishes `inner` and is not `forbidden`, or kNever.
     Length distance(Id inner, Id forbidden);
@@ -79,40 +79,42 @@ class Parser {
     // The shortest distinct keys of a Members node, as many as its `min` could need.
     std::vector<SpareKey> spare_keys(Id node);
 
-    const Roster& roster(const Span& key) const { return *rules_[frames_[key.owner].node].roster; }
+    const MemberSet& member_set(const Subparse& key) const {
+        return *rules_[frames_[key.owner].node].member_set;
+    }
 
   private:
     class Closure;
     struct KeyGraph;
 
     // Each program finds its own states and frames in small tables, which stay in the CPU's cache
-    // while it is in use. Home 0 has those that belong to none.
-    struct Home {
-        Table states, frames, spans;
+    // while it is in use. ProgramTables 0 has those that belong to none.
+    struct ProgramTables {
+        Table states, frames, subparses;
     };
 
-    struct Letter {
+    struct KeyByte {
         Id previous;
         uint8_t byte;
     };
 
     // parser.cpp: states and steps
-    Home& home(Id program) {
-        while (homes_.size() <= program) homes_.add();
-        return homes_[program];
+    ProgramTables& tables_of(Id program) {
+        while (program_tables_.size() <= program) program_tables_.add();
+        return program_tables_[program];
     }
-    Id state_of(Items& items, bool can_end, Doubt doubt);
+    Id state_of(Items& items, bool can_end, Approximation approximation);
     void describe(State& state);
     const Edge* add_edge(Id state, uint8_t byte);
     Id step_special(Id state, Symbol symbol);
     Id step_afresh(Id state, Symbol symbol, ByteSet& same);
-    Doubt advance_all(Items& items, Symbol symbol, ByteSet& same, SmallVector<Id>& ended);
-    Id gather(Items& items, Doubt doubt, View<Id> ended);
+    Approximation advance_all(Items& items, Symbol symbol, ByteSet& same, SmallVector<Id>& ended);
+    Id gather(Items& items, Approximation approximation, View<Id> ended);
 
-    // leaps.cpp: steps by whole tokens
-    Id leap_to_an_end(Id state, std::string_view& text);
+    // token_transitions.cpp: steps by whole tokens
+    Id read_to_an_end(Id state, std::string_view& text);
     size_t quiet_run(View<Item> items, std::string_view text) const;
-    Doubt advance_by_run(Items& items, std::string_view run);
+    Approximation advance_by_run(Items& items, std::string_view run);
 
     // frames.cpp: continuations
     template <class Measure>
@@ -136,16 +138,16 @@ class Parser {
     Id between(Id node, const Progress& at, Id parent);
     Id member(Id node, const Progress& at, Id parent);
     Progress taking(const Node& node, Progress at, uint32_t listed);
-    Id equal_keys(const Roster& roster, std::string_view text);
+    Id equal_keys(const MemberSet& member_set, std::string_view text);
 
-    // spans.cpp: captures and keys
-    Id head_of(const Span& span);
-    Id head_of_moved(const Span& span);
-    void remember(Span& span, std::string_view text);
-    std::pair<Id, Id> advance_span(Item item, Symbol symbol, ByteSet& same);
+    // subparses.cpp: captures and keys
+    Id head_of(const Subparse& subparse);
+    Id head_of_moved(const Subparse& subparse);
+    void remember(Subparse& subparse, std::string_view text);
+    std::pair<Id, Id> advance_subparse(Item item, Symbol symbol, ByteSet& same);
     template <class Change>
-    Id with_spans(Id state, Change change);
-    Id tick_spans(Id state);
+    Id with_subparses(Id state, Change change);
+    Id tick_subparses(Id state);
     Id forget_keys(Id state);
 
     Resources& resources_;
@@ -153,9 +155,9 @@ class Parser {
     const Rules& rules_;
     Arena<State> states_;
     Arena<Frame> frames_;
-    Arena<Span> spans_;
-    Arena<Letter> letters_;  // the texts of keys, each linked from its last byte backwards
-    Arena<Home> homes_;
+    Arena<Subparse> subparses_;
+    Arena<KeyByte> key_bytes_;  // the texts of keys, each linked from its last byte backwards
+    Arena<ProgramTables> program_tables_;
     Lists lists_;
     Memo<const Length*> return_lengths_;
     Memo<Length> distances_;
@@ -171,7 +173,7 @@ Id Parser::intern(Frame frame, Measure measure) {
     // The last frame of a list is its newest, and so is not `Done`.
     frame.program = frame.kind == Frame::Any ? frames_[lists_[frame.parent].back()].program
                                              : rules_[frame.node].program;
-    Table& table = home(frame.program).frames;
+    Table& table = tables_of(frame.program).frames;
     Id id = table.find(hash, [&](Id other) {
         const Frame& known = frames_[other];
         return known.kind == frame.kind && known.node == frame.node &&
@@ -187,26 +189,26 @@ Id Parser::intern(Frame frame, Measure measure) {
 template <class VisitListed, class VisitFree>
 void Parser::each_next_member(const Node& node, const Progress& at, VisitListed listed,
                               VisitFree free) {
-    const Roster& roster = *node.roster;
-    resources_.fuel.spend(1 + roster.listed.size() / 8);
-    for (uint32_t i = roster.ordered ? at.place : 0; i < roster.listed_count(); ++i) {
-        const Roster::Listed& entry = roster.listed[i];
-        bool taken = !roster.ordered && has_bit(lists_[at.place].data() + 2, i);
-        bool early = !roster.ordered && roster.required_ordered && entry.required &&
+    const MemberSet& member_set = *node.member_set;
+    resources_.fuel.spend(1 + member_set.listed.size() / 8);
+    for (uint32_t i = member_set.ordered ? at.place : 0; i < member_set.listed_count(); ++i) {
+        const MemberSet::Listed& entry = member_set.listed[i];
+        bool taken = !member_set.ordered && has_bit(lists_[at.place].data() + 2, i);
+        bool early = !member_set.ordered && member_set.required_ordered && entry.required &&
                      entry.required_count < lists_[at.place][0];
         if (!taken && !early && rules_[entry.node].length != kNever) {
             Progress next = taking(node, at, i);
             if (Length rest = rest_length(node, next); rest != kNever)
                 listed(entry.node, next, rest);
         }
-        if (roster.ordered && entry.required) return;
+        if (member_set.ordered && entry.required) return;
     }
-    if (roster.free.empty()) return;
+    if (member_set.free.empty()) return;
     Length rest = rest_length(node, counted(node, at, true));
-    for (uint32_t pair = 0; pair < roster.free.size(); ++pair) {
-        Length tail = plus(rules_[roster.free[pair].value].length, rest);
+    for (uint32_t pair = 0; pair < member_set.free.size(); ++pair) {
+        Length tail = plus(rules_[member_set.free[pair].value].length, rest);
         if (tail == kNever) continue;
-        Id inner = start(roster.free[pair].key);
+        Id inner = start(member_set.free[pair].key);
         if (Length key = distance(inner, at.used); key != kNever) free(pair, inner, key, tail);
     }
 }

@@ -41,7 +41,7 @@ struct Frame {
 inline constexpr Id kDone = 0;
 
 // A part of the text that has a parser state of its own: a capture, or a key that must be new.
-struct Span {
+struct Subparse {
     static constexpr Id kFresh = kNone;       // `text`: nothing yet
     static constexpr Id kUnkept = kNone - 1;  // `text`: something, but nobody will ask what
 
@@ -51,53 +51,53 @@ struct Span {
     Id text = kFresh;
     Id forbidden = kNothing;  // what is left of the used keys that the text so far starts
     uint32_t tokens_left = kUnbounded;
-    Length tail = 0;  // the length of what follows the span within its owner
+    Length tail = 0;  // the length of what follows the subparse within its owner
 
     bool is_key() const { return pair != kNone; }
-    bool operator==(const Span&) const = default;
+    bool operator==(const Subparse&) const = default;
 };
 
 // One way to go on: at least one more symbol of `head`, and after all of it, `frame`.
 struct Item {
-    static constexpr Id kSpanBit = 0x80000000;
+    static constexpr Id kSubparseBit = 0x80000000;
 
-    Id head;  // an expression, or kSpanBit plus a span
+    Id head;  // an expression, or kSubparseBit plus a subparse
     Id frame;
 
-    bool is_span() const { return head & kSpanBit; }
-    Id span() const { return head & ~kSpanBit; }
+    bool is_subparse() const { return head & kSubparseBit; }
+    Id subparse() const { return head & ~kSubparseBit; }
     auto operator<=>(const Item&) const = default;
 };
 
 // Whether a state was reached by going past a key whose text was forgotten.
-enum class Doubt : uint8_t {
+enum class Approximation : uint8_t {
     None,
-    Mild,  // the keys are open-ended, so only the very end of another is in doubt
+    Mild,  // the keys are open-ended, so only the very end of another is in approximation
     Full,
 };
 
 // A cached step by a whole token.
-struct Leap {
+struct TokenTransition {
     TokenId token;
     Id target;
-    const Leap* next;
+    const TokenTransition* next;
 };
 
 struct State {
     View<Item> items;  // one for each head, in order
     bool can_end = false;
-    Doubt doubt = Doubt::None;
+    Approximation approximation = Approximation::None;
 
     bool has_special = false;  // a special token may come next
     bool remembers = false;    // it holds the text of a key
     bool guessing = false;     // it is reading a key that is not checked against all the others
-    bool capped = false;       // it is in a span with a cap on its tokens
-    uint8_t depth = 0;         // of spans within spans
+    bool capped = false;       // it is in a subparse with a cap on its tokens
+    uint8_t depth = 0;         // of subparses within subparses
     Length length = kNever;    // of a text that finishes it; some next symbol always lowers this
     ByteSet first;             // holds each byte that may come next
 
     // Filled in when first needed. The atomics are read with no lock.
-    std::atomic<const Leap*> leaps{nullptr};
+    std::atomic<const TokenTransition*> token_transitions{nullptr};
     std::atomic<const Edge*> edges{nullptr};
     std::atomic<const struct Mask*> mask{nullptr};
     Id forgotten = kNone;

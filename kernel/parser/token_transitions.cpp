@@ -4,14 +4,16 @@
 namespace formcast {
 namespace {
 
-constexpr unsigned kMaxLeaps = 3;  // a state that sees more tokens is better served by edges
+constexpr unsigned kMaxTokenTransitions =
+    3;  // a state that sees more tokens is better served by edges
 
 }  // namespace
 
 Id Parser::peek(Id state, const Vocabulary& vocabulary, TokenId token) const {
-    for (const Leap* leap = states_[state].leaps.load(std::memory_order_acquire); leap;
-         leap = leap->next) {
-        if (leap->token == token) return leap->target;
+    for (const TokenTransition* known =
+             states_[state].token_transitions.load(std::memory_order_acquire);
+         known; known = known->next) {
+        if (known->token == token) return known->target;
     }
     std::string_view text = vocabulary.text(token);
     if (text.empty() || !vocabulary.is_text(token)) return kNone;
@@ -22,24 +24,24 @@ Id Parser::peek(Id state, const Vocabulary& vocabulary, TokenId token) const {
     return states_[state].capped ? kNone : state;
 }
 
-Id Parser::leap(Id from, const Vocabulary& vocabulary, TokenId token) {
-    const Leap* known = states_[from].leaps.load(std::memory_order_relaxed);
+Id Parser::read_whole(Id from, const Vocabulary& vocabulary, TokenId token) {
+    const TokenTransition* first = states_[from].token_transitions.load(std::memory_order_relaxed);
     unsigned count = 0;
-    for (const Leap* leap = known; leap; leap = leap->next) ++count;
+    for (const TokenTransition* known = first; known; known = known->next) ++count;
     std::string_view text = vocabulary.text(token);
-    if (count == kMaxLeaps || text.empty() || !vocabulary.is_text(token))
+    if (count == kMaxTokenTransitions || text.empty() || !vocabulary.is_text(token))
         return read(from, vocabulary, token);
 
     Id state = from;
-    while (!text.empty() && state != kDead) state = leap_to_an_end(state, text);
+    while (!text.empty() && state != kDead) state = read_to_an_end(state, text);
     state = tick(state);
-    states_[from].leaps.store(resources_.pool.keep(Leap{token, state, known}),
-                              std::memory_order_release);
+    states_[from].token_transitions.store(
+        resources_.pool.keep(TokenTransition{token, state, first}), std::memory_order_release);
     return state;
 }
 
 // Takes bytes off `text` until an item may end, or at least one.
-Id Parser::leap_to_an_end(Id state, std::string_view& text) {
+Id Parser::read_to_an_end(Id state, std::string_view& text) {
     if (Id target = peek(state, static_cast<uint8_t>(text[0])); target != kNone) {
         text.remove_prefix(1);
         return target;
@@ -47,24 +49,24 @@ Id Parser::leap_to_an_end(Id state, std::string_view& text) {
     Items items;
     SmallVector<Id> ended;
     ByteSet same;
-    Doubt doubt;
+    Approximation approximation;
     items.append(states_[state].items);
     do {
         size_t run = text.size() > 1 ? quiet_run(items, text) : 1;
-        doubt = run > 1 ? advance_by_run(items, text.substr(0, run))
-                        : advance_all(items, static_cast<uint8_t>(text[0]), same, ended);
+        approximation = run > 1 ? advance_by_run(items, text.substr(0, run))
+                                : advance_all(items, static_cast<uint8_t>(text[0]), same, ended);
         text.remove_prefix(std::max<size_t>(run, 1));
     } while (ended.empty() && !text.empty());
-    return gather(items, doubt, ended);
+    return gather(items, approximation, ended);
 }
 
 // How many of the first bytes of `text` no item can end with.
 size_t Parser::quiet_run(View<Item> items, std::string_view text) const {
     size_t run = text.size();
     for (Item item : items) {
-        if (item.is_span()) {
-            // Spans within spans may be shared, and only steps by bytes read each just once.
-            const State& inner = states_[spans_[item.span()].inner];
+        if (item.is_subparse()) {
+            // Spans within subparses may be shared, and only steps by bytes read each just once.
+            const State& inner = states_[subparses_[item.subparse()].inner];
             run = inner.depth ? 0 : std::min(run, quiet_run(inner.items, text));
         } else if (const Expr& expr = exprs_[item.head];
                    expr.first->has(static_cast<uint8_t>(text[0]))) {
@@ -76,30 +78,30 @@ size_t Parser::quiet_run(View<Item> items, std::string_view text) const {
 }
 
 // As `advance_all`, for a run in which no item ends.
-Doubt Parser::advance_by_run(Items& items, std::string_view run) {
-    Doubt doubt = Doubt::None;
+Approximation Parser::advance_by_run(Items& items, std::string_view run) {
+    Approximation approximation = Approximation::None;
     resources_.fuel.spend(1 + items.size() / 4);
     size_t kept = 0;
     for (Item item : items) {
-        if (item.is_span()) {
-            Span span = spans_[item.span()];
+        if (item.is_subparse()) {
+            Subparse subparse = subparses_[item.subparse()];
             Items inner;
-            inner.append(states_[span.inner].items);
-            Doubt within = advance_by_run(inner, run);
-            span.inner = state_of(inner, false, within);
-            if (span.inner == kDead) continue;
-            span.forbidden = exprs_.next(span.forbidden, run);
-            if (distance(span.inner, span.forbidden) == kNever) continue;
-            remember(span, run);
-            item.head = head_of_moved(span);
-            doubt = std::max(doubt, within);
+            inner.append(states_[subparse.inner].items);
+            Approximation within = advance_by_run(inner, run);
+            subparse.inner = state_of(inner, false, within);
+            if (subparse.inner == kDead) continue;
+            subparse.forbidden = exprs_.next(subparse.forbidden, run);
+            if (distance(subparse.inner, subparse.forbidden) == kNever) continue;
+            remember(subparse, run);
+            item.head = head_of_moved(subparse);
+            approximation = std::max(approximation, within);
         } else if (item.head = exprs_.next(item.head, run); item.head == kNothing) {
             continue;
         }
         items[kept++] = item;
     }
     items.shrink(kept);
-    return doubt;
+    return approximation;
 }
 
 }  // namespace formcast

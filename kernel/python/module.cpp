@@ -16,8 +16,8 @@ namespace {
 
 constexpr size_t kRowsPerThread = 64;  // fewer take less time than starting a thread
 
-struct PyEngine {
-    std::shared_ptr<Engine> engine;
+struct PyGrammarCache {
+    std::shared_ptr<GrammarCache> cache;
 };
 
 // `fill_masks` lets go of the GIL, so the GIL alone cannot keep two threads out of one matcher.
@@ -217,8 +217,8 @@ void fill_masks(nb::iterable sequence, nb::handle words, nb::handle thread_count
     }
 }
 
-void make_engine(PyEngine* self, nb::tuple tokens, const std::vector<TokenId>& end_tokens,
-                 const std::vector<TokenId>& specials, size_t cache_bytes, int64_t fuel) {
+void make_cache(PyGrammarCache* self, nb::tuple tokens, const std::vector<TokenId>& end_tokens,
+                const std::vector<TokenId>& specials, size_t cache_bytes, int64_t fuel) {
     std::vector<std::string_view> texts;
     for (nb::handle token : tokens) {
         if (!PyBytes_Check(token.ptr())) {
@@ -231,7 +231,8 @@ void make_engine(PyEngine* self, nb::tuple tokens, const std::vector<TokenId>& e
     }
     nb::gil_scoped_release released;
     auto vocabulary = std::make_unique<Vocabulary>(texts, end_tokens, specials);
-    new (self) PyEngine{std::make_shared<Engine>(std::move(vocabulary), cache_bytes, fuel)};
+    new (self)
+        PyGrammarCache{std::make_shared<GrammarCache>(std::move(vocabulary), cache_bytes, fuel)};
 }
 
 void bind_matcher(nb::module_& module) {
@@ -245,13 +246,13 @@ void bind_matcher(nb::module_& module) {
     nb::class_<PyMatcher>(module, "Matcher", nb::type_slots(slots))
         .def(
             "__init__",
-            [](PyMatcher* self, const PyProgram& program, const PyEngine& engine,
+            [](PyMatcher* self, const PyProgram& program, const PyGrammarCache& cache,
                nb::handle max_tokens) {
                 std::optional<uint32_t> budget;
                 if (!max_tokens.is_none()) budget = to_count(max_tokens, "max_tokens");
-                new (self) PyMatcher(Matcher(program.program, engine.engine, budget));
+                new (self) PyMatcher(Matcher(program.program, cache.cache, budget));
             },
-            "program"_a, "engine"_a, "max_tokens"_a.none())
+            "program"_a, "cache"_a, "max_tokens"_a.none())
         .def("__init__",
              [](PyMatcher* self, PyMatcher& other) {
                  new (self) PyMatcher(other.use([](Matcher& matcher) { return matcher; }));
@@ -286,17 +287,17 @@ void bind_matcher(nb::module_& module) {
         });
 }
 
-void bind_speller(nb::module_& module) {
-    nb::class_<Speller>(module, "Speller")
+void bind_recognizer(nb::module_& module) {
+    nb::class_<Recognizer>(module, "Recognizer")
         .def(nb::init<size_t, int64_t>())
-        .def("is_empty",
-             [](Speller& self, const PyProgram& program) { return self.is_empty(program.program); })
+        .def("is_empty", [](Recognizer& self,
+                            const PyProgram& program) { return self.is_empty(program.program); })
         .def("matches",
-             [](Speller& self, const PyProgram& program, const nb::bytes& text) {
+             [](Recognizer& self, const PyProgram& program, const nb::bytes& text) {
                  return self.matches(program.program, to_view(text));
              })
         .def("probe",
-             [](Speller& self, const PyProgram& program, const nb::bytes& text) -> nb::object {
+             [](Recognizer& self, const PyProgram& program, const nb::bytes& text) -> nb::object {
                  std::optional<Probe> probe = self.probe(program.program, to_view(text));
                  if (!probe) return nb::none();
                  return nb::make_tuple(probe->offset, probe->can_end, to_bytes(probe->next_bytes),
@@ -328,12 +329,13 @@ NB_MODULE(_kernel, module) {
         .def("__hash__",
              [](const PyProgram& self) { return static_cast<Py_hash_t>(self.program->hash >> 2); });
 
-    nb::class_<PyEngine>(module, "Engine")
-        .def("__init__", make_engine)
+    nb::class_<PyGrammarCache>(module, "GrammarCache")
+        .def("__init__", make_cache)
         .def_prop_ro("cached_bytes",
-                     [](const PyEngine& self) { return self.engine->cached_bytes(); });
+                     [](const PyGrammarCache& self) { return self.cache->cached_bytes(); });
 
     bind_matcher(module);
-    bind_speller(module);
+    bind_recognizer(module);
+    module.attr("Speller") = module.attr("Recognizer");
     module.def("fill_masks", fill_masks, "matchers"_a, "words"_a.none(), "threads"_a);
 }

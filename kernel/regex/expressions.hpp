@@ -49,7 +49,8 @@ struct Expr {
     const ByteSet* first = nullptr;  // holds each byte that a text can start with
     const Edge* edges = nullptr;
     const struct Summary* summary = nullptr;  // of all the tokens
-    const struct Row* row = nullptr;  // all the edges at once, for a state that walks keep visiting
+    const struct TransitionTable* table =
+        nullptr;  // all the edges at once, for a state that walks keep visiting
 };
 
 struct Move {

@@ -12,9 +12,9 @@ constexpr unsigned kMaxNesting = 200;
 
 struct Malformed {};
 
-class Speller {
+class Spellings {
   public:
-    Speller(Expressions& exprs, std::string_view text) : exprs_(exprs), rest_(text) {
+    Spellings(Expressions& exprs, std::string_view text) : exprs_(exprs), rest_(text) {
         ByteSet space;
         for (char byte : kSpace) space.add(static_cast<uint8_t>(byte));
         space_ = exprs.repeat(exprs.bytes(space), 0, kUnbounded);
@@ -185,7 +185,7 @@ class Speller {
 
 Id equal_json(Expressions& exprs, std::string_view text) {
     try {
-        return Speller(exprs, text).whole();
+        return Spellings(exprs, text).whole();
     } catch (Malformed) {
         return exprs.text(text);
     }

@@ -1,4 +1,4 @@
-// The memory of one generation of tables: counted, never moved, and freed all at once.
+// The memory of one epoch of tables: counted, never moved, and freed all at once.
 #pragma once
 
 #include <atomic>
@@ -83,7 +83,7 @@ class Pool {
     std::byte* spare_ = nullptr;  // a huge page
 };
 
-// What all the tables of one generation draw on.
+// What all the tables of one epoch draw on.
 struct Resources {
     Pool pool;
     Fuel fuel;

@@ -25,45 +25,51 @@ constexpr std::optional<Lead> utf8_lead(unsigned byte) {
 
 // A bit for each common ASCII character. The bits of the rare control characters stand instead
 // for groups of longer characters, by their first byte, and for everything else.
-struct Letters {
+struct CharClasses {
     static constexpr unsigned kOther = 0;
 
-    // The letter of a character that starts with `byte`.
+    // The char_class of a character that starts with `byte`.
     static constexpr unsigned of(unsigned byte) {
         if (byte < 0x80)
             return byte >= ' ' || byte == '\t' || byte == '\n' || byte == '\r' ? byte : kOther;
         // The groups part the scripts from the spaces and separators that `.` and `\S` leave out.
-        unsigned letter = '\r';
+        unsigned char_class = '\r';
         for (unsigned first :
              {0xC2, 0xC3, 0xC4, 0xD0, 0xD2, 0xE0, 0xE1, 0xE2, 0xE3, 0xE4, 0xEA, 0xEE, 0xF0}) {
-            letter += byte >= first;
+            char_class += byte >= first;
         }
-        return utf8_lead(byte) ? letter : kOther;
+        return utf8_lead(byte) ? char_class : kOther;
     }
 
-    // The letters of the ASCII characters in `bytes`.
-    static constexpr Letters of_ascii(const ByteSet& bytes) {
+    // The classes of the ASCII characters in `bytes`.
+    static constexpr CharClasses of_ascii(const ByteSet& bytes) {
         constexpr uint64_t kCommon = ~uint64_t{0} << ' ' | 1 << '\t' | 1 << '\n' | 1 << '\r';
         return {bytes.words[0] & kCommon, bytes.words[1]};
     }
 
     uint64_t low = 0, high = 0;
 
-    void add(unsigned letter) { (letter < 64 ? low : high) |= uint64_t{1} << (letter & 63); }
-    void remove(unsigned letter) { (letter < 64 ? low : high) &= ~(uint64_t{1} << (letter & 63)); }
-    bool has(unsigned letter) const { return (letter < 64 ? low : high) >> (letter & 63) & 1; }
+    void add(unsigned char_class) {
+        (char_class < 64 ? low : high) |= uint64_t{1} << (char_class & 63);
+    }
+    void remove(unsigned char_class) {
+        (char_class < 64 ? low : high) &= ~(uint64_t{1} << (char_class & 63));
+    }
+    bool has(unsigned char_class) const {
+        return (char_class < 64 ? low : high) >> (char_class & 63) & 1;
+    }
     bool may_hold(unsigned byte) const { return byte >= 0x80 || has(of(byte)); }
-    bool within(Letters other) const { return !((low & ~other.low) | (high & ~other.high)); }
+    bool within(CharClasses other) const { return !((low & ~other.low) | (high & ~other.high)); }
     bool is_ascii() const { return *this == of_ascii({{low, high}}); }
     ByteSet ascii() const { return {{of_ascii({{low}}).low, high}}; }  // the bytes of those
     bool empty() const { return !(low | high); }
     int count() const { return std::popcount(low) + std::popcount(high); }
 
-    Letters operator&(Letters other) const { return {low & other.low, high & other.high}; }
-    bool operator==(const Letters&) const = default;
-    Letters operator|(Letters other) const { return {low | other.low, high | other.high}; }
-    Letters operator~() const { return {~low, ~high}; }
-    void operator|=(Letters other) { low |= other.low, high |= other.high; }
+    CharClasses operator&(CharClasses other) const { return {low & other.low, high & other.high}; }
+    bool operator==(const CharClasses&) const = default;
+    CharClasses operator|(CharClasses other) const { return {low | other.low, high | other.high}; }
+    CharClasses operator~() const { return {~low, ~high}; }
+    void operator|=(CharClasses other) { low |= other.low, high |= other.high; }
 };
 
 }  // namespace formcast

@@ -58,12 +58,12 @@ void Trie::branch(Id id, size_t depth, View<std::string_view> texts) {
 
 // Adds one token to `below` and `height` of each node on its path.
 void Trie::describe(std::string_view text) {
-    std::vector<Letters> from(text.size() + 1);
+    std::vector<CharClasses> from(text.size() + 1);
     for (size_t i = text.size(); i-- > 0;) {
         auto byte = static_cast<uint8_t>(text[i]);
         size_t wide = wide_character(text.substr(i));
         from[i] = from[i + std::max<size_t>(wide, 1)];
-        from[i].add(wide || byte < 0x80 ? Letters::of(byte) : Letters::kOther);
+        from[i].add(wide || byte < 0x80 ? CharClasses::of(byte) : CharClasses::kOther);
     }
     Id id = kRoot;
     for (size_t i = 0; i < text.size(); ++i) {

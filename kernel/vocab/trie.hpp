@@ -22,9 +22,9 @@ class Trie {
     static constexpr uint8_t kTall = 255;
 
     struct Node {
-        Letters below;  // of the tokens in the subtree, from this node's byte on
-        Run run;        // the tokens in the subtree; those that end here come first
-        Id children;    // the first; the others follow it, in the order of their bytes
+        CharClasses below;  // of the tokens in the subtree, from this node's byte on
+        Run run;            // the tokens in the subtree; those that end here come first
+        Id children;        // the first; the others follow it, in the order of their bytes
         uint16_t child_count;
         uint8_t byte;
         uint8_t height;  // the most bytes in such a token from this one on, or kTall if no fewer

@@ -66,11 +66,11 @@ std::unique_ptr<Vocabulary> Vocabulary::of_bytes() {
     return vocabulary;
 }
 
-bool Vocabulary::is_wide(Letters letters) const {
-    if (letters.count() < 2) return false;
+bool Vocabulary::is_wide(CharClasses classes) const {
+    if (classes.count() < 2) return false;
     const Trie::Node& root = trie()[Trie::kRoot];
     size_t count = 0;
-    trie().each_child(root, ByteSet{{letters.low, letters.high}},
+    trie().each_child(root, ByteSet{{classes.low, classes.high}},
                       [&](Id id) { count += trie()[id].run.end - trie()[id].run.start; });
     return count * 8 >= root.run.end;
 }

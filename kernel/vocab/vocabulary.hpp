@@ -30,8 +30,8 @@ class Vocabulary {
     View<TokenId> end_tokens() const { return end_tokens_; }
     bool is_bytes() const { return is_bytes_; }
 
-    // Whether a good share of the tokens start with one of these ASCII letters.
-    bool is_wide(Letters letters) const;
+    // Whether a good share of the tokens start with one of these ASCII classes.
+    bool is_wide(CharClasses classes) const;
 
     // The tokens that start at most `count` characters, which is less than kUsualToken.
     const Word* short_tokens(Length count) const { return &short_tokens_[count * words()]; }

@@ -11,9 +11,9 @@ class Program:
     def __init__(self, root: object, max_nodes: int) -> None: ...
     @property
     def plainly_matches(self) -> bool:
-        """True only if some text matches. Takes no work, where `Speller.is_empty` loads it all."""
+        """True only if some text matches. Takes no work, where `Recognizer.is_empty` loads it all."""
 
-class Engine:
+class GrammarCache:
     """A vocabulary's token trie, and its tables."""
 
     def __init__(
@@ -27,7 +27,7 @@ class Engine:
     @property
     def cached_bytes(self) -> int: ...
 
-class Speller:
+class Recognizer:
     """Answers questions on plain bytes, with no vocabulary."""
 
     def __init__(self, cache_bytes: int, fuel: int) -> None: ...
@@ -35,9 +35,11 @@ class Speller:
     def matches(self, program: Program, text: bytes) -> bool: ...
     def probe(self, program: Program, text: bytes) -> tuple[int, bool, bytes, bytes] | None: ...
 
+Speller = Recognizer
+
 class Matcher:
     @overload
-    def __init__(self, program: Program, engine: Engine, max_tokens: int | None) -> None: ...
+    def __init__(self, program: Program, cache: GrammarCache, max_tokens: int | None) -> None: ...
     @overload
     def __init__(self, other: Matcher) -> None: ...
     def fill_mask(self, words: WriteableBuffer) -> None:

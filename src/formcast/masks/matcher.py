@@ -35,7 +35,7 @@ class Matcher(_kernel.Matcher):
                 "Matcher takes a Grammar (see formcast.grammars) and a Vocabulary, not "
                 f"{type(grammar).__name__} and {type(vocabulary).__name__}"
             )
-        super().__init__(grammar._program, vocabulary._engine, max_tokens)
+        super().__init__(grammar._program, vocabulary._cache, max_tokens)
 
     def copy(self) -> Matcher:
         """An independent matcher at the same place, in a time that does not grow with the text."""

@@ -35,7 +35,7 @@ class Vocabulary:
         if not isinstance(cache_bytes, int) or not 1 << 20 <= cache_bytes < 1 << 62:
             raise OptionError(f"cache_bytes={cache_bytes!r}: give an int of at least 2**20")
         self.cache_bytes = cache_bytes
-        self._engine = _kernel.Engine(
+        self._cache = _kernel.GrammarCache(
             self.tokens, self.eos_ids, self.special_ids, cache_bytes, limits.FUEL
         )
 
@@ -55,7 +55,7 @@ class Vocabulary:
     @property
     def cached_bytes(self) -> int:
         """The size of the tables now, with older ones that live matchers still hold."""
-        return self._engine.cached_bytes
+        return self._cache.cached_bytes
 
     def __len__(self) -> int:
         return len(self.tokens)
