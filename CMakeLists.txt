@@ -20,8 +20,10 @@ if(FORMCAST_SANITIZE)
   target_compile_definitions(_kernel PRIVATE _GLIBCXX_ASSERTIONS)
   target_link_options(_kernel PRIVATE -fsanitize=${FORMCAST_SANITIZE})
 else()
-  nanobind_add_module(_kernel NOMINSIZE LTO NB_SUPPRESS_WARNINGS ${sources})
+  nanobind_add_module(_kernel NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 endif()
+# As one translation unit, the kernel is optimized as a whole and its headers are read once.
+set_target_properties(_kernel PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(_kernel PRIVATE kernel)
 target_link_libraries(_kernel PRIVATE Threads::Threads)
 

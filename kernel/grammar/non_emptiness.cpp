@@ -5,7 +5,7 @@
 namespace formcast {
 namespace {
 
-constexpr unsigned kMaxDepth = 64;
+constexpr unsigned kMaxCheckDepth = 64;
 
 class NonEmptinessCheck {
   public:
@@ -16,7 +16,7 @@ class NonEmptinessCheck {
         Id place = seen_.number(id);
         if (place < verdicts_.size()) return verdicts_[place];
         verdicts_.push(false);
-        if (depth_ == kMaxDepth) return false;
+        if (depth_ == kMaxCheckDepth) return false;
         ++depth_;
         bool found = judge(program_.nodes[id]);
         --depth_;

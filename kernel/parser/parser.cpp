@@ -4,7 +4,7 @@
 namespace formcast {
 namespace {
 
-constexpr unsigned kMaxDepth = 200;
+constexpr unsigned kMaxSubparseDepth = 200;
 
 }  // namespace
 
@@ -61,7 +61,7 @@ void Parser::describe(State& state) {
         if (item.is_subparse()) {
             const Subparse& subparse = subparses_[item.subparse()];
             const State& inner = states_[subparse.inner];
-            if (inner.depth >= kMaxDepth) {
+            if (inner.depth >= kMaxSubparseDepth) {
                 throw Error(Error::Limit,
                             "unique items or captures nest more than 200 levels deep");
             }
