@@ -42,7 +42,8 @@ Epoch::Epoch(const GrammarCache& cache)
     : resources{{cache.cached_bytes_, cache.cache_bytes_ + kHeadroom}, Fuel(cache.fuel_)},
       exprs(resources, cache.vocabulary().alphabet()),
       rules(resources, exprs, cache.vocabulary()),
-      parser(resources, exprs, rules),
+      parser(resources, exprs, rules, cache.vocabulary()),
+      token_transitions(resources, exprs, parser, cache.vocabulary()),
       masks(resources, exprs, parser, cache.vocabulary()),
       witnesses(resources, parser, cache.vocabulary()),
       starts(resources.pool) {}
@@ -58,7 +59,7 @@ Id Epoch::start(const ProgramPtr& program) {
             for (Id i = 0; i < program->nodes.size(); ++i) {
                 const Node& node = rules[root + i];
                 if (node.member_set && !node.member_set->free.empty() && shortfall(node) > 1) {
-                    found[i] = parser.spare_keys(root + i);
+                    found[i] = parser.keys.spare_keys(root + i);
                 }
             }
             if (found == assumed) return parser.start(root);

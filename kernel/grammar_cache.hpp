@@ -8,6 +8,7 @@
 
 #include "budget/witnesses.hpp"
 #include "mask/masks.hpp"
+#include "parser/token_transitions.hpp"
 
 namespace formcast {
 
@@ -25,6 +26,7 @@ struct Epoch {
     Expressions exprs;
     Rules rules;
     Parser parser;
+    TokenTransitions token_transitions;
     Masks masks;
     Witnesses witnesses;
     ProgramCache starts;

@@ -59,7 +59,7 @@ void Matcher::move_to(std::shared_ptr<Epoch> epoch) {
     for (Step step : View<Step>(steps).subspan(1)) {
         epoch->resources.fuel.refill();
         if (step.state != kFinished)
-            step.state = epoch->parser.read(moved.back().state, vocabulary(), step.token);
+            step.state = epoch->parser.read(moved.back().state, step.token);
         moved.push(step);
     }
     steps_ = std::move(moved);
@@ -161,10 +161,10 @@ TokenId Matcher::promised() {
 }
 
 Id Matcher::read(TokenId token) {
-    if (Id known = epoch_->parser.peek(steps_.back().state, vocabulary(), token); known != kNone)
+    if (Id known = epoch_->token_transitions.peek(steps_.back().state, token); known != kNone)
         return known;
     GrammarCache::Lock guard = lock();
-    return epoch_->parser.read_whole(steps_.back().state, vocabulary(), token);
+    return epoch_->token_transitions.read(steps_.back().state, token);
 }
 
 std::optional<Matcher::Step> Matcher::step_by(TokenId token) {
@@ -182,7 +182,7 @@ std::optional<Matcher::Step> Matcher::step_by(TokenId token) {
     GrammarCache::Lock guard = lock();
     Id landing = epoch_->witnesses.landing(steps_.back().state, token);
     if (epoch_->witnesses.cost(landing) >= left) return std::nullopt;
-    next = epoch_->parser.read(steps_.back().state, vocabulary(), token);  // it may have moved
+    next = epoch_->parser.read(steps_.back().state, token);  // it may have moved
     return Step{next, token, static_cast<uint32_t>(steps_.size())};
 }
 

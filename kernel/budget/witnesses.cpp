@@ -157,22 +157,21 @@ std::optional<View<TokenId>> Witnesses::detour(Id start) {
             walk(walk, trie_[Trie::kRoot], state);
             std::vector<TokenId> specials;
             parser_.add_specials(state, specials);
-            for (TokenId token : specials) arrive(parser_.read(state, vocabulary_, token), token);
+            for (TokenId token : specials) arrive(parser_.read(state, token), token);
         }
         return std::nullopt;
     });
 }
 
 Id Witnesses::landing(Id state, TokenId token) {
-    if (!vocabulary_.is_text(token)) return parser_.read(state, vocabulary_, token);
+    if (!vocabulary_.is_text(token)) return parser_.read(state, token);
     Id at = parser_.forget(state);
     for (char byte : vocabulary_.text(token)) {
         at = parser_.forget(parser_.step(at, static_cast<uint8_t>(byte)));
-        if (parser_[at].approximation != Approximation::None)
-            return parser_.read(state, vocabulary_, token);
+        if (parser_[at].approximation != Approximation::None) return parser_.read(state, token);
     }
     at = parser_.tick(at);
-    return serves_all(at) ? at : parser_.read(state, vocabulary_, token);
+    return serves_all(at) ? at : parser_.read(state, token);
 }
 
 // Where bytes are missing, a token for each byte proves nothing, and a detour may pass any key.
@@ -234,7 +233,7 @@ class Witnesses::PriceWalk {
     void price_one_by_one(Run run) {
         owner_.resources_.fuel.spend(run.end - run.start);
         for (uint32_t place = run.start; TokenId token : trie_.tokens(run)) {
-            price({place, place + 1}, parser_.read(start_, owner_.vocabulary_, token));
+            price({place, place + 1}, parser_.read(start_, token));
             ++place;
         }
     }

@@ -70,9 +70,9 @@ class Masks::Builder {
         owner_.resources_.fuel.spend(1 + parser_[state].items.size() / 4);
         // Spans come last, and a key that may be anything leaves little for the listed ones to add.
         for (Item item : parser_[state].items | std::views::reverse) {
-            Length tail = plus(parser_.frame(item.frame).length, within ? within->tail : 0);
+            Length tail = plus(parser_.frames[item.frame].length, within ? within->tail : 0);
             if (item.is_subparse()) {
-                const Subparse& subparse = parser_.subparse(item.subparse());
+                const Subparse& subparse = parser_.subparses[item];
                 if (!parser_[subparse.inner].first.meets(bytes)) continue;
                 tail = plus(tail, subparse.is_key() ? plus(subparse.tail, kDistinguishing) : 0);
                 if (subparse.is_key()) watch(subparse, frontier, tail);
@@ -102,8 +102,9 @@ class Masks::Builder {
             visit(state, frontier, within);
         }
         if (next.can_end && within) {
-            go_on(parser_.leave(within->subparse, Subparse::kUnkept, within->frame), frontier,
-                  within->outer);
+            Subparse unkept = within->subparse;
+            unkept.text = Subparse::kUnkept;
+            go_on(parser_.keys.leave(unkept, within->frame), frontier, within->outer);
         }
     }
 
@@ -118,9 +119,9 @@ class Masks::Builder {
 
     // Finds the tokens that go along a used key to its end, or to where no other key is left.
     void watch(const Subparse& key, Id frontier, Length tail) {
-        bool open_ended = parser_.member_set(key).open_ended;
+        bool open_ended = parser_.keys.member_set(key).open_ended;
         Id forbidden = key.forbidden;
-        if (parser_.frame(key.owner).at.vague) {
+        if (parser_.frames[key.owner].at.vague) {
             if (!open_ended) return;  // all the tokens here are suspects already
             forbidden = exprs_.repeat(exprs_.bytes(ByteSet::all()), 0, kUnbounded);
         }
@@ -137,7 +138,7 @@ class Masks::Builder {
         forbidden = exprs_.next(forbidden, node.byte);
         inner = parser_.step(inner, node.byte);
         if (forbidden == kNothing || inner == kDead) return;
-        Length distance = open_ended ? 0 : parser_.distance(inner, forbidden);
+        Length distance = open_ended ? 0 : parser_.keys.distance(inner, forbidden);
         if (distance == kNever || (parser_[inner].can_end && exprs_[forbidden].nullable)) {
             return suspects_.push(node.run);
         }
@@ -156,7 +157,7 @@ class Masks::Builder {
     }
 
     bool leads_on(Id state, TokenId token) {
-        Id next = parser_.read(state, owner_.vocabulary_, token);
+        Id next = parser_.read(state, token);
         if (next != kDead) mask_.reach = std::max(mask_.reach, parser_[next].length);
         return next != kDead;
     }

@@ -28,8 +28,8 @@ class Reading {
         std::vector<Found> found;
         if (!ended_ && threads_.empty()) return found;
         if (!ended_ && threads_[0].opened != kClosed) {
-            found.push_back({parser_.subparse(threads_[0].item.subparse()).owner,
-                             threads_[0].opened, symbols_.size()});
+            found.push_back(
+                {parser_.subparses[threads_[0].item].owner, threads_[0].opened, symbols_.size()});
         }
         for (Id id = ended_ ? *ended_ : threads_[0].last; id != kNone; id = closed_[id].second) {
             found.push_back(closed_[id].first);
@@ -49,15 +49,13 @@ class Reading {
     void advance(Thread thread, size_t place) {
         ByteSet same;
         auto [head, frame] = parser_.advance(thread.item, symbols_[place], same);
-        bool capturing =
-            thread.item.is_subparse() && !parser_.subparse(thread.item.subparse()).is_key();
+        bool capturing = thread.item.is_subparse() && !parser_.subparses[thread.item].is_key();
         if (capturing) thread.opened = std::min(thread.opened, place);
         if (head != kNone) add({{head, thread.item.frame}, thread.last, thread.opened});
         if (frame == kNone) return;
         if (capturing) {
             closed_.push_back(
-                {{parser_.subparse(thread.item.subparse()).owner, thread.opened, place + 1},
-                 thread.last});
+                {{parser_.subparses[thread.item].owner, thread.opened, place + 1}, thread.last});
             thread.last = static_cast<Id>(closed_.size() - 1);
         }
         add_all(parser_.after(frame), thread.last);

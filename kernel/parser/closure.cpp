@@ -1,30 +1,18 @@
-// From a continuation to the terminals that it can start with.
-//
-// Entering a node only ever yields items that read something; whoever calls a nullable node also
-// goes on past it. So nothing returns at the place where it was entered, and all returns can be
-// made before the first node is entered.
-#include "parser/parser.hpp"
+#include "parser/closure.hpp"
 
 namespace formcast {
+namespace {
 
-class Parser::Closure {
+class Closure {
   public:
-    explicit Closure(Parser& parser) : parser_(parser), rules_(parser.rules_) {
-        if (parser_.open_closures_ >= kMaxOpen) {
-            throw Error(Error::Limit,
-                        "a capture or a unique item starts with itself, or with "
-                        "more than 100 others");
-        }
-        ++parser_.open_closures_;
-    }
-
-    ~Closure() { --parser_.open_closures_; }
+    Closure(Parser& parser, const Rules& rules, Fuel& fuel)
+        : parser_(parser), frames_(parser.frames), rules_(rules), fuel_(fuel) {}
 
     Id run(Id frame) {
         pending_.push(frame);
         while (!pending_.empty()) {
             Id next = pending_.pop();
-            parser_.resources_.fuel.spend();
+            fuel_.spend();
             if (resumed_.insert(next)) resume(next);
         }
         while (!calls_.empty()) enter_highest();
@@ -32,8 +20,6 @@ class Parser::Closure {
     }
 
   private:
-    static constexpr unsigned kMaxOpen = 100;
-
     struct Call {
         uint32_t rank;
         Id node, frame;
@@ -41,13 +27,13 @@ class Parser::Closure {
     };
 
     void resume(Id id) {
-        const Frame& frame = parser_.frames_[id];
+        const Frame& frame = frames_[id];
         switch (frame.kind) {
             case Frame::Done:
                 can_end_ = true;
                 break;
             case Frame::Any:
-                pending_.append(parser_.lists_[frame.parent]);
+                pending_.append(frames_.list(frame.parent));
                 break;
             case Frame::Then:
                 call_or_skip(frame.node, frame.parent);
@@ -55,12 +41,12 @@ class Parser::Closure {
             case Frame::Concat: {
                 uint32_t child = frame.at.place;
                 call_or_skip(rules_[frame.node].children[child],
-                             parser_.following(frame.node, child, frame.parent));
+                             frames_.following(frame.node, child, frame.parent));
                 break;
             }
             case Frame::Repeat:
                 call(rules_[frame.node].children[0],
-                     parser_.repeated(frame.node, frame.at.count + 1, frame.parent));
+                     frames_.repeated(frame.node, frame.at.count + 1, frame.parent));
                 if (frame.at.count >= rules_[frame.node].min) pending_.push(frame.parent);
                 break;
             case Frame::Return:
@@ -76,13 +62,13 @@ class Parser::Closure {
     }
 
     void resume_return(Id node, Id callers) {
-        View<uint32_t> pairs = parser_.lists_[callers];
-        parser_.resources_.fuel.spend(pairs.size() / 128 + rules_[node].sites.size() / 4);
+        View<uint32_t> pairs = frames_.list(callers);
+        fuel_.spend(pairs.size() / 128 + rules_[node].sites.size() / 4);
         for (size_t i = 0; i < pairs.size(); i += 2) {
             if (pairs[i] == node) pending_.push(pairs[i + 1]);
         }
         for (auto [parent, child] : rules_[node].sites) {
-            pending_.push(parser_.following(parent, child, parser_.returning(parent, callers)));
+            pending_.push(frames_.following(parent, child, frames_.returning(parent, callers)));
         }
     }
 
@@ -92,32 +78,27 @@ class Parser::Closure {
             approximation_ =
                 std::max(approximation_,
                          node.member_set->open_ended ? Approximation::Mild : Approximation::Full);
-        if (parser_.rest_length(node, frame.at) == 0) pending_.push(frame.parent);
+        if (parser_.members.rest_length(node, frame.at) == 0) pending_.push(frame.parent);
         lead_to_member(node.member_set->separator,
-                       parser_.member(frame.node, frame.at, frame.parent));
+                       parser_.keys.member(frame.node, frame.at, frame.parent));
     }
 
     void lead_to_member(Id lead, Id member) {
-        if (parser_.frames_[member].length == kNever) return;
+        if (frames_[member].length == kNever) return;
         call(lead, member);
         if (rules_[lead].nullable()) offer_members(member);
     }
 
     void offer_members(Id id) {
-        const Frame& frame = parser_.frames_[id];
-        parser_.each_next_member(
-            rules_[frame.node], frame.at,
-            [&](Id listed, const Progress& next, Length) {
-                call(listed, parser_.between(frame.node, next, frame.parent));
-            },
-            [&](uint32_t pair, Id inner, Length, Length tail) {
-                Subparse key{.owner = id,
-                             .pair = pair,
-                             .inner = inner,
-                             .forbidden = frame.at.used,
-                             .tail = tail};
-                items_.push({parser_.head_of(key), frame.parent});
-            });
+        const Frame& frame = frames_[id];
+        auto listed = [&](Id member, const Progress& next, Length) {
+            call(member, frames_.between(frame.node, next, frame.parent));
+        };
+        if (!parser_.members.each_next_listed(rules_[frame.node], frame.at, listed)) return;
+        SmallVector<Subparse, 4> keys;
+        parser_.keys.add_fresh(id, keys);
+        for (const Subparse& key : keys)
+            items_.push({parser_.subparses.head_of(key), frame.parent});
     }
 
     void call_or_skip(Id node, Id frame) {
@@ -146,51 +127,55 @@ class Parser::Closure {
                 std::pop_heap(calls_.begin(), calls_.end());
                 frames.push(calls_.pop().frame);
             }
-            parser_.resources_.fuel.spend(frames.size());
+            fuel_.spend(frames.size());
             callers.push(node);
-            callers.push(parser_.any_of(frames));
+            callers.push(frames_.any_of(frames));
         }
         View<Id> cycle = rules_[callers[0]].cycle;
         if (cycle.empty()) return enter(callers[0], callers[1]);
-        Id list = parser_.lists_.intern(callers);
-        for (Id node : cycle) enter(node, parser_.returning(node, list));
+        Id list = frames_.list_of(callers);
+        for (Id node : cycle) enter(node, frames_.returning(node, list));
     }
 
     void enter(Id id, Id frame) {
         const Node& node = rules_[id];
         if (node.kind == Node::Members) {
             lead_to_member(node.member_set->opening,
-                           parser_.member(id, parser_.first_progress(node), frame));
+                           parser_.keys.member(id, parser_.members.start(node), frame));
         } else if (node.kind == Node::Capture) {
-            Subparse subparse{.owner = id,
+            Subparse subparse{.program = node.program,
+                              .owner = id,
                               .pair = kNone,
                               .inner = parser_.start(node.children[0]),
                               .tokens_left = node.max};
             if (node.max > 0 && !parser_[subparse.inner].items.empty())
-                items_.push({parser_.head_of(subparse), frame});
+                items_.push({parser_.subparses.head_of(subparse), frame});
         } else {
-            parser_.resources_.fuel.spend(node.children.size() / 8);
+            fuel_.spend(node.children.size() / 8);
             rules_.each_first_child(node, [&](uint32_t i) {
                 // A child in the same cycle is entered anyway, and comes back by its sites.
                 if (rules_[node.children[i]].rank == node.rank) return;
-                call(node.children[i], parser_.following(id, i, frame));
+                call(node.children[i], frames_.following(id, i, frame));
             });
         }
     }
 
     Parser& parser_;
+    Frames& frames_;
     const Rules& rules_;
+    Fuel& fuel_;
     SmallVector<Id> pending_;
     Numbering resumed_;
     SmallVector<Call> calls_;  // a heap
-    Items items_;
+    Parser::Items items_;
     bool can_end_ = false;
     Approximation approximation_ = Approximation::None;
 };
 
-Id Parser::close(Id frame) {
-    Id state = Closure(*this).run(frame);
-    return frames_[frame].state = state;
+}  // namespace
+
+Id closure_of(Parser& parser, const Rules& rules, Fuel& fuel, Id frame) {
+    return Closure(parser, rules, fuel).run(frame);
 }
 
 }  // namespace formcast

@@ -1,5 +1,4 @@
-// Continuations. A node in last place adds no frame, so right recursion does not grow them.
-#include "parser/parser.hpp"
+#include "parser/frames.hpp"
 
 namespace formcast {
 namespace {
@@ -14,7 +13,18 @@ Length length_after(const Rules& rules, const Node& node, uint32_t child) {
 
 }  // namespace
 
-Id Parser::any_of(View<Id> frames) {
+Frames::Frames(Resources& resources, const Rules& rules, const Members& members)
+    : resources_(resources),
+      rules_(rules),
+      members_(members),
+      frames_(resources.pool),
+      tables_(resources.pool),
+      lists_(resources),
+      return_lengths_(resources.pool) {
+    frames_.add(Frame::Done);
+}
+
+Id Frames::any_of(View<Id> frames) {
     if (frames.size() == 1) return frames[0];
     SmallVector<Id> flat;
     for (Id id : frames) {
@@ -31,12 +41,12 @@ Id Parser::any_of(View<Id> frames) {
     });
 }
 
-Id Parser::then(Id node, Id parent) {
+Id Frames::then(Id node, Id parent) {
     return intern({Frame::Then, node, parent},
                   [&] { return plus(rules_[node].length, frames_[parent].length); });
 }
 
-Id Parser::following(Id id, uint32_t child, Id parent) {
+Id Frames::following(Id id, uint32_t child, Id parent) {
     const Node& node = rules_[id];
     if (node.kind == Node::Repeat) return repeated(id, 1, parent);
     if (node.kind == Node::Choice || child + 1 == node.children.size()) return parent;
@@ -44,7 +54,7 @@ Id Parser::following(Id id, uint32_t child, Id parent) {
                   [&] { return plus(node.tails[child + 1], frames_[parent].length); });
 }
 
-Id Parser::repeated(Id id, uint32_t count, Id parent) {
+Id Frames::repeated(Id id, uint32_t count, Id parent) {
     const Node& node = rules_[id];
     if (count == node.max) return parent;
     if (node.max == kUnbounded) count = std::min(count, node.min);
@@ -54,14 +64,20 @@ Id Parser::repeated(Id id, uint32_t count, Id parent) {
     });
 }
 
-Id Parser::returning(Id id, Id callers) {
+Id Frames::returning(Id id, Id callers) {
     const Node& node = rules_[id];
     return intern({Frame::Return, id, callers},
                   [&] { return return_lengths(node.cycle, callers)[node.place_in_cycle]; });
 }
 
+Id Frames::between(Id node, const Progress& at, Id parent) {
+    return intern({Frame::Between, node, parent, at}, [&] {
+        return plus(members_.rest_length(rules_[node], at), frames_[parent].length);
+    });
+}
+
 // For each node of a cycle, the shortest way from its end to the end of the text.
-const Length* Parser::return_lengths(View<Id> cycle, Id callers) {
+const Length* Frames::return_lengths(View<Id> cycle, Id callers) {
     return return_lengths_.get(callers, [&] {
         Length* lengths = resources_.pool.filled(cycle.size(), kNever);
         View<uint32_t> pairs = lists_[callers];

@@ -1,27 +1,42 @@
-// States, and the steps between them.
 #include "parser/parser.hpp"
+
+#include "parser/closure.hpp"
 
 namespace formcast {
 namespace {
 
 constexpr unsigned kMaxSubparseDepth = 200;
+constexpr unsigned kMaxOpenClosures = 100;
 
 }  // namespace
 
-Parser::Parser(Resources& resources, Expressions& exprs, const Rules& rules)
-    : resources_(resources),
+Parser::Parser(Resources& resources, Expressions& exprs, const Rules& rules,
+               const Vocabulary& vocabulary)
+    : members(resources, rules),
+      frames(resources, rules, members),
+      subparses(resources),
+      keys(resources, exprs, rules, *this),
+      resources_(resources),
       exprs_(exprs),
       rules_(rules),
+      vocabulary_(vocabulary),
       states_(resources.pool),
-      frames_(resources.pool),
-      subparses_(resources.pool),
-      key_bytes_(resources.pool),
-      program_tables_(resources.pool),
-      lists_(resources),
-      return_lengths_(resources.pool),
-      distances_(resources.pool) {
+      tables_(resources.pool) {
     states_.add();
-    frames_.add(Frame::Done);
+}
+
+// A closure starts another for each subparse that it meets.
+Id Parser::close(Id frame) {
+    if (open_closures_ == kMaxOpenClosures) {
+        throw Error(Error::Limit,
+                    "a capture or a unique item starts with itself, or with more than 100 others");
+    }
+    struct Open {
+        unsigned& count;
+        ~Open() { --count; }
+    } open{++open_closures_};
+    Id state = closure_of(*this, rules_, resources_.fuel, frame);
+    return frames[frame].state = state;
 }
 
 Id Parser::state_of(Items& items, bool can_end, Approximation approximation) {
@@ -34,15 +49,15 @@ Id Parser::state_of(Items& items, bool can_end, Approximation approximation) {
         Item item = items[i];
         while (end < items.size() && items[end].head == item.head) ++end;
         if (end - i > 1) {
-            SmallVector<Id> frames;
-            for (size_t j = i; j < end; ++j) frames.push(items[j].frame);
-            item.frame = any_of(frames);
+            SmallVector<Id> merged;
+            for (size_t j = i; j < end; ++j) merged.push(items[j].frame);
+            item.frame = frames.any_of(merged);
         }
         items[kept++] = item;
         hash = mix(hash, pair_key(item.head, item.frame));
     }
     items.shrink(kept);
-    Table& table = tables_of(kept ? frames_[items[0].frame].program : 0).states;
+    Table& table = tables_[kept ? frames[items[0].frame].program : 0];
     Id id = table.find(hash, [&](Id other) {
         const State& known = states_[other];
         return known.can_end == can_end && known.approximation == approximation &&
@@ -59,7 +74,7 @@ void Parser::describe(State& state) {
     for (Item item : state.items) {
         Length length;
         if (item.is_subparse()) {
-            const Subparse& subparse = subparses_[item.subparse()];
+            const Subparse& subparse = subparses[item];
             const State& inner = states_[subparse.inner];
             if (inner.depth >= kMaxSubparseDepth) {
                 throw Error(Error::Limit,
@@ -68,19 +83,18 @@ void Parser::describe(State& state) {
             state.depth = std::max<uint8_t>(state.depth, inner.depth + 1);
             state.first |= inner.first;
             state.has_special |= inner.has_special;
-            state.remembers |=
-                inner.remembers || (subparse.is_key() && subparse.text != Subparse::kUnkept);
+            state.remembers |= inner.remembers || subparse.remembers();
             state.guessing |=
-                inner.guessing || (subparse.is_key() && frames_[subparse.owner].at.vague);
+                inner.guessing || (subparse.is_key() && frames[subparse.owner].at.vague);
             state.capped |= inner.capped || subparse.tokens_left != kUnbounded;
-            length = plus(distance(subparse.inner, subparse.forbidden), subparse.tail);
+            length = plus(keys.distance(subparse.inner, subparse.forbidden), subparse.tail);
         } else {
             const Expr& expr = exprs_[item.head];
             state.first |= *expr.first;
             state.has_special |= expr.kind == Expr::Special;
             length = expr.shortest;
         }
-        state.length = std::min(state.length, plus(length, frames_[item.frame].length));
+        state.length = std::min(state.length, plus(length, frames[item.frame].length));
     }
 }
 
@@ -96,7 +110,25 @@ std::pair<Id, Id> Parser::advance(Item item, Symbol symbol, ByteSet& same) {
             exprs_[head].nullable ? item.frame : kNone};
 }
 
-// Leaves in `items` those that go on, and adds to `ended` the frames of those that may end.
+std::pair<Id, Id> Parser::advance_subparse(Item item, Symbol symbol, ByteSet& same) {
+    Subparse moved = subparses[item];
+    auto byte = static_cast<uint8_t>(symbol);
+    moved.inner = symbol >= kSpecial ? step(moved.inner, symbol) : step(moved.inner, byte, same);
+    if (moved.inner == kDead) return {kNone, kNone};
+
+    if (moved.is_key()) {
+        moved.forbidden = exprs_.next(moved.forbidden, byte, same);
+        if (keys.distance(moved.inner, moved.forbidden) == kNever) return {kNone, kNone};
+    }
+    char character = static_cast<char>(byte);
+    subparses.append(moved, {&character, 1});
+    if (moved.remembers()) same &= ByteSet::only(byte);
+    const State& inner = states_[moved.inner];
+    bool ends = inner.can_end && !exprs_[moved.forbidden].nullable;
+    Id frame = ends ? keys.leave(moved, item.frame) : kNone;
+    return {inner.items.empty() ? kNone : subparses.head_of_appended(moved), frame};
+}
+
 Approximation Parser::advance_all(Items& items, Symbol symbol, ByteSet& same,
                                   SmallVector<Id>& ended) {
     Approximation approximation = Approximation::None;
@@ -109,8 +141,7 @@ Approximation Parser::advance_all(Items& items, Symbol symbol, ByteSet& same,
         item.head = head;
         items[kept++] = item;
         if (item.is_subparse())
-            approximation =
-                std::max(approximation, states_[subparses_[item.subparse()].inner].approximation);
+            approximation = std::max(approximation, states_[subparses[item].inner].approximation);
     }
     items.shrink(kept);
     return approximation;
@@ -118,7 +149,7 @@ Approximation Parser::advance_all(Items& items, Symbol symbol, ByteSet& same,
 
 Id Parser::gather(Items& items, Approximation approximation, View<Id> ended) {
     if (ended.empty()) return state_of(items, false, approximation);
-    Id next = after(any_of(ended));
+    Id next = after(frames.any_of(ended));
     if (items.empty()) return next;
     items.append(states_[next].items);
     return state_of(items, states_[next].can_end,
@@ -161,11 +192,35 @@ Id Parser::step_special(Id state, Symbol symbol) {
     return states_[state].has_special ? step_afresh(state, symbol, same) : kDead;
 }
 
-Id Parser::read(Id state, const Vocabulary& vocabulary, TokenId token) {
-    if (!vocabulary.is_text(token)) return tick(step(state, kSpecial + token));
-    std::string_view text = vocabulary.text(token);
+Id Parser::read(Id state, TokenId token) {
+    if (!vocabulary_.is_text(token)) return tick(step(state, kSpecial + token));
+    std::string_view text = vocabulary_.text(token);
     for (char byte : text) state = step(state, static_cast<uint8_t>(byte));
     return text.empty() ? kDead : tick(state);
+}
+
+Id Parser::tick_captures(Id state) {
+    if (states_[state].ticked != kNone) return states_[state].ticked;
+    Id ticked = with_subparses(state, [&](Subparse& capture) {
+        if (capture.is_key() || capture.text == Subparse::kFresh) return true;
+        capture.inner = tick(capture.inner);
+        if (capture.tokens_left != kUnbounded) --capture.tokens_left;
+        const State& inner = states_[capture.inner];
+        return !inner.items.empty() && capture.tokens_left > 0 &&
+               inner.length <= capture.tokens_left;
+    });
+    return states_[state].ticked = ticked;
+}
+
+Id Parser::forget_keys(Id state) {
+    if (states_[state].forgotten != kNone) return states_[state].forgotten;
+    Id forgotten = with_subparses(state, [&](Subparse& subparse) {
+        if (subparse.forbidden != kNothing) return true;
+        if (subparse.is_key()) subparse.text = Subparse::kUnkept;
+        subparse.inner = forget(subparse.inner);
+        return true;
+    });
+    return states_[state].forgotten = forgotten;
 }
 
 std::string Parser::next_bytes(Id state, size_t enough) {
@@ -185,7 +240,7 @@ void Parser::add_specials(Id state, std::vector<TokenId>& tokens) {
     if (!states_[state].has_special) return;
     for (Item item : states_[state].items) {
         if (item.is_subparse()) {
-            add_specials(subparses_[item.subparse()].inner, tokens);
+            add_specials(subparses[item].inner, tokens);
         } else if (exprs_[item.head].kind == Expr::Special) {
             tokens.push_back(exprs_[item.head].a);
         }

@@ -1,72 +1,71 @@
-// Steps by a whole token, which make no states and no expressions for the places within it.
-#include "parser/parser.hpp"
+#include "parser/token_transitions.hpp"
 
 namespace formcast {
 namespace {
 
-constexpr unsigned kMaxTokenTransitions =
-    3;  // a state that sees more tokens is better served by edges
+constexpr unsigned kMaxTokenEdges = 3;  // a state that sees more is better served by byte edges
 
 }  // namespace
 
-Id Parser::peek(Id state, const Vocabulary& vocabulary, TokenId token) const {
-    for (const TokenTransition* known =
-             states_[state].token_transitions.load(std::memory_order_acquire);
-         known; known = known->next) {
-        if (known->token == token) return known->target;
+Id TokenTransitions::peek(Id state, TokenId token) const {
+    for (const TokenEdge* edge = parser_[state].token_edges.load(std::memory_order_acquire); edge;
+         edge = edge->next) {
+        if (edge->token == token) return edge->target;
     }
-    std::string_view text = vocabulary.text(token);
-    if (text.empty() || !vocabulary.is_text(token)) return kNone;
+    std::string_view text = vocabulary_.text(token);
+    if (text.empty() || !vocabulary_.is_text(token)) return kNone;
     for (char byte : text) {
-        state = peek(state, static_cast<uint8_t>(byte));
+        state = parser_.peek(state, static_cast<uint8_t>(byte));
         if (state == kNone) return kNone;
     }
-    return states_[state].capped ? kNone : state;
+    return parser_[state].capped ? kNone : state;
 }
 
-Id Parser::read_whole(Id from, const Vocabulary& vocabulary, TokenId token) {
-    const TokenTransition* first = states_[from].token_transitions.load(std::memory_order_relaxed);
+Id TokenTransitions::read(Id from, TokenId token) {
+    const TokenEdge* first = parser_[from].token_edges.load(std::memory_order_relaxed);
     unsigned count = 0;
-    for (const TokenTransition* known = first; known; known = known->next) ++count;
-    std::string_view text = vocabulary.text(token);
-    if (count == kMaxTokenTransitions || text.empty() || !vocabulary.is_text(token))
-        return read(from, vocabulary, token);
+    for (const TokenEdge* edge = first; edge; edge = edge->next) ++count;
+    std::string_view text = vocabulary_.text(token);
+    if (count == kMaxTokenEdges || text.empty() || !vocabulary_.is_text(token))
+        return parser_.read(from, token);
 
     Id state = from;
     while (!text.empty() && state != kDead) state = read_to_an_end(state, text);
-    state = tick(state);
-    states_[from].token_transitions.store(
-        resources_.pool.keep(TokenTransition{token, state, first}), std::memory_order_release);
+    state = parser_.tick(state);
+    parser_[from].token_edges.store(resources_.pool.keep(TokenEdge{token, state, first}),
+                                    std::memory_order_release);
     return state;
 }
 
 // Takes bytes off `text` until an item may end, or at least one.
-Id Parser::read_to_an_end(Id state, std::string_view& text) {
-    if (Id target = peek(state, static_cast<uint8_t>(text[0])); target != kNone) {
+Id TokenTransitions::read_to_an_end(Id state, std::string_view& text) {
+    if (Id target = parser_.peek(state, static_cast<uint8_t>(text[0])); target != kNone) {
         text.remove_prefix(1);
         return target;
     }
-    Items items;
+    Parser::Items items;
     SmallVector<Id> ended;
     ByteSet same;
     Approximation approximation;
-    items.append(states_[state].items);
+    items.append(parser_[state].items);
     do {
         size_t run = text.size() > 1 ? quiet_run(items, text) : 1;
-        approximation = run > 1 ? advance_by_run(items, text.substr(0, run))
-                                : advance_all(items, static_cast<uint8_t>(text[0]), same, ended);
+        approximation =
+            run > 1 ? advance_by_run(items, text.substr(0, run))
+                    : parser_.advance_all(items, static_cast<uint8_t>(text[0]), same, ended);
         text.remove_prefix(std::max<size_t>(run, 1));
     } while (ended.empty() && !text.empty());
-    return gather(items, approximation, ended);
+    return parser_.gather(items, approximation, ended);
 }
 
 // How many of the first bytes of `text` no item can end with.
-size_t Parser::quiet_run(View<Item> items, std::string_view text) const {
+size_t TokenTransitions::quiet_run(View<Item> items, std::string_view text) const {
     size_t run = text.size();
     for (Item item : items) {
         if (item.is_subparse()) {
-            // Spans within subparses may be shared, and only steps by bytes read each just once.
-            const State& inner = states_[subparses_[item.subparse()].inner];
+            // Subparses within subparses may be shared, and only steps by bytes read each just
+            // once.
+            const State& inner = parser_[parser_.subparses[item].inner];
             run = inner.depth ? 0 : std::min(run, quiet_run(inner.items, text));
         } else if (const Expr& expr = exprs_[item.head];
                    expr.first->has(static_cast<uint8_t>(text[0]))) {
@@ -78,22 +77,22 @@ size_t Parser::quiet_run(View<Item> items, std::string_view text) const {
 }
 
 // As `advance_all`, for a run in which no item ends.
-Approximation Parser::advance_by_run(Items& items, std::string_view run) {
+Approximation TokenTransitions::advance_by_run(Parser::Items& items, std::string_view run) {
     Approximation approximation = Approximation::None;
     resources_.fuel.spend(1 + items.size() / 4);
     size_t kept = 0;
     for (Item item : items) {
         if (item.is_subparse()) {
-            Subparse subparse = subparses_[item.subparse()];
-            Items inner;
-            inner.append(states_[subparse.inner].items);
+            Subparse subparse = parser_.subparses[item];
+            Parser::Items inner;
+            inner.append(parser_[subparse.inner].items);
             Approximation within = advance_by_run(inner, run);
-            subparse.inner = state_of(inner, false, within);
+            subparse.inner = parser_.state_of(inner, false, within);
             if (subparse.inner == kDead) continue;
             subparse.forbidden = exprs_.next(subparse.forbidden, run);
-            if (distance(subparse.inner, subparse.forbidden) == kNever) continue;
-            remember(subparse, run);
-            item.head = head_of_moved(subparse);
+            if (parser_.keys.distance(subparse.inner, subparse.forbidden) == kNever) continue;
+            parser_.subparses.append(subparse, run);
+            item.head = parser_.subparses.head_of_appended(subparse);
             approximation = std::max(approximation, within);
         } else if (item.head = exprs_.next(item.head, run); item.head == kNothing) {
             continue;
