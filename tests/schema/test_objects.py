@@ -14,9 +14,16 @@ def accepted(grammar, *values):
     return [value for value in values if grammar.matches(dump(value))]
 
 
-def test_declared_order_is_the_default():
-    assert compile_schema(PAIR).matches('{"a": 1, "b": ""}')
-    assert not compile_schema(PAIR).matches('{"b": "", "a": 1}')
+@pytest.mark.parametrize(
+    ("options", "orders"),
+    [({}, {"abc", "acb", "bac"}), ({"key_order": "declared"}, {"abc"})],
+    ids=["required", "declared"],
+)
+def test_by_default_only_required_keys_keep_their_order(options, orders):
+    schema = {"properties": dict.fromkeys("abc", INTEGER), "required": ["c", "a"]}
+    grammar = compile_schema(schema, **options)
+    values = [dict.fromkeys(order, 1) for order in itertools.permutations("abc")]
+    assert {"".join(value) for value in accepted(grammar, *values)} == orders
 
 
 def test_any_order_takes_each_key_once():
@@ -28,7 +35,7 @@ def test_any_order_takes_each_key_once():
     assert not grammar.matches(dump(dict.fromkeys(names, 1))[:-1] + ', "key3": 1}')
 
 
-@pytest.mark.parametrize("key_order", ["declared", "any"])
+@pytest.mark.parametrize("key_order", ["required", "declared", "any"])
 @pytest.mark.parametrize(
     "text", ['{"a": 1, "a": 1}', '{"x": 1, "x": 2}', r'{"x": 1, "\u0078": 2}', r'{"\u0061": ""}']
 )

@@ -73,11 +73,11 @@ class Grammar:
 
     def matches(self, text: str) -> bool:
         """Whether the whole of `text` is valid."""
-        return _speller().matches(self._program, _encoded(text))
+        return _recognizer().matches(self._program, _encoded(text))
 
     def probe(self, text: str = "") -> Probe:
         """Where `text` leaves the grammar, and what could come there."""
-        found = _speller().probe(self._program, _encoded(text))
+        found = _recognizer().probe(self._program, _encoded(text))
         if found is None:
             raise GrammarError("the grammar is unsatisfiable: no text matches it")
         return Probe(*found)
@@ -85,7 +85,7 @@ class Grammar:
     def is_empty(self) -> bool:
         """Whether no text at all matches, whatever any quotes are taken from."""
         program = self._compiled[0]
-        return not program.plainly_matches and _speller().is_empty(program)
+        return not program.plainly_matches and _recognizer().is_empty(program)
 
     def optional(self) -> Grammar:
         """This, or nothing."""
@@ -182,8 +182,8 @@ def _restore(records: list[flat.Record], notes: tuple[Note, ...], reader: Reader
 
 
 @cache
-def _speller() -> _kernel.Speller:
-    return _kernel.Speller(limits.CACHE_BYTES // 4, limits.FUEL)
+def _recognizer() -> _kernel.Recognizer:
+    return _kernel.Recognizer(limits.CACHE_BYTES // 4, limits.FUEL)
 
 
 def _encoded(text: object) -> bytes:

@@ -58,7 +58,7 @@ def json_schema(
     *,
     whitespace: str = "flexible",
     extra_keys: bool = False,
-    key_order: str = "declared",
+    key_order: str = "required",
     resources: Mapping[str, Any] | None = None,
     whitespace_pattern: str | None = None,
 ) -> Grammar:
@@ -69,7 +69,8 @@ def json_schema(
             writes it), "compact" (none) or "any" (all that JSON allows).
         extra_keys: Whether an object that lists `properties`, and is silent on
             `additionalProperties`, may have other keys.
-        key_order: "declared" or "any".
+        key_order: "required" (required keys keep their order, and the others may come anywhere),
+            "declared" (all keys keep it) or "any".
         resources: Other documents that `$ref` may name, by URI. Nothing is ever fetched.
         whitespace_pattern: A regex for the white space between tokens, in place of `whitespace`.
     """

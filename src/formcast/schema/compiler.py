@@ -9,13 +9,14 @@ from formcast.ir.nodes import Concat
 from formcast.schema import emptiness
 from formcast.schema.algebra import Algebra
 from formcast.schema.keywords import Keywords
-from formcast.schema.lower import Lowering, Options
+from formcast.schema.lower import Lowering, Options, Order
 from formcast.schema.spelling import punctuation
 from formcast.schema.strings import Irregular
 from formcast.schema.terms import Term, pointer
 from formcast.schema.work import too_deep
 
 _TEXT = Reader()
+_KEY_ORDERS: dict[str, Order] = {"required": "required", "declared": True, "any": False}
 
 
 def compile_schema(
@@ -23,7 +24,7 @@ def compile_schema(
     *,
     whitespace: str = "flexible",
     extra_keys: bool = False,
-    key_order: str = "declared",
+    key_order: str = "required",
     resources: Mapping[str, Any] | None = None,
     whitespace_pattern: str | None = None,
     reader: Reader = _TEXT,
@@ -35,8 +36,8 @@ def compile_schema(
     `LimitError` for one that is too large.
     """
     marks = punctuation(whitespace, whitespace_pattern)
-    if key_order not in ("declared", "any"):
-        raise OptionError(f"key_order={key_order!r}: give 'declared' or 'any'")
+    if not isinstance(key_order, str) or key_order not in _KEY_ORDERS:
+        raise OptionError(f"key_order={key_order!r}: give 'required', 'declared' or 'any'")
     if not isinstance(extra_keys, bool):
         raise OptionError(f"extra_keys={extra_keys!r}: give True or False")
     if resources is not None and not (
@@ -48,7 +49,7 @@ def compile_schema(
     keywords = Keywords(schema, resources or {}, algebra)
     try:
         return _grammar(
-            keywords.root(), algebra, Options(marks, extra_keys, key_order == "declared"), reader
+            keywords.root(), algebra, Options(marks, extra_keys, _KEY_ORDERS[key_order]), reader
         )
     except UnicodeEncodeError as error:
         raise GrammarError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 from formcast import limits
 from formcast.errors import LimitError
@@ -21,11 +21,14 @@ _MAX_DEPTH = 24
 
 _WORDS = {None: b"null", True: b"true", False: b"false"}
 
+Order: TypeAlias = bool | Literal["required"]
+"""Which keys keep their order, as in `Members.ordered`."""
+
 
 class Options(NamedTuple):
     punctuation: Punctuation
     extra_keys: bool
-    ordered: bool
+    ordered: Order
     comparable: bool = False
     """Whether this is within an item that the kernel compares with others."""
 
