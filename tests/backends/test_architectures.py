@@ -1,9 +1,11 @@
 """Each kind of architecture, tiny and random, against its own plain forward pass."""
 
+from dataclasses import replace
+
 import pytest
 
 from formcast import ModelError, models
-from formcast.backends.transformers import attention, cache
+from formcast.backends.transformers import cache
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.backends.transformers.rowwise import Feeding
 from tests.backends.helpers import WIDTH, byte_tokenizer, check_against_full_passes, tiny_model
@@ -52,6 +54,35 @@ PACKED = {
     "keys wider than values": ("deepseek_v3", {"num_key_value_heads": 4}),
 }
 
+MIXED = {"layer_types": ["linear_attention", "full_attention"]}
+DELTA_RULE = {
+    **dict.fromkeys(["linear_key_head_dim", "linear_value_head_dim"], 8),
+    **dict.fromkeys(["linear_num_key_heads", "linear_num_value_heads"], 2),
+}
+MAMBA_2 = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_chunk_size": 8}
+
+HYBRID = {
+    "LFM2": ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+    "Mamba": ("mamba", {}),
+    "Mamba 2": ("mamba2", {"head_dim": 16, "state_size": 8, "chunk_size": 8, "n_groups": 2}),
+    "Jamba": ("jamba", {"attn_layer_period": 2, "attn_layer_offset": 1}),
+    "Qwen3-Next": ("qwen3_next", MIXED | DELTA_RULE),
+    "Qwen3.5": ("qwen3_5_text", MIXED | DELTA_RULE),
+    "Granite-H": ("granitemoehybrid", MIXED | MAMBA_2 | {"shared_intermediate_size": 48}),
+    "Falcon-H1": ("falcon_h1", MAMBA_2 | {"mamba_d_ssm": 64}),
+    "Nemotron-H": (
+        "nemotron_h",
+        {
+            "layers_block_type": ["linear_attention", "mlp", "full_attention"],
+            "mamba_num_heads": 4,
+            "mamba_head_dim": 16,
+            "ssm_state_size": 8,
+            "n_groups": 2,
+            "chunk_size": 8,
+        },
+    ),
+}
+
 ROWWISE = {
     "ALiBi": ("bloom", {}),
     "ALiBi in Falcon": ("falcon", {"alibi": True}),
@@ -63,10 +94,6 @@ ROWWISE = {
         "phi3",
         {"rope_parameters": LONGROPE, "original_max_position_embeddings": 20},
     ),
-    "convolutions": ("lfm2", {"layer_types": ["conv", "full_attention"]}),
-    "state spaces": ("mamba", {}),
-    "state spaces and attention": ("jamba", {"attn_layer_period": 2, "attn_layer_offset": 1}),
-    "linear attention": ("qwen3_next", {"layer_types": ["linear_attention", "full_attention"]}),
     "a recurrent network": ("rwkv", {"attention_hidden_size": 32}),
     "an encoder with relative positions": ("t5", {}),
     "an encoder with learned positions": ("bart", {}),
@@ -86,17 +113,19 @@ def test_rows_in_one_pass(kind, settings):
     check_against_full_passes(backend, model)
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama", "mistral", "gpt_oss"])
-@pytest.mark.parametrize("few_tokens", [0, 3, 32])
-def test_forks_that_read_their_start_from_other_slots(monkeypatch, kind, few_tokens):
-    monkeypatch.setattr(cache, "_FEWEST_SHARED", 4)
-    monkeypatch.setattr(cache, "_BASE_GRAIN", 2)
-    monkeypatch.setattr(cache, "_SPARE_TOKENS", 1)
-    monkeypatch.setattr(attention, "_FEW_TOKENS", few_tokens)
+@pytest.mark.parametrize("kind", ["gpt2", "mistral", "gpt_oss"])
+@pytest.mark.parametrize(
+    "costs",
+    [{"call": 0}, {"call": 500, "block_tokens": 5}, {"call": 1e9}],
+    ids=["shared prefixes", "short blocks", "one group"],
+)
+def test_rows_may_be_grouped_in_any_way(monkeypatch, kind, costs):
+    monkeypatch.setattr(cache, "_REWIND_TOKENS", 3)
     model = tiny_model(kind)
     backend = backend_of(model)
-    backend.pass_tokens = 20
-    check_against_full_passes(backend, model, steps=40, seed=few_tokens)
+    backend.costs = replace(backend.costs, **costs)
+    backend.step_tokens = 20
+    check_against_full_passes(backend, model, steps=30, seed=int(costs["call"]))
     assert backend.cache.nbytes == 0
 
 

@@ -268,7 +268,7 @@ def test_long_input_goes_in_several_passes():
     model = tiny_model("mistral")
     sizes = []
     backend = backend_of(model)
-    backend.pass_tokens = 7
+    backend.step_tokens = 7
     check_against_full_passes(backend, model)
     model.model.embed_tokens.register_forward_hook(lambda _, __, out: sizes.append(out.shape[1]))
     backend.extend([Extension(backend.open(), [5] * 12), Extension(backend.open(), [6] * 4)])

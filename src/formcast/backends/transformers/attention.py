@@ -3,30 +3,26 @@
 The model's other layers treat each token alone, so they run on that sequence unchanged and pay
 for no padding. Only attention must tell the rows apart, and transformers lets us supply it.
 
-Keys and values here are (head, token, dim). The query heads that share a key head are laid out as
-that many queries for each token, so that they read its keys once.
+A layer writes its new keys and values to their pages. Then, for each group of rows that
+`attention_plan` chose, it gathers their pages and attends with one call. The query heads that share
+a key head are laid out as that many queries for each token, so that they read its keys once.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface, AttentionMaskInterface
+from transformers import AttentionInterface, AttentionMaskInterface, masking_utils
 
-from formcast.backends.transformers.cache import Store
-from formcast.backends.transformers.forward_batch import ForwardBatch, Segment, current_batch
+from formcast.backends.transformers.attention_plan import FEW_TOKENS
+from formcast.backends.transformers.attention_tables import Call, LayerShape, Window, tables_for
+from formcast.backends.transformers.forward_batch import current_batch
 
 NAME = "formcast"
-
-# Up to this many tokens of a row, two plain products are faster on a CPU than torch's kernel.
-_FEW_TOKENS = 32
 
 # What models hand to an attention function that has no bearing on its result.
 _IGNORED = {
@@ -42,151 +38,12 @@ _IGNORED = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _Window:
-    """Stands in for a layer's mask: how many tokens each one sees, itself included, if not all."""
-
-    size: int | None
-
-    def __getitem__(self, index: tuple[slice, ...]) -> _Window:
-        # Gemma 4 cuts its masks to the positions whose logits are kept, which here is all of them.
-        if any(part not in (slice(None), slice(0, None)) for part in index):
-            raise NotImplementedError("it cuts its attention mask")
-        return self
-
-
-class _Row(NamedTuple):
-    """A row's queries and what they see: some of the tokens of `bases`, then `keys`."""
-
-    size: int
-    queries: Tensor
-    bases: Sequence[tuple[Store, int]]
-    keys: Tensor
-    values: Tensor
-    seen: int
-
-
-@dataclass(slots=True)
-class _Layer:
-    """One layer's attention in one pass."""
-
-    this: ForwardBatch
-    index: int
-    window: int | None
-    group: int
-    softcap: float | None
-    sinks: Tensor | None
-
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> list[Tensor]:
-        sizes = [span.size for span in self.this.spans]
-        rows = list(
-            map(
-                self._stored,
-                self.this.spans,
-                queries.split_with_sizes([size * self.group for size in sizes], dim=1),
-                keys.split_with_sizes(sizes, dim=1),
-                values.split_with_sizes(sizes, dim=1),
-            )
-        )
-        kernel_lacks = self.softcap is not None or self.sinks is not None
-        cpu = queries.is_cpu and queries.dtype == torch.float32
-        plain = [kernel_lacks or (r.size <= _FEW_TOKENS and (cpu or bool(r.bases))) for r in rows]
-        outputs = iter(self._by_products(list(compress(rows, plain))))
-        return [
-            next(outputs) if is_plain else self._by_kernel(row)
-            for row, is_plain in zip(rows, plain, strict=True)
-        ]
-
-    def _stored(self, span: Segment, queries: Tensor, new_keys: Tensor, new_values: Tensor) -> _Row:
-        keys, values = span.store.layer(self.index, new_keys, new_values)
-        place = span.start - span.store.start
-        keys.narrow(1, place, span.size).copy_(new_keys)
-        values.narrow(1, place, span.size).copy_(new_values)
-        first, bases, seen = 0, span.bases, span.start + span.size
-        if self.window is not None and place + 1 >= self.window:
-            first, bases, seen = place + 1 - self.window, (), self.window - 1 + span.size
-        own = 1, first, place + span.size - first
-        return _Row(span.size, queries, bases, keys.narrow(*own), values.narrow(*own), seen)
-
-    def _base(self, store: Store, tokens: int) -> list[Tensor]:
-        return [part.narrow(1, 0, tokens) for part in store.layers[self.index]]
-
-    def _by_kernel(self, row: _Row) -> Tensor:
-        """By torch's kernel, which never holds all the scores at once."""
-        keys, values = row.keys, row.values
-        if row.bases:
-            pieces = [*(self._base(*base) for base in row.bases), [keys, values]]
-            keys, values = (torch.cat(parts, dim=1) for parts in zip(*pieces, strict=True))
-        if row.size == 1 and not row.bases:
-            batch = row.queries[None], keys[None], values[None]
-            return scaled_dot_product_attention(*batch, scale=1.0)[0]
-        shape = len(keys), self.group, -1, -1
-        output = scaled_dot_product_attention(
-            row.queries.view(len(keys), row.size, self.group, -1).transpose(1, 2),
-            keys[:, None].expand(shape),
-            values[:, None].expand(shape),
-            self.this.mask(row.size, row.seen, self.window, 1, keys),
-            scale=1.0,
-        )
-        return output.transpose(1, 2).flatten(1, 2)
-
-    def _by_products(self, rows: list[_Row]) -> list[Tensor]:
-        """By plain products, with one for all the rows that share a base, such as a prompt."""
-        readers: dict[tuple[Store, int], list[int]] = defaultdict(list)
-        for place, row in enumerate(rows):
-            for base in row.bases:
-                readers[base].append(place)
-
-        # For each base and reader: the scores at first, and the weights later.
-        shares: dict[tuple[tuple[Store, int], int], Tensor] = {}
-        for base, places in readers.items():
-            scores = self._together([rows[at].queries for at in places], self._base(*base)[0].mT)
-            shares.update(zip([(base, at) for at in places], scores, strict=True))
-
-        outputs = []
-        for place, row in enumerate(rows):
-            own = torch.bmm(row.queries, row.keys.mT)
-            if row.bases:
-                names = [(base, place) for base in row.bases]
-                parts = [*map(shares.__getitem__, names), own]
-                weights = self._weights(torch.cat(parts, dim=2), row)
-                *of_bases, own = weights.split_with_sizes([p.shape[2] for p in parts], dim=2)
-                shares.update(zip(names, of_bases, strict=True))
-            else:
-                own = self._weights(own, row)
-            outputs.append(torch.bmm(own, row.values))
-
-        for base, places in readers.items():
-            sums = self._together([shares[base, at] for at in places], self._base(*base)[1])
-            for place, part in zip(places, sums, strict=True):
-                outputs[place] += part
-        return outputs
-
-    @staticmethod
-    def _together(lefts: list[Tensor], right: Tensor) -> Sequence[Tensor]:
-        if len(lefts) == 1:
-            return [torch.bmm(lefts[0], right)]
-        product = torch.bmm(torch.cat(lefts, dim=1), right)
-        return product.split_with_sizes([left.shape[1] for left in lefts], dim=1)
-
-    def _weights(self, scores: Tensor, row: _Row) -> Tensor:
-        if self.softcap is not None:
-            scores = torch.tanh(scores / self.softcap) * self.softcap
-        if row.size > 1 or row.seen > (self.window or row.seen):
-            scores += self.this.mask(row.size, row.seen, self.window, self.group, scores)
-        if self.sinks is None:
-            return scores.softmax(dim=2)
-        # A sink is a score for attending to nothing.
-        sinks = self.sinks.view(-1, self.group, 1).repeat(1, row.size, 1).to(scores.dtype)
-        return torch.cat((scores, sinks), dim=2).softmax(dim=2)[..., :-1]
-
-
 def _attention(
     module: torch.nn.Module,
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    attention_mask: _Window,
+    attention_mask: Window,
     scaling: float | None = None,
     sliding_window: int | None = None,
     softcap: float | None = None,
@@ -196,24 +53,105 @@ def _attention(
     """Takes (1, head, token, dim) and gives (1, token, head, dim), as transformers' own do."""
     if unknown := [name for name in others.keys() - _IGNORED if others[name] is not None]:
         raise NotImplementedError(f"its attention takes {min(unknown)}")
-    this = current_batch.get()
+    batch = current_batch.get()
     _, heads, length, dim = key.shape
-    group = query.shape[1] // heads
+    width = heads * (dim + value.shape[-1])
+    shape = LayerShape(heads, query.shape[1] // heads, width, key.device, query.dtype)
     # The window is read from the mask, as in transformers' own: not every model passes the number.
-    layer = _Layer(this, next(this.layers), attention_mask.size, group, softcap, s_aux)
+    tables = batch.once(tables_for, attention_mask, shape)
 
-    query = query * (dim**-0.5 if scaling is None else scaling)
-    queries = query.reshape(heads, group, length, dim).transpose(1, 2).reshape(heads, -1, dim)
-    outputs = layer.attend(queries, key[0], value[0])
-    output = outputs[0] if len(outputs) == 1 else torch.cat(outputs, dim=1)
-    output = output.reshape(heads, length, group, -1).transpose(0, 1)
-    return output.reshape(1, length, heads * group, -1).contiguous(), None
+    pool, layer = batch.cache.attention[attention_mask.size], next(batch.layers)
+    key, value = key[0], value[0]
+    keys, values = pool.tensor((layer, "keys"), key), pool.tensor((layer, "values"), value)
+    keys[:, tables.new_pages], values[:, tables.new_pages] = key, value
+
+    attend = _Layer(keys, values, dim**-0.5 if scaling is None else scaling, softcap, s_aux)
+    queries = query.transpose(1, 2).reshape(-1, dim)
+    outputs = [attend(call, queries) for call in tables.calls]
+    output = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
+    return output.index_select(0, tables.outputs).view(1, length, -1, value.shape[-1]), None
 
 
-def _window(*, local_size: int | None = None, use_vmap: bool = False, **_: Any) -> _Window:
-    if use_vmap:
+@dataclass(slots=True)
+class _Layer:
+    keys: Tensor
+    values: Tensor
+    scale: float
+    softcap: float | None
+    sinks: Tensor | None
+
+    def __call__(self, call: Call, all_queries: Tensor) -> Tensor:
+        """One output for each of the call's queries."""
+        queries = all_queries.index_select(0, call.queries)
+        queries = queries.view(len(self.keys), call.rows, -1, queries.shape[-1])
+        kernel_lacks = call.shared is not None or self.softcap is not None or self.sinks is not None
+        # On a CPU, plain products take half the time of torch's kernel for a few tokens.
+        kernel_slower = queries.is_cpu and queries.itemsize == 4 and call.size <= FEW_TOKENS
+        method = self._by_products if kernel_lacks or kernel_slower else self._by_kernel
+        return method(call, queries).reshape(len(call.queries), -1)
+
+    def _by_kernel(self, call: Call, queries: Tensor) -> Tensor:
+        """By torch's kernel, which accumulates in float32 and never holds all the scores."""
+        keys, values = (_read(part, call.own, call.rows) for part in (self.keys, self.values))
+        heads, mask = len(keys), call.mask
+        if mask is None or call.rows > 1 or call.size == 1:
+            return self._kernel(queries, keys, values, mask)
+        # One long row. With its query heads side by side, they need only one copy of the mask.
+        queries = queries.view(heads, call.size, -1, queries.shape[-1]).transpose(1, 2)
+        keys, values = (part.expand(-1, queries.shape[1], -1, -1) for part in (keys, values))
+        return self._kernel(queries, keys, values, mask).transpose(1, 2)
+
+    def _kernel(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+        if queries.is_mps:
+            # Its kernel has been silently wrong on other layouts.
+            queries, keys, values = queries.contiguous(), keys.contiguous(), values.contiguous()
+        return scaled_dot_product_attention(queries, keys, values, mask, scale=self.scale)
+
+    def _by_products(self, call: Call, queries: Tensor) -> Tensor:
+        """By plain products, in float32: 16 bits lose the differences of Qwen 2's large scores."""
+        dtype = queries.dtype
+        queries = queries.float().mul_(self.scale)
+        heads, rows, count, _ = queries.shape
+        scores = queries @ _read(self.keys, call.own, rows).float().mT
+        own, shared = scores.shape[-1], 0
+        if call.shared is not None:
+            keys = _read(self.keys, call.shared, 1)[:, 0].float()
+            shared = keys.shape[1]
+            of_shared = torch.bmm(queries.view(heads, rows * count, -1), keys.mT)
+            scores = torch.cat((scores, of_shared.view(heads, rows, count, shared)), dim=-1)
+        if self.softcap is not None:
+            scores.div_(self.softcap).tanh_().mul_(self.softcap)
+        if call.mask is not None:
+            by_token = scores.view(heads, rows, call.mask.shape[2], -1, own + shared)
+            by_token[..., :own].add_(call.mask[:, :, :, None])
+        if self.sinks is not None:
+            # A sink is a score for attending to nothing.
+            sinks = self.sinks.float().view(heads, 1, -1, 1).repeat(1, rows, call.size, 1)
+            scores = torch.cat((scores, sinks), dim=-1)
+        weights = scores.softmax(dim=-1)
+        output = weights[..., :own] @ _read(self.values, call.own, rows).float()
+        if call.shared is not None:
+            values = _read(self.values, call.shared, 1)[:, 0].float()
+            of_shared = weights[..., own : own + shared].view(heads, rows * count, shared)
+            output.view(heads, rows * count, -1).baddbmm_(of_shared, values)
+        return output.to(dtype)
+
+
+def _read(tensor: Tensor, pages: Tensor | slice, rows: int) -> Tensor:
+    """Keys or values as (head, row, page, dim)."""
+    if isinstance(pages, slice):
+        return tensor[:, None, pages]
+    heads, _, dim = tensor.shape
+    return tensor.view(-1, dim).index_select(0, pages).view(heads, rows, -1, dim)
+
+
+def _window(*, local_size: int | None = None, **arguments: Any) -> Window:
+    if current_batch.get().pieces[0].is_image:
+        whole = {**arguments, "attention_mask": None, "allow_is_causal_skip": False}
+        return Window(local_size, masking_utils.sdpa_mask(**whole))
+    if arguments.get("use_vmap"):
         raise NotImplementedError("it lays a mask of its own over the causal one")
-    return _Window(local_size)
+    return Window(local_size)
 
 
 AttentionInterface.register(NAME, _attention)

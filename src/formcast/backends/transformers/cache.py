@@ -1,150 +1,131 @@
-"""Keys and values for each slot: written in place, and shared by forks as far as they agree."""
+"""The paged cache: each slot's tokens, and the pages that hold what the model made of them.
+
+There is a pool for the layers of each window size, so that a sliding window can free what full
+attention still needs, and one for recurrent states. Where the pages cannot go back to an earlier
+length, the slot gives them all up, and its tokens are computed again when it is next extended.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from itertools import count
 
+import numpy as np
 import torch
 
-from formcast.backends.protocol import Slot
+from formcast.backends.protocol import Media, Slot
+from formcast.backends.transformers.media import before
+from formcast.backends.transformers.pool import FREED, Pool
 
-# Room that is never written to still ends up resident, as the allocator hands it out again.
-_SPARE_TOKENS = 16
-# Each store that a row reads from costs it a little at every step, so few tokens are just copied.
-_FEWEST_SHARED = 96
-_MOST_BASES = 3
-# Forks that part within a few tokens of each other get the same base, and read it together.
-_BASE_GRAIN = 16
+# A sliding window keeps this many tokens more than it sees, so that a slot can go back that far.
+_REWIND_TOKENS = 128
 
 
-class Store:
-    """Room for the tokens from `start` up to `end`. Those before them are in `base`."""
-
-    __slots__ = ("base", "end", "holders", "layers", "start")
-
-    def __init__(self, base: Store | None = None, start: int = 0) -> None:
-        self.base = base
-        self.start = self.end = start
-        self.layers: list[tuple[torch.Tensor, ...]] = []
-        """Each layer's keys and values, as (head, token, dim)."""
-        self.holders: dict[Slot | Store, int] = {}
-        """The slots that end here and the stores based on this one, each with its length."""
-        if base is not None:
-            base.holders[self] = start
-
-    def bases(self) -> Iterator[tuple[Store, int]]:
-        """The stores under this one, the first first, each with how many tokens it gives."""
-        if self.base is not None:
-            yield from self.base.bases()
-            yield self.base, self.start - self.base.start
-
-    def layer(self, index: int, *like: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        # Made on first use: layers differ in shape, and in device where a model is sharded.
-        if index == len(self.layers):
-            self.layers.append(tuple(_room(tensor, self.end - self.start) for tensor in like))
-        return self.layers[index]
-
-    def take(self, source: Store, length: int, end: int) -> None:
-        """Moves to new room up to `end`, filled from `source` up to `length`."""
-
-        def moved(old: torch.Tensor) -> torch.Tensor:
-            new = _room(old, end - self.start)
-            new[:, : length - self.start] = old[
-                :, self.start - source.start : length - source.start
-            ]
-            return new
-
-        self.layers = [tuple(map(moved, layer)) for layer in source.layers]
-        self.end = end
+@dataclass(slots=True)
+class Text:
+    tokens: list[int] = field(default_factory=list)
+    media: tuple[Media, ...] = ()
+    cached: int = 0
+    """How many of `tokens` the pages hold."""
+    prompt_end: int | None = None
+    """The length at which the slot first gave logits. Later prompts fork near there."""
 
 
-class Cache:
+class PagedCache:
     def __init__(self) -> None:
-        self._stores: dict[Slot, Store] = {}
+        self.texts: dict[Slot, Text] = {}
+        self.attention: dict[int | None, Pool] = defaultdict(lambda: Pool(axis=1))
+        """By the size of the window, if any: keys and values as (head, page, dim)."""
+        self.states = Pool(axis=0)
+        """A slot holds one page here, or none."""
         self._names = count()
 
     @property
     def nbytes(self) -> int:
-        stores = set(self._stores.values())
-        stores |= {base for store in stores for base, _ in store.bases()}
-        return sum(part.nbytes for store in stores for layer in store.layers for part in layer)
+        return sum(tensor.nbytes for pool in self._pools() for tensor in pool.tensors.values())
 
-    def length(self, slot: Slot) -> int:
-        return self._stores[slot].holders[slot]
+    def token_bytes(self) -> Counter[torch.device]:
+        """What a token takes on each device. Known once the model has run."""
+        sizes: Counter[torch.device] = Counter()
+        for pool in self.attention.values():
+            for tensor in pool.tensors.values():
+                heads, _, dim = tensor.shape
+                sizes[tensor.device] += heads * dim * tensor.itemsize
+        return sizes
+
+    def state_bytes(self) -> Counter[torch.device]:
+        """What a slot's recurrent states take on each device."""
+        sizes: Counter[torch.device] = Counter()
+        for tensor in self.states.tensors.values():
+            sizes[tensor.device] += math.prod(tensor.shape[1:]) * tensor.itemsize
+        return sizes
 
     def open(self) -> Slot:
         slot = next(self._names)
-        self._seat(slot, Store(), 0)
+        self.texts[slot] = Text()
         return slot
 
     def fork(self, slot: Slot, length: int) -> Slot:
-        child = next(self._names)
-        self._seat(child, self._stores[slot], min(length, self.length(slot)))
+        parent, child = self.texts[slot], next(self._names)
+        cached = self._resumable(slot, length)
+        self.texts[child] = Text(parent.tokens[:length], before(length, parent.media), cached)
+        if cached:
+            for pool in self._pools():
+                pool.share(slot, child, cached)
         return child
 
     def truncate(self, slot: Slot, length: int) -> None:
-        self._seat(slot, self._stores[slot], min(length, self.length(slot)))
+        text = self.texts[slot]
+        self.uncache(slot, self._resumable(slot, length))
+        del text.tokens[length:]
+        text.media = before(length, text.media)
 
     def drop(self, slot: Slot) -> None:
-        store = self._stores.pop(slot)
-        del store.holders[slot]
-        _trim(store)
+        self.uncache(slot, 0)
+        del self.texts[slot]
+        for pool in self._pools():
+            pool.shrink()
 
-    def grow(self, slot: Slot, tokens: int) -> Store:
-        """Lengthens `slot`, and gives the store in which the caller must fill its new places."""
-        store = self._stores[slot]
-        length = store.holders[slot]
-        needed = length + tokens
-        if max(store.holders.values()) > length:
-            # The places after this slot's tokens are another's.
-            shared, store = store, _branch(store, length)
-            store.take(shared, length, _end_for(store, needed))
-        elif needed > store.end:
-            store.take(store, length, _end_for(store, needed))
-        self._seat(slot, store, needed)
-        return store
+    def uncache(self, slot: Slot, length: int) -> None:
+        """Frees the pages of all but the slot's first `length` tokens."""
+        text = self.texts[slot]
+        text.cached = length
+        if text.prompt_end is not None:
+            text.prompt_end = min(text.prompt_end, length) or None
+        for pool in self._pools():
+            pool.truncate(slot, length)
 
-    def restore(self, lengths: Mapping[Slot, int]) -> None:
-        """Takes back a `grow` whose places were not all filled."""
-        for slot, length in lengths.items():
-            self._stores[slot].holders[slot] = length
+    def advance(self, slot: Slot, length: int) -> None:
+        """Notes that a pass has taken the slot to `length`, and frees what has left its windows.
 
-    def _seat(self, slot: Slot, store: Store, length: int) -> None:
-        while store.base is not None and length <= store.start:
-            store = store.base
-        left = self._stores.get(slot)
-        self._stores[slot] = store
-        store.holders[slot] = length
-        if left is not None:
-            if left is not store:
-                del left.holders[slot]
-            _trim(left)
+        Two stretches stay for the sake of later prompts: what a prompt shares with other slots,
+        and the window at its end.
+        """
+        text = self.texts[slot]
+        text.cached = length
+        for window, pool in self.attention.items():
+            if window is None or (oldest := length - window - _REWIND_TOKENS) <= 0:
+                continue
+            if text.prompt_end is None:
+                pool.release(slot, np.flatnonzero(~pool.is_shared(pool.tables[slot][:oldest])))
+            else:
+                pool.release(slot, slice(text.prompt_end, oldest))
 
+    def _resumable(self, slot: Slot, length: int) -> int:
+        """How many of the slot's first `length` tokens need not be computed again."""
+        cached = self.texts[slot].cached
+        if length >= cached:
+            return cached
+        if self.states.tensors:
+            return 0
+        for window, pool in self.attention.items():
+            if window and FREED in pool.tables[slot][max(0, length + 1 - window) : length]:
+                return 0
+        return length
 
-def _branch(store: Store, length: int) -> Store:
-    """An empty store for a text that parts from `store`'s after `length` tokens."""
-    if length - store.start >= _FEWEST_SHARED and len(list(store.bases())) < _MOST_BASES:
-        return Store(store, length - length % _BASE_GRAIN)
-    return Store(store.base, store.start)
-
-
-def _trim(store: Store) -> None:
-    """Lets go of what no slot needs, so that a short fork does not keep a long text's room."""
-    while not store.holders and store.base is not None:
-        del store.base.holders[store]
-        store = store.base
-    if store.holders:
-        length = max(store.holders.values())
-        end = _end_for(store, length)
-        if store.end - store.start > 2 * (end - store.start):
-            store.take(store, length, end)
-
-
-def _end_for(store: Store, length: int) -> int:
-    # Growing by a ratio keeps the copying to a constant cost for each token.
-    return length + (length - store.start) // 4 + _SPARE_TOKENS
-
-
-def _room(like: torch.Tensor, tokens: int) -> torch.Tensor:
-    return like.new_empty(like.shape[0], tokens, like.shape[2])
+    def _pools(self) -> Iterator[Pool]:
+        yield from self.attention.values()
+        yield self.states

@@ -1,52 +1,55 @@
-"""What one call of the model is for. Its attention and its head read that from `current_batch`."""
+"""What one call of the model is for. The layers that must know read it from `current_batch`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from formcast.backends.transformers.cache import Store
+from formcast.backends.protocol import Slot
+from formcast.backends.transformers.attention_plan import Costs
+from formcast.backends.transformers.cache import PagedCache
+from formcast.backends.transformers.media import Piece
 
-
-@dataclass(frozen=True, slots=True)
-class Segment:
-    """`size` tokens of a pass, which follow `start` others in their row and go in `store`."""
-
-    store: Store
-    bases: Sequence[tuple[Store, int]]
-    start: int
-    size: int
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
 class ForwardBatch:
-    spans: Sequence[Segment]
-    rows: torch.Tensor | None
+    cache: PagedCache
+    costs: Costs
+    slots: Sequence[Slot]
+    pieces: Sequence[Piece]
+    """One for each slot. Their tokens lie end to end."""
+    wanted: torch.Tensor | None
     """The places in the pass whose logits are wanted, if not all."""
     ids: torch.Tensor | None
     """The tokens whose logits are wanted, if not all."""
     layers: Iterator[int] = field(default_factory=count)
-    """Numbers the calls of attention, which some models make twice in a layer."""
-    _masks: dict[tuple[Any, ...], torch.Tensor] = field(default_factory=dict)
+    """Numbers the calls that use the cache, of which some models make two in a layer."""
+    _made: dict[Hashable, Any] = field(default_factory=dict)
 
-    def mask(
-        self, size: int, seen: int, window: int | None, copies: int, like: torch.Tensor
-    ) -> torch.Tensor:
-        """What to add to the scores of the last `size` of `seen` tokens, each `copies` times."""
-        key = size, seen, window, copies, like.device, like.dtype
-        if key not in self._masks:
-            hidden = like.new_full((size, seen), -torch.inf)
-            mask = hidden.triu(seen - size + 1)
-            if window is not None:
-                mask += hidden.tril(seen - size - window)
-            self._masks[key] = mask.repeat_interleave(copies, dim=0)
-        return self._masks[key]
+    def once(self, make: Callable[..., T], *arguments: Hashable) -> T:
+        """`make(self, *arguments)`, made for the first layer that asks and kept for the rest."""
+        key = make, *arguments
+        if key not in self._made:
+            self._made[key] = make(self, *arguments)
+        made: T = self._made[key]
+        return made
 
 
 # Not every model hands extra arguments down to its layers.
 current_batch: ContextVar[ForwardBatch] = ContextVar("formcast_pass")
+
+
+def upload(arrays: Sequence[NDArray[np.int64]], device: torch.device) -> list[torch.Tensor]:
+    """The arrays on `device`, in one transfer."""
+    joined = torch.from_numpy(np.concatenate(arrays, axis=None)).to(device)
+    parts = joined.split_with_sizes([array.size for array in arrays])
+    return [part.view(array.shape) for part, array in zip(parts, arrays, strict=True)]

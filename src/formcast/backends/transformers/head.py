@@ -29,11 +29,11 @@ class Head(ModuleProxy):
         return is_dense(self.inner) and len(ids) <= _LARGEST_CUT * len(self.weight)
 
     def forward(self, hidden: torch.Tensor) -> Any:
-        this = current_batch.get()
-        if this.rows is not None:
-            hidden = hidden.index_select(-2, this.rows.to(hidden.device))
-        if this.ids is None:
+        batch = current_batch.get()
+        if batch.wanted is not None:
+            hidden = hidden.index_select(-2, batch.wanted.to(hidden.device))
+        if batch.ids is None:
             return self._whole(hidden)
-        ids = this.ids.to(self.weight.device)
+        ids = batch.ids.to(self.weight.device)
         bias = None if self.bias is None else self.bias[ids]
         return nn.functional.linear(hidden, self.weight.index_select(0, ids), bias)

@@ -63,9 +63,11 @@ class Speedups:
     """Chooses the stand-ins for `model`'s layers, and keeps them true to its weights."""
 
     def __init__(self, model: nn.Module, prepack: bool | None) -> None:
+        weights = sum(parameter.nbytes for parameter in model.parameters() if parameter.is_cpu)
         if prepack is None:
-            weights = sum(parameter.nbytes for parameter in model.parameters())
             prepack = weights <= memory_bytes() // 4
+        self.nbytes = 2 * weights if prepack else weights
+        """The most that the weights and their packed copies take on the host."""
         self._prepack = prepack
         self._linears: dict[nn.Module, PackedLinear] = {}
         # PEFT switches adapters by setting attributes on its layers, so those must stay shared.

@@ -4,58 +4,104 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
+from torch import nn
 
 from formcast.backends.protocol import Extension, Slot, Tokenizer
 from formcast.backends.transformers import attention
-from formcast.backends.transformers.cache import Cache
+from formcast.backends.transformers.attention_plan import ACCELERATOR_COSTS, CPU_COSTS
+from formcast.backends.transformers.cache import PagedCache
 from formcast.backends.transformers.clone import clone_sharing_weights
-from formcast.backends.transformers.forward_batch import ForwardBatch, Segment, current_batch
+from formcast.backends.transformers.forward_batch import ForwardBatch, current_batch, upload
 from formcast.backends.transformers.head import Head
 from formcast.backends.transformers.layers import Speedups
+from formcast.backends.transformers.media import Piece, Vision, next_piece
+from formcast.backends.transformers.memory import how_many_fit
 from formcast.backends.transformers.model_info import ModelInfo
+from formcast.backends.transformers.recurrent import Mixer, cache_keyword
 
 
 @dataclass(slots=True)
-class _Batch:
-    """The input of one pass. `rows` are the places in it whose logits are wanted."""
+class _Pass:
+    """The input of one call of the model. `wanted` are the places in it that give logits."""
 
-    spans: list[Segment] = field(default_factory=list)
+    slots: list[Slot] = field(default_factory=list)
+    pieces: list[Piece] = field(default_factory=list)
     tokens: list[int] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
-    rows: list[int] = field(default_factory=list)
+    wanted: list[int] = field(default_factory=list)
+
+    def add(self, slot: Slot, piece: Piece, tokens: Sequence[int], logits: int) -> None:
+        """Adds a piece of the slot's `tokens`, of which the last `logits` are wanted."""
+        shift = len(self.tokens) - piece.start
+        self.slots.append(slot)
+        self.pieces.append(piece)
+        self.tokens += tokens[piece.start : piece.end]
+        self.positions += range(piece.start, piece.end)
+        self.wanted += range(shift + max(piece.start, len(tokens) - logits), shift + piece.end)
 
 
 class PackedBackend:
     max_slots = None
     max_cached_tokens = None
-    cheap_rewind = True
     decoder_start = None
 
     def __init__(
-        self, model: Any, tokenizer: Tokenizer, info: ModelInfo, speedups: Speedups
+        self,
+        model: Any,
+        tokenizer: Tokenizer,
+        info: ModelInfo,
+        speedups: Speedups,
+        vision: Vision | None = None,
     ) -> None:
         self.tokenizer = tokenizer
         self.device = info.device
         self.context_length = info.context_length
-        self.cache = Cache()
-        self.pass_tokens = 512 if self.device.type == "cpu" else 2048
+        self.cache = PagedCache()
+        on_cpu = self.device.type == "cpu"
+        self.costs = CPU_COSTS if on_cpu else ACCELERATOR_COSTS
+        self.step_tokens = 512 if on_cpu else 2048
         """The most tokens in one pass, which bounds the memory that a long prompt needs."""
+        self.token_cost = 0.1 if on_cpu else 0.02
+        self.cuts_head = True
+        """Whether the model's logits for some tokens can be had without those for the others."""
+        self._recurrent = any(map(cache_keyword, model.modules()))
+        self.cheap_rewind = not self._recurrent
         self._info = info
         self._speedups = speedups
+        self._vision = vision
+
         head = model.get_output_embeddings()
         self._head = (
             None if head is None else Head(head, clone_sharing_weights(head, swap=speedups.swap))
         )
-        self._model = clone_sharing_weights(
-            model,
-            attention=attention.NAME,
-            swap=lambda module: self._head if module is head else speedups.swap(module),
-        )
-        self.cuts_head = True
-        """Whether the model's logits for some tokens can be had without those for the others."""
+        scans_on: dict[type, bool] = {}
+
+        def swap(module: nn.Module) -> nn.Module | None:
+            if module is head:
+                return self._head
+            if keyword := cache_keyword(module):
+                return Mixer(clone_sharing_weights(module, swap=speedups.swap), keyword, scans_on)
+            return speedups.swap(module)
+
+        self._model = clone_sharing_weights(model, attention=attention.NAME, swap=swap)
+
+    @cached_property
+    def cache_tokens(self) -> int | None:
+        return how_many_fit(self.cache.token_bytes(), self._speedups.nbytes, shares=self._shares)
+
+    @cached_property
+    def max_rows(self) -> int | None:
+        return how_many_fit(self.cache.state_bytes(), self._speedups.nbytes, shares=self._shares)
+
+    @property
+    def _shares(self) -> int:
+        """A hybrid model's keys and values get half of the cache's memory, and its states half."""
+        return 2 if self._recurrent else 1
 
     def open(self, source: Sequence[int] | None = None) -> Slot:
         return self.cache.open()
@@ -73,69 +119,85 @@ class PackedBackend:
         self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
     ) -> torch.Tensor:
         self._speedups.refresh()
-        lengths = {extension.slot: self.cache.length(extension.slot) for extension in extensions}
-        for extension in extensions:
+        texts = [self.cache.texts[extension.slot] for extension in extensions]
+        lengths = [len(text.tokens) for text in texts]
+        for extension, length in zip(extensions, lengths, strict=True):
             self._info.require_known(list(extension.tokens))
-            self._info.require_room(lengths[extension.slot] + len(extension.tokens))
+            self._info.require_room(length + len(extension.tokens))
         try:
+            for extension, text in zip(extensions, texts, strict=True):
+                text.tokens += extension.tokens
+                text.media += tuple(extension.media)
             with torch.inference_mode():
-                parts = [self._run(batch, ids) for batch in self._batches(extensions)]
+                parts = [self._run(each, ids) for each in self._passes(extensions)]
         except BaseException:
-            self.cache.restore(lengths)
+            # Some layers' states may have moved on, and others' not.
+            for extension, length in zip(extensions, lengths, strict=True):
+                self.cache.uncache(extension.slot, 0)
+                self.cache.truncate(extension.slot, length)
             raise
+        for extension, text in zip(extensions, texts, strict=True):
+            if extension.logits and text.prompt_end is None:
+                text.prompt_end = text.cached
         if not parts:
             width = len(self.tokenizer.vocabulary) if ids is None else len(ids)
             return torch.empty(0, width, device=self.device)
-        # Joined outside inference mode, so that the caller may write to the result.
-        return torch.cat(parts)
+        # A caller outside inference mode gets a copy, which it may write to.
+        as_it_is = len(parts) == 1 and torch.is_inference_mode_enabled()
+        return parts[0] if as_it_is else torch.cat(parts)
 
-    def _batches(self, extensions: Sequence[Extension]) -> Iterator[_Batch]:
-        batch = _Batch()
+    def _passes(self, extensions: Sequence[Extension]) -> Iterator[_Pass]:
+        """All that the slots have not cached, in passes of `step_tokens` tokens or of one image."""
+        this = _Pass()
         for extension in extensions:
-            tokens = extension.tokens
-            start = self.cache.length(extension.slot)
-            store = self.cache.grow(extension.slot, len(tokens))
-            bases = tuple(store.bases())
-            first_wanted = len(tokens) - extension.logits
-            done = 0
-            while done < len(tokens):
-                end = min(len(tokens), done + self.pass_tokens - len(batch.tokens))
-                shift = len(batch.tokens) - done
-                batch.spans.append(Segment(store, bases, start + done, end - done))
-                batch.tokens += tokens[done:end]
-                batch.positions += range(start + done, start + end)
-                batch.rows += range(shift + max(done, first_wanted), shift + end)
-                done = end
-                if len(batch.tokens) == self.pass_tokens:
-                    yield batch
-                    batch = _Batch()
-        if batch.tokens:
-            yield batch
+            text = self.cache.texts[extension.slot]
+            done = text.cached
+            while done < len(text.tokens):
+                end = min(len(text.tokens), done + self.step_tokens - len(this.tokens))
+                piece = next_piece(done, end, text.media)
+                if piece.is_image and this.tokens:
+                    yield this
+                    this = _Pass()
+                this.add(extension.slot, piece, text.tokens, extension.logits)
+                done = piece.end
+                if piece.is_image or len(this.tokens) == self.step_tokens:
+                    yield this
+                    this = _Pass()
+        if this.tokens:
+            yield this
 
-    def _run(self, batch: _Batch, ids: torch.Tensor | None) -> torch.Tensor:
-        size = len(batch.tokens)
-        # One transfer to the device. Not every head takes an empty input, so one row is the least.
-        numbers = torch.tensor(
-            [*batch.tokens, *batch.positions, *(batch.rows or [0])], device=self.device
-        )
-        tokens, positions, rows = numbers.tensor_split((size, 2 * size))
+    def _run(self, this: _Pass, ids: torch.Tensor | None) -> torch.Tensor:
+        size = len(this.tokens)
+        # Not every head takes an empty input, so one row is the least.
+        numbers = [this.tokens], [this.positions], this.wanted or [0]
+        tokens, positions, wanted = upload([np.array(n, np.int64) for n in numbers], self.device)
+        # Without a mask, transformers would read the positions back to find the rows' ends. For
+        # recurrent layers it reads a mask of two axes back too, to look for padding.
+        mask_shape = (1, 1, size) if self._recurrent else (1, size)
+        inputs = {
+            "input_ids": tokens,
+            "position_ids": positions,
+            "attention_mask": torch.ones(mask_shape, dtype=torch.bool, device=self.device),
+        }
+        if self._vision is not None and any(piece.media for piece in this.pieces):
+            inputs |= self._vision.inputs(this.pieces, 0)
         cut = ids is not None and self.cuts_head and self._head and self._head.can_cut(ids)
-        this = ForwardBatch(
-            batch.spans, None if len(batch.rows) == size else rows, ids if cut else None
+        batch = ForwardBatch(
+            self.cache,
+            self.costs,
+            this.slots,
+            this.pieces,
+            None if len(this.wanted) == size else wanted,
+            ids if cut else None,
         )
-        outer = current_batch.set(this)
+        outer = current_batch.set(batch)
         try:
-            output = self._model(
-                input_ids=tokens[None],
-                position_ids=positions[None],
-                # Without a mask, transformers would search the positions for the rows' ends.
-                attention_mask=torch.ones(1, size, dtype=torch.bool, device=self.device),
-                use_cache=False,
-                return_dict=True,
-            )
+            output = self._model(**inputs, use_cache=False, return_dict=True)
         finally:
             current_batch.reset(outer)
-        logits: torch.Tensor = output.logits[0, : len(batch.rows)]
+        for slot, piece in zip(this.slots, this.pieces, strict=True):
+            self.cache.advance(slot, piece.end)
+        logits: torch.Tensor = output.logits[0, : len(this.wanted)]
         if ids is not None and not cut:
             logits = logits.index_select(1, ids.to(logits.device))
         return logits.to(self.device, torch.float32)

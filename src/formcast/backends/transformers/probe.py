@@ -15,7 +15,8 @@ from formcast.backends.transformers.clone import clone_sharing_weights
 from formcast.backends.transformers.model_info import ModelInfo
 from formcast.errors import ModelError
 
-_TOKENS = 8
+# Enough that a recurrent layer takes some of them in a scan, and some one at a time.
+_TOKENS = 16
 # Errors are relative to the spread of the logits. A wrong position or a lost token makes about 1.
 _TOLERANCE = 1e-3
 _TOLERANCE_IN_16_BITS = 0.1
@@ -28,13 +29,17 @@ class Probe:
     def __init__(self, model: Any, info: ModelInfo) -> None:
         self._device = info.device
         # Spread over the vocabulary, clear of the special tokens at its two ends.
-        self._tokens = [info.input_ids * (n + 2) // (2 * _TOKENS) for n in range(_TOKENS)]
-        self._source = None if info.decoder_start is None else self._tokens
+        self._text = [info.input_ids * (n + 2) // (2 * _TOKENS) for n in range(_TOKENS)]
+        self._branch = self._text[:4] + self._text[:-4:-1]
+        self._source = None if info.decoder_start is None else self._text
         name, plain = type(model).__name__, clone_sharing_weights(model)
         try:
-            self._expected = self._plain_pass(plain, _TOKENS)
-            half = self._plain_pass(plain, _TOKENS // 2)
-            self.width = self._expected.shape[1]
+            text, branch = (self._plain_pass(plain, each) for each in (self._text, self._branch))
+            # The logits that `_run` asks for.
+            self._expected = torch.cat(
+                [text[2:3], text[-3:-1], branch[-3:-1], text[-1:], branch[-1:], text[3:4]]
+            )
+            self.width = text.shape[1]
         except Exception as error:  # Whatever it is, this is no language model that we can run.
             raise ModelError(
                 f"{name} gives no logits for the next token: {error}\n"
@@ -42,7 +47,7 @@ class Probe:
             ) from error
 
         # Rounding and quantization make a model disagree with itself in a pass of another shape.
-        noise = _error(half, self._expected[: len(half)])
+        noise = _error(branch[:4], text[:4])
         if noise > _MOST_NOISE:
             raise ModelError(
                 f"{name} does not read from left to right: later tokens change earlier logits\n"
@@ -55,33 +60,48 @@ class Probe:
         """How `backend` fails to give the model's logits, if it does."""
         ids = torch.arange(self.width - 1, 0, -31, device=self._device) if some_ids else None
         try:
-            logits, places = self._run(backend, ids)
-            expected = self._expected[places]
-            error = _error(logits, expected if ids is None else expected[:, ids])
+            expected = self._expected if ids is None else self._expected[:, ids]
+            return self.difference(self._run(backend, ids), expected)
         except Exception as failure:  # The model met an input that it was not written for.
             return f"{type(failure).__name__}: {failure}"
+
+    def difference(self, logits: torch.Tensor, expected: torch.Tensor) -> str | None:
+        """How far `logits` are off, if by more than this model's rounding explains."""
+        error = _error(logits, expected)
         return None if error <= self._tolerance else f"its logits are off by {error:.1%}"
 
-    def _plain_pass(self, model: Any, length: int) -> torch.Tensor:
-        tokens = torch.tensor([self._tokens], device=self._device)
-        inputs = {"input_ids": tokens[:, :length]}
+    def _plain_pass(self, model: Any, text: list[int]) -> torch.Tensor:
+        tokens = torch.tensor([text], device=self._device)
+        inputs = {"input_ids": tokens}
         if self._source is not None:
-            inputs = {"input_ids": tokens, "decoder_input_ids": tokens[:, :length]}
+            source = torch.tensor([self._source], device=self._device)
+            inputs = {"input_ids": source, "decoder_input_ids": tokens}
         with torch.no_grad():
             logits: torch.Tensor = model(**inputs, use_cache=False, return_dict=True).logits
-        return logits[0, -length:].to(self._device, torch.float32)
+        return logits[0, -len(text) :].to(self._device, torch.float32)
 
-    def _run(self, backend: Backend, ids: torch.Tensor | None) -> tuple[torch.Tensor, list[int]]:
-        """Rows of two lengths, each given several tokens and then more. Also says which logits."""
-        tokens = self._tokens
-        long, short = backend.open(self._source), backend.open(self._source)
+    def _run(self, backend: Backend, ids: torch.Tensor | None) -> torch.Tensor:
+        """Three rows, one a fork, each given a number of tokens of its own and then one more."""
+        text, branch = self._text, self._branch
+        slots = [backend.open(self._source), backend.open(self._source)]
         try:
-            backend.extend([Extension(long, tokens[:4]), Extension(short, tokens[:2], 0)], ids)
-            extensions = [Extension(short, tokens[2:3]), Extension(long, tokens[4:], 3)]
-            return backend.extend(extensions, ids), [2, -3, -2, -1]
+            long, short = slots
+            backend.extend([Extension(long, text[:4]), Extension(short, text[:2], 0)], ids)
+            slots.append(fork := backend.fork(long, 4))
+            uneven = [
+                Extension(short, text[2:3]),
+                Extension(long, text[4:-1], 2),
+                Extension(fork, branch[4:-1], 2),
+            ]
+            even = [
+                Extension(long, text[-1:]),
+                Extension(fork, branch[-1:]),
+                Extension(short, text[3:4]),
+            ]
+            return torch.cat([backend.extend(uneven, ids), backend.extend(even, ids)])
         finally:
-            backend.drop(long)
-            backend.drop(short)
+            for slot in slots:
+                backend.drop(slot)
 
 
 def _error(logits: torch.Tensor, expected: torch.Tensor) -> float:

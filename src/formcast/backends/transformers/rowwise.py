@@ -1,7 +1,7 @@
 """The back end for any model: a row at a time, on the model's own cache.
 
-Recurrent layers, ALiBi and encoders make padding or packing wrong, so here nothing is padded. A
-slot keeps its tokens, and a cache that cannot be cut back is rebuilt from them when next needed.
+ALiBi, encoders and some recurrent layers make padding or packing wrong, so here nothing is padded.
+A slot keeps its tokens, and a cache that cannot be cut back is rebuilt from them when next needed.
 """
 
 from __future__ import annotations
@@ -17,9 +17,10 @@ from typing import Any
 import torch
 from transformers import DynamicCache, DynamicLayer, EncoderDecoderCache
 
-from formcast.backends.protocol import Extension, Slot, Tokenizer
+from formcast.backends.protocol import Extension, Media, Slot, Tokenizer
 from formcast.backends.transformers.clone import clone_sharing_weights
 from formcast.backends.transformers.layers import Speedups
+from formcast.backends.transformers.media import Piece, Vision, before, next_piece
 from formcast.backends.transformers.model_info import ModelInfo, bare
 from formcast.errors import ModelError
 
@@ -40,9 +41,14 @@ class _Row:
     encoded: Mapping[str, Any] = field(default_factory=dict)
     """An encoder's input and output, which forks share."""
     tokens: list[int] = field(default_factory=list)
+    media: tuple[Media, ...] = ()
     cache: Any = None
     cached: int = 0
     """How many of `tokens` the cache holds."""
+
+    def truncate(self, length: int) -> None:
+        del self.tokens[length:]
+        self.media = before(length, self.media)
 
     def forget(self) -> None:
         self.cache, self.cached = None, 0
@@ -59,6 +65,7 @@ class RowwiseBackend:
         info: ModelInfo,
         speedups: Speedups,
         feeding: Feeding,
+        vision: Vision | None = None,
     ) -> None:
         self.tokenizer = tokenizer
         self.device = info.device
@@ -68,6 +75,7 @@ class RowwiseBackend:
         self.cheap_rewind = False
         """Learned from the first cache that the model returns."""
         self._info = info
+        self._vision = vision
         self._speedups = speedups
         self._model = clone_sharing_weights(model, swap=speedups.swap)
         self._parameters = inspect.signature(type(bare(model)).forward).parameters
@@ -90,7 +98,7 @@ class RowwiseBackend:
 
     def fork(self, slot: Slot, length: int) -> Slot:
         row = self._rows[slot]
-        child = _Row(row.encoded, row.tokens[:length])
+        child = _Row(row.encoded, row.tokens[:length], before(length, row.media))
         if self.cheap_rewind:
             child.cache, child.cached = _shallow_copy(row.cache), row.cached
             self._cut_back(child)
@@ -100,7 +108,7 @@ class RowwiseBackend:
 
     def truncate(self, slot: Slot, length: int) -> None:
         row = self._rows[slot]
-        del row.tokens[length:]
+        row.truncate(length)
         self._cut_back(row)
 
     def drop(self, slot: Slot) -> None:
@@ -119,10 +127,11 @@ class RowwiseBackend:
         try:
             for extension, row in zip(extensions, rows, strict=True):
                 row.tokens += extension.tokens
+                row.media += tuple(extension.media)
                 parts += self._catch_up(row, extension.logits)
         except BaseException:
             for row, length in zip(rows, lengths, strict=True):
-                del row.tokens[length:]
+                row.truncate(length)
                 row.forget()
             raise
         logits = torch.cat(parts)
@@ -135,20 +144,27 @@ class RowwiseBackend:
         rescaled = row.cached <= limit < length
         if rescaled or self.feeding is Feeding.WHOLE:
             row.forget()
+        if not wanted and not row.cached and self.feeding is not Feeding.CHUNKS:
+            # Such a model reads only a text's start in one pass, so wait for the whole prompt.
+            return []
         parts = []
         while row.cached < length:
             if self.feeding is Feeding.CHUNKS and not rescaled:
                 end = min(length, row.cached + _CHUNK_TOKENS)
             else:
                 end = row.cached + 1 if row.cached else length
-            parts.append(self._feed(row, end, max(0, end - max(row.cached, length - wanted))))
+            piece = next_piece(row.cached, end, row.media)
+            logits = max(0, piece.end - max(piece.start, length - wanted))
+            parts.append(self._feed(row, piece, logits))
         return parts
 
-    def _feed(self, row: _Row, end: int, wanted: int) -> torch.Tensor:
-        tokens = self._tensor(row.tokens[row.cached : end])
+    def _feed(self, row: _Row, piece: Piece, wanted: int) -> torch.Tensor:
+        tokens = self._tensor(row.tokens[piece.start : piece.end])
         inputs = {**row.encoded, "decoder_input_ids" if row.encoded else "input_ids": tokens}
         if "logits_to_keep" in self._parameters:
             inputs["logits_to_keep"] = max(1, wanted)
+        if self._vision is not None:
+            inputs |= self._vision.inputs([piece], row.cached)
         caching = self.feeding is not Feeding.WHOLE
         if row.cache is not None:
             inputs[self._cache_name] = row.cache
@@ -157,7 +173,7 @@ class RowwiseBackend:
         if caching:
             row.cache = output[self._cache_name]
             self.cheap_rewind = _only_grows(row.cache) and self._info.rescales_after is None
-        row.cached = end
+        row.cached = piece.end
         logits: torch.Tensor = output.logits[0]
         return logits[len(logits) - wanted :].to(self.device, torch.float32)
 
