@@ -19,7 +19,7 @@ from formcast.masks import Matcher, Vocabulary, fill_masks
 
 if TYPE_CHECKING:
     from formcast import generate, grammars, integrations, models
-    from formcast.api import Chunk, Completion, Generator, Session, Usage
+    from formcast.api import Chunk, Completion, Generator, Session, TokenRecord, Usage
     from formcast.masks.apply import apply_masks
     from formcast.outputs import ToolCall
 
@@ -40,6 +40,7 @@ __all__ = [
     "OptionError",
     "OutputError",
     "Session",
+    "TokenRecord",
     "TokenRejected",
     "ToolCall",
     "Usage",
@@ -61,6 +62,7 @@ _HOMES = {
     "Quote": "outputs.quotes",
     "Session": "api",
     "Task": "tasks",
+    "TokenRecord": "api",
     "Usage": "api",
     "ToolCall": "outputs",
     "apply_masks": "masks.apply",

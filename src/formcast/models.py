@@ -1,6 +1,7 @@
 """Load a model. Every function here returns a `Model`, and all models offer the same calls.
 
-To add a back end, implement `Backend` and `Tokenizer`, and call `Model(backend)`.
+Each takes `cache_tokens` and `prefix_tokens`, which `Model` describes. To add a back end,
+implement `Backend` and `Tokenizer`, and call `Model(backend)`.
 """
 
 from __future__ import annotations
@@ -35,6 +36,8 @@ def transformers(
     *,
     tokenizer: Any = None,
     prepack: bool | None = None,
+    cache_tokens: int | None = None,
+    prefix_tokens: int | None = None,
     **model_kwargs: Any,
 ) -> Model:
     """A transformers model: a hub name, a folder, or a loaded model with its `tokenizer`.
@@ -45,25 +48,46 @@ def transformers(
     """
     from formcast.backends.transformers import load
 
-    return Model(load(name_or_path, device, tokenizer, prepack, model_kwargs))
+    backend = load(name_or_path, device, tokenizer, prepack, model_kwargs)
+    return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens)
 
 
-def llamacpp(path_or_llama: Any, **kwargs: Any) -> Model:
+def llamacpp(
+    path_or_llama: Any,
+    *,
+    cache_tokens: int | None = None,
+    prefix_tokens: int | None = None,
+    **kwargs: Any,
+) -> Model:
     """A llama.cpp model: a GGUF file, or a `llama_cpp.Llama`. Needs `formcast[llamacpp]`."""
     from formcast.backends.llamacpp import load
 
-    return Model(load(path_or_llama, **kwargs))
+    backend = load(path_or_llama, **kwargs)
+    return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens)
 
 
-def ctransformers(path_or_llm: Any, tokenizer: Any = None, **kwargs: Any) -> Model:
+def ctransformers(
+    path_or_llm: Any,
+    tokenizer: Any = None,
+    *,
+    cache_tokens: int | None = None,
+    prefix_tokens: int | None = None,
+    **kwargs: Any,
+) -> Model:
     """A ctransformers model: a file, or a loaded `LLM`. Needs `formcast[ctransformers]`."""
     from formcast.backends.ctransformers import load
 
-    return Model(load(path_or_llm, tokenizer, **kwargs))
+    backend = load(path_or_llm, tokenizer, **kwargs)
+    return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens)
 
 
 def from_function(
-    next_logits: Callable[[list[int]], Any], tokenizer: Any, *, context_length: int | None = None
+    next_logits: Callable[[list[int]], Any],
+    tokenizer: Any,
+    *,
+    context_length: int | None = None,
+    cache_tokens: int | None = None,
+    prefix_tokens: int | None = None,
 ) -> Model:
     """Any model, as a function from all the token ids so far to the next token's logits.
 
@@ -72,7 +96,8 @@ def from_function(
     """
     from formcast.backends.function import FunctionBackend
 
-    return Model(FunctionBackend(next_logits, tokenizer, context_length))
+    backend = FunctionBackend(next_logits, tokenizer, context_length)
+    return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens)
 
 
 def tokenizer_from(tokenizer: Any, *, width: int | None = None) -> Tokenizer:

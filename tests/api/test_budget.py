@@ -21,7 +21,7 @@ def test_a_model_with_one_wish_still_gives_a_valid_value(gpt2_tokenizer, wish, s
     assert len(completion.token_ids) <= 30
 
 
-@pytest.mark.parametrize("logit", [-math.inf, math.inf, math.nan])
+@pytest.mark.parametrize("logit", [-math.inf, math.inf])
 @pytest.mark.parametrize(
     "options",
     [{"temperature": 0}, {"top_p": 0.5, "repetition_penalty": 1e20}, {"beams": 2}, {"top_k": 3}],

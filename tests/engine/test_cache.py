@@ -2,7 +2,6 @@ import pytest
 import torch
 
 from formcast import Generator, generate, grammars, models
-from formcast.engine.cache import MAX_KEPT_PREFIXES
 from tests.backends.helpers import full_pass, tiny_model
 from tests.scripted import watched
 
@@ -28,7 +27,7 @@ def test_memory_is_bounded_however_long_the_batch(toy, prefix_tokens):
     model = watched(toy, prefix_tokens)
     model([f"{n} " * 9 + "." for n in range(100)], WORD, batch_size=4)
     assert model.backend.most_rows == 4
-    assert model.backend.most_slots <= 4 + MAX_KEPT_PREFIXES
+    assert model.backend.most_slots <= 4 + prefix_tokens // 19
     assert sum(model.backend.lengths.values()) <= prefix_tokens
 
 

@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from formcast import generate
-from formcast.sampling import filters
+from formcast.sampling import SamplingParams
+from formcast.sampling.host import weigh
 from tests.scripted import constant
 
 SHARES = {"a": 0.5, "b": 0.25, "~": 0.15, "!": 0.1}
@@ -35,10 +36,10 @@ def test_tokens_come_as_often_as_they_should(bytewise, options, weights):
 @pytest.mark.parametrize("spread", [0.01, 1, 8])
 def test_top_p_keeps_what_a_full_sort_would(p, spread):
     scores = spread * torch.randn(6, 5000, generator=torch.Generator().manual_seed(0))
-    weights = filters.weigh(scores, 1)
-    ordered = weights.double().sort(descending=True).values
-    counts = (ordered.cumsum(1) < p * ordered.sum(1, keepdim=True)).sum(1) + 1
-    filters.keep_top_p(weights, p)
+    ordered = scores.double().softmax(1).sort(descending=True).values
+    counts = (ordered.cumsum(1) < p).sum(1) + 1
+    params = SamplingParams(temperature=1, top_p=p)
+    weights = torch.stack([torch.from_numpy(weigh(row.numpy(), params)) for row in scores])
     assert ((weights > 0).sum(1) - counts).abs().max() <= 1
     lightest_kept = scores.masked_fill(weights == 0, math.inf).amin(1)
     assert (scores.masked_fill(weights > 0, -math.inf).amax(1) <= lightest_kept).all()

@@ -1,7 +1,12 @@
-"""The one decoding loop, and the calls that users make on it. Start reading at `loop.py`."""
+"""What users hold: models, generators, sessions and results. All of it runs on the caller's side.
 
-from formcast.api.completion import Chunk, Completion, Usage
+A call becomes requests (`request_builder.py`), which the model's engine serves (`call.py`), and
+their outputs become values (`output_parser.py`).
+"""
+
+from formcast.api.completion import Chunk, Completion, TokenRecord
 from formcast.api.generator import Generator
 from formcast.api.session import Session
+from formcast.engine.request import Usage
 
-__all__ = ["Chunk", "Completion", "Generator", "Session", "Usage"]
+__all__ = ["Chunk", "Completion", "Generator", "Session", "TokenRecord", "Usage"]

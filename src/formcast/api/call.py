@@ -1,44 +1,64 @@
-"""One call's way into the loop, for generators and sessions alike."""
+"""One call's way through the engine, for generators and sessions alike."""
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from itertools import cycle, islice
+from typing import NamedTuple, TypeAlias
 
+from formcast.api.completion import Completion
+from formcast.api.events import Event
+from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
-from formcast.api.progress import with_progress
-from formcast.api.request_builder import RequestBuilder
-from formcast.engine.cache import CacheHandle
-from formcast.engine.engine import Engine
-from formcast.engine.sequence import Row
-from formcast.engine.strategies.beam import Beams
-from formcast.engine.strategies.sample import Event, SequenceGroup, Single
+from formcast.api.output_parser import completion_of
+from formcast.api.progress import shows_progress, with_progress
+from formcast.api.request_builder import PreparedRequest
+from formcast.engine.request import Output, Request, Usage
+from formcast.errors import FormcastError, OutputError
 
-if TYPE_CHECKING:
-    from formcast.api.model import Model
+Events: TypeAlias = Generator[Event, None, None]
 
 
-def searches_from(
-    row: Row, first: int, target: RequestBuilder, model: Model
-) -> Iterator[SequenceGroup]:
-    """The searches for one prompt, whose outputs are numbered from `first`."""
-    if row.options.beams > 1:
-        yield Beams(first, row, target, model._slots)
-        return
-    for sample in range(row.options.samples or 1):
-        twin = row.copy(CacheHandle() if sample else row.lease)
-        twin.dice = row.dice._replace(sample=sample)
-        yield Single(first + sample, twin, target, model._slots)
+class Attempt(NamedTuple):
+    """A try at the output with this `number`; for beams, at as many from it on as were asked."""
+
+    number: int
+    prepared: PreparedRequest
+    spent: Usage | None = None
+    """What the attempts before it cost, whose texts the validators rejected."""
+
+
+class Refusal(NamedTuple):
+    """An output that cannot start, in a batch whose other outputs can."""
+
+    number: int
+    error: FormcastError
+
+
+def attempts_at(prepared: PreparedRequest, first: int) -> Iterator[Attempt]:
+    """The attempts for one prompt, whose outputs are numbered from `first`."""
+    samples = 1 if prepared.options.beams > 1 else prepared.options.samples or 1
+    for sample in range(samples):
+        key = prepared.request.key._replace(sample=sample)
+        yield Attempt(first + sample, prepared.changed(key=key))
 
 
 def events_of(
-    searches: Iterator[SequenceGroup], outputs: int, model: Model, options: Options, *, alone: bool
-) -> Generator[Event, None, None]:
-    """Runs the searches. The failure of an output that is `alone` is the failure of the call."""
+    model: LoadedModel,
+    attempts: Iterator[Attempt | Refusal],
+    outputs: int,
+    options: Options,
+    *,
+    alone: bool,
+    streamed: bool,
+) -> Events:
+    """Runs the attempts. The failure of an output that is `alone` is the failure of the call."""
+    streamed = streamed or shows_progress(options.progress)
     with (
-        closing(Engine(model, options, searches).run()) as steps,
-        closing(with_progress(steps, outputs, options.progress)) as events,
+        closing(_served(model, attempts, options, streamed)) as served,
+        closing(with_progress(served, outputs, options.progress)) as events,
     ):
         for event in events:
             completion = event.completion
@@ -48,3 +68,78 @@ def events_of(
                 if not paused and completion.finish_reason != "stop":
                     raise completion.error
             yield event
+
+
+def _served(
+    model: LoadedModel, waiting: Iterator[Attempt | Refusal], options: Options, streamed: bool
+) -> Events:
+    """Takes from `waiting` only as there is room, so that memory does not grow with the batch."""
+    most = max(options.batch_size // options.beams, 1)
+    running: dict[Request, Attempt] = {}
+    ready: list[Attempt] = []
+    with model._runner.open() as channel:
+        while True:
+            while len(running) + len(ready) < most and (attempt := next(waiting, None)):
+                if isinstance(attempt, Refusal):
+                    yield Event(attempt.number, Completion("", "error", error=attempt.error))
+                else:
+                    ready.append(attempt)
+            new = {replace(it.prepared.request, streamed=streamed): it for it in ready}
+            running.update(new.items())
+            if not running:
+                return
+            channel.add(new)
+            ready = []
+            for update in channel.read():
+                attempt = running[update.request]
+                if not update.finished:
+                    yield Event(attempt.number, None, attempt.prepared, update.outputs[0])
+                    continue
+                del running[update.request]
+                events = _conclusion(attempt, update.outputs)
+                if retry := _retry(attempt, events[0]):
+                    ready.append(retry)
+                else:
+                    yield from events
+
+
+def _conclusion(attempt: Attempt, outputs: Iterable[Output]) -> list[Event]:
+    """The last event of each output. Beams give their valid texts first, and repeat if too few."""
+    prepared, options = attempt.prepared, attempt.prepared.options
+    outputs = [_with_spent(output, attempt.spent) for output in outputs]
+    results = [(completion_of(prepared, output), output) for output in outputs]
+    results.sort(key=lambda result: result[0].error is not None)
+    chosen = islice(cycle(results), (options.samples or 1) if options.beams > 1 else 1)
+    return [
+        Event(number, completion, prepared, output)
+        for number, (completion, output) in enumerate(chosen, attempt.number)
+    ]
+
+
+def _retry(attempt: Attempt, last: Event) -> Attempt | None:
+    prepared, completion = attempt.prepared, last.completion
+    request = prepared.restart or prepared.request
+    if completion is None or not isinstance(completion.error, OutputError):
+        return None
+    if request.beams > 1 or request.key.attempt >= prepared.options.retries:
+        return None
+    # A greedy retry would only give the rejected text again.
+    sampling = replace(request.sampling, temperature=request.sampling.temperature or 1.0)
+    key = request.key._replace(attempt=request.key.attempt + 1)
+    request = replace(request, sampling=sampling, key=key, options=())
+    return Attempt(
+        attempt.number, prepared._replace(request=request, restart=None), completion.usage
+    )
+
+
+def _with_spent(output: Output, spent: Usage | None) -> Output:
+    if spent is None:
+        return output
+    usage = replace(
+        output.usage,
+        prompt_tokens=spent.prompt_tokens,
+        cached_tokens=spent.cached_tokens,
+        forward_passes=spent.forward_passes + output.usage.forward_passes,
+        cut_passes=spent.cut_passes + output.usage.cut_passes,
+    )
+    return replace(output, usage=usage)

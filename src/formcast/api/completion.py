@@ -1,73 +1,112 @@
-"""What a call gives back: `Completion`, its `Usage`, and a stream's `Chunk`."""
+"""What a call gives back: `Completion`, a record for each token, and a stream's `Chunk`."""
 
 from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Generic, NamedTuple, cast
 
+from typing_extensions import TypeVar
+
+from formcast.engine.request import FinishReason, Usage
 from formcast.errors import BudgetWarning, FormcastError
+from formcast.ir import CallDelta
 
-FinishReason: TypeAlias = Literal["complete", "stop", "length", "closed", "error"]
-
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    """What one call cost for one output."""
-
-    prompt_tokens: int = 0
-    cached_tokens: int = 0
-    """Prompt tokens that an earlier call or another row had already computed."""
-    output_tokens: int = 0
-    forced_tokens: int = 0
-    """Output tokens that the grammar left no choice about."""
-    drafted_tokens: int = 0
-    """Output tokens that were guessed ahead, and that the model then chose."""
-    forward_passes: int = 0
-    """Passes that this output took part in."""
-    cut_passes: int = 0
-    """Those of them that computed the logits of the allowed tokens only."""
+Value_co = TypeVar("Value_co", covariant=True, default=Any)
 
 
 @dataclass(frozen=True, slots=True)
-class Completion:
+class TokenRecord:
+    """A token of the output, or one that the model weighed in its place."""
+
+    id: int
+    bytes: bytes
+    logprob: float
+    """The model's own log-probability, before masks, penalties and temperature."""
+    top: tuple[TokenRecord, ...] = ()
+    """The `top_logprobs` likeliest tokens at this place, allowed or not, the likeliest first."""
+    allowed_logprob: float | None = None
+    """For a token of the output, its log-probability among those that it was chosen from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Completion(Generic[Value_co]):
     """One output. If it has no value, `error` says why and reading `value` raises it."""
 
     text: str
     finish_reason: FinishReason
     token_ids: list[int] = field(default_factory=list, repr=False)
-    usage: Usage = Usage()
+    usage: Usage = Usage()  # noqa: RUF009 (frozen)
     reasoning: str | None = None
     logprob: float | None = None
     """The sum of the model's own log-probabilities of `token_ids`, before masks and temperature."""
     error: FormcastError | None = None
     _value: Any = field(default=None, repr=False)
+    tokens: list[TokenRecord] | None = field(default=None, repr=False)
+    """With `logprobs`, a record for each of `token_ids`."""
+    message: dict[str, Any] | None = field(default=None, repr=False, compare=False)
+    """The output as an assistant's message, in OpenAI's form, to add to a conversation."""
+    confidence: float | None = None
+    """From a `Task`: how likely the whole value is to be right, from 0 to 1."""
+    fields: Mapping[str, Any] | None = field(default=None, repr=False)
+    """From a `Task`: each field's value, confidence and span, by its JSON pointer."""
 
     @property
-    def value(self) -> Any:
+    def value(self) -> Value_co:
         if self.error is not None:
             raise self.error
-        return self._value
+        return cast(Value_co, self._value)
 
     def __str__(self) -> str:
         return self.text
 
 
-@dataclass(frozen=True, slots=True)
+class Deferred(NamedTuple):
+    """A value that is built when it is first read."""
+
+    build: Callable[[], Any]
+
+
+class _Partial:
+    """`Chunk.partial`. Building it for every chunk would cost more the longer the output is."""
+
+    def __get__(self, chunk: Chunk | None, owner: type) -> Any:
+        if chunk is None:
+            return None
+        if isinstance(value := vars(chunk)["partial"], Deferred):
+            value = vars(chunk)["partial"] = value.build()
+        return value
+
+    def __set__(self, chunk: Chunk, value: Any) -> None:
+        vars(chunk)["partial"] = value
+
+
+@dataclass(frozen=True)
 class Chunk:
     """The next whole characters of output number `index`."""
 
     text: str
-    partial: Any = None
+    partial: Any = _Partial()
     """The JSON value so far, where the output is JSON."""
     index: int = 0
     completion: Completion | None = None
     """Set on each output's last chunk."""
+    reasoning: str = ""
+    """The part of `text` that is reasoning."""
+    content: str = ""
+    """The part of `text` that is the answer: no marker, reasoning or tool call."""
+    calls: tuple[CallDelta, ...] = ()
+    """What `text` adds to tool calls."""
+    tokens: tuple[TokenRecord, ...] = ()
+    """With `logprobs`, the records that are new since this output's last chunk."""
 
     def __str__(self) -> str:
         return self.text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Chunk, tuple(getattr(self, it.name) for it in fields(self))
 
 
 def bare_values(completions: Iterable[Completion]) -> list[Any]:

@@ -1,27 +1,37 @@
 """`Generator`: a model and an output type, ready for prompts."""
 
+# To a type checker a `str` is also an iterable of prompts. The first overload that fits wins.
+# mypy: disable-error-code="overload-overlap"
+
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from collections.abc import Generator as Closable
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import closing
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
 
-from formcast.api.call import events_of, searches_from
-from formcast.api.completion import Chunk, bare_values
-from formcast.api.model import Model
-from formcast.api.options import Options
+from typing_extensions import TypeVar
+
+from formcast.api.asynchronous import in_background, in_thread
+from formcast.api.call import Attempt, Events, Refusal, attempts_at, events_of
+from formcast.api.choices import probabilities
+from formcast.api.completion import Chunk, Completion, bare_values
+from formcast.api.loaded_model import LoadedModel
+from formcast.api.options import AllOptions, CallOptions, Options
 from formcast.api.prompts import Prompt, Prompts, split_batch
-from formcast.api.request_builder import RequestBuilder
-from formcast.api.streams import Stream, chunks, in_background, stream_options
-from formcast.engine.strategies.sample import Event, Refused, SequenceGroup
-from formcast.engine.strategies.score import option_probabilities
+from formcast.api.request_builder import PreparedRequest, RequestBuilder
+from formcast.api.seeds import seeds_for
+from formcast.api.streams import Stream, chunks, stream_options
 from formcast.errors import FormcastError, OptionError
 from formcast.ir import Grammar
-from formcast.sampling.rng import RngKey, seeds_for
+from formcast.sampling import RngKey
+
+if TYPE_CHECKING:
+    from formcast.api.model import Model
+
+_T = TypeVar("_T", default=Any)
 
 
-class Generator:
+class Generator(Generic[_T]):
     """Generates values of `output_type`, or free text. `defaults` are options for every call.
 
     A prompt is a `str` or a list of chat messages. A list of prompts gives a list of results in
@@ -29,8 +39,26 @@ class Generator:
     between calls, and may be shared between threads.
     """
 
-    def __init__(self, model: Model, output_type: Any = None, **defaults: Any) -> None:
-        if not isinstance(model, Model):
+    @overload
+    def __init__(
+        self: Generator[str],
+        model: Model,
+        output_type: None = None,
+        **defaults: Unpack[CallOptions],
+    ) -> None: ...
+    @overload
+    def __init__(
+        self, model: Model, output_type: type[_T], **defaults: Unpack[CallOptions]
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Generator[Any],
+        model: Model,
+        output_type: object = None,
+        **defaults: Unpack[AllOptions],
+    ) -> None: ...
+    def __init__(self, model: Model, output_type: object = None, **defaults: Any) -> None:
+        if not isinstance(model, LoadedModel):
             raise OptionError(
                 f"the first argument must be a Formcast model, not {type(model).__name__}\n"
                 "Load one with models.transformers(name), or wrap your own with "
@@ -38,13 +66,19 @@ class Generator:
             )
         self.model = model
         self._defaults = Options().updated(defaults)
-        self._target = RequestBuilder(model, output_type)
+        self._builder = RequestBuilder(model, output_type)
 
     @property
     def grammar(self) -> Grammar | None:
         """What the output follows; `None` for free text."""
-        return self._target.grammar
+        return self._builder.grammar
 
+    @overload
+    def __call__(self, prompt: Prompt, **options: Unpack[CallOptions]) -> _T: ...
+    @overload
+    def __call__(self, prompt: Iterable[Prompt], **options: Unpack[CallOptions]) -> list[_T]: ...
+    @overload
+    def __call__(self, prompt: Prompts, **options: Unpack[AllOptions]) -> Any: ...
     def __call__(self, prompt: Prompts, **options: Any) -> Any:
         """The value. Any output that fails raises; a prompt that cannot work does so at once."""
         prompts, batch = split_batch(prompt)
@@ -54,90 +88,117 @@ class Generator:
         values = bare_values(self._completions(prompts, batch, settings))
         return _shaped(values, batch, settings)
 
+    @overload
+    def run(self, prompt: Prompt, **options: Unpack[CallOptions]) -> Completion[_T]: ...
+    @overload
+    def run(
+        self, prompt: Iterable[Prompt], **options: Unpack[CallOptions]
+    ) -> list[Completion[_T]]: ...
+    @overload
+    def run(self, prompt: Prompts, **options: Unpack[AllOptions]) -> Any: ...
     def run(self, prompt: Prompts, **options: Any) -> Any:
         """The `Completion`. Where there are several, one that failed raises only for its value."""
         prompts, batch = split_batch(prompt)
         settings = self._defaults.updated(options)
         return _shaped(self._completions(prompts, batch, settings), batch, settings)
 
-    def stream(self, prompt: Prompts, **options: Any) -> Stream:
+    @overload
+    async def arun(self, prompt: Prompt, **options: Unpack[CallOptions]) -> Completion[_T]: ...
+    @overload
+    async def arun(
+        self, prompt: Iterable[Prompt], **options: Unpack[CallOptions]
+    ) -> list[Completion[_T]]: ...
+    @overload
+    async def arun(self, prompt: Prompts, **options: Unpack[AllOptions]) -> Any: ...
+    async def arun(self, prompt: Prompts, **options: Any) -> Any:
+        """`run`, for asyncio. Cancelling it frees its rows."""
+        return await in_thread(lambda: self.run(prompt, **options))
+
+    def stream(self, prompt: Prompts, **options: Unpack[AllOptions]) -> Stream:
         """`Chunk`s as they are generated. Those of several outputs come interleaved."""
         settings = stream_options(self._defaults, options)
-        return chunks(self._events(*split_batch(prompt), settings), self._target)
+        return chunks(self._events(*split_batch(prompt), settings, streamed=True))
 
-    def astream(self, prompt: Prompts, **options: Any) -> AsyncGenerator[Chunk, None]:
+    def astream(
+        self, prompt: Prompts, **options: Unpack[AllOptions]
+    ) -> AsyncGenerator[Chunk, None]:
         """`stream`, for `async for`. The model runs on another thread."""
         return in_background(self.stream(prompt, **options))
 
+    @overload
+    def probabilities(self, prompt: Prompt, **options: Unpack[CallOptions]) -> dict[_T, float]: ...
+    @overload
+    def probabilities(
+        self, prompt: Iterable[Prompt], **options: Unpack[CallOptions]
+    ) -> list[dict[_T, float]]: ...
     def probabilities(self, prompt: Prompts, **options: Any) -> Any:
         """For a choice, `{option: probability}`, normalized over the options.
 
         An option is scored as a whole, in the spelling and the tokens that are natural after the
         prompt. An end token is scored only for an option that another one starts with.
         """
-        choices = self._target.reader.choices()
-        if choices is None:
+        if self.grammar is None or (choices := self.grammar.reader.choices()) is None:
             raise OptionError(
                 "probabilities needs a choice: use generate.choice, a Literal or an Enum"
             )
         prompts, batch = split_batch(prompt)
         settings = self._defaults.updated(options)
-        values = [self._target.reader.value(choice, ()) for choice in choices]
-        results = []
-        for context in map(self._target.context, prompts):
-            shares = option_probabilities(choices, context, self._target, self.model, settings)
-            results.append(dict(zip(values, shares, strict=True)))
+        values = [self.grammar.reader.value(choice, ()) for choice in choices]
+        contexts = (self._builder.context(prompt, settings) for prompt in prompts)
+        results = [
+            dict(zip(values, shares, strict=True))
+            for shares in probabilities(self.model, self.grammar, contexts, settings)
+        ]
         return results if batch else results[0]
 
     def __repr__(self) -> str:
         return f"<Generator of {self.grammar or 'free text'} on {self.model!r}>"
 
+    def _prepare(self, prompt: Prompt, options: Options, seed: int = 0) -> PreparedRequest:
+        context = self._builder.context(prompt, options)
+        return self._builder.build(context, options).changed(key=RngKey(seed))
+
     def _check_all(self, prompts: Sequence[Prompt], options: Options) -> None:
         for place, prompt in enumerate(prompts):
             try:
-                self._target.start(self._target.context(prompt), options)
+                self._prepare(prompt, options)
             except FormcastError as error:
                 error.args = (f"prompt {place}: {error}",)
                 raise
 
     def _completions(self, prompts: list[Prompt], batch: bool, options: Options) -> list[Any]:
-        with closing(self._events(prompts, batch, options)) as events:
+        with closing(self._events(prompts, batch, options, streamed=False)) as events:
             done = {event.number: event.completion for event in events if event.completion}
         return [done[index] for index in range(len(done))]
 
     def _events(
-        self, prompts: list[Prompt], batch: bool, options: Options
-    ) -> Closable[Event, None, None]:
+        self, prompts: list[Prompt], batch: bool, options: Options, *, streamed: bool
+    ) -> Events:
         """Not a generator itself, so that bad input raises at the call and not at first use."""
         if options.on_limit == "pause":
             raise OptionError('on_limit="pause" needs somewhere to resume: use model.session()')
+        options.check_tokens(len(self.model.vocabulary))
         seeds = seeds_for(options, len(prompts))
         if batch:
-            searches = self._each(prompts, seeds, options)
+            attempts = self._each(prompts, seeds, options)
         else:
-            searches = self._searches(prompts[0], seeds[0], 0, options)
+            attempts = attempts_at(self._prepare(prompts[0], options, seeds[0]), 0)
         outputs = len(prompts) * (options.samples or 1)
         alone = not batch and options.samples is None
-        return events_of(searches, outputs, self.model, options, alone=alone)
+        return events_of(self.model, attempts, outputs, options, alone=alone, streamed=streamed)
 
     def _each(
         self, prompts: list[Prompt], seeds: Sequence[int], options: Options
-    ) -> Iterator[SequenceGroup]:
+    ) -> Iterator[Attempt | Refusal]:
         samples = options.samples or 1
         for place, (prompt, seed) in enumerate(zip(prompts, seeds, strict=True)):
             first = place * samples
             try:
-                searches = self._searches(prompt, seed, first, options)
+                prepared = self._prepare(prompt, options, seed)
             except FormcastError as error:
-                searches = iter([Refused(first + sample, error) for sample in range(samples)])
-            yield from searches
-
-    def _searches(
-        self, prompt: Prompt, seed: int, first: int, options: Options
-    ) -> Iterator[SequenceGroup]:
-        row = self._target.start(self._target.context(prompt), options)
-        row.dice = RngKey(seed)
-        return searches_from(row, first, self._target, self.model)
+                yield from [Refusal(first + sample, error) for sample in range(samples)]
+            else:
+                yield from attempts_at(prepared, first)
 
 
 def _shaped(results: list[Any], batch: bool, options: Options) -> Any:

@@ -1,73 +1,61 @@
 """`Model`: what users hold. Every back end gets the same calls from it."""
 
+# To a type checker a `str` is also an iterable of prompts. The first overload that fits wins.
+# mypy: disable-error-code="overload-overlap"
+
 from __future__ import annotations
 
-import threading
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any, TypeVar, Unpack, overload
 
-if TYPE_CHECKING:
-    from formcast.api import Session
-    from formcast.api.prompts import Prompt, Prompts
-    from formcast.backends.protocol import Backend
-    from formcast.engine.cache import KVCacheManager
-    from formcast.engine.token_index import TokenIndex
-    from formcast.masks import Vocabulary
+from formcast.api.generator import Generator
+from formcast.api.loaded_model import LoadedModel
+from formcast.api.options import AllOptions, CallOptions
+from formcast.api.prompts import Prompt, Prompts
+from formcast.api.session import Session
+from formcast.api.streams import Stream
+
+_T = TypeVar("_T")
 
 
-class Model:
-    """A language model behind a back end. One may be shared between threads.
+class Model(LoadedModel):
+    """A language model behind a back end. Calls from any threads and tasks share its passes.
 
-    Up to `prefix_tokens` tokens of earlier prompts keep their keys and values, so that a later
+    `cache_tokens` bounds the tokens whose keys and values are held, for running rows, sessions and
+    earlier prompts together. Up to `prefix_tokens` of them are kept between calls, so that a later
     prompt that starts the same way does not compute them again.
     """
 
-    def __init__(self, backend: Backend, *, prefix_tokens: int = 4096) -> None:
-        self.backend = backend
-        self._prefix_tokens = prefix_tokens
-        self._lock = threading.Lock()
-        self._made_slots: KVCacheManager | None = None
-
-    @property
-    def vocabulary(self) -> Vocabulary:
-        return self.backend.tokenizer.vocabulary
-
-    def __call__(self, prompt: Prompts, output_type: Any = None, **options: Any) -> Any:
+    @overload
+    def __call__(
+        self, prompt: Prompt, output_type: None = None, **options: Unpack[CallOptions]
+    ) -> str: ...
+    @overload
+    def __call__(
+        self, prompt: Iterable[Prompt], output_type: None = None, **options: Unpack[CallOptions]
+    ) -> list[str]: ...
+    @overload
+    def __call__(
+        self, prompt: Prompt, output_type: type[_T], **options: Unpack[CallOptions]
+    ) -> _T: ...
+    @overload
+    def __call__(
+        self, prompt: Iterable[Prompt], output_type: type[_T], **options: Unpack[CallOptions]
+    ) -> list[_T]: ...
+    @overload
+    def __call__(
+        self, prompt: Prompts, output_type: object = None, **options: Unpack[AllOptions]
+    ) -> Any: ...
+    def __call__(self, prompt: Prompts, output_type: object = None, **options: Any) -> Any:
         """The value of `output_type` that the model gives after `prompt`; a list for a batch."""
-        from formcast.api import Generator
-
         return Generator(self, output_type)(prompt, **options)
+
+    def stream(
+        self, prompt: Prompts, output_type: object = None, **options: Unpack[AllOptions]
+    ) -> Stream:
+        """The same output in `Chunk`s, as it is generated."""
+        return Generator(self, output_type).stream(prompt, **options)
 
     def session(self, prompt: Prompt = "") -> Session:
         """A text that grows call by call, and keeps its key-value cache in between."""
-        from formcast.api import Session
-
         return Session(self, prompt)
-
-    def clear_cache(self) -> None:
-        """Forgets the prefixes kept from earlier calls."""
-        self._slots.clear()
-
-    def __repr__(self) -> str:
-        backend = self.backend
-        return (
-            f"<Model on {backend.device}: vocabulary of {len(self.vocabulary):,} tokens, "
-            f"context of {backend.context_length:,}>"
-        )
-
-    # What the loop keeps for each model. It is the layer below this one, loaded on first use.
-
-    @cached_property
-    def _lexicon(self) -> TokenIndex:
-        from formcast.engine.token_index import TokenIndex
-
-        return TokenIndex(self.backend.tokenizer)
-
-    @property
-    def _slots(self) -> KVCacheManager:
-        from formcast.engine.cache import KVCacheManager
-
-        with self._lock:
-            if self._made_slots is None:
-                self._made_slots = KVCacheManager(self.backend, self._prefix_tokens)
-            return self._made_slots

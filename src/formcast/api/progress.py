@@ -7,16 +7,20 @@ import time
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack
 
-from formcast.engine.strategies.sample import Event
+from formcast.api.events import Event
 
 PATIENCE = 2.0
 """The seconds of work after which a terminal gets a bar that was not asked for."""
 
 
+def shows_progress(wanted: bool | None) -> bool:
+    return bool(sys.stderr and sys.stderr.isatty()) if wanted is None else wanted
+
+
 def with_progress(
     events: Iterable[Event], outputs: int, wanted: bool | None
 ) -> Generator[Event, None, None]:
-    if wanted is False or (wanted is None and not (sys.stderr and sys.stderr.isatty())):
+    if not shows_progress(wanted):
         yield from events
         return
 
@@ -39,10 +43,10 @@ def with_progress(
     tokens = 0
     with ExitStack() as stack:
         for event in events:
-            if event.row is not None:
-                tokens += event.row.length - lengths.pop(event.number, 0)
+            if event.output is not None:
+                tokens += event.output.length - lengths.pop(event.number, 0)
                 if event.completion is None:
-                    lengths[event.number] = event.row.length
+                    lengths[event.number] = event.output.length
             bar.update(task, advance=event.completion is not None, tokens=tokens)
             if not bar.live.is_started and time.monotonic() >= due:
                 stack.enter_context(bar)

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from formcast.backends.protocol import Backend, Message
+from formcast.api.loaded_model import LoadedModel
+from formcast.backends.protocol import Backend, Media, Message
 from formcast.chat.text import known
-from formcast.errors import ModelError, OptionError
+from formcast.errors import ContextLengthError, OptionError
 
 Prompt: TypeAlias = str | Sequence[Message]
 Prompts: TypeAlias = Prompt | Iterable[Prompt]
@@ -27,6 +28,9 @@ class Context:
     """The last character of the text that the output goes on with; empty if it starts a text."""
     written: bool = True
     """Whether the last token is the user's, and not one that the model chose."""
+    media: tuple[Media, ...] = ()
+    quotable: str | None = None
+    """The text that quotes are taken from: a raw prompt, or the last user message."""
 
     def __len__(self) -> int:
         return len(self.tokens if self.source is None else self.source)
@@ -36,16 +40,20 @@ class Context:
         """Whether a new word would start with a space here."""
         return bool(self.last) and not self.last.isspace()
 
-    def room(self, backend: Backend) -> int:
+    def room(self, model: LoadedModel) -> int:
         """How many tokens the context window leaves for the output."""
-        room = backend.context_length - len(self.tokens)
-        if room < 1 or len(self) > backend.context_length:
-            raise ModelError(
-                f"the prompt is {len(self):,} tokens long, which leaves no room in the model's "
-                f"context of {backend.context_length:,}\n"
-                "Shorten it, or use a model with a longer context"
-            )
-        return room
+        room = model.context_length - len(self.tokens)
+        if room >= 1 and len(self) <= model.context_length:
+            return room
+        if model.context_length < model.backend.context_length:
+            limit, fix = f"cache_tokens={model.context_length:,}", "raise cache_tokens"
+        else:
+            limit = f"the model's context of {model.context_length:,}"
+            fix = "use a model with a longer context"
+        raise ContextLengthError(
+            f"the prompt is {len(self):,} tokens long, which leaves no room in {limit}\n"
+            f"Shorten it, or {fix}"
+        )
 
 
 def context_of(
@@ -60,8 +68,18 @@ def context_of(
     else:
         tokens, last = known(tokenizer.encode_chat(prompt, tools), vocabulary), ""
     if backend.decoder_start is None:
-        return Context(tokens, last=last)
-    return Context(list(backend.decoder_start), source=tuple(tokens))
+        return Context(tokens, last=last, quotable=_quotable(prompt))
+    return Context(list(backend.decoder_start), tuple(tokens), quotable=_quotable(prompt))
+
+
+def _quotable(prompt: Prompt) -> str | None:
+    if isinstance(prompt, str):
+        return prompt
+    content = next((m.get("content") for m in reversed(prompt) if m["role"] == "user"), None)
+    if isinstance(content, list | tuple):
+        texts = [part.get("text") if isinstance(part, Mapping) else part for part in content]
+        return "\n".join(text for text in texts if isinstance(text, str)) or None
+    return content if isinstance(content, str) else None
 
 
 def split_batch(prompts: Prompts) -> tuple[list[Prompt], bool]:

@@ -1,152 +1,171 @@
-"""`RequestBuilder`: an output type for a model. It starts rows, and reads their values."""
+"""`RequestBuilder`: from an output type, a prompt and options to a request that is complete."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from formcast.api.completion import Completion, Usage
+from formcast.api.choices import Spellings, spell
+from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
 from formcast.api.prompts import Context, Prompt, context_of
-from formcast.engine.cache import CacheHandle
-from formcast.engine.detokenizer import Detokenizer
+from formcast.api.seam import Seam, seam_of
+from formcast.engine.detokenizer import Detokenizer, StopConditions
 from formcast.engine.grammar_state import GrammarState
 from formcast.engine.jump_forward import can_outgrow
-from formcast.engine.sequence import Row
+from formcast.engine.request import Budget, GenerationRequest, Output, Usage
 from formcast.engine.token_index import LEFT_CONTEXT
-from formcast.errors import BudgetError, FormcastError, OutputError, TokenRejected
-from formcast.ir import Grammar, Reader, Span
-from formcast.ir.nodes import ANY_TEXT, Concat, Repeat
+from formcast.engine.tokens import TokenPrompt
+from formcast.errors import BudgetError, TokenRejected
+from formcast.ir import Grammar, Reader
+from formcast.ir.nodes import ANY_TEXT
 from formcast.masks import Matcher
 from formcast.outputs import after_prompt, grammar_for
+from formcast.outputs.quotes import with_source
+from formcast.sampling import RngKey
 
-if TYPE_CHECKING:
-    from formcast.api.model import Model
+MAX_SEARCHED_OPTIONS = 10_000
+"""A greedy choice among more is made a token at a time: each option would have to be tokenized."""
 
 _FREE_TEXT = Grammar(ANY_TEXT)
 _PROMPT_END = 16
 
 
+class PreparedRequest(NamedTuple):
+    """A request, and what its caller needs to read the output or to go on from it."""
+
+    request: GenerationRequest
+    reader: Reader
+    options: Options
+    seam: Seam
+    restart: GenerationRequest | None = None
+    """For a resumed output, its start with the whole budget, from which a retry begins."""
+
+    def changed(self, **changes: Any) -> PreparedRequest:
+        restart = self.restart and replace(self.restart, **changes)
+        return self._replace(request=replace(self.request, **changes), restart=restart)
+
+
 class RequestBuilder:
-    def __init__(self, model: Model, output_type: Any) -> None:
+    def __init__(self, model: LoadedModel, output_type: Any) -> None:
         self.grammar = grammar_for(output_type)
         self.reader = Reader() if self.grammar is None else self.grammar.reader
-        self._backend = model.backend
-        self._lexicon = model._lexicon
+        self._model = model
+        self._index = model._index
+        self._spellings: dict[Seam, Spellings] = {}
 
-    def context(self, prompt: Prompt) -> Context:
-        return context_of(prompt, self._backend, self.reader.tools())
+    def context(self, prompt: Prompt, options: Options) -> Context:
+        return context_of(prompt, self._model.backend, self.reader.tools())
 
-    def start(self, context: Context, options: Options) -> Row:
-        """A row at the start of its output. Raises if the prompt or the budget cannot work."""
-        if healed := self.healed(context, options):
+    def build(self, context: Context, options: Options) -> PreparedRequest:
+        """A request at the start of its output. Raises if the prompt or the budget cannot work."""
+        context.room(self._model)
+        grammar = self._bound(context)
+        seam = seam_of(context, grammar, options.heal, self._model)
+        if seam.healed:
             # Healing is a courtesy: it gives way where it is of no use, or would not fit.
             with suppress(BudgetError):
-                row = self._start(context, options, healed)
-                assert row.cursor.matcher is not None
-                if can_outgrow(row.cursor.matcher, b"", healed, self._lexicon):
-                    return row
-        return self._start(context, options, b"")
+                prepared = self._build(context, grammar, seam, options)
+                matcher = prepared.request.start.grammar_state.matcher
+                assert matcher is not None
+                if can_outgrow(matcher, b"", seam.healed, self._index):
+                    return prepared
+        return self._build(context, grammar, seam._replace(healed=b""), options)
 
-    def resume(self, paused: Row, options: Options, lease: CacheHandle) -> Row:
-        """A copy of a row that ran out of budget, with a new budget."""
-        row = paused.copy(lease)
-        context = replace(row.context, tokens=row.tokens)
-        row.options, row.finish, row.usage = options, None, Usage(prompt_tokens=len(context))
-        row.limit = row.length + self._budget(context, options)
-        row.least = row.length + options.min_tokens
-        row.transcript.stop_at, row.transcript.stop_when = options.stop_at, options.stop_when
-        row.hidden = self._hidden(options)
-        row.cursor = replace(row.cursor, forcing="forced" in options.shortcuts)
-        if row.grammar is not None and options.on_limit == "close":
-            row.cursor = replace(row.cursor, matcher=self._replayed_within_budget(row))
-        return row
+    def resume(self, earlier: PreparedRequest, paused: Output, options: Options) -> PreparedRequest:
+        """A request that goes on from an output that ran out of budget, with a new budget."""
+        old = earlier.request
+        context = Context(old.prompt.tokens + paused.tokens, old.prompt.source)
+        most, least = self._budget(context, options), options.min_tokens
+        budget = Budget(paused.length + most, paused.length + least, options.on_limit)
+        state = replace(paused.grammar_state.copy(), jumps="forced" in options.shortcuts)
+        if old.grammar is not None and options.on_limit == "close":
+            grammar = earlier.seam.before(old.grammar)
+            state = replace(state, matcher=self._replayed_within(budget.most, grammar, paused))
+        usage = Usage(prompt_tokens=len(context))
+        start = replace(paused, grammar_state=state, usage=usage, finish=None)
+        settings = self._settings(old.grammar, options)
+        request = replace(old, start=start, budget=budget, options=(), **settings)
+        return earlier._replace(request=request, options=options, restart=None)
 
-    def healed(self, context: Context, options: Options) -> bytes:
-        """The bytes of the prompt's last token, if it is to be generated again."""
-        # The model would only choose its own token again, and a session would never move on.
-        wanted = context.written and (context.last == " " if options.heal is None else options.heal)
-        if not wanted or len(context.tokens) < 2 or context.tokens[-1] in self._lexicon.specials:
-            return b""
-        return self._lexicon.pieces[context.tokens[-1]]
-
-    def may_lead(self, context: Context) -> bool:
-        """Whether the output may begin with a space that is no part of its text."""
-        stripped = self._backend.tokenizer.strips_leading_space and not context.last
-        if (choices := self.reader.choices()) is not None:
-            ambiguous = any(choice.startswith(" ") for choice in choices)
-            return (stripped or context.wants_space) and not ambiguous
-        return stripped and (self.grammar is None or b" " not in self.grammar.probe().next_bytes)
-
-    def partial(self, row: Row, text: str) -> Any:
-        if row.grammar is None or row.error is not None:
+    def _bound(self, context: Context) -> Grammar | None:
+        """The grammar as it is after this very prompt."""
+        if self.grammar is None:
             return None
-        return row.grammar.reader.partial(text, _spans(row))
+        prompt_end = self._index.spell(context.tokens[-_PROMPT_END:]).decode(errors="ignore")
+        return with_source(after_prompt(self.grammar, prompt_end), context.quotable)
 
-    def complete(self, row: Row) -> Completion:
-        assert row.finish is not None
-        value, error, reasoning = None, row.error, None
-        if error is None:
-            try:
-                spans = _spans(row)
-                reasoning = None if row.grammar is None else row.grammar.reader.reasoning(spans)
-                value = self._value(row, spans)
-            except FormcastError as failure:
-                error = failure
-        logprob = row.logprob if row.options.logprobs else None
-        text = row.text
-        return Completion(text, row.finish, row.output, row.usage, reasoning, logprob, error, value)
-
-    def _start(self, context: Context, options: Options, healed: bytes) -> Row:
+    def _build(
+        self, context: Context, grammar: Grammar | None, seam: Seam, options: Options
+    ) -> PreparedRequest:
         budget = self._budget(context, options)
-        tokens = context.tokens[: len(context.tokens) - bool(healed)]
-        grammar, may_lead = self.grammar, self.may_lead(context)
-        cursor = GrammarState(
-            self._lexicon,
-            forcing="forced" in options.shortcuts,
-            before=tuple(tokens[-LEFT_CONTEXT:]),
-        )
+        tokens = context.tokens[: len(context.tokens) - bool(seam.healed)]
+        jumps, before = "forced" in options.shortcuts, tuple(tokens[-LEFT_CONTEXT:])
+        state = GrammarState(self._index, None, jumps, before)
         if grammar is not None:
-            prompt_end = self._lexicon.spell(context.tokens[-_PROMPT_END:])
-            grammar = after_prompt(grammar, prompt_end.decode(errors="ignore"))
-            matcher = self._matcher(_led(grammar, healed, may_lead), budget, options)
-            cursor = replace(cursor, matcher=matcher)
-        elif healed:
-            matcher = Matcher(_led(_FREE_TEXT, healed, False), self._lexicon.vocabulary)
-            cursor = replace(cursor, matcher=matcher, free_after=len(healed))
-        return Row(
-            context=context,
+            state = replace(state, matcher=self._matcher(seam.before(grammar), budget, options))
+        elif seam.healed:
+            matcher = Matcher(Seam(seam.healed).before(_FREE_TEXT), self._index.vocabulary)
+            state = replace(state, matcher=matcher, free_after=len(seam.healed))
+        detokenizer = Detokenizer(len(seam.healed), seam.may_lead)
+        request = GenerationRequest(
+            prompt=TokenPrompt(tokens, context.source, context.media),
+            start=Output(state, detokenizer, Usage(prompt_tokens=len(context))),
             grammar=grammar,
-            options=options,
-            cursor=cursor,
-            transcript=Detokenizer(options.stop_at, options.stop_when, len(healed), may_lead),
-            tokens=tokens,
-            start=len(tokens),
-            limit=budget,
-            least=options.min_tokens,
-            usage=Usage(prompt_tokens=len(context)),
-            hidden=self._hidden(options),
+            budget=Budget(budget, options.min_tokens, options.on_limit),
+            key=RngKey(),
+            **self._settings(grammar, options),
         )
+        reader = self.reader if grammar is None else grammar.reader
+        request = self._with_options(request, reader, seam, context.room(self._model))
+        return PreparedRequest(request, reader, options, seam)
+
+    def _settings(self, grammar: Grammar | None, options: Options) -> dict[str, Any]:
+        """The fields of a request that its options alone decide."""
+        options.check_tokens(len(self._index.pieces))
+        hidden = self._hidden(options) if grammar is None else frozenset()
+        return {
+            "stops": StopConditions(options.stop_at, options.stop_when, hidden=hidden),
+            "sampling": options.sampling,
+            "top_logprobs": options.top_logprobs if options.recorded else None,
+            "beams": options.beams,
+            # For beams, a retry takes the next best in place of a text that validators reject.
+            "outputs": (options.samples or 1) + options.retries,
+            "shortcuts": options.shortcuts,
+            "batch_size": options.batch_size,
+        }
+
+    def _with_options(
+        self, request: GenerationRequest, reader: Reader, seam: Seam, room: int
+    ) -> GenerationRequest:
+        """A greedy choice gets its options' spellings, so that the likeliest whole one wins."""
+        choices, sampling = reader.choices() or (), request.sampling
+        steered = sampling.temperature > 0 or sampling.adjusts_logits or request.budget.least
+        if steered or request.beams > 1 or not 1 < len(choices) <= MAX_SEARCHED_OPTIONS:
+            return request
+        if seam not in self._spellings:
+            self._spellings[seam] = spell(choices, seam, self._index)
+        heals, options = self._spellings[seam]
+        if heals != bool(seam.healed) or any(len(it.tokens) > room for it in options.values()):
+            return request
+        return replace(request, options=tuple(options.values()))
 
     def _hidden(self, options: Options) -> frozenset[int]:
         """Free text leaves out the special tokens, but for those that a stop string spells."""
-        if self.grammar is not None:
-            return frozenset()
-        specials, pieces = self._lexicon.specials, self._lexicon.pieces
+        specials, pieces = self._index.specials, self._index.pieces
         for stop in options.stop_at:
             spelled = stop.encode(errors="surrogatepass")
             specials = frozenset(token for token in specials if pieces[token] not in spelled)
         return specials
 
     def _budget(self, context: Context, options: Options) -> int:
-        room = context.room(self._backend)
+        room = context.room(self._model)
         return min(options.max_tokens or room, room)
 
     def _matcher(self, grammar: Grammar, budget: int, options: Options) -> Matcher:
-        vocabulary = self._lexicon.vocabulary
+        vocabulary = self._index.vocabulary
         if options.on_limit == "pause":
             return Matcher(grammar, vocabulary)
         try:
@@ -160,57 +179,18 @@ class RequestBuilder:
             ) from error
         return bounded if options.on_limit == "close" else Matcher(grammar, vocabulary)
 
-    def _replayed_within_budget(self, row: Row) -> Matcher:
-        assert row.grammar is not None
-        healed = self._lexicon.spell(row.context.tokens[row.start :])
-        grammar = _led(row.grammar, healed, self.may_lead(row.context))
+    def _replayed_within(self, budget: int, grammar: Grammar, paused: Output) -> Matcher:
         try:
-            return self._replayed(grammar, row.output, row.limit)
+            return replayed(Matcher(grammar, self._index.vocabulary, budget), paused.tokens)
         except (BudgetError, TokenRejected):
             raise BudgetError(
-                f"the paused output cannot be finished in {row.limit - row.length:,} more tokens: "
+                f"the paused output cannot be finished in {budget - paused.length:,} more tokens: "
                 "raise max_tokens",
-                row.text,
+                paused.detokenizer.text,
             ) from None
 
-    def _replayed(self, grammar: Grammar, tokens: Sequence[int], budget: int | None) -> Matcher:
-        matcher = Matcher(grammar, self._lexicon.vocabulary, budget)
-        for token in tokens:
-            matcher.accept(token)
-        return matcher
 
-    def _value(self, row: Row, spans: Sequence[Span]) -> Any:
-        text = row.text
-        if row.finish == "length" and row.options.on_limit == "raise":
-            raise BudgetError(
-                f"the output is not finished after {row.length:,} tokens: "
-                'raise max_tokens, or use on_limit="close"',
-                text,
-            )
-        if row.grammar is None:
-            return text
-        if row.finish == "length" and not (row.cursor.can_end and text == row.transcript.text):
-            raise BudgetError("the output is paused, and has no value yet: call resume()", text)
-        if row.stopped_short:
-            raise OutputError(
-                f"the output was stopped at {text[-40:]!r}, before it was valid\n"
-                "Leave out stop_at and stop_when: the output type ends by itself",
-                text,
-            )
-        if spans and row.transcript.cut:
-            spans = self._replayed(row.grammar, self._lexicon.encode_raw(text), None).spans()
-        return row.grammar.reader.value(text, spans)
-
-
-def _spans(row: Row) -> Sequence[Span]:
-    return () if row.cursor.matcher is None else row.cursor.matcher.spans()
-
-
-def _led(grammar: Grammar, healed: bytes, may_lead: bool) -> Grammar:
-    """`grammar` after a healed token's bytes and an optional space."""
-    return _with_lead(grammar, healed, may_lead) if healed or may_lead else grammar
-
-
-@lru_cache(maxsize=16)
-def _with_lead(grammar: Grammar, healed: bytes, may_lead: bool) -> Grammar:
-    return Grammar(Concat((healed, Repeat(b" ", 0, 1) if may_lead else b"", grammar.root)))
+def replayed(matcher: Matcher, tokens: Sequence[int]) -> Matcher:
+    for token in tokens:
+        matcher.accept(token)
+    return matcher

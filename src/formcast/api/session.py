@@ -3,36 +3,43 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import AsyncGenerator, Generator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack, overload
 
-from formcast.api.call import events_of, searches_from
+from formcast.api.asynchronous import in_background
+from formcast.api.call import Events, attempts_at, events_of
 from formcast.api.completion import Chunk, Completion, bare_values
-from formcast.api.model import Model
-from formcast.api.options import Options
+from formcast.api.options import CallOptions, Options
 from formcast.api.prompts import Prompt, checked_prompt
-from formcast.api.request_builder import RequestBuilder
+from formcast.api.request_builder import PreparedRequest, RequestBuilder
+from formcast.api.seeds import KeptSeed, seed_to_keep
 from formcast.api.session_state import SessionState
-from formcast.api.streams import Stream, chunks, in_background, stream_options
+from formcast.api.streams import Stream, chunks, stream_options
 from formcast.engine.cache import CacheHandle
-from formcast.engine.sequence import Row
-from formcast.engine.strategies.sample import Event
+from formcast.engine.request import Output
 from formcast.errors import OptionError
-from formcast.sampling.rng import KeptSeed, RngKey, seed_to_keep
+from formcast.sampling import RngKey
+
+if TYPE_CHECKING:
+    from formcast.api.model import Model
+
+_T = TypeVar("_T")
 
 
-class _Output(NamedTuple):
-    """A row, and the story that it goes on from."""
+class _Turn(NamedTuple):
+    """One output of the session, over all the calls that write it."""
 
-    story: SessionState
-    target: RequestBuilder
-    start: Row
-    """The row before its first token."""
-    row: Row
+    before: SessionState
+    builder: RequestBuilder
+    first: PreparedRequest
+    """The request that began it."""
+    latest: PreparedRequest
     seed: KeptSeed | None
+    output: Output | None = None
 
 
 class Session:
@@ -47,84 +54,102 @@ class Session:
 
     def __init__(self, model: Model, prompt: Prompt = "") -> None:
         self.model = model
-        self._story = SessionState.of(model, checked_prompt(prompt))
-        self._story.context.room(model.backend)
-        self._paused: _Output | None = None
-        self._hold(CacheHandle(pinned=True))
+        state = SessionState.of(model, checked_prompt(prompt))
+        state.context.room(model)
+        self._latest: SessionState | _Turn = state
+        """A turn stands for the state after it, which a stream's chunks need not each work out."""
+        self._paused: _Turn | None = None
+        self._hold_cache()
 
     @property
     def text(self) -> str:
         """The prompt, and all that has been generated and appended."""
-        return self._story.text
+        return self._state.text
 
-    def generate(self, output_type: Any = None, **options: Any) -> Any:
+    @overload
+    def generate(self, output_type: None = None, **options: Unpack[CallOptions]) -> str: ...
+    @overload
+    def generate(self, output_type: type[_T], **options: Unpack[CallOptions]) -> _T: ...
+    @overload
+    def generate(self, output_type: object, **options: Unpack[CallOptions]) -> Any: ...
+    def generate(self, output_type: object = None, **options: Any) -> Any:
         """Generates a value of `output_type`, or free text, and adds it to the session."""
-        output = self._start(output_type, Options().updated(options))
+        turn = self._start(output_type, Options().updated(options))
         with self._undone_on_failure():
-            completion = self._finish(output)
+            completion = self._finish(turn)
             if completion.finish_reason != "length":
                 return bare_values([completion])[0]
         # A pause stays in the session even if it has no value yet: the error says to resume it.
         return completion.value
 
-    def run(self, output_type: Any = None, **options: Any) -> Completion:
+    @overload
+    def run(self, output_type: type[_T], **options: Unpack[CallOptions]) -> Completion[_T]: ...
+    @overload
+    def run(self, output_type: object = None, **options: Unpack[CallOptions]) -> Completion: ...
+    def run(self, output_type: object = None, **options: Any) -> Completion:
         """As `generate`, giving the `Completion`."""
-        output = self._start(output_type, Options().updated(options))
+        turn = self._start(output_type, Options().updated(options))
         with self._undone_on_failure():
-            return self._finish(output)
+            return self._finish(turn)
 
-    def stream(self, output_type: Any = None, **options: Any) -> Stream:
+    def stream(self, output_type: object = None, **options: Unpack[CallOptions]) -> Stream:
         """As `generate`, in `Chunk`s. If it is left early, the session keeps the text so far."""
-        output = self._start(output_type, stream_options(Options(), options))
-        stream = chunks(self._live_events(output), output.target)
+        turn = self._start(output_type, stream_options(Options(), options))
+        stream = chunks(self._live_events(turn))
         self._stream = weakref.ref(stream)
         return stream
 
-    def astream(self, output_type: Any = None, **options: Any) -> AsyncGenerator[Chunk, None]:
+    def astream(
+        self, output_type: object = None, **options: Unpack[CallOptions]
+    ) -> AsyncGenerator[Chunk, None]:
         """`stream`, for `async for`. The model runs on another thread."""
         return in_background(self.stream(output_type, **options))
 
-    def resume(self, **options: Any) -> Completion:
+    def resume(self, **options: Unpack[CallOptions]) -> Completion:
         """Goes on with the output that last ran out of tokens, with the options that it had.
 
         The `Completion` holds the whole output, and the usage of this call. Without `max_tokens`,
         the output is finished.
         """
         self._close_stream()
-        if self._paused is None:
+        if (turn := self._paused) is None or turn.output is None:
             raise OptionError(
                 'there is nothing to resume: the last call must end with finish_reason "length", '
                 'as run(..., on_limit="pause") can'
             )
-        story, target, start, paused, _ = self._paused
-        settings = _checked(paused.options.updated(_resuming(paused.options, options)))
-        row = target.resume(paused, settings, self._lease)
-        row.resumable = self._can_follow(row)
+        before = turn.latest.options
+        settings = _checked(before.updated(_resuming(before, options)))
+        prepared = turn.builder.resume(turn.latest, turn.output, settings)
         if settings.retries:
-            whole = replace(settings, max_tokens=row.limit, min_tokens=start.least)
-            row.restart = target.resume(start, whole, self._lease)
-            row.restart.resumable = row.resumable
+            first = turn.first.request
+            most, least = prepared.request.budget.most, first.budget.least
+            whole = replace(settings, max_tokens=most, min_tokens=least)
+            restart = turn.builder.resume(turn.first, first.start, whole).request
+            prepared = prepared._replace(restart=restart)
+        latest, seed = self._own(prepared, prepared.request.key)
         with self._undone_on_failure():
-            return self._finish(_Output(story, target, start, row, self._seeded(row)))
+            return self._finish(turn._replace(latest=latest, seed=seed))
 
     def append(self, more: Prompt) -> None:
         """Adds text as it is or, in a chat, ends the model's turn and adds messages."""
         more = checked_prompt(more, "what is appended")
         self._close_stream()
-        story = self._story
-        story = story.with_text(more) if isinstance(more, str) else story.with_messages(more)
-        if story is not self._story:
-            story.context.room(self.model.backend)
-            self._story, self._paused = story, None
+        old = self._state
+        state = old.with_text(more) if isinstance(more, str) else old.with_messages(more)
+        if state is not old:
+            state.context.room(self.model)
+            self._latest, self._paused = state, None
 
     def fork(self) -> Session:
-        """An independent session with the same text, cache and paused output, and its own dice."""
-        twin = Session.__new__(Session)
-        twin.model, twin._story, twin._paused = self.model, self._story, self._paused
-        twin._hold(self.model._slots.fork(self._lease, pinned=True))
+        """An independent session with the same text, cache and paused output, and its own draws."""
+        other = Session.__new__(Session)
+        other.model, other._latest, other._paused = self.model, self._state, self._paused
+        other._hold_cache()
+        runner = self.model._runner
+        runner.submit(partial(runner.engine.cache.fork, self._cache, other._cache))
         if self._seed is not None and self._seed.given:
-            twin._seed = KeptSeed(self._seed.branch(next(self._forks)).value)
-        return twin
+            other._seed = KeptSeed(self._seed.branch(next(self._forks)).value)
+        return other
 
     __copy__ = fork
 
@@ -135,7 +160,7 @@ class Session:
     def close(self) -> None:
         """Frees the cache now, and not with the session. A later call computes it again."""
         self._close_stream()
-        self.model._slots.release(self._lease)
+        self.model._runner.submit(self._release, wait=True)
 
     def __enter__(self) -> Session:
         return self
@@ -144,74 +169,83 @@ class Session:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Session of {len(self._story.context.tokens):,} tokens: {self.text[-40:]!r}>"
+        return f"<Session of {len(self._state.context.tokens):,} tokens: {self.text[-40:]!r}>"
 
-    def _hold(self, lease: CacheHandle) -> None:
-        self._lease = lease
+    @property
+    def _state(self) -> SessionState:
+        if isinstance(turn := self._latest, SessionState):
+            return turn
+        assert turn.output is not None
+        self._latest = state = turn.before.with_output(turn.latest.request, turn.output)
+        return state
+
+    def _hold_cache(self) -> None:
+        runner = self.model._runner
+        self._cache = CacheHandle()
+        self._release = partial(runner.engine.cache.release, self._cache)
         self._seed = None
         self._forks = count(1)
         self._stream = None
-        weakref.finalize(self, self.model._slots.release, lease).atexit = False
+        weakref.finalize(self, runner.submit, self._release).atexit = False
 
     def _close_stream(self) -> None:
         if self._stream is not None and (stream := self._stream()) is not None:
             stream.close()
 
-    def _seeded(self, row: Row) -> KeptSeed | None:
-        """Gives `row` its seed, which the session keeps if the call succeeds."""
-        seed = seed_to_keep(self._seed, row.options)
+    def _own(
+        self, prepared: PreparedRequest, key: RngKey
+    ) -> tuple[PreparedRequest, KeptSeed | None]:
+        """The request on this session's cache, and its seed, which stays if the call succeeds."""
+        seed = seed_to_keep(self._seed, prepared.options)
         if seed is not None:
-            row.dice = row.dice._replace(seed=seed.value)
-        return seed
+            key = key._replace(seed=seed.value)
+        budget = prepared.request.budget
+        has_room = len(prepared.request.prompt.tokens) + budget.most < self.model.context_length
+        budget = budget._replace(resumable=has_room and budget.on_limit != "raise")
+        return prepared.changed(key=key, cache=self._cache, budget=budget), seed
 
-    def _can_follow(self, row: Row) -> bool:
-        """Whether another call can go on once `row` has spent its budget."""
-        has_room = row.start + row.limit < self.model.backend.context_length
-        return has_room and row.options.on_limit != "raise"
-
-    def _start(self, output_type: Any, options: Options) -> _Output:
+    def _start(self, output_type: object, options: Options) -> _Turn:
         self._close_stream()
-        target = RequestBuilder(self.model, output_type)
-        story = self._story.with_tools(target.reader.tools())
-        if target.grammar is not None:
-            story = replace(story, overhang=None)
-        overhang = story.overhang
-        row = target.start(overhang.context if overhang else story.context, _checked(options))
+        builder = RequestBuilder(self.model, output_type)
+        state = self._state.with_tools(builder.reader.tools())
+        if builder.grammar is not None:
+            state = replace(state, overhang=None)
+        overhang = state.overhang
+        prepared = builder.build(overhang.context if overhang else state.context, _checked(options))
         if overhang:
-            row.transcript.add(overhang.data)
-        row.lease, row.dice = self._lease, RngKey(0, start=story.generated)
-        row.resumable = self._can_follow(row)
-        return _Output(story, target, row, row, self._seeded(row))
+            start, stops = prepared.request.start, prepared.request.stops
+            detokenizer = start.detokenizer.after(overhang.data, stops)
+            prepared = prepared.changed(start=replace(start, detokenizer=detokenizer))
+        prepared, seed = self._own(prepared, RngKey(position=state.generated))
+        return _Turn(state, builder, prepared, prepared, seed)
 
-    def _finish(self, output: _Output) -> Completion:
-        with closing(self._events(output, live=False)) as events:
+    def _finish(self, turn: _Turn) -> Completion:
+        with closing(self._events(turn, live=False)) as events:
             [completion] = [event.completion for event in events if event.completion]
         return completion
 
-    def _live_events(self, output: _Output) -> Generator[Event, None, None]:
+    def _live_events(self, turn: _Turn) -> Events:
         with self._undone_on_failure():
-            yield from self._events(output, live=True)
+            yield from self._events(turn, live=True)
 
-    def _events(self, output: _Output, *, live: bool) -> Generator[Event, None, None]:
-        story, target, _, first, seed = output
-        self._seed = seed
-        searches = searches_from(first, 0, target, self.model)
-        with closing(events_of(searches, 1, self.model, first.options, alone=True)) as events:
+    def _events(self, turn: _Turn, *, live: bool) -> Events:
+        self._seed = turn.seed
+        attempts, options = attempts_at(turn.latest, 0), turn.latest.options
+        events = events_of(self.model, attempts, 1, options, alone=True, streamed=live)
+        with closing(events):
             for event in events:
-                row = event.row
-                assert row is not None
-                if live or row.finish:
-                    self._story = story.with_output(row)
-                    self._paused = output._replace(row=row) if row.finish == "length" else None
+                if event.prepared and event.output and (live or event.completion):
+                    self._latest = now = turn._replace(latest=event.prepared, output=event.output)
+                    self._paused = now if event.output.finish == "length" else None
                 yield event
 
     @contextmanager
     def _undone_on_failure(self) -> Iterator[None]:
-        story, paused, seed = self._story, self._paused, self._seed
+        latest, paused, seed = self._latest, self._paused, self._seed
         try:
             yield
         except Exception:
-            self._story, self._paused = story, paused
+            self._latest, self._paused = latest, paused
             # With the same seed, the next call would only draw the failed text again.
             self._seed = None if seed is None else seed.branch(0)
             raise
@@ -226,6 +260,6 @@ def _checked(options: Options) -> Options:
 def _resuming(before: Options, given: Mapping[str, Any]) -> dict[str, Any]:
     """A resumed output keeps its options, but for its budget."""
     on_limit = before.on_limit if given.get("max_tokens") else "close"
-    if given.get("logprobs") and not before.logprobs:
+    if (given.get("logprobs") or given.get("top_logprobs")) and not before.recorded:
         raise OptionError("the paused output has no logprobs so far: ask for them from its start")
     return {"max_tokens": None, "min_tokens": None, "on_limit": on_limit, **given}

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from formcast.api.loaded_model import LoadedModel
 from formcast.api.prompts import Context, Prompt, context_of
 from formcast.backends.protocol import Message
-from formcast.engine.sequence import Row
+from formcast.engine.request import GenerationRequest, Output
 from formcast.errors import OptionError
-
-if TYPE_CHECKING:
-    from formcast.api.model import Model
 
 
 class Overhang(NamedTuple):
@@ -21,14 +19,14 @@ class Overhang(NamedTuple):
     data: bytes
     """What may begin a stop string, and the start of a character."""
     context: Context
-    """The story's context with `data`, in the tokens that the model chose."""
+    """The session's context with `data`, in the tokens that the model chose."""
 
 
 @dataclass(frozen=True, slots=True)
 class SessionState:
     """Immutable, so that a fork shares it and a failed call leaves it as it was."""
 
-    model: Model
+    model: LoadedModel
     prompt: Prompt
     tools: list[dict[str, Any]] | None
     opening: str
@@ -41,12 +39,12 @@ class SessionState:
 
     @classmethod
     def of(
-        cls, model: Model, prompt: Prompt, tools: list[dict[str, Any]] | None = None
+        cls, model: LoadedModel, prompt: Prompt, tools: list[dict[str, Any]] | None = None
     ) -> SessionState:
         context = context_of(prompt, model.backend, tools)
         if isinstance(prompt, str):
             return cls(model, prompt, tools, prompt, context)
-        spelled = model._lexicon.spell(context.source or context.tokens)
+        spelled = model._index.spell(context.source or context.tokens)
         return cls(model, _copied(prompt), tools, spelled.decode(errors="replace"), context)
 
     @property
@@ -58,8 +56,10 @@ class SessionState:
             return self
         if isinstance(self.prompt, str) and not self.rest and not self.generated:
             return self.of(self.model, self.prompt + text)
-        tokens = self.model._lexicon.rewritten(self.context.tokens, add=text)
+        tokens = self.model._index.rewritten(self.context.tokens, add=text)
         context = replace(self.context, tokens=tokens, last=text[-1], written=True)
+        if isinstance(self.prompt, str):
+            context = replace(context, quotable=self.text + text)
         return replace(self, context=context, rest=self.rest + text, overhang=None)
 
     def with_messages(self, messages: Sequence[Message]) -> SessionState:
@@ -69,8 +69,8 @@ class SessionState:
                 "append a str, or begin the session with messages"
             )
         reply = [{"role": "assistant", "content": self.rest}] if self.rest else []
-        story = self.of(self.model, [*self.prompt, *reply, *messages], self.tools)
-        return replace(story, generated=self.generated)
+        state = self.of(self.model, [*self.prompt, *reply, *messages], self.tools)
+        return replace(state, generated=self.generated)
 
     def with_tools(self, tools: list[dict[str, Any]] | None) -> SessionState:
         """The chat template written again with `tools`, if the model's turn has not begun."""
@@ -78,28 +78,28 @@ class SessionState:
             return self
         return replace(self.of(self.model, self.prompt, tools), generated=self.generated)
 
-    def with_output(self, row: Row) -> SessionState:
-        """This story and then the text that a row which started from it has given."""
-        transcript, text = row.transcript, row.text
-        if transcript.healed:
+    def with_output(self, request: GenerationRequest, output: Output) -> SessionState:
+        """This state and then the text of an output that started from it."""
+        detokenizer, text = output.detokenizer, output.text
+        if detokenizer.healed:
             # The prompt's token stands, or the next call would spend its budget in the same way.
             return replace(self, context=replace(self.context, written=False))
-        if not (row.length or transcript.text or transcript.cut):
+        if not (output.length or detokenizer.text or detokenizer.cut):
             return self
-        new, withheld = transcript.lead + text, transcript.text[len(text) :]
-        last = new[-1:] or self.context.last
-        context = replace(self.context, tokens=row.tokens[:], last=last, written=False)
+        new, withheld = detokenizer.lead + text, detokenizer.text[len(text) :]
+        last, tokens = new[-1:] or self.context.last, request.prompt.tokens + output.tokens
+        context = replace(self.context, tokens=tokens, last=last, written=False)
         overhang = None
-        if (data := withheld.encode() + transcript.unfinished) and not transcript.cut:
+        if (data := withheld.encode() + detokenizer.unfinished) and not detokenizer.cut:
             overhang = Overhang(data, replace(context, last=withheld[-1:] or last))
-        if (cut := transcript.cut + len(withheld)) or transcript.unfinished:
-            tokens = self.model._lexicon.rewritten(row.tokens, cut=cut, hidden=row.hidden)
+        if (cut := detokenizer.cut + len(withheld)) or detokenizer.unfinished:
+            tokens = self.model._index.rewritten(tokens, cut=cut, hidden=request.stops.hidden)
             context = replace(context, tokens=tokens, written=bool(cut))
         return replace(
             self,
             context=context,
             rest=self.rest + new,
-            generated=self.generated + row.length,
+            generated=self.generated + output.length,
             overhang=overhang,
         )
 

@@ -1,17 +1,17 @@
-"""The loop's events as a stream of `Chunk`s, and any such stream as an asynchronous one."""
+"""A call's events as a stream of `Chunk`s."""
 
 from __future__ import annotations
 
-import asyncio
-from collections.abc import AsyncGenerator, Generator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Mapping
 from contextlib import closing
 from typing import Any, TypeAlias
 
-from formcast.api.completion import Chunk
+from formcast.api.completion import Chunk, Deferred
+from formcast.api.events import Event
 from formcast.api.options import Options
-from formcast.api.request_builder import RequestBuilder
-from formcast.engine.strategies.sample import Event
+from formcast.api.output_parser import records
+from formcast.api.request_builder import PreparedRequest
+from formcast.engine.request import Output
 from formcast.errors import OptionError
 
 Stream: TypeAlias = Generator[Chunk, None, None]
@@ -27,28 +27,45 @@ def stream_options(defaults: Options, given: Mapping[str, Any]) -> Options:
     return options
 
 
-def chunks(events: Generator[Event, None, None], target: RequestBuilder) -> Stream:
-    shown: dict[int, int] = {}
+def chunks(events: Generator[Event, None, None]) -> Stream:
+    chunkers: dict[int, _Chunker] = {}
     with closing(events):
-        for index, row, completion in events:
-            if row is None:
-                yield Chunk("", None, index, completion)
+        for event in events:
+            if event.prepared is None or event.output is None:
+                yield Chunk("", None, event.number, event.completion)
                 continue
-            text, start = row.text, shown.pop(index, 0)
-            if completion is None:
-                shown[index] = len(text)
-            if completion is not None or len(text) > start:
-                yield Chunk(text[start:], target.partial(row, text), index, completion)
+            chunker = chunkers.pop(event.number, None) or _Chunker(event.prepared)
+            if event.completion is None:
+                chunkers[event.number] = chunker
+            if chunk := chunker.next_chunk(event, event.output):
+                yield chunk
 
 
-async def in_background(stream: Stream) -> AsyncGenerator[Chunk, None]:
-    """Runs the model on another thread, so that the event loop stays free."""
-    # One thread, so that after a cancellation `close` waits for the step under way.
-    worker = ThreadPoolExecutor(1, thread_name_prefix="formcast")
-    try:
-        while chunk := await asyncio.wrap_future(worker.submit(next, stream, None)):
-            yield chunk
-    finally:
-        closed = worker.submit(stream.close)
-        worker.shutdown(wait=False)
-        await asyncio.shield(asyncio.wrap_future(closed))
+class _Chunker:
+    """Follows one output, and reads only what is new in it."""
+
+    def __init__(self, prepared: PreparedRequest) -> None:
+        self._reader = prepared.reader.stream()
+        self._recorded = prepared.options.recorded
+        self._characters = self._tokens = 0
+
+    def next_chunk(self, event: Event, output: Output) -> Chunk | None:
+        last = event.completion is not None
+        delta = self._reader.feed(
+            output.detokenizer.text[self._characters : output.visible], last=last
+        )
+        self._characters = output.visible
+        if not (delta.text or last):
+            return None
+        picks = output.history[self._tokens : output.length] if self._recorded else ()
+        self._tokens = output.length
+        return Chunk(
+            text=delta.text,
+            partial=None if delta.snapshot is None or output.error else Deferred(delta.snapshot),
+            index=event.number,
+            completion=event.completion,
+            reasoning=delta.reasoning,
+            content=delta.content,
+            calls=delta.calls,
+            tokens=tuple(records(picks, output.grammar_state.index)),
+        )

@@ -1,295 +1,174 @@
-"""`KVCacheManager`: one model's key-value cache, shared by all its rows, sessions and threads.
+"""`KVCacheManager`: one model's key-value cache, shared by its sequences, sessions and prefixes.
 
-A row says which tokens it wants the logits after. What is already computed, in the row's own slot
-or in any other, is not computed again. Any slot outside the running pass may be taken away, at the
-price of computing it again, so no caller ever waits for another to finish.
+Whoever wants tokens cached holds a `CacheHandle`. Any handle outside the running pass may be
+emptied to make room, at the price of computing it again, so nobody waits for an idle holder.
+Each slot counts in full, even where a back end stores a shared prefix once.
 """
 
 from __future__ import annotations
 
-import threading
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import abc
 from dataclasses import dataclass, field
-
-import torch
+from itertools import chain
+from typing import Any, NamedTuple
 
 from formcast.backends.protocol import Backend, Extension, Slot
-from formcast.engine.prefix_cache import best_cut
-from formcast.masks.sequences import common_length
-
-MAX_KEPT_PREFIXES = 8
+from formcast.engine.prefix_cache import PrefixCache, longest_prefix
+from formcast.engine.tensors import inference_mode
+from formcast.engine.tokens import TokenPrompt
 
 
 @dataclass(slots=True, eq=False)
 class CacheHandle:
     """A claim on a slot, and what the slot holds. It starts empty, and may be emptied again."""
 
-    pinned: bool = False
-    """Whether it belongs to a session, and so outlives the rows that use it."""
     slot: Slot | None = None
-    source: tuple[int, ...] | None = None
-    tokens: list[int] = field(default_factory=list)
-
-
-@dataclass(slots=True, eq=False)
-class Request:
-    """Asks for the logits after each of the last `logits` of `tokens`."""
-
-    lease: CacheHandle
-    source: tuple[int, ...] | None
-    tokens: list[int]
-    logits: int
-    reused: int = 0
-    """In answer: how many tokens of the prompt and the output were not computed for it."""
-    passes: int = 0
-    """In answer: how many forward passes were."""
+    held: TokenPrompt = field(default_factory=lambda: TokenPrompt([]))
 
     @property
-    def reusable(self) -> int:
-        return len(self.tokens) - self.logits
+    def length(self) -> int:
+        return len(self.held.tokens)
+
+
+class Append(NamedTuple):
+    """Adds `tokens` to a handle, and asks for the logits after each of the last `logits`."""
+
+    handle: CacheHandle
+    tokens: list[int]
+    logits: int
 
 
 class KVCacheManager:
-    def __init__(self, backend: Backend, prefix_tokens: int) -> None:
-        self._backend = backend
-        self._prefix_tokens = prefix_tokens
-        self._lock = threading.Lock()
-        # Ordered sets, the least recently used first.
-        self._held: dict[CacheHandle, None] = {}
-        self._kept: dict[CacheHandle, None] = {}
-        self._released: deque[tuple[CacheHandle, int]] = deque()
+    """Holds all slots to `capacity` tokens, and the kept prefixes among them to `prefix_tokens`."""
 
-    def extend(
-        self, requests: Sequence[Request], ids: torch.Tensor | None = None, *, share: bool = True
-    ) -> torch.Tensor:
-        """The logits asked for, in order. Unless `share`, a request uses only its own slot."""
-        with self._locked():
-            try:
-                parts = [self._serve(group, ids, share) for group in self._groups(requests)]
-            except BaseException:
-                # After a failed or interrupted pass, there is no telling what the slots hold.
-                for request in requests:
-                    self._empty(request.lease)
-                raise
-        return parts[0] if len(parts) == 1 else torch.cat(parts)
+    def __init__(self, backend: Backend, capacity: int, prefix_tokens: int) -> None:
+        self.capacity = capacity
+        self.tokens = 0
+        self.backend = backend
+        self._prefixes: PrefixCache[CacheHandle] = PrefixCache(prefix_tokens)
+        self._owned: dict[CacheHandle, None] = {}
+        """The handles of sequences and sessions that have a slot, the least recently used first."""
 
-    def fork(self, lease: CacheHandle, *, pinned: bool = False) -> CacheHandle:
-        """A lease on the same tokens, or an empty one if no slot is free."""
-        twin = CacheHandle(pinned)
-        with self._locked():
-            if lease.slot is not None and not self._full:
-                self._copy(lease, twin, len(lease.tokens))
-        return twin
+    def seat(
+        self, handle: CacheHandle, text: TokenPrompt, busy: abc.Set[CacheHandle], *, share: bool
+    ) -> int:
+        """Gives `handle` a slot with as much of `text` as any holds, short of its last token.
 
-    def release(self, lease: CacheHandle, keep: int = 0) -> None:
-        """Gives the slot back. Its first `keep` tokens may stay cached for later prompts.
-
-        Never blocks: the garbage collector calls this, also in the middle of a pass.
+        `handle` holds nothing but a start of `text`. `busy` handles are not emptied for it.
+        Returns the most that any slot had in common with `text`, which is more than `handle` gets
+        if the model cannot go back to that place.
         """
-        self._released.append((lease, keep))
-        self._collect()
+        donor, length, common = None, 0, 0
+        if share:
+            others = ((other, other.held) for other in chain(self._owned, self._prefixes))
+            donor, length, common = longest_prefix(text, others, self.backend.cheap_rewind)
+        # The same source is worth a fork even with no token in common: it spares the encoder.
+        if donor is not None and (length > handle.length or (text.source and handle.slot is None)):
+            self._prefixes.touch(donor)
+            self.copy(donor, handle, length, busy)
+        if handle.slot is None:
+            self.make_room(len(text.source or ()), busy, slots=1)
+            with inference_mode():
+                self._fill(handle, self.backend.open(text.source), TokenPrompt([], text.source))
+        handle.held = TokenPrompt(handle.held.tokens, text.source, text.media)
+        return common
+
+    def copy(
+        self, donor: CacheHandle, handle: CacheHandle, length: int, busy: abc.Set[CacheHandle]
+    ) -> None:
+        """Gives `handle` the start of `donor`: by a fork, or else by taking an idle one's slot."""
+        self.release(handle)
+        self.make_room(length + len(donor.held.source or ()), {*busy, donor}, slots=1)
+        if not self._fork(donor, handle, length) and donor not in busy:
+            self.truncate(donor, length)
+            self._move(donor, handle)
+
+    def fork(self, donor: CacheHandle, handle: CacheHandle) -> None:
+        """Gives an empty `handle` all of `donor`, if room can be had from kept prefixes alone."""
+        if donor.slot is not None:
+            self.make_room(len(donor.held), self._owned.keys(), slots=1)
+            self._fork(donor, handle, donor.length)
+
+    def extend(self, appends: abc.Sequence[Append], ids: Any) -> Any:
+        """One forward pass, and its logits."""
+        self.make_room(sum(len(it.tokens) for it in appends), {it.handle for it in appends})
+        extensions = []
+        for handle, tokens, logits in appends:
+            assert handle.slot is not None
+            start, end = handle.length, handle.length + len(tokens)
+            media = tuple(image for image in handle.held.media if start <= image.start < end)
+            extensions.append(Extension(handle.slot, tokens, logits, media))
+            handle.held.tokens.extend(tokens)
+            self.tokens += len(tokens)
+            self._owned[handle] = self._owned.pop(handle)
+        with inference_mode():
+            return self.backend.extend(extensions, ids)
+
+    def truncate(self, handle: CacheHandle, length: int) -> None:
+        if handle.slot is not None and length < handle.length:
+            with inference_mode():
+                self.backend.truncate(handle.slot, length)
+            self.tokens -= handle.length - length
+            del handle.held.tokens[length:]
+
+    def release(self, handle: CacheHandle) -> None:
+        if (slot := handle.slot) is not None:
+            self._forget(handle)
+            with inference_mode():
+                self.backend.drop(slot)
+
+    def keep(self, handle: CacheHandle, prompt_tokens: int, caller: object) -> None:
+        """Empties `handle` into the prefix cache. Its first `prompt_tokens` are a prompt."""
+        room = handle.held.outside_media(self._prefixes.capacity - len(handle.held.source or ()))
+        rewinds = self.backend.cheap_rewind
+        if not handle.length or room <= 0 or (room < handle.length and not rewinds):
+            self.release(handle)
+            return
+        self.truncate(handle, room)
+        self._move(handle, prefix := CacheHandle())
+        del self._owned[prefix]
+        for older in self._prefixes.add(prefix, prefix.held, prompt_tokens, caller, rewinds):
+            self.release(older)
 
     def clear(self) -> None:
-        with self._locked():
-            for lease in list(self._kept):
-                self._empty(lease)
+        """Forgets the kept prefixes."""
+        for prefix in list(self._prefixes):
+            self.release(prefix)
 
-    def fit(self, lengths: Sequence[int]) -> int:
-        """How many of the first sequences of these lengths fit in one pass. At least one."""
-        lengths = lengths[: self._backend.max_slots]
-        room = self._backend.max_cached_tokens
-        if room is not None:
-            for count, length in enumerate(lengths):
-                if (room := room - length) < 0:
-                    return max(count, 1)
-        return len(lengths)
-
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        try:
-            with self._lock, torch.inference_mode():
-                yield
-        finally:
-            self._collect()
-
-    def _collect(self) -> None:
-        while self._released and self._lock.acquire(blocking=False):
-            try:
-                with torch.inference_mode():
-                    while self._released:
-                        self._keep(*self._released.popleft())
-            finally:
-                self._lock.release()
-
-    def _groups(self, requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
-        while requests:
-            count = self.fit([len(request.tokens) for request in requests])
-            yield requests[:count]
-            requests = requests[count:]
-
-    def _serve(
-        self, group: Sequence[Request], ids: torch.Tensor | None, share: bool
-    ) -> torch.Tensor:
-        busy = {request.lease for request in group}
-        new = [r for r in group if r.lease.slot is None or r.lease.source != r.source]
-        for request in new:
-            self._empty(request.lease)
-        for request in group:
-            if request in new:
-                self._seat(request, busy, share)
-            else:
-                self._rewind(request)
-        self._make_room(sum(len(request.tokens) for request in group), busy)
-        if share:
-            self._fill_shared(new)
-        return self._run([(request, len(request.tokens), request.logits) for request in group], ids)
-
-    def _run(self, work: list[tuple[Request, int, int]], ids: torch.Tensor | None) -> torch.Tensor:
-        """One forward pass, which takes each request to a length and gives so many logits."""
-        extensions = []
-        for request, length, logits in work:
-            lease = request.lease
-            assert lease.slot is not None
-            extensions.append(
-                Extension(lease.slot, request.tokens[len(lease.tokens) : length], logits)
-            )
-            lease.tokens = request.tokens[:length]
-            request.passes += 1
-            self._held[lease] = self._held.pop(lease)
-        return self._backend.extend(extensions, ids)
-
-    def _rewind(self, request: Request) -> None:
-        length = min(common_length(request.lease.tokens, request.tokens), request.reusable)
-        self._truncate(request.lease, length)
-        request.reused = len(request.source or ()) + length
-
-    def _seat(self, request: Request, busy: set[CacheHandle], share: bool) -> None:
-        """Finds a slot for a new request, holding as much of its tokens as any slot does."""
-        lease = request.lease
-        donor, length = self._best_donor(request) if share else (None, 0)
-        if self._full:
-            idle = self._idle(busy)
-            victim = next((other for other in idle if other is not donor), idle[0])
-            if victim is donor:
-                self._truncate(donor, length)
-                self._move(donor, lease)
-            else:
-                self._empty(victim)
-        if donor is None:
-            lease.slot, lease.source = self._backend.open(request.source), request.source
-            self._held[lease] = None
+    def make_room(self, tokens: int, busy: abc.Set[CacheHandle], slots: int = 0) -> None:
+        """Empties what is not `busy` until this much more fits, kept prefixes first."""
+        if self._fits(tokens, slots):
             return
-        if lease.slot is None:
-            self._copy(donor, lease, length)
-        if donor in self._kept:
-            self._kept[donor] = self._kept.pop(donor)
-        request.reused = len(request.source or ()) + length
+        for handle in [*self._prefixes, *self._owned]:
+            if handle not in busy:
+                self.release(handle)
+                if self._fits(tokens, slots):
+                    return
 
-    def _best_donor(self, request: Request) -> tuple[CacheHandle | None, int]:
-        # The same source is worth a fork even with no token in common: it spares the encoder.
-        donor, best = None, 0 if request.source is None else -1
-        for lease in self._held:
-            if lease.source == request.source:
-                length = min(common_length(lease.tokens, request.tokens), request.reusable)
-                if length > best and (self._backend.cheap_rewind or length == len(lease.tokens)):
-                    donor, best = lease, length
-        return donor, max(best, 0)
+    def _fits(self, tokens: int, slots: int) -> bool:
+        most, used = self.backend.max_slots, len(self._owned) + len(self._prefixes)
+        return self.tokens + tokens <= self.capacity and (most is None or used + slots <= most)
 
-    def _fill_shared(self, new: list[Request]) -> None:
-        """Computes once what several new requests start with, and forks it for the others."""
-        for place, leader in enumerate(new):
-            others = [other for other in new[place + 1 :] if other.source == leader.source]
-            shared = [
-                min(common_length(leader.tokens, other.tokens), leader.reusable, other.reusable)
-                for other in others
-            ]
-            while cut := best_cut(len(leader.lease.tokens), shared, leader.reusable):
-                self._run([(leader, cut, 0)], None)
-                for other, length in zip(others, shared, strict=True):
-                    length = min(length, cut)
-                    usable = self._backend.cheap_rewind or length == cut
-                    if usable and length > len(other.lease.tokens):
-                        self._empty(other.lease)
-                        self._copy(leader.lease, other.lease, length)
-                        other.reused = len(other.source or ()) + length
-                if not self._backend.cheap_rewind and not self._full:
-                    # This model cannot go back to the cut later, so the copy is made now.
-                    self._copy(leader.lease, snapshot := CacheHandle(), cut)
-                    self._keep(snapshot, cut)
-
-    def _keep(self, lease: CacheHandle, length: int) -> None:
-        """Moves the start of a lease's tokens to the prefix cache, and empties the lease."""
-        room = self._prefix_tokens - len(lease.source or ())
-        length = min(length, len(lease.tokens), room)
-        if length <= 0 or (length < len(lease.tokens) and not self._backend.cheap_rewind):
-            self._empty(lease)
-            return
-        self._truncate(lease, length)
-        self._move(lease, prefix := CacheHandle())
-        for older in list(self._kept):
-            if self._supersedes(prefix, older):
-                self._empty(older)
-        self._kept[prefix] = None
-        while len(self._kept) > MAX_KEPT_PREFIXES or self._kept_tokens > self._prefix_tokens:
-            self._empty(next(iter(self._kept)))
-
-    def _supersedes(self, newer: CacheHandle, older: CacheHandle) -> bool:
-        """Whether most of `older` can be had from `newer`, as with many rows of one template."""
-        if newer.source != older.source:
+    def _fork(self, donor: CacheHandle, handle: CacheHandle, length: int) -> bool:
+        held = TokenPrompt(donor.held.tokens[:length], donor.held.source, donor.held.media)
+        if donor.slot is None or not self._fits(len(held), 1):
             return False
-        if not self._backend.cheap_rewind:
-            return newer.tokens == older.tokens
-        return 4 * common_length(newer.tokens, older.tokens) >= 3 * len(older.tokens)
+        with inference_mode():
+            self._fill(handle, self.backend.fork(donor.slot, length), held)
+        return True
 
-    def _make_room(self, tokens: int, busy: set[CacheHandle]) -> None:
-        room = self._backend.max_cached_tokens
-        if room is None:
-            return
-        idle = self._idle(busy)
-        tokens += sum(len(lease.tokens) for lease in idle)
-        for lease in idle:
-            if tokens <= room:
-                return
-            tokens -= len(lease.tokens)
-            self._empty(lease)
-
-    def _idle(self, busy: set[CacheHandle]) -> list[CacheHandle]:
-        """The leases that may be emptied, those that nobody waits on first."""
-        owned = (lease for lease in self._held if lease not in busy and lease not in self._kept)
-        return [*self._kept, *owned]
-
-    @property
-    def _full(self) -> bool:
-        return self._backend.max_slots is not None and len(self._held) >= self._backend.max_slots
-
-    @property
-    def _kept_tokens(self) -> int:
-        return sum(len(lease.tokens) + len(lease.source or ()) for lease in self._kept)
-
-    def _copy(self, donor: CacheHandle, lease: CacheHandle, length: int) -> None:
-        assert donor.slot is not None
-        lease.slot = self._backend.fork(donor.slot, length)
-        lease.source, lease.tokens = donor.source, donor.tokens[:length]
-        self._held[lease] = None
-
-    def _move(self, donor: CacheHandle, lease: CacheHandle) -> None:
-        lease.slot, lease.source, lease.tokens = donor.slot, donor.source, donor.tokens
-        self._held[lease] = None
+    def _move(self, donor: CacheHandle, handle: CacheHandle) -> None:
+        slot, held = donor.slot, donor.held
         self._forget(donor)
+        self._fill(handle, slot, held)
 
-    def _truncate(self, lease: CacheHandle, length: int) -> None:
-        if lease.slot is not None and length < len(lease.tokens):
-            self._backend.truncate(lease.slot, length)
-            lease.tokens = lease.tokens[:length]
+    def _fill(self, handle: CacheHandle, slot: Slot | None, held: TokenPrompt) -> None:
+        handle.slot, handle.held = slot, held
+        self._owned[handle] = None
+        self.tokens += len(held)
 
-    def _empty(self, lease: CacheHandle) -> None:
-        if (slot := lease.slot) is not None:
-            self._forget(lease)
-            self._backend.drop(slot)
-
-    def _forget(self, lease: CacheHandle) -> None:
-        lease.slot, lease.source, lease.tokens = None, None, []
-        self._held.pop(lease, None)
-        self._kept.pop(lease, None)
+    def _forget(self, handle: CacheHandle) -> None:
+        self.tokens -= len(handle.held)
+        handle.slot, handle.held = None, TokenPrompt([])
+        self._owned.pop(handle, None)
+        self._prefixes.remove(handle)

@@ -1,80 +1,244 @@
-"""The one loop. Batches, samples, beams, streams and sessions all run through `Engine.step`."""
+"""`Engine`: serves any number of requests on one model, a forward pass at a time.
+
+Each `step` schedules the sequences, plans their positions, runs the model once, samples, and hands
+each sequence its tokens. Requests come and go between any two steps. An engine is for one thread
+at a time: `runner.py` shares it among many.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Sequence
+import threading
+from collections import abc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING
 
-import torch
+import numpy as np
 
-from formcast.api.options import Options
-from formcast.engine.masking import Masks, allowed_ids, masks_for
+from formcast.backends.protocol import Backend
+from formcast.engine.cache import Append, KVCacheManager
+from formcast.engine.masking import MaskedPosition, allowed_ids, masked, verdicts
 from formcast.engine.prompt_lookup import USUAL_TOKEN_COST, AcceptanceStats, least_chance
-from formcast.engine.scheduler import Scheduler
-from formcast.engine.sequence import Position, Row
-from formcast.engine.strategies.sample import Answer, Event, SequenceGroup, failing
-from formcast.sampling.sampler import Sampler
+from formcast.engine.request import Request, Update
+from formcast.engine.scheduler import Row, Scheduler
+from formcast.engine.sequence import Position, SequenceGroup, Speculation
+from formcast.engine.strategies import group_for
+from formcast.engine.tensors import as_tensor
+from formcast.errors import FormcastError
+from formcast.sampling import Answer, sample
 
-if TYPE_CHECKING:
-    from formcast.api.model import Model
+MAX_LOGITS = 256
+"""The most positions that get logits in one pass. Each takes a float for every token."""
+
+
+@dataclass(frozen=True, slots=True)
+class EngineStats:
+    running: int
+    """Rows in the last pass, of requests that are not finished."""
+    waiting: int
+    """Rows that it had no place for, or whose stream is not being read."""
+    cached_tokens: int
+    cache_tokens: int
+    """The bound on `cached_tokens`."""
+    forward_passes: int
+    computed_tokens: int
+    """Tokens that the model has read: those of prompts, outputs and drafts."""
 
 
 class Engine:
-    def __init__(self, model: Model, options: Options, searches: Iterator[SequenceGroup]) -> None:
-        self.backend, self.slots, self.vocabulary = model.backend, model._slots, model.vocabulary
-        self.options = options
-        max_rows = getattr(self.backend, "max_rows", None)
-        rows = min(options.batch_size, max_rows or options.batch_size)
-        # Drafts pay only where more logits cost no more passes, and wrong ones are quick to undo.
-        can_draft = self.backend.cheap_rewind and max_rows != 1 and options.beams == 1
-        self.drafting = can_draft and "drafts" in options.shortcuts
-        token_cost = getattr(self.backend, "token_cost", None)
-        self.token_cost = USUAL_TOKEN_COST if token_cost is None else token_cost
-        self.scheduler = Scheduler(searches, self.slots, max(rows // options.beams, 1))
-        self.sampler = Sampler(options, self.vocabulary)
-        self.odds = AcceptanceStats()
+    def __init__(self, backend: Backend, cache_tokens: int, prefix_tokens: int) -> None:
+        self.cache = KVCacheManager(backend, cache_tokens, prefix_tokens)
+        self._backend = backend
+        self._scheduler = Scheduler(backend, self.cache)
+        self._acceptance = AcceptanceStats()
+        self._groups: dict[Request, SequenceGroup] = {}
+        self._unstarted: list[SequenceGroup] = []
+        self._updates: list[tuple[object, Update]] = []
+        self._suspects: set[object] = set()
+        """The callers of a pass that failed. Each runs alone until it is cleared or to blame."""
+        self._running: list[Row] = []
+        self._gives_arrays = False
+        self._passes = self._computed = 0
 
-    def run(self) -> Generator[Event, None, None]:
-        """Closing this early frees the cache of every row that is not finished."""
+    def add(self, request: Request, caller: object = None) -> None:
+        """The requests of one `caller` share a batch size, and fail together if the model does."""
+        self._groups[request] = group = group_for(request, caller, self.cache)
+        self._unstarted.append(group)
+
+    def abort(self, request: Request) -> None:
+        """Ends a request with no more updates, and frees its cache. It may have ended already."""
+        if (group := self._groups.pop(request, None)) is not None:
+            group.abort()
+
+    def step(self, callers: abc.Container[object] | None = None) -> list[tuple[object, Update]]:
+        """Runs at most one pass, for all or only for these `callers`, and gives each its news."""
+        groups = [g for g in self._groups.values() if callers is None or g.caller in callers]
+        self._settle([group for group in groups if group in self._unstarted])
+        self._unstarted = [group for group in self._unstarted if self._is_new(group, groups)]
+        groups = [group for group in groups if group.request in self._groups]
+
+        self._suspects &= {group.caller for group in self._groups.values()}
+        if suspect := next((group for group in groups if group.caller in self._suspects), None):
+            groups = [group for group in groups if group.caller == suspect.caller]
+        if admitted := self._scheduler.admit(groups):
+            self._serve(admitted)
+        updates, self._updates = self._updates, []
+        return updates
+
+    def stats(self) -> EngineStats:
+        """Safe from any thread, also during a step."""
+        groups = self._groups.copy()
+        rows = sum(len(group.sequences) for group in groups.values())
+        running = min(sum(row.group.request in groups for row in self._running), rows)
+        cache = self.cache
+        counts = cache.tokens, cache.capacity, self._passes, self._computed
+        return EngineStats(running, rows - running, *counts)
+
+    def _is_new(self, group: SequenceGroup, settled: list[SequenceGroup]) -> bool:
+        return group.request in self._groups and group not in settled
+
+    def _serve(self, admitted: list[Row]) -> None:
         try:
-            while searches := self.scheduler.next_batch():
-                yield from self.step(searches)
-        finally:
-            self.scheduler.close()
+            self._running = rows = self._scheduler.prepare(admitted)
+            plans = self._plan(
+                rows, self.cache.capacity - sum(len(r.sequence.text) for r in admitted)
+            )
+            results = self._run(rows, plans)
+            self._scheduler.share(rows, admitted)
+        except BaseException as error:
+            self._blame(admitted, error)
+            return
+        if results:
+            self._suspects -= {row.group.caller for row in admitted}
+        for row, (plan, answers) in results.items():
+            with self._isolated(row):
+                row.sequence.advance(plans[row], verdicts(plan, answers))
+        changed = (row.group for row in rows if row in results or row.sequence.error)
+        self._settle(dict.fromkeys(changed))
 
-    def step(self, searches: Sequence[SequenceGroup]) -> list[Event]:
-        plans = self._plan([row for search in searches for row in search.rows])
-        answers = self._answer(plans) if plans else {}
-        for search in searches:
-            if search.rows:
-                search.advance(answers, self.odds)
-        self.scheduler.drop_finished()
-        return [event for search in searches for event in search.events()]
-
-    def _plan(self, rows: Sequence[Row]) -> dict[Row, list[Position]]:
-        least = least_chance(len(rows), self.token_cost) if self.drafting else None
+    def _plan(self, rows: list[Row], spare_tokens: int) -> dict[Row, list[Position]]:
+        """The positions of each row that reaches its end. Drafts share the cache's spare room."""
+        cost = getattr(self._backend, "token_cost", None)
+        cost = USUAL_TOKEN_COST if cost is None else cost
+        # Drafts pay only where more logits cost no more passes, and wrong ones are quick to undo.
+        drafting = self._backend.cheap_rewind and self._scheduler.max_rows > 1 and cost < 1
+        chance = least_chance(len(rows), cost) if drafting else None
+        positions = min(MAX_LOGITS, max(spare_tokens, 0) + len(rows)) // len(rows)
         plans = {}
         for row in rows:
-            with failing(row):
-                plans[row] = row.plan(self.odds, least)
+            if row.reaches_end:
+                with self._isolated(row):
+                    plans[row] = row.sequence.plan(Speculation(positions, chance, self._acceptance))
         return plans
 
-    @torch.inference_mode()
-    def _answer(self, plans: dict[Row, list[Position]]) -> dict[Row, Answer]:
-        positions = [position for plan in plans.values() for position in plan]
-        requests = [row.request(plan) for row, plan in plans.items()]
-        masks = masks_for(positions, self.vocabulary)
-        ids = self._head_rows(masks)
-        logits = self.slots.extend(requests, ids, share="prefix" in self.options.shortcuts)
-        picks = iter(self.sampler.sample(logits, ids, masks, positions))
-        for row, request in zip(plans, requests, strict=True):
-            row.charge(request, cut=ids is not None)
-        return {row: Answer(plan, list(islice(picks, len(plan)))) for row, plan in plans.items()}
+    def _run(
+        self, rows: list[Row], plans: dict[Row, list[Position]]
+    ) -> dict[Row, tuple[list[MaskedPosition], list[Answer]]]:
+        """The forward pass, and the sampler's answers for the rows with `plans`."""
+        # A CPU wants the masks first, to compute fewer logits. A device works while they are made.
+        masks = self._mask(plans) if self._on_cpu else None
+        ids, width = None, len(self._backend.tokenizer.vocabulary)
+        if masks and all("head" in row.group.request.shortcuts for row in masks):
+            ids = allowed_ids(
+                [q for plan in masks.values() for p in plan for q in p.queries], width
+            )
 
-    def _head_rows(self, masks: Masks | None) -> torch.Tensor | None:
-        """The only logits worth computing, unless the others are needed to normalize scores."""
-        if "head" not in self.options.shortcuts or self.options.scored:
-            return None
-        ids = allowed_ids(masks, self.vocabulary)
-        return None if ids is None else torch.from_numpy(ids).to(self.backend.device)
+        rows = [row for row in rows if self._is_alive(row)]
+        if not rows:
+            return {}
+        appends = [_append(row, plans.get(row, [])) for row in rows]
+        logits = self.cache.extend(
+            appends, ids if ids is None or self._gives_arrays else as_tensor(ids)
+        )
+        self._gives_arrays = isinstance(logits, np.ndarray)
+        self._passes += 1
+        self._computed += sum(len(append.tokens) for append in appends)
+        for row in rows:
+            row.sequence.checked = row.end
+        for work in {id(row.sequence.work): row.sequence.work for row in rows}.values():
+            work.forward_passes += 1
+            work.cut_passes += ids is not None
+
+        masks = self._mask(plans) if masks is None else masks
+        queries, first = [], 0
+        for row, append in zip(rows, appends, strict=True):
+            for place, position in enumerate(masks.get(row, ()), first):
+                queries += [(place, query) for query in position.queries]
+            first += append.logits
+        answers = iter(sample(logits, queries, ids, width) if queries else ())
+        return {
+            row: (plan, list(islice(answers, sum(len(position.queries) for position in plan))))
+            for row, plan in masks.items()
+            if row in rows
+        }
+
+    def _mask(self, plans: dict[Row, list[Position]]) -> dict[Row, list[MaskedPosition]]:
+        masks = {}
+        for row, plan in plans.items():
+            with self._isolated(row):
+                masks[row] = [masked(position) for position in plan]
+        return masks
+
+    def _settle(self, groups: abc.Iterable[SequenceGroup]) -> None:
+        for group in groups:
+            if group.request not in self._groups:
+                continue
+            try:
+                update = group.settle()
+            except BaseException as error:
+                self._fail(group, error)
+                continue
+            if update is not None:
+                self._updates.append((group.caller, update))
+                if update.finished:
+                    del self._groups[group.request]
+
+    @contextmanager
+    def _isolated(self, row: Row) -> Iterator[None]:
+        """An error within fails this row, and a foreign one its request, but nothing else."""
+        try:
+            yield
+        except FormcastError as error:
+            row.sequence.error = error
+        except BaseException as error:
+            self._fail(row.group, error)
+
+    def _blame(self, admitted: list[Row], error: BaseException) -> None:
+        """After a failed pass, which may be any row's fault and may have left any slot wrong."""
+        for row in admitted:
+            self.cache.release(row.sequence.handle)
+        callers = {row.group.caller for row in admitted}
+        if len(callers) > 1 and not _is_interrupt(error):
+            self._suspects |= callers
+            return
+        for row in admitted:
+            self._fail(row.group, error)
+
+    def _fail(self, group: SequenceGroup, error: BaseException) -> None:
+        if _is_interrupt(error):
+            raise error
+        if group.request in self._groups:
+            self.abort(group.request)
+            self._updates.append((group.caller, Update(group.request, exception=error)))
+
+    def _is_alive(self, row: Row) -> bool:
+        return row.sequence.error is None and row.group.request in self._groups
+
+    @cached_property
+    def _on_cpu(self) -> bool:
+        return str(self._backend.device).startswith("cpu")
+
+
+def _append(row: Row, plan: list[Position]) -> Append:
+    handle, tokens = row.sequence.handle, row.sequence.text.tokens
+    drafts = [position.draft for position in plan if position.draft is not None]
+    return Append(handle, tokens[handle.length : row.end] + drafts, len(plan))
+
+
+def _is_interrupt(error: BaseException) -> bool:
+    """Ctrl-C is for whoever drives the engine. Only the main thread gets signals."""
+    return (
+        not isinstance(error, Exception) and threading.current_thread() is threading.main_thread()
+    )

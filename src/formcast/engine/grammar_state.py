@@ -2,33 +2,34 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 from formcast.engine.jump_forward import forced_tokens
 from formcast.engine.token_index import LEFT_CONTEXT, TokenIndex
 from formcast.masks import Matcher
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class GrammarState:
     """Immutable, so that drafts, beams and forks go on from one without copying or undoing."""
 
-    lexicon: TokenIndex
+    index: TokenIndex
     matcher: Matcher | None = None
     """`None` in free text."""
-    forcing: bool = False
+    jumps: bool = False
+    """Whether to look for forced tokens."""
     before: tuple[int, ...] = ()
     """The last few tokens."""
-    queued: tuple[int, ...] = ()
-    """The rest of a run of forced tokens. A run is split once, wherever it is interrupted."""
     free_after: int | None = None
     """For healed free text, how many more bytes the matcher has a say in."""
+    _run: tuple[int, ...] | None = field(default=None, repr=False)
+    """The forced tokens ahead, once known. A run is split once, wherever it is interrupted."""
 
     @property
     def forced(self) -> int | None:
         """The next token, if there is no choice about it."""
-        return self._run[0] if self._run and self.allows(self._run[0]) else None
+        run = self._forced_run()
+        return run[0] if run and self.allows(run[0]) else None
 
     @property
     def must_end(self) -> bool:
@@ -40,6 +41,7 @@ class GrammarState:
 
     @property
     def closing(self) -> bool:
+        """Whether the budget forbids tokens here that the grammar allows."""
         return self.matcher is not None and self.matcher.closing
 
     def allows(self, token: int) -> bool:
@@ -47,28 +49,31 @@ class GrammarState:
 
     def ends_with(self, token: int) -> bool:
         """Whether `token` ends the output. A grammar may also name an end token as a part."""
-        return token in self.lexicon.ends and self.can_end
+        return token in self.index.ends and self.can_end
 
     def after(self, token: int) -> GrammarState:
         if self.matcher is None:
             return self
         free_after = self.free_after
         if free_after is not None:
-            free_after -= len(self.lexicon.pieces[token])
+            free_after -= len(self.index.pieces[token])
             if free_after <= 0:
-                return GrammarState(self.lexicon)
+                return GrammarState(self.index)
         matcher = self.matcher.copy()
         matcher.accept(token)
-        return replace(
-            self,
-            matcher=matcher,
-            before=(*self.before, token)[-LEFT_CONTEXT:],
-            queued=self._run[1:] if self._run[:1] == (token,) else (),
-            free_after=free_after,
-        )
+        before, run = (*self.before, token)[-LEFT_CONTEXT:], self._run or ()
+        rest = run[1:] if run[:1] == (token,) else ()
+        return GrammarState(self.index, matcher, self.jumps, before, free_after, rest or None)
 
-    @cached_property
-    def _run(self) -> tuple[int, ...]:
-        if self.matcher is None or not self.forcing:
+    def copy(self) -> GrammarState:
+        """The same state for another thread, since a matcher serves one at a time."""
+        return self if self.matcher is None else replace(self, matcher=self.matcher.copy())
+
+    def _forced_run(self) -> tuple[int, ...]:
+        if self.matcher is None or not self.jumps:
             return ()
-        return self.queued or forced_tokens(self.matcher, self.before, self.lexicon)
+        run = self._run
+        if run is None:
+            run = forced_tokens(self.matcher, self.before, self.index)
+            object.__setattr__(self, "_run", run)
+        return run

@@ -1,4 +1,4 @@
-"""Forced tokens: those that the grammar leaves no choice about need no pass of their own."""
+"""Jump-forward decoding: tokens that the grammar forces need no pass of their own."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from formcast.engine.token_index import TokenIndex
 from formcast.masks import Matcher
 
 
-def forced_tokens(matcher: Matcher, before: Sequence[int], lexicon: TokenIndex) -> tuple[int, ...]:
+def forced_tokens(matcher: Matcher, before: Sequence[int], index: TokenIndex) -> tuple[int, ...]:
     """The tokens that must follow `before`, split as the tokenizer would.
 
     The last ones are held back where a longer legal token could take their place, as `",` can
@@ -20,13 +20,13 @@ def forced_tokens(matcher: Matcher, before: Sequence[int], lexicon: TokenIndex) 
     forced = matcher.forced_bytes()
     if not forced:
         return ()
-    tokens = lexicon.split_after(before, forced)
+    tokens = index.split_after(before, forced)
     walker, start = matcher.copy(), 0
-    ends = accumulate(len(lexicon.pieces[token]) for token in tokens)
+    ends = accumulate(len(index.pieces[token]) for token in tokens)
     for count, (token, end) in enumerate(zip(tokens, ends, strict=True)):
-        places = range(max(start, len(forced) - lexicon.longest), end)
+        places = range(max(start, len(forced) - index.longest), end)
         if not walker.allows(token) or any(
-            can_outgrow(walker, forced[start:place], forced[place:], lexicon) for place in places
+            can_outgrow(walker, forced[start:place], forced[place:], index) for place in places
         ):
             return tuple(tokens[:count])
         walker.accept(token)
@@ -34,16 +34,16 @@ def forced_tokens(matcher: Matcher, before: Sequence[int], lexicon: TokenIndex) 
     return tuple(tokens)
 
 
-def can_outgrow(matcher: Matcher, first: bytes, rest: bytes, lexicon: TokenIndex) -> bool:
+def can_outgrow(matcher: Matcher, first: bytes, rest: bytes, index: TokenIndex) -> bool:
     """Whether, after the bytes `first`, some legal token begins with `rest` and goes on."""
-    longer = lexicon.longer_than(rest)
-    if not len(longer) or (lead := lexicon.split_anyhow(first)) is None:
+    longer = index.longer_than(rest)
+    if not len(longer) or (lead := index.split_anyhow(first)) is None:
         return False
     matcher = matcher.copy()
     for token in lead:
         if not matcher.allows(token):
             return False
         matcher.accept(token)
-    words = np.empty(lexicon.vocabulary.mask_words, np.int32)
+    words = np.empty(index.vocabulary.mask_words, np.int32)
     matcher.fill_grammar_mask(words.data)
     return bool((words[longer >> 5] >> (longer & 31) & 1).any())

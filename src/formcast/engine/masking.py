@@ -1,80 +1,122 @@
-"""The masks for a pass, packed as the kernel writes them, and the head's rows that they need."""
+"""From the positions of a pass to the sampler's queries, and from its answers back.
+
+A mask must not change an answer more than the grammar needs, so a position may ask more than once:
+
+- After a digit, the model first chooses with every token that would leave the number let in. If it
+  writes "1989" and wants a comma, the number has ended, though the grammar has no comma there: the
+  second query picks among the ways out that it has. A plain mask would leave only digits likely.
+- Near the end of the budget, it first chooses as if there were none. That is how an output knows
+  that it was closed early.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from formcast.engine.sequence import Position
-from formcast.errors import FormcastError
-from formcast.masks import Vocabulary, fill_masks
-
-Masks: TypeAlias = NDArray[np.int32]
+from formcast.engine.grammar_state import GrammarState
+from formcast.engine.sequence import Position, Verdict
+from formcast.engine.token_index import DIGITS, TokenIndex, has_token
+from formcast.errors import ModelError
+from formcast.sampling import Answer, Mask, Query
 
 # Cutting the head copies its rows first, which pays only for a small share of them.
 _LARGEST_CUT = 1 / 8
 
 
-def masks_for(
-    positions: Sequence[Position], vocabulary: Vocabulary, *, within_budget: bool = False
-) -> Masks | None:
-    """A mask for each position, or `None` if all allow every token.
+class MaskedPosition(NamedTuple):
+    position: Position
+    query: Query
+    """With the grammar's mask, or a wider one after a digit."""
+    allowed: Mask | None = None
+    leaving: Query | None = None
+    """What to pick if `query` leaves a number by a token that is not `allowed`."""
+    fitting: Query | None = None
+    """What to pick if the model's choice does not fit in the budget."""
 
-    The budget counts only if asked for: the sampler first sees what the model would choose without
-    it, which is how a row knows whether it was closed early.
-    """
-    if not any(p.cursor.matcher or p.index < p.row.least for p in positions):
+    @property
+    def queries(self) -> list[Query]:
+        return [query for query in (self.query, self.leaving, self.fitting) if query is not None]
+
+    def verdict(self, answers: Sequence[Answer]) -> Verdict:
+        """Takes an answer for each of `queries`."""
+        wanted = answers[0]
+        if wanted.broken:
+            raise ModelError(
+                "the model's logits are NaN, so no answer from it can be trusted\n"
+                "The usual cause is an overflow in float16: load it with dtype=torch.bfloat16 or "
+                "torch.float32. Otherwise its weights may be damaged, or quantized too far"
+            )
+        if self.leaving is not None and self.allowed is not None:
+            wanted = wanted if has_token(self.allowed, wanted.picks[0].token) else answers[1]
+        if self.fitting is None or self.position.state is None:
+            return Verdict(wanted)
+        fitting = answers[-1]
+        if not self.position.state.allows(wanted.picks[0].token):
+            return Verdict(fitting if fitting.picks else Answer(wanted.picks[:1]), displaced=True)
+        return Verdict(fitting if self.query.best else wanted)
+
+
+def masked(position: Position) -> MaskedPosition:
+    query, state = position.query, position.state
+    if state is None or (state.matcher is None and position.may_end):
+        return MaskedPosition(position, query)
+    if (forced := state.forced) is not None and query.token in (None, forced):
+        return MaskedPosition(position, query._replace(mask=state.index.mask_of([forced])))
+    closing = state.closing
+    allowed = _mask(state, position.may_end, within_budget=not closing)
+    fitting = query._replace(mask=_mask(state, position.may_end, True)) if closing else None
+    ways_out = None if query.best else _ways_out_of_number(position.recent, allowed, state.index)
+    if ways_out is None:
+        return MaskedPosition(position, query._replace(mask=allowed), fitting=fitting)
+    wider = query._replace(mask=allowed | state.index.not_starting_with(DIGITS))
+    return MaskedPosition(position, wider, allowed, query._replace(mask=ways_out), fitting)
+
+
+def verdicts(plan: Sequence[MaskedPosition], answers: Sequence[Answer]) -> Iterator[Verdict]:
+    """Lazily, so that NaN after a wrong draft fails nothing."""
+    start = 0
+    for position in plan:
+        end = start + len(position.queries)
+        yield position.verdict(answers[start:end])
+        start = end
+
+
+def allowed_ids(queries: Sequence[Query], width: int) -> NDArray[np.intp] | None:
+    """The only tokens whose logits the queries need, if they are few."""
+    masks = [query.mask for query in queries if query.mask is not None and query.top is None]
+    if not masks or len(masks) < len(queries):
         return None
-    masks = np.empty((len(positions), vocabulary.mask_words), np.int32)
-    _fill(positions, masks)
-    for position, mask in zip(positions, masks, strict=True):
-        cursor = position.cursor
-        if position.row.error is not None:
-            continue
-        if (forced := cursor.forced) is not None:
-            mask.fill(0)
-            _bytes(mask)[forced >> 3] = 1 << (forced & 7)
-            continue
-        if cursor.matcher is not None and position.closing and not within_budget:
-            cursor.matcher.fill_grammar_mask(mask.data)
-        if position.index < position.row.least and cursor.can_end:
-            _forbid_ending(mask, vocabulary)
-    return masks
+    bits = np.unpackbits(np.bitwise_or.reduce(masks).view(np.uint8), bitorder="little")[:width]
+    return np.flatnonzero(bits) if 0 < np.count_nonzero(bits) <= _LARGEST_CUT * width else None
 
 
-def allowed_ids(masks: Masks | None, vocabulary: Vocabulary) -> NDArray[np.intp] | None:
-    """The tokens that any of the masks allows, if they are few."""
-    if masks is None:
+def _mask(state: GrammarState, may_end: bool, within_budget: bool) -> Mask:
+    mask = np.full(state.index.vocabulary.mask_words, -1, np.int32)
+    if state.matcher is not None:
+        (state.matcher.fill_mask if within_budget else state.matcher.fill_grammar_mask)(mask.data)
+    if may_end or not state.can_end:
+        return mask
+    # `min_tokens` holds the end tokens back only where something else is allowed.
+    going_on: Mask = mask & ~state.index.end_mask
+    return going_on if going_on.any() else mask
+
+
+def _ways_out_of_number(recent: bytes, allowed: Mask, index: TokenIndex) -> Mask | None:
+    """The allowed tokens that end the number in `recent`, if the grammar lets it go on too."""
+    after_point = recent[:1].isdigit() and recent[1:] == b"."
+    if not (after_point or recent[-1:].isdigit()):
         return None
-    bits = np.unpackbits(_bytes(np.bitwise_or.reduce(masks)), bitorder="little")[: len(vocabulary)]
-    few = 0 < np.count_nonzero(bits) <= _LARGEST_CUT * len(vocabulary)
-    return np.flatnonzero(bits) if few else None
-
-
-def _fill(positions: Sequence[Position], masks: Masks) -> None:
-    """A row whose grammar runs past a limit fails alone."""
-    try:
-        fill_masks([position.cursor.matcher for position in positions], masks.data)
-    except FormcastError as error:
-        if len(positions) > 1:
-            for place in range(len(positions)):
-                _fill(positions[place : place + 1], masks[place : place + 1])
-        else:
-            positions[0].row.fail(error)
-            masks.fill(-1)
-
-
-def _forbid_ending(mask: Masks, vocabulary: Vocabulary) -> None:
-    """Clears the end tokens, unless nothing else is allowed."""
-    rest = mask.copy()
-    for token in vocabulary.eos_ids:
-        _bytes(rest)[token >> 3] &= 0xFF ^ 1 << (token & 7)
-    if rest.any():
-        mask[:] = rest
-
-
-def _bytes(mask: Masks) -> NDArray[np.uint8]:
-    return mask.view(np.uint8)
+    others: Mask = allowed & index.not_starting_with(DIGITS)
+    if after_point:
+        # The point of "42." ended a sentence, and the nearest number is 42.0.
+        zero = index.find(b"0")
+        needs_digit = zero is not None and has_token(allowed, zero) and not others.any()
+        return index.mask_of([zero]) if zero is not None and needs_digit else None
+    if not others.any() or np.array_equal(others, allowed):
+        return None
+    ending: Mask = others & index.not_starting_with(b".eE")
+    return ending if ending.any() else others

@@ -1,13 +1,15 @@
-"""Drafts: guesses at the next tokens, from what followed the same bytes earlier in the text.
+"""Prompt-lookup speculation: guess the next tokens from what followed the same bytes earlier.
 
-That covers spans copied from the prompt, the indentation used so far and the punctuation between
-members. A draft is checked in the pass that would have run anyway, and never changes the result.
+After a prompt with "Acme Tools Ltd" and an output that ends in `"Acme`, the draft is ` Tools`
+and then ` Ltd`. That covers spans copied from the prompt, the indentation used so far and the
+punctuation between members. A draft is checked in the pass that would have run anyway, and never
+changes the result.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from formcast.engine.grammar_state import GrammarState
@@ -18,6 +20,12 @@ USUAL_TOKEN_COST = 0.1
 
 _MATCH_LENGTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _PRIOR_WEIGHT = 4
+_MEMORY = 256
+"""About how many guesses of one kind count towards its chance."""
+
+# A search takes time in step with its text, so only the ends of the prompt and output are kept.
+_PROMPT_TOKENS = 8192
+_OUTPUT_BYTES = 2048
 
 
 class Evidence(NamedTuple):
@@ -33,21 +41,21 @@ class DraftToken(NamedTuple):
 
 
 class AcceptanceStats:
-    """How often guesses come true in this call. One that was not worth drafting counts too."""
+    """How often guesses have come true of late. One that was not worth drafting counts too."""
 
     def __init__(self) -> None:
-        self._tried: Counter[Evidence] = Counter()
-        self._right: Counter[Evidence] = Counter()
+        self._counts: dict[Evidence, tuple[float, float]] = {}
 
-    def chance(self, guess: DraftToken) -> float:
-        evidence = guess.evidence
+    def chance(self, draft: DraftToken) -> float:
+        evidence = draft.evidence
         prior = 0.8 if evidence.begun else evidence.length / (evidence.length + 4)
-        right = self._right[evidence] + prior * _PRIOR_WEIGHT
-        return right / (self._tried[evidence] + _PRIOR_WEIGHT)
+        right, tried = self._counts.get(evidence, (0, 0))
+        return (right + prior * _PRIOR_WEIGHT) / (tried + _PRIOR_WEIGHT)
 
-    def record(self, guess: DraftToken, token: int) -> None:
-        self._tried[guess.evidence] += 1
-        self._right[guess.evidence] += token == guess.token
+    def record(self, draft: DraftToken, token: int) -> None:
+        right, tried = self._counts.get(draft.evidence, (0, 0))
+        kept = 1 - 1 / _MEMORY
+        self._counts[draft.evidence] = right * kept + (token == draft.token), tried * kept + 1
 
 
 def least_chance(rows: int, token_cost: float) -> float:
@@ -60,32 +68,35 @@ def least_chance(rows: int, token_cost: float) -> float:
 
 
 class Drafter:
-    """Guesses for one row, whose tokens only grow."""
+    """Guesses for one sequence."""
 
-    def __init__(self, lexicon: TokenIndex) -> None:
-        self._lexicon = lexicon
-        self._tokens_read = 0
-        self._text = bytearray()
-        self._ends = bytearray()
+    def __init__(self, index: TokenIndex, prompt: Sequence[int]) -> None:
+        self._index = index
+        pieces = [index.pieces[token] for token in prompt[-_PROMPT_TOKENS:]]
+        self._text = bytearray().join(pieces)
+        self._ends = bytearray().join(map(_end_mark, map(len, pieces)))
         """1 at the last byte of each token."""
+        self._prompt_bytes = len(self._text)
 
-    def read(self, tokens: Sequence[int]) -> None:
-        for token in tokens[self._tokens_read :]:
-            if piece := self._lexicon.pieces[token]:
-                self._text += piece
-                self._ends += bytes(len(piece) - 1) + b"\1"
-        self._tokens_read = len(tokens)
+    def add(self, token: int) -> None:
+        piece = self._index.pieces[token]
+        self._text += piece
+        self._ends += _end_mark(len(piece))
+        if len(self._text) > self._prompt_bytes + 2 * _OUTPUT_BYTES:
+            # The cut falls after a token, and the prompt's last one ends where it did.
+            end = self._ends.index(1, len(self._text) - _OUTPUT_BYTES) + 1
+            del self._text[self._prompt_bytes : end], self._ends[self._prompt_bytes : end]
 
-    def guess(self, drafts: Sequence[int], cursor: GrammarState) -> DraftToken | None:
-        """The likeliest legal token at `cursor`, which is `drafts` past what has been read."""
-        begun = b"" if cursor.matcher is None else cursor.matcher.forced_bytes()
-        recent = self._text[-_MATCH_LENGTHS[-1] :] + self._lexicon.spell(drafts) + begun
+    def guess(self, drafts: Sequence[int], state: GrammarState) -> DraftToken | None:
+        """The likeliest legal token at `state`, which is `drafts` past what has been added."""
+        begun = b"" if state.matcher is None else state.matcher.forced_bytes()
+        recent = self._text[-_MATCH_LENGTHS[-1] :] + self._index.spell(drafts) + begun
         for length, end in reversed(list(self._matches(recent))):
             if length < len(begun):
                 break
             start = end - len(begun)
-            token = self._lexicon.find(bytes(self._text[start : self._ends.index(1, start) + 1]))
-            if token is not None and cursor.allows(token):
+            token = self._index.find(bytes(self._text[start : self._ends.index(1, start) + 1]))
+            if token is not None and state.allows(token):
                 return DraftToken(token, Evidence(length, bool(begun)))
         return None
 
@@ -98,3 +109,8 @@ class Drafter:
                 return
             end = start + length
             yield length, end
+
+
+@cache
+def _end_mark(size: int) -> bytes:
+    return bytes(size - 1) + b"\1" if size else b""

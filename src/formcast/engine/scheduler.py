@@ -1,43 +1,172 @@
-"""`Scheduler`: which searches run in the next pass. Finished ones leave, and waiting ones join."""
+"""`Scheduler`: which sequences run in the next pass, and how far. This is continuous batching.
+
+The oldest sequences that fit in the cache together are admitted, and the others wait. Those that
+are decoding all run. Prompts are read in chunks within a budget of tokens (chunked prefill), so
+that a long one holds the others up for no longer than a short one does. Where several prompts start
+alike, one leads: the others sit out until it has computed what they share, and then fork from it.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter, abc
+from dataclasses import dataclass, field
 
-from formcast.engine.cache import KVCacheManager
-from formcast.engine.strategies.sample import SequenceGroup, retire
+from formcast.backends.protocol import Backend
+from formcast.engine.cache import CacheHandle, KVCacheManager
+from formcast.engine.prefix_cache import PASS_COST, best_cut
+from formcast.engine.sequence import Sequence, SequenceGroup
+from formcast.masks.sequences import common_length
+
+MAX_ROWS = 256
+STEP_TOKENS = 512
+"""The most tokens of prompts in one pass, unless the back end has `step_tokens` of its own."""
+
+# A sequence that lacks no more than this is decoding: the rest is a run of forced tokens.
+_DECODING_TOKENS = 16
+
+
+@dataclass(slots=True, eq=False)
+class Row:
+    """A sequence in a pass, which takes its cache up to `end` tokens."""
+
+    group: SequenceGroup
+    sequence: Sequence
+    end: int
+    followers: list[tuple[Sequence, int]] = field(default_factory=list)
+    """The sequences that wait to fork from this one, each at its own length."""
+
+    @property
+    def new_tokens(self) -> int:
+        return self.end - self.sequence.handle.length
+
+    @property
+    def reaches_end(self) -> bool:
+        """Whether the pass reads all of the sequence, so that it can have logits."""
+        return self.end == len(self.sequence.text.tokens)
+
+    @property
+    def shares(self) -> bool:
+        return "prefix" in self.group.request.shortcuts
 
 
 class Scheduler:
-    """Takes from `waiting` only when there is room, so memory does not grow with the batch."""
+    def __init__(self, backend: Backend, cache: KVCacheManager) -> None:
+        self._backend = backend
+        self._cache = cache
+        self._step_tokens: int = getattr(backend, "step_tokens", None) or STEP_TOKENS
+        limits = MAX_ROWS, backend.max_slots, getattr(backend, "max_rows", None)
+        self.max_rows = min(filter(None, limits))
 
-    def __init__(self, waiting: Iterator[SequenceGroup], slots: KVCacheManager, most: int) -> None:
-        self._waiting = waiting
-        self._slots = slots
-        self._most = most
-        self._running: list[SequenceGroup] = []
+    def admit(self, groups: abc.Iterable[SequenceGroup]) -> list[Row]:
+        """The oldest sequences that fit together. None overtakes for room, or one might starve."""
+        rows: list[Row] = []
+        of_caller: Counter[object] = Counter()
+        room = self._cache.capacity
+        for group in groups:
+            for sequence in group.sequences[: group.request.batch_size - of_caller[group.caller]]:
+                room -= len(sequence.text)
+                if rows and (room < 0 or len(rows) == self.max_rows):
+                    return rows
+                rows.append(Row(group, sequence, len(sequence.text.tokens)))
+                of_caller[group.caller] += 1
+        return rows
 
-    def next_batch(self) -> list[SequenceGroup]:
-        """The oldest searches that the cache can hold together; none when all are done."""
-        while len(self._running) < self._most and self._fitting == len(self._running):
-            if (search := next(self._waiting, None)) is None:
-                break
-            if not search.rows:
-                return [search]
-            self._running.append(search)
-        return self._running[: self._fitting]
+    def prepare(self, admitted: list[Row]) -> list[Row]:
+        """Gives each of `admitted` a slot, and returns those that run in this pass."""
+        busy = {row.sequence.handle for row in admitted}
+        for row in admitted:
+            self._rewind(row.sequence)
+        for row in admitted:
+            self._seat(row, busy)
+        rows = self._without_followers(admitted)
+        self._chunk(rows)
+        return [row for row in rows if row.new_tokens]
 
-    def drop_finished(self) -> None:
-        self._running = [search for search in self._running if search.rows]
+    def share(self, rows: list[Row], admitted: list[Row]) -> None:
+        """After a pass: forks the followers that have what they waited for."""
+        busy = {row.sequence.handle for row in admitted}
+        for row in rows:
+            leader = row.sequence
+            for follower, length in row.followers:
+                if length <= row.end:
+                    self._cache.copy(leader.handle, follower.handle, length, busy)
+                    follower.checked = 0
+            if leader.snapshot_at == row.end:
+                self._cache.copy(leader.handle, snapshot := CacheHandle(), row.end, busy)
+                self._cache.keep(snapshot, row.end, row.group.caller)
 
-    def close(self) -> None:
-        """Frees the slots of whatever is still running."""
-        for search in self._running:
-            for row in search.rows:
-                retire(row, self._slots, keep_prompt=False)
-        self._running = []
+    def _rewind(self, sequence: Sequence) -> None:
+        """Cuts the cache back to what is the sequence's own, comparing only what is in doubt."""
+        handle, text = sequence.handle, sequence.text
+        most = len(text.tokens) - 1
+        if handle.held.source != text.source:
+            self._cache.release(handle)
+        elif start := min(sequence.checked, handle.length):
+            length = start + common_length(handle.held.tokens[start:], text.tokens[start:])
+            self._cache.truncate(handle, text.outside_media(min(length, most)))
+        else:
+            self._cache.truncate(handle, text.shared_with(handle.held, most))
 
-    @property
-    def _fitting(self) -> int:
-        lengths = [sum(len(row.tokens) for row in search.rows) for search in self._running]
-        return self._slots.fit(lengths)
+    def _seat(self, row: Row, busy: set[CacheHandle]) -> None:
+        sequence = row.sequence
+        if sequence.checked and sequence.handle.slot is not None:
+            return
+        common = self._cache.seat(sequence.handle, sequence.text, busy, share=row.shares)
+        length = sequence.checked = sequence.handle.length
+        if common >= length + PASS_COST and not self._backend.cheap_rewind:
+            sequence.snapshot_at = common
+        if not sequence.work.forward_passes:
+            sequence.work.cached_tokens = len(sequence.handle.held)
+
+    def _without_followers(self, admitted: list[Row]) -> list[Row]:
+        reading = [row for row in admitted if row.shares and row.new_tokens > 1]
+        following: set[Row] = set()
+        for place, row in enumerate(reading):
+            if row not in following:
+                others = [other for other in reading[place + 1 :] if other not in following]
+                following.update(self._lead(row, others))
+        return [row for row in admitted if row not in following]
+
+    def _lead(self, row: Row, others: list[Row]) -> list[Row]:
+        """Makes followers of those among `others` that gain by waiting for `row`."""
+        leader = row.sequence
+        shared = {}
+        for other in others:
+            length = leader.text.shared_with(other.sequence.text, min(row.end, other.end) - 1)
+            if length > max(other.sequence.handle.length, leader.handle.length):
+                shared[other] = length
+        cut = best_cut(leader.handle.length, list(shared.values()), row.end - 1)
+        if not cut:
+            shared = {}
+        elif not self._backend.cheap_rewind:
+            leader.snapshot_at = cut
+            shared = {other: cut for other, length in shared.items() if length >= cut}
+        if leader.snapshot_at > leader.handle.length:
+            row.end = leader.snapshot_at
+        row.followers = [(other.sequence, length) for other, length in shared.items()]
+        return list(shared)
+
+    def _chunk(self, rows: list[Row]) -> None:
+        """Cuts the prompts down to the step's budget.
+
+        The oldest is sure of half of it, so that it ends. The rest goes to the shortest first.
+        """
+        prompts = [row for row in rows if row.new_tokens > _DECODING_TOKENS]
+        if not prompts:
+            return
+        budget = self._step_tokens
+        if len(prompts) < len(rows) and len({row.group.caller for row in rows}) > 1:
+            budget //= 2
+        oldest, *others = prompts
+        reserved = min(oldest.new_tokens, budget // 2)
+        budget -= reserved
+        for row in sorted(others, key=lambda row: row.new_tokens):
+            budget -= _cut_to(row, max(budget, 0))
+        _cut_to(oldest, max(reserved + max(budget, 0), 1))
+
+
+def _cut_to(row: Row, tokens: int) -> int:
+    """Lets `row` have at most `tokens` new ones, but for a whole image. Returns how many it has."""
+    end = row.sequence.text.outside_media(row.sequence.handle.length + tokens, forward=True)
+    row.end = min(row.end, end)
+    return row.new_tokens

@@ -14,11 +14,18 @@ from numpy.typing import NDArray
 
 from formcast.backends.protocol import Tokenizer
 from formcast.chat.text import known
+from formcast.sampling import Mask
 
 LEFT_CONTEXT = 4
 """How many tokens before a text can sway the way it is split."""
 
+DIGITS = b"0123456789"
+
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+
+
+def has_token(mask: Mask, token: int) -> bool:
+    return bool(mask[token >> 5] >> (token & 31) & 1)
 
 
 class TokenIndex:
@@ -29,6 +36,7 @@ class TokenIndex:
         self.specials = self.ends.union(self.vocabulary.special_ids)
         self._encode_text = tokenizer.encode_text
         self._encode_short = lru_cache(maxsize=1024)(tokenizer.encode_text)
+        self._not_starting: dict[bytes, Mask] = {}
 
     def spell(self, tokens: Iterable[int]) -> bytes:
         """The bytes of `tokens`, with special tokens spelled out."""
@@ -42,6 +50,23 @@ class TokenIndex:
         """The ordinary tokens that begin with `start` and go on."""
         pieces, ids = self._sorted
         return ids[bisect_left(pieces, start + b"\0") : bisect_left(pieces, start + b"\xff" * 4)]
+
+    def mask_of(self, tokens: Sequence[int] | NDArray[np.intp]) -> Mask:
+        ids = np.asarray(tokens, np.intp)
+        mask = np.zeros(self.vocabulary.mask_words, np.uint32)
+        np.bitwise_or.at(mask, ids >> 5, np.uint32(1) << (ids & 31).astype(np.uint32))
+        return mask.view(np.int32)
+
+    def not_starting_with(self, first_bytes: bytes) -> Mask:
+        """All tokens, special ones too, but those that start with one of these bytes."""
+        if first_bytes not in self._not_starting:
+            others = [piece[0] not in first_bytes if piece else False for piece in self.pieces]
+            self._not_starting[first_bytes] = self.mask_of(np.flatnonzero(others)) | self.end_mask
+        return self._not_starting[first_bytes]
+
+    @cached_property
+    def end_mask(self) -> Mask:
+        return self.mask_of(self.vocabulary.eos_ids)
 
     @cached_property
     def longest(self) -> int:

@@ -1,74 +1,39 @@
-"""Random draws as a pure function of a row's seed, its sample's number and the position."""
+"""Random draws as a pure function of a row's seed, its sample's number and the position.
+
+A token is drawn by an exponential race, the Gumbel-max trick without the logarithm: the largest
+weight over its noise wins. It is run among blocks of tokens and then within the winning block,
+so 50,000 tokens take 448 random numbers. Logits move in their last digits with the shape of a
+batch. That changes a race only in a near tie, where it would shift every boundary of a cumulative
+sum.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-
-from formcast.api.options import Options
-from formcast.errors import OptionError
-
-# Large and odd, so that nearby seeds do not give the same rows one position apart.
-_STRIDE = 0x9E3779B97F4A7C15
 
 
 class RngKey(NamedTuple):
-    seed: int
+    seed: int = 0
     sample: int = 0
     attempt: int = 0
-    start: int = 0
-    """The position of the output's first token. A session counts on from call to call."""
+    position: int = 0
+    """The place of the token in the output. A session counts on from call to call."""
 
-    def roll(self, position: int, count: int) -> NDArray[np.float32]:
-        """`count` positive, exponentially distributed numbers."""
-        counter = [0, self.start + position, self.sample, self.attempt]
-        bits = np.random.Philox(key=self.seed % 2**64, counter=counter).random_raw(count)
+    def ahead(self, tokens: int) -> RngKey:
+        return RngKey(self.seed, self.sample, self.attempt, self.position + tokens)
+
+    def noise(self, block: int) -> NDArray[np.float32]:
+        """Positive, exponentially distributed numbers: a row for the blocks, and one within."""
+        counter = [0, self.position, self.sample, self.attempt]
+        bits = np.random.Philox(key=self.seed % 2**64, counter=counter).random_raw(2 * block)
         uniform = ((bits >> np.uint64(12)) + 0.5) / 2.0**52
-        return (-np.log(uniform)).astype(np.float32)
+        return (-np.log(uniform)).astype(np.float32).reshape(2, block)
 
 
-class KeptSeed(NamedTuple):
-    """A session's seed. It stays, so that ten short calls draw as one long one does."""
-
-    value: int
-    rng: torch.Generator | None = None
-    given: bool = True
-    """Whether it goes back to a `seed` or an `rng`, and not to torch's global generator."""
-
-    def branch(self, number: int) -> KeptSeed:
-        """An unrelated seed that is a function of this one and `number`."""
-        [value] = np.random.SeedSequence([self.value % 2**64, number]).generate_state(1, np.uint64)
-        return self._replace(value=int(value))
-
-
-def seed_to_keep(kept: KeptSeed | None, options: Options) -> KeptSeed | None:
-    """The seed for a session's call, given the one so far. `None` while no call has needed one."""
-    if options.seed is None:
-        same_source = kept is not None and options.rng in (None, kept.rng)
-        if same_source or not options.random:
-            return kept
-    [value] = seeds_for(options, 1)
-    return KeptSeed(value, options.rng, given=options.seed is not None or options.rng is not None)
-
-
-def seeds_for(options: Options, prompts: int) -> Sequence[int]:
-    """A seed for each prompt. A call that cannot sample leaves torch's generators as they are."""
-    seed = options.seed
-    if isinstance(seed, tuple):
-        if len(seed) != prompts:
-            raise OptionError(
-                f"seed has length {len(seed)}, not {prompts}: give one int a prompt, or just one"
-            )
-        return seed
-    if seed is None:
-        seed = _drawn(options.rng) if options.random else 0
-    return range(seed, seed + prompts * _STRIDE, _STRIDE)
-
-
-def _drawn(rng: torch.Generator | None) -> int:
-    device = "cpu" if rng is None else rng.device
-    return int(torch.randint(2**63 - 1, (), generator=rng, device=device))
+def block_size(tokens: int) -> int:
+    """The side of the smallest square that holds a vocabulary."""
+    return math.isqrt(tokens - 1) + 1

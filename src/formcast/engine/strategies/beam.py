@@ -1,95 +1,126 @@
-"""`Beams`: a search for the likeliest valid outputs, by their total log-probability."""
+"""`BeamSearch`: the likeliest valid outputs, by their total log-probability."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from itertools import cycle, islice
+from collections.abc import Iterator, Mapping
 
-from formcast.api.request_builder import RequestBuilder
-from formcast.engine.cache import KVCacheManager
-from formcast.engine.prompt_lookup import AcceptanceStats
-from formcast.engine.sequence import Row
-from formcast.engine.strategies.sample import Answer, Event, failing, retire
+from formcast.engine.cache import CacheHandle, KVCacheManager
+from formcast.engine.generation import GeneratingSequence
+from formcast.engine.request import GenerationRequest, Output, Update
+from formcast.engine.sequence import Position, SequenceGroup, Speculation, Verdict
+from formcast.errors import FormcastError
 
 
-class Beams:
-    """Gives outputs `index` and on: as many as `samples` asks for, the likeliest first."""
+class Beam(GeneratingSequence):
+    score = 0.0
+    verdict: Verdict | None = None
+    """The best next tokens, once the model has run for this beam."""
 
-    def __init__(self, index: int, row: Row, target: RequestBuilder, slots: KVCacheManager) -> None:
-        self._index, self._target, self._slots = index, target, slots
-        self._width = row.options.beams
-        self._wanted = row.options.samples or 1
-        self._retries = row.options.retries
-        self._valid: dict[str, Row] = {}
-        self._failed: dict[str, Row] = {}
-        self.rows: Sequence[Row] = []
-        with failing(row):
-            row.skip_ahead()
-        if row.finish:
-            self._finish(row)
-        else:
-            self.rows = [row]
+    def plan(self, speculation: Speculation) -> list[Position]:
+        position = self.position(self._state)
+        # Twice the beams, so that enough go on however many of these end.
+        query = position.query._replace(best=2 * self.request.beams, top=position.query.top or 0)
+        return [position._replace(query=query)]
 
-    def advance(self, answers: Mapping[Row, Answer], odds: AcceptanceStats) -> None:
-        for row in self.rows:
-            if row.finish:
-                self._finish(row)
+    def advance(self, plan: list[Position], verdicts: Iterator[Verdict]) -> None:
+        self.verdict = next(verdicts)
+
+
+class BeamSearch(SequenceGroup):
+    """Its beams move on together, though the cache may make them take separate passes."""
+
+    request: GenerationRequest
+
+    def __init__(self, request: GenerationRequest, caller: object, cache: KVCacheManager) -> None:
+        super().__init__(request, caller, cache)
+        self._beams: list[Beam] = []
+        self._valid: dict[str, tuple[float, Output]] = {}
+        self._failed: dict[str, tuple[float, Output]] = {}
+
+    def settle(self) -> Update | None:
+        if not self._beams:
+            first = Beam(self.request, self.request.cache)
+            try:
+                first.jump_forward()
+            except FormcastError as error:
+                first.error = error
+            self._beams = [first]
+        if not any(map(_waits, self._beams)):
+            self._hand_over(self._children())
+        self.sequences = [beam for beam in self._beams if _waits(beam)]
+        if self._beams:
+            return None
+        best = _ranked(self._valid or self._failed)[: self.request.outputs]
+        return Update(self.request, outputs=tuple(output for _, output in best))
+
+    def abort(self) -> None:
+        for beam in self._beams:
+            self.retire(beam, keep=False)
+
+    def _children(self) -> list[Beam]:
+        if broken := next((beam for beam in self._beams if beam.error), None):
+            # The likeliest text may have lain that way, so the others are no answer.
+            self._valid, self._failed = {}, {"": (0.0, broken.output())}
+            return []
+        for beam in self._beams:
+            if beam.done:
+                self._finish(beam)
         candidates = [
-            (row, pick) for row in self.rows if not row.finish for pick in answers[row].picks[0]
+            (parent.score + pick.score, parent, pick, parent.verdict.displaced)
+            for parent in self._beams
+            if parent.verdict is not None
+            for pick in parent.verdict.answer.picks
         ]
-        candidates.sort(key=lambda pair: pair[0].score + pair[1].score, reverse=True)
-        children: list[Row] = []
-        for parent, pick in candidates:
-            if len(children) == self._width or parent.score + pick.score < self._bar:
+        candidates.sort(key=lambda candidate: candidate[0], reverse=True)
+        children: list[Beam] = []
+        for score, parent, pick, displaced in candidates:
+            if len(children) == self.request.beams or score < self._bar:
                 break
-            child = parent.copy(parent.lease)
-            with failing(child):
-                child.take(pick)
-            if child.finish:
+            child = parent.branch()
+            child.score, child.verdict = score, None
+            try:
+                child.take(pick, displaced)
+            except FormcastError as error:
+                child.error = error
+            if child.done:
                 self._finish(child)
             else:
                 children.append(child)
-        self._hand_over(children)
-
-    def events(self) -> list[Event]:
-        if self.rows:
-            return []
-        # Retries take the next best in place of a text that validators reject.
-        rows = _ranked(self._valid or self._failed)[: self._wanted + self._retries]
-        results = [(row, self._target.complete(row)) for row in rows]
-        results.sort(key=lambda result: result[1].error is not None)
-        chosen = islice(cycle(results), self._wanted)
-        return [Event(index, *result) for index, result in enumerate(chosen, self._index)]
+        return children
 
     @property
     def _bar(self) -> float:
         """The score below which a beam cannot win any more, since scores only fall."""
-        last = _ranked(self._valid)[self._wanted + self._retries - 1 :]
-        return last[0].score if last else -float("inf")
+        last = _ranked(self._valid)[self.request.outputs - 1 :]
+        return last[0][0] if last else -float("inf")
 
-    def _finish(self, row: Row) -> None:
-        finished = self._failed
-        with failing(row):
-            if row.error is None and not row.stopped_short:
-                finished = self._valid
+    def _finish(self, beam: Beam) -> None:
+        output = beam.output()
+        failed = output.error is not None or output.stopped_short_of(self.request.grammar)
+        finished = self._failed if failed else self._valid
         # A text has many tokenizations, and counts once.
-        best = finished.setdefault(row.transcript.text, row)
-        if row.score > best.score:
-            finished[row.transcript.text] = row
+        text = output.detokenizer.text
+        if text not in finished or beam.score > finished[text][0]:
+            finished[text] = beam.score, output
 
-    def _hand_over(self, children: list[Row]) -> None:
+    def _hand_over(self, children: list[Beam]) -> None:
         """A parent's first child takes over its slot, and the others get forks."""
-        inherited = {child.lease for child in children}
-        for parent in self.rows:
-            if parent.lease not in inherited:
-                retire(parent, self._slots, keep_prompt=not children)
+        inherited = {child.handle for child in children}
+        for parent in self._beams:
+            if parent.handle not in inherited:
+                self.retire(parent, keep=not children)
+        self._beams = children
         for child in children:
-            if child.lease in inherited:
-                inherited.remove(child.lease)
+            if child.handle in inherited:
+                inherited.remove(child.handle)
             else:
-                child.lease = self._slots.fork(child.lease)
-        self.rows = children
+                parents, child.handle = child.handle, CacheHandle()
+                self.cache.fork(parents, child.handle)
 
 
-def _ranked(finished: Mapping[str, Row]) -> list[Row]:
-    return sorted(finished.values(), key=lambda row: -row.score)
+def _waits(beam: Beam) -> bool:
+    return beam.verdict is None and not beam.done
+
+
+def _ranked(finished: Mapping[str, tuple[float, Output]]) -> list[tuple[float, Output]]:
+    return sorted(finished.values(), key=lambda scored: -scored[0])

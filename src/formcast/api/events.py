@@ -1,0 +1,19 @@
+"""`Event`: what a call reports of its outputs, to streams, sessions and the progress bar."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from formcast.api.completion import Completion
+from formcast.api.request_builder import PreparedRequest
+from formcast.engine.request import Output
+
+
+class Event(NamedTuple):
+    """The output with this `number` has grown or, with a `completion`, ended."""
+
+    number: int
+    completion: Completion | None
+    prepared: PreparedRequest | None = None
+    output: Output | None = None
+    """`None` for an output that could not start."""

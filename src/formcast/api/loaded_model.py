@@ -1,0 +1,66 @@
+"""`LoadedModel`: a back end and its engine. `Model` adds the calls that users make on it."""
+
+from __future__ import annotations
+
+import weakref
+from numbers import Integral
+
+from formcast.backends.protocol import Backend
+from formcast.engine.engine import Engine, EngineStats
+from formcast.engine.runner import EngineRunner
+from formcast.engine.token_index import TokenIndex
+from formcast.errors import OptionError
+from formcast.masks import Vocabulary
+
+USUAL_CACHE_TOKENS = 131_072
+"""For a back end that does not say how many tokens the memory can hold."""
+
+_PREFIX_TOKENS = 4096, 32_768
+"""By default a quarter of the cache keeps prefixes, within these bounds."""
+
+
+class LoadedModel:
+    def __init__(
+        self, backend: Backend, *, cache_tokens: int | None = None, prefix_tokens: int | None = None
+    ) -> None:
+        _check_size("cache_tokens", cache_tokens, 2)
+        _check_size("prefix_tokens", prefix_tokens, 0)
+        capacity = cache_tokens or getattr(backend, "cache_tokens", None) or USUAL_CACHE_TOKENS
+        capacity = min(capacity, backend.max_cached_tokens or capacity)
+        if prefix_tokens is None:
+            prefix_tokens = min(max(capacity // 4, _PREFIX_TOKENS[0]), _PREFIX_TOKENS[1])
+        self.backend = backend
+        self._cache_tokens = cache_tokens
+        self._index = TokenIndex(backend.tokenizer)
+        self._runner = EngineRunner(Engine(backend, capacity, min(prefix_tokens, capacity)))
+        # Another model may share the back end, and outlive this one.
+        weakref.finalize(self, self._runner.submit, self._runner.engine.cache.clear).atexit = False
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.backend.tokenizer.vocabulary
+
+    @property
+    def context_length(self) -> int:
+        """The most tokens in one prompt and its output. A `cache_tokens` that was given caps it."""
+        return min(self.backend.context_length, self._cache_tokens or self.backend.context_length)
+
+    def clear_cache(self) -> None:
+        """Forgets the prefixes kept from earlier calls."""
+        self._runner.submit(self._runner.engine.cache.clear, wait=True)
+
+    def stats(self) -> EngineStats:
+        """What the engine is doing and has done. This does not wait for a pass."""
+        return self._runner.engine.stats()
+
+    def __repr__(self) -> str:
+        return (
+            f"<Model on {self.backend.device}: vocabulary of {len(self.vocabulary):,} tokens, "
+            f"context of {self.context_length:,}>"
+        )
+
+
+def _check_size(name: str, value: object, least: int) -> None:
+    whole = isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+    if value is not None and not whole:
+        raise OptionError(f"{name}={value!r}: give a whole number, {least} or more")

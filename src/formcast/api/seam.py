@@ -1,0 +1,75 @@
+"""The seam between a prompt and its output: token healing, and a space that neither one holds.
+
+Most tokens carry their space in front. So after "fell in" the model wants " 1989", which no number
+starts with, and after "fell in " it has been shown a lone space that it rarely sees before a word.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from formcast.api.loaded_model import LoadedModel
+from formcast.api.prompts import Context
+from formcast.engine.token_index import DIGITS
+from formcast.ir import Grammar
+from formcast.ir.nodes import Concat, Repeat
+from formcast.masks import Matcher
+from formcast.outputs.json_values import JsonReader
+
+
+class Seam(NamedTuple):
+    healed: bytes = b""
+    """The bytes of the prompt's last token, if it is taken off to be generated again."""
+    may_lead: bool = False
+    """Whether the output may begin with a space that is no part of its text."""
+
+    def before(self, grammar: Grammar) -> Grammar:
+        """`grammar` after the healed bytes and the optional space."""
+        return _led(grammar, self) if self.healed or self.may_lead else grammar
+
+
+def seam_of(
+    context: Context, grammar: Grammar | None, heal: bool | None, model: LoadedModel
+) -> Seam:
+    return Seam(_healed(context, heal, model), _may_lead(context, grammar, model))
+
+
+def _healed(context: Context, heal: bool | None, model: LoadedModel) -> bytes:
+    # The model would only choose its own token again, and a session would never move on.
+    wanted = context.written and (context.last == " " if heal is None else heal)
+    if not wanted or len(context.tokens) < 2 or context.tokens[-1] in model._index.specials:
+        return b""
+    return model._index.pieces[context.tokens[-1]]
+
+
+def _may_lead(context: Context, grammar: Grammar | None, model: LoadedModel) -> bool:
+    """After a word, a choice or a number starts a new one. Any other text may go on with it."""
+    stripped = model.backend.tokenizer.strips_leading_space and not context.last
+    if grammar is None or not (stripped or context.wants_space):
+        return stripped
+    if (choices := grammar.reader.choices()) is not None:
+        return not any(choice.startswith(" ") for choice in choices)
+
+    matcher = Matcher(grammar, model.vocabulary)
+    first = np.empty(model.vocabulary.mask_words, np.int32)
+    matcher.fill_mask(first.data)
+    others = model._index.not_starting_with
+    if (first & ~others(b" ")).any():
+        return False
+    if stripped or not (first & ~others(DIGITS)).any():
+        return stripped
+    if (fixed := matcher.forced_bytes()) and grammar.matches(fixed.decode(errors="ignore")):
+        # The caller has written this number, and the model has none to choose.
+        return False
+    words = first & others(DIGITS + b"+-.") & ~model._index.end_mask
+    return isinstance(grammar.reader, JsonReader) or not words.any()
+
+
+@lru_cache(maxsize=16)
+def _led(grammar: Grammar, seam: Seam) -> Grammar:
+    return Grammar(
+        Concat((seam.healed, Repeat(b" ", 0, 1) if seam.may_lead else b"", grammar.root))
+    )

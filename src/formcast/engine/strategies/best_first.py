@@ -1,0 +1,77 @@
+"""`BestFirstSearch`: the option of a choice that is likeliest as a whole.
+
+Taking the likeliest token each time can miss it: " bill" may beat " tech" while " billing" loses to
+" technical". A token can only lower an option's probability, so its tokens so far bound it from
+above. The options with the highest bounds are scored until one that is whole beats every other's
+bound. Usually the pass over the prompt settles that, or the next one.
+"""
+
+from __future__ import annotations
+
+from formcast.engine.cache import KVCacheManager
+from formcast.engine.generation import GeneratingSequence
+from formcast.engine.request import GenerationRequest, Update
+from formcast.engine.strategies.sample import Sampling
+from formcast.engine.strategies.trie import ContinuationTrie
+
+_FIRST_WIDTH = 2
+"""How many options the pass after the prompt scores. Each later one scores twice as many."""
+
+
+class BestFirstSearch(Sampling):
+    """Once the option is found, it is written out as any output is, with its stops and records."""
+
+    def __init__(self, request: GenerationRequest, caller: object, cache: KVCacheManager) -> None:
+        super().__init__(request, caller, cache)
+        self._trie = ContinuationTrie(self, request.options)
+        self._width = _FIRST_WIDTH
+
+    def settle(self) -> Update | None:
+        if self.sequence is None:
+            best = self._search()
+            if best is None and self._trie.error is None:
+                return None
+            self._write(best or 0)
+        return super().settle()
+
+    def abort(self) -> None:
+        self._trie.close(keep=False)
+        super().abort()
+
+    def _search(self) -> int | None:
+        """The number of the best option, once that is certain."""
+        trie, options = self._trie, self.request.options
+        numbers = range(len(options))
+        if len(options) == 1:
+            return 0
+        if trie.first is None:
+            trie.begin(max(numbers, key=lambda n: len(options[n].tokens)), self.request.cache)
+        elif trie.error is None and not trie.running():
+            room = self._width
+            self._width = min(2 * self._width, self.request.batch_size)
+            for number in sorted(numbers, key=trie.bound, reverse=True):
+                if trie.is_scored(number) and not trie.running():
+                    return number
+                if trie.is_scored(number) or not room:
+                    break
+                room -= trie.follow(number) is not None
+        self.sequences = trie.running()
+        return None
+
+    def _write(self, number: int) -> None:
+        trie, tokens = self._trie, self.request.options[number].tokens
+        handle = self.request.cache if trie.first is None else trie.first.handle
+        # An option that the budget cannot hold is left to the masks, which close the output early.
+        sequence = GeneratingSequence(self.request, handle, tokens if self._fits(tokens) else None)
+        sequence.work, sequence.error = trie.work, trie.error
+        trie.first = None
+        trie.close(keep=False)
+        self.begin(sequence)
+
+    def _fits(self, tokens: tuple[int, ...]) -> bool:
+        state = self.request.start.grammar_state.copy()
+        for token in tokens:
+            if not state.allows(token):
+                return False
+            state = state.after(token)
+        return len(tokens) <= self.request.budget.most
