@@ -100,7 +100,7 @@ def check_against_full_passes(backend, model, *, steps=12, seed=0, tolerance=1e-
         if step % 2:
             ids = torch.tensor(rng.sample(range(256), rng.choice([5, 200])), device=backend.device)
             expected = expected[:, ids]
-        logits = backend.extend(extensions, ids)
+        logits = torch.as_tensor(backend.extend(extensions, ids))
         assert logits.dtype == torch.float32
         scale = expected.abs().max().item()
         torch.testing.assert_close(logits, expected, rtol=0, atol=tolerance * scale)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from formcast import ModelError, OptionError, models
+from formcast import Generator, ModelError, OptionError, models
 from formcast.models import Extension
 from tests.backends.helpers import byte_tokenizer, check_against_full_passes, full_pass, tiny_model
 
@@ -57,6 +57,18 @@ def test_a_row_may_lack_the_padding_token():
 def test_anything_else_is_refused(row):
     with pytest.raises(ModelError, match="next_logits returned"):
         first_logits(backend_of(lambda _: row))
+
+
+def test_the_function_is_called_once_a_token_though_drafts_would_come_true():
+    calls = []
+
+    def next_logits(tokens):
+        calls.append(tokens)
+        return np.eye(WIDTH)[64 + len(tokens) ** 2 % 7]
+
+    model = models.from_function(next_logits, byte_tokenizer())
+    Generator(model, None).run("a b c d" * 5, max_tokens=60, temperature=0)
+    assert len(calls) == 60
 
 
 def test_the_context_is_the_tokenizers_unless_given(gpt2_tokenizer):

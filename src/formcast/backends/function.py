@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import torch
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from formcast.backends.hf_tokenizer import HuggingFaceTokenizer
 from formcast.backends.protocol import Extension
@@ -18,11 +19,13 @@ _LONGEST_REAL_CONTEXT = 1 << 24
 
 
 class FunctionBackend(TokenSlots):
-    device = torch.device("cpu")
+    device = "cpu"
     max_slots = None
     max_cached_tokens = None
     cheap_rewind = True
     decoder_start = None
+    token_cost = 1.0
+    """Each row of logits is one more call of the function, so a draft can only lose."""
 
     def __init__(
         self, next_logits: Callable[[list[int]], Any], tokenizer: Any, context_length: int | None
@@ -52,26 +55,28 @@ class FunctionBackend(TokenSlots):
             self._least_width -= 1
 
     def extend(
-        self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
-    ) -> torch.Tensor:
-        logits = torch.full((sum(e.logits for e in extensions), self._width), -torch.inf)
+        self, extensions: Sequence[Extension], ids: ArrayLike | None = None
+    ) -> NDArray[np.float32]:
+        logits = np.full((sum(e.logits for e in extensions), self._width), -np.inf, np.float32)
         for row, prefix in zip(logits, self._prefixes(extensions), strict=True):
             values = self._as_row(self._next_logits(prefix))
             row[: len(values)] = values
         self._append(extensions)
-        return logits if ids is None else logits[:, ids]
+        return logits if ids is None else logits.take(np.asarray(ids, np.int64), axis=1)
 
-    def _as_row(self, result: Any) -> torch.Tensor:
+    def _as_row(self, result: Any) -> NDArray[np.float32]:
         try:
-            row = torch.as_tensor(result, dtype=torch.float32).detach()
+            # A tensor may be on a device, in a type that NumPy lacks, or part of a graph.
+            on_host = result.detach().cpu().float() if hasattr(result, "detach") else result
+            row = np.asarray(on_host, np.float32)
         except (TypeError, ValueError, RuntimeError) as error:
             raise ModelError(
                 f"next_logits returned a {type(result).__name__} that is not a row of numbers\n"
                 "Return a list, an array or a tensor with one logit for each token"
             ) from error
-        if row.ndim == 0 or row.numel() != row.shape[-1] or row.numel() < self._least_width:
+        if row.ndim == 0 or row.size != row.shape[-1] or row.size < self._least_width:
             raise ModelError(
-                f"next_logits returned logits of shape {tuple(row.shape)}\n"
+                f"next_logits returned logits of shape {row.shape}\n"
                 f"Return one row, for the next token only, of at least {self._width} logits"
             )
         return row.reshape(-1)[: self._width]

@@ -7,12 +7,15 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from formcast.backends.protocol import Extension, Slot
 from formcast.errors import ModelError, OptionError
 
+_SIBLINGS = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
 _TRIAL = """
 import pickle, sys
 sys.path[:] = pickle.load(sys.stdin.buffer)
@@ -32,6 +35,18 @@ def import_extra(module: str, extra: str) -> Any:
         raise ModelError(
             f'cannot import {module}: {error}\nInstall it with: pip install "formcast[{extra}]"'
         ) from error
+
+
+def default_threads() -> int:
+    """As many as torch would take, without importing it: one a physical core, unless told."""
+    if torch := sys.modules.get("torch"):
+        return int(torch.get_num_threads())
+    if (told := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(told):
+        return int(told)
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return len({Path(_SIBLINGS.format(cpu)).read_text() for cpu in os.sched_getaffinity(0)})
+    return max(1, (os.cpu_count() or 1) // 2)
 
 
 def try_loading(load: Callable[..., object], options: Mapping[str, Any]) -> str | None:

@@ -1,4 +1,4 @@
-"""What the loop needs from a model: a tokenizer, and slots of key-value cache to extend."""
+"""What the engine needs from a model: a tokenizer, and slots of key-value cache to extend."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 if TYPE_CHECKING:
+    import numpy as np
     import torch
+    from numpy.typing import NDArray
 
     from formcast.masks import Vocabulary
 
@@ -67,10 +69,14 @@ class Tokenizer(Protocol):
 
 
 class Backend(Protocol):
-    """A model as slots of tokens. The loop makes one call at a time, from any thread.
+    """A model as slots of tokens. The engine makes one call at a time, from any thread.
 
-    A back end may also have `max_rows`, the most rows that are worth running together, and
-    `token_cost`, what one more token adds to a pass as a share of a one-token pass.
+    A back end may also have these, each of which may be `None`:
+
+    - `max_rows`: the most rows that are worth running together.
+    - `step_tokens`: the most tokens that are worth running in one pass.
+    - `cache_tokens`: how many tokens the memory present can cache.
+    - `token_cost`: what one more token adds to a pass, as a share of a one-token pass.
     """
 
     if TYPE_CHECKING:
@@ -79,7 +85,7 @@ class Backend(Protocol):
         def tokenizer(self) -> Tokenizer: ...
 
         @property
-        def device(self) -> torch.device:
+        def device(self) -> str | torch.device:
             """Where `extend` leaves its logits."""
 
         @property
@@ -115,11 +121,13 @@ class Backend(Protocol):
         """Frees `slot`. Its forks are not affected."""
 
     def extend(
-        self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
-    ) -> torch.Tensor:
+        self, extensions: Sequence[Extension], ids: Any = None
+    ) -> torch.Tensor | NDArray[np.float32]:
         """Runs the model once, each slot by its own number of tokens.
 
         Returns float32 logits, a row for each position asked for, in order. There is a column
         for each token of the vocabulary, or for each of `ids` if they are given.
-        No slot comes twice. An extension may be of any length, and may ask for no logits.
+        `ids` is a tensor if torch is imported and the back end has not yet returned an array, and
+        otherwise an array. No slot comes twice. An extension may be of any length, and may ask for
+        no logits.
         """

@@ -108,6 +108,7 @@ def logprobs(reference):
 def assert_follows(case, logprobs):
     def check(logits, tokens):
         """`logits` are those after the last of `tokens`."""
+        logits = torch.as_tensor(logits)
         assert logits.dtype == torch.float32
         expected = logprobs(tokens)[-len(logits) :]
         torch.testing.assert_close(logits.log_softmax(-1), expected, atol=case.tolerance, rtol=0)
@@ -153,7 +154,7 @@ class TestSlots:
         assert_follows(backend.extend(start), b[:-1])
         rest = [Extension(third, c), Extension(first, a[2:], 3), Extension(second, b[-1:])]
         logits = backend.extend(rest)
-        for rows, tokens in zip(logits.split([1, 3, 1]), (c, a, b), strict=True):
+        for rows, tokens in zip(torch.as_tensor(logits).split([1, 3, 1]), (c, a, b), strict=True):
             assert_follows(rows, tokens)
         for slot in (first, second, third):
             backend.drop(slot)

@@ -1,5 +1,5 @@
+import numpy as np
 import pytest
-import torch
 
 from formcast import ModelError, OptionError, generate, grammars, models
 from formcast.models import Extension
@@ -94,7 +94,7 @@ def test_the_context_is_never_overrun(tiny_gguf):
     model = models.ctransformers(tiny_gguf, context_length=32, threads=1)
     backend = model.backend
     slot = backend.open()
-    assert torch.isfinite(backend.extend([Extension(slot, [7] * 32)])).all()
+    assert np.isfinite(backend.extend([Extension(slot, [7] * 32)])).all()
     with pytest.raises(ModelError, match="33 tokens do not fit the model's context of 32"):
         backend.extend([Extension(slot, [7])])
     completion = generate.regex(model, r"[a-z]+\.").run("The parcel", seed=0)

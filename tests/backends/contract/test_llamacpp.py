@@ -19,7 +19,7 @@ CHAT = [{"role": "user", "content": "Name three rivers of Europe, and the seas t
 
 def logits_after(backend, tokens, rows=1):
     slot = backend.open()
-    logits = backend.extend([Extension(slot, tokens, rows)])
+    logits = torch.from_numpy(backend.extend([Extension(slot, tokens, rows)]))
     backend.drop(slot)
     return logits
 
@@ -166,7 +166,8 @@ def test_any_use_of_slots_gives_the_logits_of_a_fresh_run(
                     tokens = rng.choices(range(len(pieces)), k=rng.choice([1, 3, 20]))
                     extensions.append(Extension(slot, tokens, rng.randint(0, len(tokens))))
                     texts[slot] += tokens
-                found = backend.extend(extensions).split([e.logits for e in extensions])
+                logits = torch.from_numpy(backend.extend(extensions))
+                found = logits.split([e.logits for e in extensions])
                 for rows, extension in zip(found, extensions, strict=True):
                     expected = logits_after(fresh, texts[extension.slot], extension.logits)
                     torch.testing.assert_close(rows, expected, atol=0.02, rtol=0)
@@ -194,7 +195,7 @@ def test_an_interrupt_leaves_slots_as_they_were(tiny_gguf, monkeypatch):
         patch.setattr(llama_cpp, "llama_decode", interrupted)
         with pytest.raises(KeyboardInterrupt):
             backend.extend([Extension(slot, [12, 13])])
-    found = backend.extend([Extension(slot, [14])])
+    found = torch.from_numpy(backend.extend([Extension(slot, [14])]))
     torch.testing.assert_close(found, logits_after(backend, [10, 11, 14]), atol=0.02, rtol=0)
 
 
@@ -353,3 +354,35 @@ def test_extreme_sizes_work(tiny_gguf, sizes):
     expected = logits_after(models.llamacpp(tiny_gguf).backend, [1, 20, 30])
     found = logits_after(models.llamacpp(tiny_gguf, **sizes).backend, [1, 20, 30])
     torch.testing.assert_close(found, expected, atol=0.02, rtol=0)
+
+
+def test_a_file_answers_with_neither_torch_nor_transformers_imported(tiny_gguf):
+    program = (
+        "import sys, formcast\n"
+        "formcast.models.llamacpp(sys.argv[1], n_threads=1)('a', bool, seed=0)\n"
+        "print(*sorted({'torch', 'transformers'} & sys.modules.keys()))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, tiny_gguf]).split() == []
+
+
+def test_a_file_goes_to_the_gpu_if_there_is_one_and_else_says_so(monkeypatch, caplog, tiny_gguf):
+    import llama_cpp
+
+    from formcast.backends import llamacpp
+
+    monkeypatch.setattr(llama_cpp, "llama_supports_gpu_offload", lambda: True)
+    monkeypatch.setattr(llamacpp, "try_loading", lambda *_: None)
+    assert models.llamacpp(tiny_gguf).backend._context.offloaded
+    assert not models.llamacpp(tiny_gguf, n_gpu_layers=0).backend._context.offloaded
+    assert not caplog.records
+
+    load_weights = llamacpp._load_weights
+
+    def too_large(module, path, options):
+        if options.get("n_gpu_layers"):
+            raise ModelError("out of memory")
+        return load_weights(module, path, options)
+
+    monkeypatch.setattr(llamacpp, "_load_weights", too_large)
+    assert not models.llamacpp(tiny_gguf).backend._context.offloaded
+    assert "runs on the CPU" in caplog.text

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
+from numpy.typing import ArrayLike, NDArray
 
 from formcast.backends.native import check_extensions
 from formcast.backends.protocol import Extension, Tokenizer
@@ -25,7 +25,7 @@ class CTransformersBackend(TokenSlots):
     That text is the `LLM`'s own record, so the `LLM` can be used directly between calls.
     """
 
-    device = torch.device("cpu")
+    device = "cpu"
     max_slots = 1
     max_rows = 1
     max_cached_tokens = None
@@ -42,8 +42,8 @@ class CTransformersBackend(TokenSlots):
         return f"<ctransformers {self._llm.model_path}>"
 
     def extend(
-        self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
-    ) -> torch.Tensor:
+        self, extensions: Sequence[Extension], ids: ArrayLike | None = None
+    ) -> NDArray[np.float32]:
         width = len(self.tokenizer.vocabulary)
         # Past its context, ctransformers would write over the last position and go on.
         check_extensions(extensions, lambda s: len(self._slots[s]), self.context_length, width)
@@ -55,8 +55,7 @@ class CTransformersBackend(TokenSlots):
                 data, size = self._llm.ctransformers_llm_logits_data(), len(self._llm.logits)
                 row[:] = np.ctypeslib.as_array(data, (size,))[-width:]
         self._append(extensions)
-        result = torch.from_numpy(logits)
-        return result if ids is None else result[:, ids]
+        return logits if ids is None else logits.take(np.asarray(ids, np.int64), axis=1)
 
     def _compute(self, tokens: list[int]) -> None:
         llm = self._llm

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import difflib
 import inspect
+import logging
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from formcast.backends.native import import_extra, try_loading
+from formcast.backends.native import default_threads, import_extra, try_loading
 from formcast.errors import ModelError, OptionError
 
 if TYPE_CHECKING:
     from formcast.backends.protocol import Backend
+
+_log = logging.getLogger("formcast")
 
 DEFAULT_N_CTX = 8192
 # The sizes of the context, which can also be given with a loaded `Llama`, and the most of each.
@@ -43,28 +47,42 @@ _TRIAL_OPTIONS = {"n_gpu_layers": 0, "use_mlock": False, "verbose": True}
 def load(path_or_llama: Any, **kwargs: Any) -> Backend:
     """`kwargs` are those of `llama_cpp.Llama`, and `n_seq_max`."""
     llama_cpp = import_extra("llama_cpp", "llamacpp")
-    from formcast.backends.llamacpp.backend import LlamaCppBackend
-    from formcast.backends.llamacpp.context import Context
-    from formcast.backends.llamacpp.tokenizer import read_tokenizer
-
     if (flash_attn := kwargs.get("flash_attn")) not in (None, False, True):
         raise OptionError(f"flash_attn={flash_attn!r}: give True, False or None")
     if isinstance(path_or_llama, llama_cpp.Llama):
         _check_names(kwargs, {*_SIZES, "flash_attn"}, "for a loaded Llama")
-        llama, sizes = path_or_llama, _sizes(kwargs)
-    elif isinstance(path_or_llama, str | os.PathLike):
-        known = set(inspect.signature(llama_cpp.Llama).parameters) - _NOT_FOR_US
-        _check_names(kwargs, known | set(_SIZES), "of llama.cpp")
-        sizes = _default_sizes() | _sizes(kwargs)
-        if "n_threads" in _sizes(kwargs):
-            sizes["n_threads_batch"] = kwargs.get("n_threads_batch") or sizes["n_threads"]
-        options = {name: value for name, value in kwargs.items() if name not in _SIZES}
-        llama = _load_weights(llama_cpp, Path(path_or_llama).expanduser(), options)
-    else:
+        return _backend(path_or_llama, _sizes(kwargs), flash_attn)
+    if not isinstance(path_or_llama, str | os.PathLike):
         raise ModelError(
             f"cannot load a {type(path_or_llama).__name__} with llama.cpp: "
             "give the path of a GGUF file, or a llama_cpp.Llama"
         )
+    known = set(inspect.signature(llama_cpp.Llama).parameters) - _NOT_FOR_US
+    _check_names(kwargs, known | set(_SIZES), "of llama.cpp")
+    sizes = _default_sizes() | _sizes(kwargs)
+    if "n_threads" in _sizes(kwargs):
+        sizes["n_threads_batch"] = kwargs.get("n_threads_batch") or sizes["n_threads"]
+    path = Path(path_or_llama).expanduser()
+    options = {name: value for name, value in kwargs.items() if name not in _SIZES}
+
+    def on(**layers: int) -> Backend:
+        return _backend(_load_weights(llama_cpp, path, options | layers), sizes, flash_attn)
+
+    if "n_gpu_layers" in options or not llama_cpp.llama_supports_gpu_offload():
+        return on()
+    with suppress(ModelError):
+        return on(n_gpu_layers=-1)
+    # A fault of the file's comes again here, and is raised.
+    backend = on()
+    _log.warning("%s did not load on the GPU, and runs on the CPU: try n_gpu_layers=...", path)
+    return backend
+
+
+def _backend(llama: Any, sizes: Mapping[str, int], flash_attn: bool | None) -> Backend:
+    from formcast.backends.llamacpp.backend import LlamaCppBackend
+    from formcast.backends.llamacpp.context import Context
+    from formcast.backends.llamacpp.tokenizer import read_tokenizer
+
     return LlamaCppBackend(Context(llama, sizes, flash_attn), read_tokenizer(llama))
 
 
@@ -84,10 +102,7 @@ def _sizes(kwargs: Mapping[str, Any]) -> dict[str, int]:
 
 
 def _default_sizes() -> dict[str, int]:
-    import torch
-
-    # torch counts physical cores and heeds OMP_NUM_THREADS; llama-cpp-python does neither.
-    threads = torch.get_num_threads()
+    threads = default_threads()
     return {
         "n_ctx": DEFAULT_N_CTX,
         "n_batch": 512,

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from formcast.backends.llamacpp.context import Context, Run
 from formcast.backends.native import check_extensions
@@ -40,7 +39,7 @@ class LlamaCppBackend:
     cannot go back, rewinds the same way.
     """
 
-    device = torch.device("cpu")
+    device = "cpu"
     max_slots = None
     decoder_start = None
 
@@ -48,6 +47,8 @@ class LlamaCppBackend:
         self.tokenizer = tokenizer
         self.context_length = context.length
         self.max_cached_tokens = context.cache_tokens
+        self.cache_tokens = context.cache_tokens
+        self.step_tokens = context.batch_tokens
         self.max_rows = context.sequences
         self.cheap_rewind = not context.recurrent
         # Measured on a CPU, where one token leaves less of the arithmetic idle than on a GPU.
@@ -92,8 +93,8 @@ class LlamaCppBackend:
         self._evict(self._texts.pop(slot))
 
     def extend(
-        self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
-    ) -> torch.Tensor:
+        self, extensions: Sequence[Extension], ids: ArrayLike | None = None
+    ) -> NDArray[np.float32]:
         width = len(self.tokenizer.vocabulary)
         check_extensions(
             extensions, lambda slot: len(self._texts[slot].tokens), self.context_length, width
@@ -115,8 +116,7 @@ class LlamaCppBackend:
                 del text.tokens[length:]
                 self._evict(text)
             raise
-        result = torch.from_numpy(logits)
-        return result if ids is None else result[:, ids]
+        return logits if ids is None else logits.take(np.asarray(ids, np.int64), axis=1)
 
     def _compute(self, jobs: deque[_Job]) -> None:
         most_jobs = len(jobs)
