@@ -10,13 +10,13 @@ from typer import Argument, Option
 
 import formcast
 from formcast.cli import output_types, reports
-from formcast.cli.batch import run_job
 from formcast.cli.console import Status, tell
-from formcast.cli.files import open_text
-from formcast.cli.inputs import Format, Input
+from formcast.cli.inputs.files import open_text
+from formcast.cli.inputs.rows import Format, Input
+from formcast.cli.inputs.template import Template
+from formcast.cli.jobs.batch import run_job
 from formcast.cli.settings import DEFAULT_MODEL, Settings
 from formcast.cli.single import run_one
-from formcast.cli.template import Template
 from formcast.errors import FormcastError, OptionError
 
 app = typer.Typer(

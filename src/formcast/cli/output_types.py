@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from formcast import grammars
 from formcast.cli.console import tell
-from formcast.cli.files import read_source
-from formcast.cli.identity import definition
+from formcast.cli.inputs.files import read_source
+from formcast.cli.jobs.identity import definition
 from formcast.errors import GrammarError, LimitError, OptionError
 from formcast.ir import Grammar
 from formcast.outputs import grammar_for

@@ -7,11 +7,11 @@ from itertools import islice
 from pathlib import PurePath
 from typing import TextIO
 
-from formcast.cli import headers, json_rows, tables
 from formcast.cli.console import FileError, counted, json_line, tell
-from formcast.cli.files import TextFile, without_end_mark
-from formcast.cli.row import Row
-from formcast.cli.template import Template
+from formcast.cli.inputs import headers, json_rows, tables
+from formcast.cli.inputs.files import TextFile, without_end_mark
+from formcast.cli.inputs.row import Row
+from formcast.cli.inputs.template import Template
 
 _HEAD_CHARACTERS = 1 << 20
 

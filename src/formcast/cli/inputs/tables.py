@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, zip_longest
 
 from formcast.cli.console import FileError
-from formcast.cli.headers import Header, is_rule
-from formcast.cli.records import Record, records
-from formcast.cli.row import Row, unreadable
-from formcast.cli.template import Template, folded
+from formcast.cli.inputs.headers import Header, is_rule
+from formcast.cli.inputs.records import Record, records
+from formcast.cli.inputs.row import Row, unreadable
+from formcast.cli.inputs.template import Template, folded
 
 _ROW_COUNT = re.compile(r"\(\d+ rows?\)\s*")
 

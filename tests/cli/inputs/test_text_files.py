@@ -8,9 +8,9 @@ import tracemalloc
 import pytest
 
 from formcast.cli.console import FileError
-from formcast.cli.files import open_text
-from formcast.cli.inputs import Format, Input
-from formcast.cli.template import RowError, Template
+from formcast.cli.inputs.files import open_text
+from formcast.cli.inputs.rows import Format, Input
+from formcast.cli.inputs.template import RowError, Template
 
 ROWS = [
     {"id": "1", "text": "Café, {id} and €5"},

@@ -11,8 +11,8 @@ from functools import cached_property
 from itertools import pairwise
 
 from formcast.cli.console import FileError
-from formcast.cli.records import Layout, is_spaced, loose_records
-from formcast.cli.template import Template, folded
+from formcast.cli.inputs.records import Layout, is_spaced, loose_records
+from formcast.cli.inputs.template import Template, folded
 
 HEAD_LINES = 200
 """How far down the header may be."""

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn, TextIO
 
 from formcast.cli.console import FileError
-from formcast.cli.row import Row, unreadable
-from formcast.cli.template import Template
+from formcast.cli.inputs.row import Row, unreadable
+from formcast.cli.inputs.template import Template
 
 _BLOCK = 1 << 16
 _LONGEST_VALUE = 1 << 24

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from formcast.cli.console import Status, counted, json_line, tell
-from formcast.cli.inputs import Input
+from formcast.cli.inputs.row import Row
+from formcast.cli.inputs.rows import Input
+from formcast.cli.inputs.template import RowError
+from formcast.cli.jobs.progress import progress
+from formcast.cli.jobs.result_log import ResultLog, Tally, open_log
 from formcast.cli.output_types import OutputType
-from formcast.cli.progress import progress
-from formcast.cli.result_log import ResultLog, Tally, open_log
-from formcast.cli.row import Row
 from formcast.cli.settings import Runner, Settings
-from formcast.cli.template import RowError
 from formcast.cli.values import jsonable
 from formcast.errors import FormcastError
 from formcast.ir import Reader

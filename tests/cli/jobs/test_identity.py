@@ -5,7 +5,7 @@ import pytest
 from pydantic import Field, create_model
 
 from formcast import grammars
-from formcast.cli.identity import definition
+from formcast.cli.jobs.identity import definition
 from formcast.outputs import grammar_for
 
 KINDS = {
