@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn, TextIO
 
 from formcast.cli.console import FileError
-from formcast.cli.inputs.row import Row, unreadable
+from formcast.cli.inputs.row import InputRow, unreadable
 from formcast.cli.inputs.template import Template
 
 _BLOCK = 1 << 16
@@ -34,7 +34,7 @@ def is_line_by_line(head: list[str]) -> bool:
     return not any(line.lstrip().startswith("}") or line.strip() == "{" for line in lines)
 
 
-def line_rows(lines: Iterable[str], template: Template) -> Iterator[Row]:
+def line_rows(lines: Iterable[str], template: Template) -> Iterator[InputRow]:
     for number, line in enumerate(lines, 1):
         if _is_blank(line):
             continue
@@ -46,7 +46,7 @@ def line_rows(lines: Iterable[str], template: Template) -> Iterator[Row]:
             yield from _row(value, template)
 
 
-def streamed_rows(name: str, text: TextIO, template: Template) -> Iterator[Row]:
+def streamed_rows(name: str, text: TextIO, template: Template) -> Iterator[InputRow]:
     stream = _Stream(name, text)
     in_array = stream.take("[")
     while not (stream.take("]") if in_array else stream.ended()):
@@ -72,16 +72,16 @@ def _is_blank(line: str) -> bool:
     return not line.strip(" \t\n\xa0\ufeff\x1a") or line.lstrip().startswith(("#", "//", "```"))
 
 
-def _row(value: Any, template: Template) -> Iterator[Row]:
+def _row(value: Any, template: Template) -> Iterator[InputRow]:
     """The value as a row, unless it is empty."""
     if value in (None, "", {}):
         return
     if isinstance(value, dict):
-        yield Row(value)
+        yield InputRow(value)
     elif isinstance(value, str) and len(template.columns) == 1:
-        yield Row({template.columns[0]: value})
+        yield InputRow({template.columns[0]: value})
     else:
-        yield Row({"value": value}, "the row is not a JSON object")
+        yield InputRow({"value": value}, "the row is not a JSON object")
 
 
 class _Stream:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 
-class Row(NamedTuple):
+class InputRow(NamedTuple):
     cells: dict[str, Any]
     error: str | None = None
     """Why the row cannot be used, if it cannot."""
@@ -11,6 +11,6 @@ class Row(NamedTuple):
     """Why it may not be what the file's writer meant, though it can be used."""
 
 
-def unreadable(line: int, text: str, cause: str) -> Row:
+def unreadable(line: int, text: str, cause: str) -> InputRow:
     """A row that keeps its text, since it could not be split into cells."""
-    return Row({"line": text.rstrip("\n")}, f"line {line}: {cause}")
+    return InputRow({"line": text.rstrip("\n")}, f"line {line}: {cause}")

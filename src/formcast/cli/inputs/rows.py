@@ -10,7 +10,7 @@ from typing import TextIO
 from formcast.cli.console import FileError, counted, json_line, tell
 from formcast.cli.inputs import headers, json_rows, tables
 from formcast.cli.inputs.files import TextFile, without_end_mark
-from formcast.cli.inputs.row import Row
+from formcast.cli.inputs.row import InputRow
 from formcast.cli.inputs.template import Template
 
 _HEAD_CHARACTERS = 1 << 20
@@ -45,11 +45,11 @@ class Input:
         self._read = self._choose_reader(form or _SUFFIXES.get(self._suffix))
         self.count, self.digest = self._survey()
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[InputRow]:
         with self.file.reading() as text:
             yield from self._read(text)
 
-    def _choose_reader(self, form: Format | None) -> Callable[[TextIO], Iterator[Row]]:
+    def _choose_reader(self, form: Format | None) -> Callable[[TextIO], Iterator[InputRow]]:
         name, template, head = self.file.name, self.template, self._head
         form = form or _guess(head, template)
         if form is Format.TABLE:
@@ -61,12 +61,12 @@ class Input:
         if len(template.columns) > 1:
             raise FileError(f"{name} is read as plain lines, so the template can name one column")
         return lambda text: (
-            Row({template.columns[0]: cell})
+            InputRow({template.columns[0]: cell})
             for line in without_end_mark(text)
             if (cell := line.strip())
         )
 
-    def _table_reader(self) -> Callable[[TextIO], Iterator[Row]]:
+    def _table_reader(self) -> Callable[[TextIO], Iterator[InputRow]]:
         name, template = self.file.name, self.template
         header = headers.find_header(self._head, template)
         if header is None:
@@ -82,7 +82,7 @@ class Input:
         """The number of rows, and a hash of them that does not depend on how they were saved."""
         digest = hashlib.sha256()
         count = doubts = 0
-        first: Row | None = None
+        first: InputRow | None = None
         doubt = None
         usable = False
         for row in self:
@@ -114,7 +114,7 @@ class Input:
             raise FileError(message)
         tell(message)
 
-    def _fault(self, row: Row) -> str:
+    def _fault(self, row: InputRow) -> str:
         if row.error:
             return row.error
         missing = ", ".join(map(repr, self.template.missing_from(row.cells)))

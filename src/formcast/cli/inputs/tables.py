@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 from formcast.cli.console import FileError
 from formcast.cli.inputs.headers import Header, is_rule
 from formcast.cli.inputs.records import Record, records
-from formcast.cli.inputs.row import Row, unreadable
+from formcast.cli.inputs.row import InputRow, unreadable
 from formcast.cli.inputs.template import Template, folded
 
 _ROW_COUNT = re.compile(r"\(\d+ rows?\)\s*")
@@ -16,7 +16,7 @@ _ROW_COUNT = re.compile(r"\(\d+ rows?\)\s*")
 
 def table_rows(
     name: str, lines: Iterable[str], header: Header, template: Template
-) -> Iterator[Row]:
+) -> Iterator[InputRow]:
     names = _distinct(name, header.names, template)
     # In a Markdown table, a cell too many would vanish into the border's place.
     has_border = header.layout.separator == "|" and not (header.names[0] or header.names[-1])
@@ -33,7 +33,7 @@ def table_rows(
         else:
             filled = zip_longest(names, header.names, cells[: len(names)], fillvalue="")
             kept = {key: cell for key, written, cell in filled if written or cell}
-            yield Row(kept, doubt=_doubt(record, header))
+            yield InputRow(kept, doubt=_doubt(record, header))
 
 
 def _quote_fault(record: Record) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from formcast.cli.console import Status, counted, json_line, tell
-from formcast.cli.inputs.row import Row
+from formcast.cli.inputs.row import InputRow
 from formcast.cli.inputs.rows import Input
 from formcast.cli.inputs.template import RowError
 from formcast.cli.jobs.progress import progress
@@ -73,7 +73,7 @@ def _work(
                 advance()
 
 
-def _windows(rows: Input, log: ResultLog, size: int) -> Iterator[dict[int, Row]]:
+def _windows(rows: Input, log: ResultLog, size: int) -> Iterator[dict[int, InputRow]]:
     """The rows that have no line yet, by their numbers, `size` at a time."""
     numbered = zip(range(rows.count), rows, strict=False)
     waiting = ((number, row) for number, row in numbered if number not in log)
@@ -89,7 +89,7 @@ def _windows(rows: Input, log: ResultLog, size: int) -> Iterator[dict[int, Row]]
 
 
 def _in_order(
-    window: dict[int, Row], outcomes: Iterator[tuple[int, Outcome]]
+    window: dict[int, InputRow], outcomes: Iterator[tuple[int, Outcome]]
 ) -> Iterator[tuple[int, Outcome]]:
     """Each outcome as soon as those of all rows before it are out."""
     early: dict[int, Outcome] = {}
@@ -100,7 +100,7 @@ def _in_order(
 
 
 def _outcomes(
-    window: dict[int, Row], rows: Input, runner: Runner, settings: Settings
+    window: dict[int, InputRow], rows: Input, runner: Runner, settings: Settings
 ) -> Iterator[tuple[int, Outcome]]:
     prompts = {}
     for number, row in window.items():
