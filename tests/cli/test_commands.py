@@ -102,7 +102,6 @@ def test_a_real_run_streams_to_the_terminal_and_keeps_the_result_clean(tmp_path)
         (["run", "--schema", ".", "hi"], "cannot read ."),
         (["check", "broken.json"], "broken.json: line 2, column 1"),
         (["check", "never.json"], "unsatisfiable"),
-        (["check", "wrapped.json"], "under 'schema'"),
     ],
 )
 def test_bad_input_gets_a_message_and_no_traceback(formcast, arguments, message):
@@ -116,6 +115,10 @@ def test_check_shows_the_shortest_output_of_a_schema_in_any_encoding(formcast, e
     Path("s.json").write_text('{"enum": ["café", "tea for two"]}\r\n', encoding)
     result = formcast("check", "s.json")
     assert (result.status, result.out) == (0, 'ok: compiles, exact\nshortest output: "café"\n')
+
+
+def test_a_schema_in_openais_wrapper_is_unwrapped(formcast):
+    assert formcast("check", "wrapped.json") == formcast("check", "person.json")
 
 
 def test_check_lists_what_is_narrowed_and_reads_grammars(formcast):

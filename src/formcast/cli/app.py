@@ -11,10 +11,11 @@ from typer import Argument, Option
 import formcast
 from formcast.cli import output_types, reports
 from formcast.cli.console import Status, tell
-from formcast.cli.inputs.files import open_text
-from formcast.cli.inputs.rows import Format, Input
+from formcast.cli.inputs.files import open_input
+from formcast.cli.inputs.rows import Format, Input, Layout
 from formcast.cli.inputs.template import Template
 from formcast.cli.jobs.batch import run_job
+from formcast.cli.jobs.job import Job
 from formcast.cli.settings import DEFAULT_MODEL, Settings
 from formcast.cli.single import run_one
 from formcast.errors import FormcastError, OptionError
@@ -59,8 +60,11 @@ def run(
     choices: Choices = None,
     grammar: GrammarFile = None,
     model: Annotated[
-        str, Option(metavar="NAME", help="A hub name, a folder or a .gguf file.")
-    ] = DEFAULT_MODEL,
+        str | None,
+        Option(
+            metavar="NAME", help=f"A hub name, folder or .gguf file. [default: {DEFAULT_MODEL}]"
+        ),
+    ] = None,
     raw: Annotated[bool, Option("--raw", help="Leave out the chat template.")] = False,
     max_tokens: Annotated[int | None, Option(min=1, metavar="N", help="For each output.")] = None,
     seed: Annotated[
@@ -70,7 +74,7 @@ def run(
     device: Annotated[str | None, Option(help="cpu, cuda or mps. [default: the best]")] = None,
     source: Annotated[
         Path | None,
-        Option("--input", metavar="FILE", help="Rows of CSV, TSV, JSON, JSON Lines or lines."),
+        Option("--input", metavar="FILE", help="Rows of CSV, .xlsx, Parquet, JSON or lines."),
     ] = None,
     template: Annotated[str | None, Option(help="Each row's prompt, with {column}.")] = None,
     output: Annotated[
@@ -80,6 +84,12 @@ def run(
         Format | None, Option("--format", help="The input's format. [default: detected]")
     ] = None,
     encoding: Annotated[str | None, Option(help="The input's. [default: detected]")] = None,
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="Of a workbook. [default: the first that fits]")
+    ] = None,
+    header_row: Annotated[
+        int | None, Option(min=1, metavar="N", help="The header's line. [default: detected]")
+    ] = None,
     batch_size: Annotated[
         int | None, Option(min=1, metavar="N", help="Rows to generate at once.")
     ] = None,
@@ -87,7 +97,7 @@ def run(
     """Generate for one prompt, or for each row of a file."""
     if (prompt is None) == (source is None):
         raise OptionError("give either a PROMPT, or --input FILE with --template")
-    if source is None and (template or output or form or encoding):
+    if source is None and (template or output or form or encoding or sheet or header_row):
         raise OptionError("--template, --output, --format and --encoding go with --input FILE")
     output_type = output_types.chosen(schema, type_name, regex, choices, grammar)
     settings = Settings(model, raw, max_tokens, seed, temperature, device, batch_size)
@@ -96,9 +106,10 @@ def run(
         return
     if template is None:
         raise OptionError('--input needs a --template, such as "Classify this: {text}"')
-    with open_text(source, encoding) as file:
-        rows = Input(file, Template(_decoded(template)), form)
-        raise typer.Exit(run_job(rows, output_type, settings, output))
+    filled = Template(_decoded(template))
+    with open_input(source, encoding) as file:
+        rows = Input(file, filled.columns, Layout(form, sheet, header_row))
+        raise typer.Exit(run_job(Job(rows, filled, output_type, settings), output))
 
 
 @app.command()
@@ -134,8 +145,8 @@ def _argument(text: str) -> str:
     """The text itself, or for "-" standard input without its last line break."""
     if text != "-":
         return _decoded(text)
-    with open_text(Path("-")) as file, file.reading() as lines:
-        return lines.read().removesuffix("\n")
+    with open_input(Path("-")) as file:
+        return "".join(file.lines()).removesuffix("\n")
 
 
 def _decoded(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
 
@@ -35,3 +36,7 @@ def json_line(value: Any) -> bytes:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Iterable[str]) -> str:
+    return f"{', '.join(repr(name) for name in names if name):.300}"

@@ -5,6 +5,7 @@ import importlib.util
 import os
 import re
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from functools import reduce
@@ -12,14 +13,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from formcast import grammars
-from formcast.cli.console import tell
-from formcast.cli.inputs.files import read_source
-from formcast.cli.jobs.identity import definition
+from formcast import grammars, limits
+from formcast.cli.console import FileError, tell
+from formcast.cli.definitions import definition, fingerprint
+from formcast.cli.inputs.files import open_input
 from formcast.errors import GrammarError, LimitError, OptionError
 from formcast.ir import Grammar
 from formcast.outputs import grammar_for
-from formcast.outputs.json_values import JsonReader, parse_schema
+from formcast.outputs.json_values import parse_schema
 
 _MAX_IGNORED = 32
 _GBNF_RULE = re.compile(r"^\s*[\w-]+\s*::=", re.MULTILINE)
@@ -30,6 +31,8 @@ class OutputType(NamedTuple):
     grammar: Grammar
     identity: Any
     """What the user gave, as JSON that is the same in every run and every version."""
+    nodes: str | None = None
+    """For a ready-made grammar, of which `identity` has only the name: a hash of its nodes."""
 
 
 def chosen(
@@ -55,8 +58,11 @@ def chosen(
             "--choice A --choice B, or --grammar FILE"
         )
     value, build = given[0]
-    found: OutputType = build(value)
-    if type(found.grammar.reader) is JsonReader and found.grammar == grammars.json_schema(True):
+    with warnings.catch_warnings(record=True) as remarks:
+        found: OutputType = build(value)
+    for remark in remarks:
+        tell(str(remark.message))
+    if not remarks and found.grammar == grammars.json_schema(True):
         tell(
             "this schema allows any JSON. If it is an example or a list of fields, write it as "
             '{"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}'
@@ -67,17 +73,17 @@ def chosen(
 def from_schema(path: Path) -> OutputType:
     if str(path).lstrip().startswith("{") and not os.path.exists(path):
         raise OptionError("--schema takes a file: save the schema, or pipe it to --schema -")
-    return _schema(path, read_source(path))
+    return _schema(path, _read_source(path))
 
 
 def from_grammar(path: Path) -> OutputType:
-    return _grammar(path, read_source(path))
+    return _grammar(path, _read_source(path))
 
 
 def from_any_file(path: Path) -> OutputType:
     if path.suffix.lower() == ".py":
         raise OptionError(f"{path} is Python: name a type in it, with --type {path}:Name")
-    source = read_source(path)
+    source = _read_source(path)
     has_rules = _GBNF_RULE.search(source) or _LARK_RULE.search(source)
     is_grammar = path.suffix.lower() in (".lark", ".gbnf") or has_rules
     return _grammar(path, source) if is_grammar else _schema(path, source)
@@ -99,17 +105,26 @@ def from_type(name: str) -> OutputType:
     except Exception as error:
         raise OptionError(f"--type {name}: {type(error).__name__}: {error}") from error
     grammar = grammar_for(output_type) or grammars.text()
-    return OutputType(grammar, {"type": attribute, "definition": definition(output_type, grammar)})
+    defined = definition(output_type, grammar)
+    nodes = fingerprint(grammar.root) if defined is None else None
+    return OutputType(grammar, {"type": attribute, "definition": defined}, nodes)
+
+
+def _read_source(path: Path) -> str:
+    source = ""
+    with open_input(path) as file:
+        for piece in file.lines(limits.MAX_SOURCE_BYTES):
+            source += piece
+            if len(source) > limits.MAX_SOURCE_BYTES:
+                raise LimitError(f"{path} is over {limits.MAX_SOURCE_BYTES:,} bytes long")
+    if not source.strip():
+        raise FileError(f"{path} is empty")
+    return source
 
 
 def _schema(path: Path, source: str) -> OutputType:
     with _naming(path):
         schema = parse_schema(source)
-        if isinstance(schema, dict) and "properties" not in schema:
-            for key in ("schema", "json_schema", "function", "parameters", "input_schema"):
-                # Unknown keywords constrain nothing, so such a wrapper would allow any JSON.
-                if isinstance(schema.get(key), dict):
-                    raise GrammarError(f"#: this wraps a schema. Save what is under {key!r} alone.")
         return OutputType(grammars.json_schema(schema), {"schema": schema})
 
 

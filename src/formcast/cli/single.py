@@ -9,15 +9,16 @@ from rich.live import Live
 from rich.text import Text
 
 from formcast.cli.console import json_line, tell
-from formcast.cli.settings import Runner, Settings
+from formcast.cli.runners import PromptRunner
+from formcast.cli.settings import Settings
 from formcast.cli.values import jsonable
 from formcast.ir import Grammar
 
 
 def run_one(text: str, grammar: Grammar, settings: Settings) -> None:
-    runner = Runner(settings, grammar)
+    runner = PromptRunner(settings, grammar)
     with _showing() as show:
-        for chunk in runner.stream(runner.prompt(text), settings.seed):
+        for chunk in runner.stream(text, settings.seed):
             show(chunk.text)
             completion = chunk.completion
     assert completion is not None

@@ -1,40 +1,84 @@
-import re
-from typing import Literal, Union
+import json
+import shutil
+import sys
+from pathlib import Path
 
 import pytest
-from pydantic import Field, create_model
 
-from formcast import grammars
-from formcast.cli.jobs.identity import definition
-from formcast.outputs import grammar_for
+from formcast.cli import settings
+from formcast.cli.jobs import identity
+from tests.release.test_jobs import COMMANDS, JOBS, ROWS
 
-KINDS = {
-    "literal": lambda options: Literal[*options],
-    "field": lambda options: create_model("M", default=(Literal[*options], ...)),
-    "union": lambda options: create_model("M", x=(Union[*(Literal[o] for o in options)], ...)),
-    "fields": lambda options: create_model("M", **dict.fromkeys(options, (int, ...))),
-    "schema": lambda options: {"properties": {"title": {"enum": options}}},
-    "pattern": lambda options: re.compile("|".join(options)),
-    "grammar": lambda options: grammars.choice(options) + "!",
-    "reasoning": lambda options: grammars.reasoning({"enum": options}),
-}
+OUT = Path("out.jsonl")
 
 
-def defined(output_type):
-    return definition(output_type, grammar_for(output_type))
+@pytest.fixture(autouse=True)
+def _files(formcast, quick_model, monkeypatch):
+    shutil.copytree(JOBS, ".", dirs_exist_ok=True)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_options_count_but_their_order_does_not(kind):
-    first, reordered, other = (
-        defined(KINDS[kind](options.split()))
-        for options in ("bill ship other", "other ship bill", "bill ship refund")
-    )
-    assert first == reordered != other
+@pytest.fixture
+def run(formcast):
+    """Runs a job whose type is a grammar, with its last line taken away first."""
+
+    def run(pattern, *more):
+        Path("own.py").write_text(f"from formcast import grammars\nG = grammars.regex({pattern!r})")
+        if OUT.exists():
+            OUT.write_bytes(b"".join(OUT.read_bytes().splitlines(keepends=True)[:3]))
+        return formcast("run", "--type", "own.py:G", *ROWS, "--output", OUT, *more)
+
+    return run
 
 
-def test_defaults_and_descriptions_do_not_count():
-    def model(now):
-        return create_model("M", seen=(str, Field(now, description=now, examples=[now])))
+def stored_ids():
+    return [json.loads(line)["job"] for line in OUT.read_bytes().splitlines()]
 
-    assert defined(model("10:00")) == defined(model("10:01"))
+
+def test_under_one_build_any_edit_of_a_grammar_makes_another_job(run):
+    assert [run("[a-z]{2}").status for _ in range(2)] == [0, 0]
+    assert "different job" in run("[a-z]{2,3}").err
+    assert "different job" in run("[a-z]{2}", "--template", "{text}").err
+
+
+def test_another_build_resumes_whatever_nodes_it_makes_but_not_another_job(run, monkeypatch):
+    run("[a-z]{2}")
+    begun = stored_ids()
+    monkeypatch.setattr(identity, "_build", lambda: "later")
+    assert run("[a-z][a-z]").status == 0
+    assert stored_ids() == begun
+    for change in ["--template", "{text}"], ["--model", "other"], ["--raw"]:
+        assert "different job" in run("[a-z][a-z]", *change).err
+    assert "different job" in run("[0-9]{2}").err
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "old", "new"),
+    [
+        ("json_grammar", "kinds.py", '"shipping"', '"parcels"'),
+        ("tools", "kinds.py", '"billing"', '"money"'),
+        ("tools", "kinds.py", "route", "assign"),
+        ("reasoning", "kinds.py", '"yes", "no"', '"a", "b"'),
+        ("combined", "kinds.py", "{2}", "{3}"),
+        ("combined", "tickets.csv", "parcel", "box"),
+        ("combined", "tickets.csv", "020,The box came with 2 broken cups", ""),
+    ],
+)
+def test_a_released_job_of_a_grammar_is_refused_for_other_rows_or_another_type(
+    formcast, name, file, old, new
+):
+    command = ["run", *COMMANDS[name], *ROWS, "--output", f"{name}.jsonl"]
+    assert "model and options cannot be checked" in formcast(*command).err
+    Path(file).write_text(Path(file).read_text("utf-8").replace(old, new), "utf-8")
+    result = formcast(*command)
+    assert (result.status, "different job" in result.err) == (1, True)
+    assert Path(f"{name}.jsonl").read_bytes() == (JOBS / f"{name}.jsonl").read_bytes()
+
+
+def test_a_job_that_named_no_model_stays_on_its_own(run, quick_model, monkeypatch):
+    names = []
+    monkeypatch.setattr(settings, "load", lambda given: names.append(given.model) or quick_model)
+    run("[a-z]", "--model", settings.EARLIER_DEFAULT_MODEL)
+    assert run("[a-z]").status == 0
+    assert names == [settings.EARLIER_DEFAULT_MODEL] * 2

@@ -1,161 +1,118 @@
-"""Text files as people save them: in any common encoding, with or without a byte-order mark."""
+"""Opens a file, a pipe or gzip as bytes that can be read twice, and turns them into text."""
 
-import codecs
-import io
+import gzip
 import os
 import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import BinaryIO, TextIO
+from functools import cached_property, partial
+from pathlib import Path, PurePath
+from typing import IO, Any
 
-from formcast import limits
 from formcast.cli.console import FileError, tell
-from formcast.errors import LimitError, OptionError
 
+HEAD_LINES = 200
+"""How many lines tell a file's layout."""
 _BLOCK = 1 << 16
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_NOT_TEXT = {
-    b"PK\x03\x04": "a spreadsheet workbook or a zip archive: save or unpack it as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
-    b"\x1f\x8b": "compressed: unpack it first",
-    b"PAR1": "a Parquet file: save it as CSV or JSON Lines",
-    b"%PDF-": "a PDF: extract its text first",
-}
-_NOT_WESTERN = re.compile(
-    rb"[\x81-\x84\x86-\x90\x9a\x9b\x9d-\x9f\xa4-\xa6\xa8\xac\xaf\xb3\xb8\xb9\xd0\xd5\xde\xf0\xfe]"
-    rb"|[\xc0-\xff]{3}|[\xc2-\xdf][\x80-\x90\xa1-\xba]|[\xe2\xef][\x80-\xbf]{2}"
-)
-"""Bytes that are rare in Windows-1252, but common in UTF-8 and in other old code pages."""
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_ADVICE = "Save it as UTF-8 text or as .xlsx, or name its encoding, as in --encoding cp1250"
 
 
-class TextFile:
-    """An open file that can be read from its start again and again."""
-
-    def __init__(self, name: str, data: BinaryIO, encoding: str | None) -> None:
+class InputFile:
+    def __init__(self, name: str, data: IO[bytes], encoding: str | None) -> None:
         self.name = name
-        self._data = data
+        self.suffix = PurePath(name.lower().removesuffix(".gz")).suffix
+        self.data = data
+        self.magic = _magic(data)
+        self._given = encoding
         self._stamp = self._current_stamp()
-        self._encoding = self._settle_encoding(encoding)
 
-    @contextmanager
-    def reading(self) -> Iterator[TextIO]:
-        """The text from its start, without the byte-order mark, and with "\\n" for line ends."""
-        self._data.seek(0)
-        text = io.TextIOWrapper(self._data, self._encoding)
+    def lines(self, longest: int = -1) -> Iterator[str]:
+        """Each line with its "\\n", or in pieces if it is over `longest` characters long."""
+        number, encoding = 1, self._encoding
         try:
-            if text.read(1) != "\ufeff":
-                text.seek(0)
-            yield text
-        finally:
-            if not self._data.closed:
-                text.detach()
+            with self._text(encoding) as text:
+                for line in iter(partial(text.readline, longest), ""):
+                    if _UNDECODED.search(line):
+                        raise UnicodeError
+                    # Joined files have a byte-order mark in the middle, and DOS's end in Ctrl-Z.
+                    yield line.removeprefix("\ufeff").replace("\x1a\n", "\n").rstrip("\x1a")
+                    number += line.endswith("\n")
+        except UnicodeError:
+            raise FileError(f"{self.name}, line {number}: not {encoding} text. {_ADVICE}") from None
+        except LookupError:
+            raise FileError(f"--encoding {encoding} is unknown: try utf-8 or cp1252") from None
 
     def ensure_unchanged(self) -> None:
         if self._current_stamp() != self._stamp:
             raise FileError(f"{self.name} changed while it was being read: work on a copy")
 
+    @cached_property
+    def _encoding(self) -> str:
+        if self._given:
+            return self._given
+        with self._text("utf-8") as text:
+            blocks = iter(partial(text.read, _BLOCK), "")
+            block = next((b for b in blocks if not b.isascii() or "\0" in b), "")
+        first = re.search("[^\x01-\x7f]", block)
+        if not (first and _UNDECODED.match(first[0])):
+            return "utf-8"
+        from charset_normalizer import from_bytes
+
+        # Old code pages cannot be told apart in a few words, so only the commonest is on offer.
+        # It is judged by the lines with accents, which those of plain ASCII would drown.
+        lines = [line for line in block.split("\n") if "\0" in block or not line.isascii()]
+        sample = "\n".join(lines).encode(errors="surrogateescape")[:_BLOCK]
+        found = from_bytes(
+            sample, cp_isolation=_WIDE if "\0" in block else ["cp1252"], threshold=1
+        ).best()
+        if found is None:
+            raise FileError(f"{self.name} is not UTF-8, and its encoding is unclear. {_ADVICE}")
+        if found.encoding == "cp1252":
+            word = re.findall(r"\w*[^\0-\x7f]\S*", str(found))[0]
+            tell(f"{self.name} is read as Windows-1252. If {word!r:.40} is wrong, give --encoding")
+        return found.encoding
+
+    def _text(self, encoding: str) -> IO[str]:
+        descriptor = self.data.fileno()
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        return open(descriptor, encoding=encoding, errors="surrogateescape", closefd=False)
+
     def _current_stamp(self) -> tuple[int, int]:
-        status = os.fstat(self._data.fileno())
+        status = os.fstat(self.data.fileno())
         return status.st_size, status.st_mtime_ns
-
-    def _settle_encoding(self, given: str | None) -> str:
-        head = next(self._blocks(), b"")
-        for magic, kind in _NOT_TEXT.items():
-            if head.startswith(magic):
-                raise FileError(f"{self.name} is {kind}")
-        marked = next((name for mark, name in _MARKS if head.startswith(mark)), None)
-        encoding = given or marked or _wide_encoding(head) or "utf-8"
-        line = self._undecodable_line(encoding)
-        if line is None:
-            return encoding
-        if encoding == "utf-8" and not (given or marked) and self._looks_western():
-            tell(f"{self.name} is not UTF-8, so it is read as Windows-1252; see --encoding")
-            return "cp1252"
-        raise FileError(
-            f"{self.name}, line {line}: the encoding is not {encoding.upper()}. Save the file as "
-            "UTF-8, or name its encoding, as in --encoding cp1252 (Western) or cp1250 (Central "
-            "European)"
-        )
-
-    def _undecodable_line(self, encoding: str) -> int | None:
-        try:
-            "".encode(encoding)
-            decoder = codecs.getincrementaldecoder(encoding)()
-        except LookupError:
-            raise OptionError(f"--encoding {encoding} is unknown: try utf-8 or cp1252") from None
-        line = 1
-        try:
-            for block in self._blocks():
-                text = decoder.decode(block)
-                if "\0" in text:
-                    line += text.count("\n", 0, text.index("\0"))
-                    raise FileError(f"{self.name}, line {line}: a NUL byte; is this a text file?")
-                line += text.count("\n")
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError as error:
-            return line + error.object.count(b"\n", 0, error.start)
-        except UnicodeError:
-            return line
-        return None
-
-    def _looks_western(self) -> bool:
-        return not any(b"\0" in block or _NOT_WESTERN.search(block) for block in self._blocks())
-
-    def _blocks(self) -> Iterator[bytes]:
-        self._data.seek(0)
-        return iter(lambda: self._data.read(_BLOCK), b"")
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None = None) -> Iterator[TextFile]:
+def open_input(path: Path, encoding: str | None = None) -> Iterator[InputFile]:
     """The file at `path`; "-" is standard input."""
     is_stdin = str(path) == "-"
+    name = "standard input" if is_stdin else str(path)
     with ExitStack() as stack:
+
+        def copied(source: Any) -> IO[bytes]:
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(source, copy)
+            return copy
+
         try:
-            data: BinaryIO = sys.stdin.buffer if is_stdin else stack.enter_context(path.open("rb"))
-            if not data.seekable():
-                pipe, data = data, stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(pipe, data)
-                data.flush()
-            file = TextFile("standard input" if is_stdin else str(path), data, encoding)
-        except OSError as error:
-            raise FileError(f"cannot read {path}: {error.strerror}") from None
-        yield file
+            data: IO[bytes] = sys.stdin.buffer if is_stdin else stack.enter_context(path.open("rb"))
+            data = data if data.seekable() else copied(data)
+            if _magic(data).startswith(b"\x1f\x8b"):
+                data = copied(gzip.GzipFile(fileobj=data, mode="rb"))
+        except (EOFError, OSError, zlib.error) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise FileError(f"cannot read {name}: {cause}") from None
+        yield InputFile(name, data, encoding)
 
 
-def without_end_mark(lines: Iterable[str]) -> Iterator[str]:
-    """The lines, less the Ctrl-Z with which DOS programs end a file."""
-    for line in lines:
-        yield line.replace("\x1a\n", "\n").rstrip("\x1a")
-
-
-def read_source(path: Path) -> str:
-    """All of a schema or grammar."""
-    with open_text(path) as file, file.reading() as text:
-        source = text.read(limits.MAX_SOURCE_BYTES + 1)
-    if len(source) > limits.MAX_SOURCE_BYTES:
-        raise LimitError(f"{path} is over {limits.MAX_SOURCE_BYTES:,} bytes long")
-    if not source.strip():
-        raise FileError(f"{path} is empty")
-    return source
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    """UTF-16 or UTF-32 without a mark, told by the zeros in its first, ASCII, characters."""
-    zeros = tuple(byte == 0 for byte in head[:4])
-    return {
-        (False, True, False, True): "utf-16-le",
-        (True, False, True, False): "utf-16-be",
-        (False, True, True, True): "utf-32-le",
-        (True, True, True, False): "utf-32-be",
-    }.get(zeros)  # type: ignore[arg-type]
+def _magic(data: IO[bytes]) -> bytes:
+    data.seek(0)
+    start = data.read(4)
+    data.seek(0)
+    return start

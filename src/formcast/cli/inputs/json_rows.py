@@ -1,139 +1,78 @@
-"""Reads JSON Lines, a JSON array, or JSON values one after another, a little at a time."""
+"""JSON Lines, where a broken line spoils only itself, and JSON that is laid out any other way."""
 
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any, NoReturn, TextIO
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from itertools import islice
+from typing import Any
 
 from formcast.cli.console import FileError
-from formcast.cli.inputs.row import InputRow, unreadable
-from formcast.cli.inputs.template import Template
+from formcast.cli.inputs.files import HEAD_LINES, InputFile
+from formcast.cli.inputs.row import InputRow, missing, unreadable
 
-_BLOCK = 1 << 16
-_LONGEST_VALUE = 1 << 24
-_SPACE = re.compile(r"\s*")
+_PIECE, _DEEPEST = 1 << 16, 500
+_IGNORED = re.compile(r"\s*(#|//|```|$)")
+"""An empty line, a comment, or the fence around text copied from Markdown."""
+_NAN = re.compile(r'(?<=[^\\]":) ?(NaN|-?Infinity)(?=\s*[,}]|\n)')
+_BY_COLUMNS = 'the object seems to hold columns: save one for each row, as orient="records" does'
 
 
-def _finite(text: str) -> float | None:
+def _finite(text: str | Decimal) -> float | None:
     """NaN and Infinity, which data frames write for a missing value, are not JSON."""
     return number if math.isfinite(number := float(text)) else None
 
 
-_DECODER = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=False)
-
-
-def is_line_by_line(head: list[str]) -> bool:
-    """Whether the file that starts with these lines has one value to a line."""
-    lines = [line for line in head if not _is_blank(line)]
-    if lines and lines[0].lstrip().startswith("["):
-        return False
-    if lines and lines[0].rstrip().endswith("}") and lines[0].count("{") == lines[0].count("}"):
-        return True
+def json_rows(file: InputFile, columns: Sequence[str]) -> Iterator[InputRow]:
+    lines = (line.strip() for line in islice(file.lines(_PIECE), HEAD_LINES))
+    head = [line[0] + line[1:][-1:] for line in lines if not _IGNORED.match(line)] or ["{}"]
     # An indented file has lines that close a value; one bad row in JSON Lines is cut short.
-    return not any(line.lstrip().startswith("}") or line.strip() == "{" for line in lines)
+    is_indented = head[0] != "{}" and any(ends == "{" or ends[0] == "}" for ends in head)
+    in_array = head[0][0] == "["
+    may_be_columns = not in_array and file.suffix not in (".jsonl", ".ndjson")
+    for value in _streamed(file, in_array) if in_array or is_indented else _by_line(file):
+        if isinstance(value, InputRow):
+            yield value
+        elif value and isinstance(value, str) and len(columns) == 1:
+            yield InputRow({columns[0]: value})
+        elif value and isinstance(value, dict):
+            is_nested = may_be_columns and all(type(v) in (list, dict) for v in value.values())
+            is_columns = is_nested and not missing(columns, value)
+            yield InputRow(value, _BY_COLUMNS if is_columns else None)
+        elif value not in (None, "", {}):
+            yield InputRow({"value": value}, "the row is not a JSON object")
 
 
-def line_rows(lines: Iterable[str], template: Template) -> Iterator[InputRow]:
-    for number, line in enumerate(lines, 1):
-        if _is_blank(line):
-            continue
+def _by_line(file: InputFile) -> Iterator[Any]:
+    decoder = json.JSONDecoder(parse_float=_finite, parse_constant=_finite, strict=False)
+    for number, line in enumerate(file.lines(), 1):
         try:
-            value = _DECODER.decode(line.strip().strip("\ufeff").removesuffix(","))
+            yield None if _IGNORED.match(line) else decoder.decode(line.strip().removesuffix(","))
         except (RecursionError, ValueError) as error:
             yield unreadable(number, line, f"not JSON: {getattr(error, 'msg', error)}")
-        else:
-            yield from _row(value, template)
 
 
-def streamed_rows(name: str, text: TextIO, template: Template) -> Iterator[InputRow]:
-    stream = _Stream(name, text)
-    in_array = stream.take("[")
-    while not (stream.take("]") if in_array else stream.ended()):
-        yield from _row(stream.value(), template)
-        if not stream.take(",") and in_array and stream.peek() != "]":
-            stream.fail("a , or ] is missing")
-    if not stream.ended():
-        stream.fail("more follows the array; give one array, or an object on each line")
+def _streamed(file: InputFile, in_array: bool) -> Iterator[Any]:
+    import ijson
 
-
-def holds_columns(cells: dict[str, Any]) -> bool:
-    """Whether an object is a table stored by columns: in lists, or in objects by row label."""
-    columns = list(cells.values())
-    if all(isinstance(column, list) for column in columns):
-        return len({len(column) for column in columns}) == 1
-    if not all(isinstance(c, dict) and c and c.keys() == columns[0].keys() for c in columns):
-        return False
-    return len(columns) > 1 or all(label.isdigit() for label in columns[0])
-
-
-def _is_blank(line: str) -> bool:
-    """Whether a line is empty, a comment, or the fence around text copied from Markdown."""
-    return not line.strip(" \t\n\xa0\ufeff\x1a") or line.lstrip().startswith(("#", "//", "```"))
-
-
-def _row(value: Any, template: Template) -> Iterator[InputRow]:
-    """The value as a row, unless it is empty."""
-    if value in (None, "", {}):
-        return
-    if isinstance(value, dict):
-        yield InputRow(value)
-    elif isinstance(value, str) and len(template.columns) == 1:
-        yield InputRow({template.columns[0]: value})
-    else:
-        yield InputRow({"value": value}, "the row is not a JSON object")
-
-
-class _Stream:
-    """A place in a long JSON text, of which only the part near that place is held."""
-
-    def __init__(self, name: str, text: TextIO) -> None:
-        self._name = name
-        self._text = text
-        self._held = ""
-        self._at = 0
-        self._lines_before = 0
-
-    def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
-        while True:
-            space = _SPACE.match(self._held, self._at)
-            self._at = space.end() if space else self._at
-            if self._at < len(self._held) or not self._read_more():
-                return self._held[self._at : self._at + 1]
-
-    def ended(self) -> bool:
-        return self.peek() in ("", "\x1a")
-
-    def take(self, char: str) -> bool:
-        found = self.peek() == char
-        self._at += found
-        return found
-
-    def value(self) -> Any:
-        self.peek()
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._held, self._at)
-            except json.JSONDecodeError as error:
-                if len(self._held) > _LONGEST_VALUE or not self._read_more():
-                    self._at = error.pos
-                    self.fail(error.msg.removesuffix(" at"))
-            except (RecursionError, ValueError) as error:
-                self.fail(str(error))
-            else:
-                # A number at the very end of what is held may go on.
-                if end < len(self._held) - 2 or not self._read_more():
-                    self._at = end
-                    return value
-
-    def fail(self, cause: str) -> NoReturn:
-        line = self._lines_before + self._held.count("\n", 0, self._at) + 1
-        raise FileError(f"{self._name}, line {line}: not valid JSON: {cause}")
-
-    def _read_more(self) -> bool:
-        more = self._text.read(max(_BLOCK, len(self._held) - self._at))
-        if more:
-            self._lines_before += self._held.count("\n", 0, self._at)
-            self._held, self._at = self._held[self._at :] + more, 0
-        return bool(more)
+    # ijson.items() spells out each value's path, which takes gigabytes for a file of "[[[[".
+    events, builder = ijson.sendable_list(), ijson.ObjectBuilder()
+    parser = ijson.basic_parse_coro(events, multiple_values=not in_array)
+    number, depth = 1, -in_array
+    try:
+        for piece in filter(None, file.lines(_PIECE)):
+            parser.send(_NAN.sub("null", piece).encode())
+            for event, value in events:
+                depth += event.startswith("start") - event.startswith("end")
+                if depth > _DEEPEST:
+                    raise ValueError(f"it is nested over {_DEEPEST} levels deep")
+                if depth > 0 or (depth == 0 and event != "start_array"):
+                    builder.event(event, _finite(value) if type(value) is Decimal else value)
+                    yield from [builder.value] if depth == 0 else []
+            events.clear()
+            number += piece.endswith("\n")
+        parser.close()
+    except (ijson.JSONError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise FileError(f"{file.name}, line {number}: not valid JSON: {cause}") from None

@@ -1,6 +1,16 @@
-"""One row of a batch job's input."""
+"""One row of the input, and how its columns are named."""
 
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
+
+from formcast.errors import FormcastError
+
+
+class RowError(FormcastError):
+    """One row cannot be made into a prompt."""
 
 
 class InputRow(NamedTuple):
@@ -14,3 +24,31 @@ class InputRow(NamedTuple):
 def unreadable(line: int, text: str, cause: str) -> InputRow:
     """A row that keeps its text, since it could not be split into cells."""
     return InputRow({"line": text.rstrip("\n")}, f"line {line}: {cause}")
+
+
+def folded(name: str) -> str:
+    """A column's name, apart from letter case and from what separates its words."""
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return re.sub(r"[\s_\u200b\ufeff-]+", "", plain)
+
+
+def missing(columns: Iterable[str], names: Iterable[str]) -> list[str]:
+    """Those of `columns` that are not among `names`, however they are spelled there."""
+    present = {folded(name) for name in names}
+    return [column for column in columns if folded(column) not in present]
+
+
+def cell(cells: Mapping[str, Any], column: str) -> Any:
+    names = [column] if column in cells else [n for n in cells if folded(n) == folded(column)]
+    if not names:
+        raise RowError(f"the row has no {column!r}")
+    if len(names) > 1:
+        raise RowError(f"{column!r} could be any of {names}: spell it as one of them")
+    return cells[names[0]]
+
+
+def as_text(value: Any) -> str:
+    """A cell as the model reads it: `null` as nothing, and any other JSON value as JSON."""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

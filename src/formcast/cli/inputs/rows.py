@@ -1,19 +1,18 @@
-"""A batch job's input: which format it is in, and its rows."""
+"""The rows of an input, whatever its format: checked and counted once, then read as needed."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from itertools import islice
-from pathlib import PurePath
-from typing import TextIO
+from typing import NamedTuple
 
-from formcast.cli.console import FileError, counted, json_line, tell
-from formcast.cli.inputs import headers, json_rows, tables
-from formcast.cli.inputs.files import TextFile, without_end_mark
-from formcast.cli.inputs.row import InputRow
-from formcast.cli.inputs.template import Template
-
-_HEAD_CHARACTERS = 1 << 20
+from formcast.cli.console import FileError, counted, json_line, listed, tell
+from formcast.cli.inputs.delimited import TextTable
+from formcast.cli.inputs.files import InputFile
+from formcast.cli.inputs.json_rows import json_rows
+from formcast.cli.inputs.parquet import parquet_rows
+from formcast.cli.inputs.row import InputRow, missing
+from formcast.cli.inputs.workbook import sheet_reader
 
 
 class Format(StrEnum):
@@ -22,120 +21,69 @@ class Format(StrEnum):
     LINES = "lines"
 
 
-_SUFFIXES = {
-    ".csv": Format.TABLE,
-    ".tab": Format.TABLE,
-    ".tsv": Format.TABLE,
-    ".json": Format.JSON,
-    ".jsonl": Format.JSON,
-    ".ndjson": Format.JSON,
-}
+class Layout(NamedTuple):
+    """What the user has said about where a file's rows are."""
+
+    form: Format | None = None
+    sheet: str | None = None
+    header_row: int | None = None
 
 
 class Input:
     """Reads the whole file once when made, so that a fault in it shows before any model runs."""
 
-    def __init__(self, file: TextFile, template: Template, form: Format | None = None) -> None:
+    def __init__(self, file: InputFile, columns: Sequence[str], layout: Layout) -> None:
         self.file = file
-        self.template = template
-        with file.reading() as text:
-            lines = without_end_mark(_lines_of(text.read(_HEAD_CHARACTERS)))
-            self._head = list(islice(lines, headers.HEAD_LINES))
-        self._suffix = PurePath(file.name).suffix.lower()
-        self._read = self._choose_reader(form or _SUFFIXES.get(self._suffix))
-        self.count, self.digest = self._survey()
+        self._read = _reader(file, columns, layout)
+        self.count = doubts = 0
+        digest, first, doubt, is_usable = hashlib.sha256(), None, None, False
+        for row in self:
+            self.count, doubts = self.count + 1, doubts + bool(row.doubt)
+            first, doubt = first or row, doubt or row.doubt
+            is_usable = is_usable or not (row.error or missing(columns, row.cells))
+            digest.update(json_line(row.cells))
+        self.digest = digest.hexdigest()
+        """A hash of the rows, which does not depend on how they were saved."""
+        if first is None:
+            raise FileError(f"{file.name} has no rows")
+        if not is_usable:
+            raise FileError(f"{file.name} has no row that can be used: {_fault(first, columns)}")
+        if doubt:
+            tell(f"{file.name}: {doubt} ({counted(doubts, 'such row')})")
 
     def __iter__(self) -> Iterator[InputRow]:
-        with self.file.reading() as text:
-            yield from self._read(text)
-
-    def _choose_reader(self, form: Format | None) -> Callable[[TextIO], Iterator[InputRow]]:
-        name, template, head = self.file.name, self.template, self._head
-        form = form or _guess(head, template)
-        if form is Format.TABLE:
-            return self._table_reader()
-        if form is Format.JSON:
-            if json_rows.is_line_by_line(head):
-                return lambda text: json_rows.line_rows(without_end_mark(text), template)
-            return lambda text: json_rows.streamed_rows(name, text, template)
-        if len(template.columns) > 1:
-            raise FileError(f"{name} is read as plain lines, so the template can name one column")
-        return lambda text: (
-            InputRow({template.columns[0]: cell})
-            for line in without_end_mark(text)
-            if (cell := line.strip())
-        )
-
-    def _table_reader(self) -> Callable[[TextIO], Iterator[InputRow]]:
-        name, template = self.file.name, self.template
-        header = headers.find_header(self._head, template)
-        if header is None:
-            with self.file.reading() as text:
-                if not any(line.strip(' \t\n,;|"\x1a') for line in text):
-                    raise FileError(f"{name} has no rows")
-            raise headers.missing_columns(name, self._head, template)
-        for remark in header.remarks:
-            tell(f"{name}: {remark}")
-        return lambda text: tables.table_rows(name, without_end_mark(text), header, template)
-
-    def _survey(self) -> tuple[int, str]:
-        """The number of rows, and a hash of them that does not depend on how they were saved."""
-        digest = hashlib.sha256()
-        count = doubts = 0
-        first: InputRow | None = None
-        doubt = None
-        usable = False
-        for row in self:
-            count += 1
-            first, doubt = first or row, doubt or row.doubt
-            doubts += row.doubt is not None
-            usable = usable or not (row.error or self.template.missing_from(row.cells))
-            digest.update(json_line(row.cells))
-        if first is None:
-            raise FileError(f"{self.file.name} has no rows")
-        if not usable:
-            raise FileError(f"{self.file.name} has no row that can be used: {self._fault(first)}")
-        if count == 1 and json_rows.holds_columns(first.cells):
-            self._refuse_columns()
-        if doubt:
-            others = f" (and {counted(doubts - 1, 'row')} more like it)" if doubts > 1 else ""
-            tell(f"{self.file.name}: {doubt}{others}")
-        return count, digest.hexdigest()
-
-    def _refuse_columns(self) -> None:
-        """Refuses a lone object of columns, unless the file says that an object is a row."""
-        if "".join(self._head).lstrip().startswith("["):
-            return
-        message = (
-            f"{self.file.name} is one object that seems to hold columns. Save an object for each "
-            'row, as pandas does with orient="records"; if it is one row, put it within [ ]'
-        )
-        if self._suffix not in (".jsonl", ".ndjson"):
-            raise FileError(message)
-        tell(message)
-
-    def _fault(self, row: InputRow) -> str:
-        if row.error:
-            return row.error
-        missing = ", ".join(map(repr, self.template.missing_from(row.cells)))
-        lists = [key for key, value in row.cells.items() if isinstance(value, list)]
-        advice = f"; if the rows are in {lists[0]!r}, give that array alone" if lists else ""
-        return f"the first has no {missing}, only {', '.join(map(repr, row.cells)):.300}{advice}"
+        return self._read()
 
 
-def _lines_of(text: str) -> Iterator[str]:
-    return (f"{line}\n" for line in text.split("\n"))
+def _fault(row: InputRow, columns: Sequence[str]) -> str:
+    absent, present = listed(missing(columns, row.cells)), listed(row.cells)
+    lists = [key for key, value in row.cells.items() if isinstance(value, list)]
+    advice = f"; if the rows are in {lists[0]!r}, give that array alone" if lists else ""
+    return row.error or f"the first has no {absent}, only {present}{advice}"
 
 
-def _guess(head: list[str], template: Template) -> Format:
-    """The format of a file whose name does not tell."""
-    lines = [line for line in head if line.strip()]
-    start = "".join("".join(lines[:2]).split())
-    if start.startswith(('{"', "[{", '["')):
-        return Format.JSON
-    header = headers.find_header(head, template)
-    is_ruled = len(lines) > 1 and "|" in lines[0] and headers.is_rule(lines[1])
-    if is_ruled or (header and header.is_plainly_a_table):
+def _reader(
+    file: InputFile, columns: Sequence[str], at: Layout
+) -> Callable[[], Iterator[InputRow]]:
+    if file.magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") or at.sheet is not None:
+        return sheet_reader(file, columns, at.sheet, at.header_row)
+    if file.magic == b"PAR1":
+        return lambda: parquet_rows(file)
+    form = at.form or (Format.TABLE if at.header_row else _guess(file, columns))
+    if form is Format.TABLE:
+        return TextTable(file, columns, at.header_row).reader()
+    if form is Format.JSON:
+        return lambda: json_rows(file, columns)
+    return lambda: (InputRow({columns[0]: text}) for text in map(str.strip, file.lines()) if text)
+
+
+def _guess(file: InputFile, columns: Sequence[str]) -> Format:
+    if file.suffix in (".csv", ".tab", ".tsv"):
         return Format.TABLE
-    has_tabs = len(lines) > 1 and all("\t" in line.strip() for line in lines[:5])
-    return Format.TABLE if has_tabs or len(template.columns) > 1 else Format.LINES
+    lines = list(islice(filter(None, map(str.strip, file.lines(1 << 16))), 5))
+    start = "".join("".join(lines[:2]).split())
+    if file.suffix in (".json", ".jsonl", ".ndjson") or start.startswith(('{"', "[{", '["')):
+        return Format.JSON
+    is_ruled = len(lines) > 1 and (all("\t" in line for line in lines) or "-|" in lines[1])
+    is_table = is_ruled or len(columns) > 1 or TextTable(file, columns, None).is_evident()
+    return Format.TABLE if is_table else Format.LINES

@@ -1,81 +1,98 @@
-"""The rows of CSV, TSV and the like, below a known header."""
+"""Finds the header of a text table or a sheet, and names the cells below it."""
 
-import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, zip_longest
+from functools import cache, partial
+from itertools import takewhile, zip_longest
+from typing import NamedTuple
 
-from formcast.cli.console import FileError
-from formcast.cli.inputs.headers import Header, is_rule
-from formcast.cli.inputs.records import Record, records
-from formcast.cli.inputs.row import InputRow, unreadable
-from formcast.cli.inputs.template import Template, folded
-
-_ROW_COUNT = re.compile(r"\(\d+ rows?\)\s*")
+from formcast.cli.console import FileError, listed, tell
+from formcast.cli.inputs.row import InputRow, missing, unreadable
 
 
-def table_rows(
-    name: str, lines: Iterable[str], header: Header, template: Template
-) -> Iterator[InputRow]:
-    names = _distinct(name, header.names, template)
-    # In a Markdown table, a cell too many would vanish into the border's place.
-    has_border = header.layout.separator == "|" and not (header.names[0] or header.names[-1])
-    room = len(names) - has_border
-    for record in records(islice(lines, header.lines, None), header.layout, header.lines + 1):
-        cells = record.cells
-        if cells is None:
-            yield unreadable(record.number, "".join(record.lines), _quote_fault(record))
-        elif not any(cells) or _is_furniture(record, header):
-            continue
-        elif any(cells[room:]):
-            cause = f"{len(cells)} cells under {len(names)} columns; is a cell missing its quotes?"
-            yield unreadable(record.number, "".join(record.lines), cause)
-        else:
-            filled = zip_longest(names, header.names, cells[: len(names)], fillvalue="")
-            kept = {key: cell for key, written, cell in filled if written or cell}
-            yield InputRow(kept, doubt=_doubt(record, header))
+class Record(NamedTuple):
+    """A line of a table, or several where a cell has line breaks."""
+
+    number: int
+    """That of its first line, from 1."""
+    cells: list[str]
+    text: str = ""
+    error: str | None = None
+    doubt: str | None = None
+
+    @property
+    def width(self) -> int:
+        """The number of cells, less the empty ones at the end."""
+        return max((place for place, cell in enumerate(self.cells, 1) if cell), default=0)
 
 
-def _quote_fault(record: Record) -> str:
-    if len(record.lines) == 1:
-        return "a quote is out of place, or is never closed"
-    return f"a quote is out of place in the cell that ends on line {record.last}: write it twice"
-
-
-def _doubt(record: Record, header: Header) -> str | None:
-    if len(record.lines) == 1 or not header.layout.are_rows(record.lines):
-        return None
-    return (
-        f"quotes make one row of lines {record.number} to {record.last}, which look like a row "
-        "each: if they are, remove the quote that opens the cell"
+def headers(head: list[Record], columns: Sequence[str], given: int | None) -> list[Record]:
+    """The records that have all of `columns` and are not data, widest first; or line `given`."""
+    found = (
+        record
+        for place, record in enumerate(head)
+        if not missing(columns, record.cells)
+        and (record.number == given if given else not _is_data(record, head[:place]))
     )
+    return sorted(found, key=lambda record: -record.width)
 
 
-def _is_furniture(record: Record, header: Header) -> bool:
-    """Whether this is the header again, as where exports were joined, or a table's frame."""
-    line = record.lines[0]
-    if header.layout.separator == "|":
-        # Further down, "| - | - |" is a row with nothing to say.
-        is_drawn = is_rule(line) and (record.number == header.lines + 1 or "---" in line)
-        if is_drawn or _ROW_COUNT.fullmatch(line):
-            return True
-    is_repeat = sum(map(bool, header.names)) > 1 and record.cells == list(header.names)
-    return is_repeat or record.cells == ["```"]
+def _is_data(record: Record, above: list[Record]) -> bool:
+    """Whether it goes on from the lines above, as "3,text" does in a table of channels."""
+    peers = list(takewhile(lambda upper: upper.width >= record.width, reversed(above)))
+    is_prose = bool(above and above[-1].width) and ", " in record.text
+    return is_prose or len(peers) > (0 if any(map(str.isdigit, record.cells)) else 2)
 
 
-def _distinct(name: str, written: Sequence[str], template: Template) -> list[str]:
-    """A name of its own for each column."""
-    used = {folded(column) for column in template.columns}
-    counts: Counter[str] = Counter()
-    names = []
-    for place, column in enumerate(written, 1):
-        counts[column] += 1
-        if column and counts[column] > 1 and folded(column) in used:
+def header_of(name: str, head: list[Record], columns: Sequence[str], given: int | None) -> Record:
+    """The header, with a remark wherever another line could be meant."""
+    if not (found := headers(head, columns, given)):
+        raise FileError(f"{name} {_lack(head, columns, given)}, or see --header-row")
+    header = found[0]
+    for column in header.cells:
+        if column and header.cells.count(column) > 1 and not missing([column], columns):
             raise FileError(f"{name} has two columns named {column!r}: rename one")
-        key = column
-        if not column or counts[column] > 1:
-            key = f"{column or 'column'} ({place})"
-            while key in written:
-                key += "'"
-        names.append(key)
-    return names
+    if not given and any(record.width or record.error for record in head[: head.index(header)]):
+        tell(f"{name}: line {header.number} is the header, so the lines above it are skipped")
+    for rival in [r for r in found if r.number > header.number and not _repeats(r, header)][:1]:
+        tell(
+            f"{name}: line {rival.number} is read as a row; if it is the header, give --header-row"
+        )
+    return header
+
+
+def _lack(head: list[Record], columns: Sequence[str], given: int | None) -> str:
+    """Shows the line at the top that comes nearest to a header."""
+    numbers = [given] if given else sorted({record.number for record in head if record.width})[:5]
+    near = [record for record in head if record.number in numbers and record.width]
+    if not near:
+        return "has no rows, or none where its header should be: add them"
+    best = min(near, key=lambda record: (len(missing(columns, record.cells)), -record.width))
+    if not (absent := listed(missing(columns, best.cells))):
+        return f"has the columns only on line {best.number}, which looks like a row: add a header"
+    return f"has no column {absent}. Line {best.number} has {listed(best.cells)}: name one of those"
+
+
+def _repeats(record: Record, header: Record) -> bool:
+    """Whether it is the header again, as where exports were joined."""
+    return record.cells == header.cells and sum(map(bool, header.cells)) > 1
+
+
+def table_rows(records: Iterable[Record], header: Record) -> Iterator[InputRow]:
+    name_of = cache(partial(_column_name, header.cells))
+    for record in records:
+        if record.error:
+            yield unreadable(record.number, record.text, record.error)
+        elif record.width and not _repeats(record, header):
+            pairs = enumerate(zip_longest(header.cells, record.cells, fillvalue=""))
+            cells = {name_of(place): cell for place, (name, cell) in pairs if name or cell}
+            yield InputRow(cells, doubt=record.doubt)
+
+
+def _column_name(written: list[str], place: int) -> str:
+    """A name of its own, also for a column that has none or another's."""
+    name = "".join(written[place : place + 1])
+    if not name or name in written[:place]:
+        name = f"{name or 'column'} ({place + 1})"
+        while name in written:
+            name += "'"
+    return name

@@ -1,18 +1,13 @@
 """Prompt templates: text with `{column}` where a row's cell goes."""
 
-import json
 import re
-import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from formcast.errors import FormcastError, OptionError
+from formcast.cli.inputs.row import as_text, cell
+from formcast.errors import OptionError
 
 _FIELD = r"""\{\s*([^{}"'\s][^{}"\n]*?)\s*\}"""
-
-
-class RowError(FormcastError):
-    """One row cannot be made into a prompt."""
 
 
 class Template:
@@ -29,30 +24,8 @@ class Template:
                 "write {column} where a row's cell goes"
             )
 
-    def missing_from(self, names: Iterable[str]) -> list[str]:
-        present = {folded(name) for name in names}
-        return [column for column in self.columns if folded(column) not in present]
-
     def fill(self, cells: Mapping[str, Any]) -> str:
         def replacement(found: re.Match[str]) -> str:
-            return _cell(found[1], cells) if found[1] else found[0][0]
+            return as_text(cell(cells, found[1])) if found[1] else found[0][0]
 
         return self._parts.sub(replacement, self.text)
-
-
-def folded(name: str) -> str:
-    """A column's name, apart from letter case and from what separates its words."""
-    plain = unicodedata.normalize("NFKC", name).casefold()
-    return re.sub(r"[\s_\u200b\ufeff-]+", "", plain)
-
-
-def _cell(column: str, cells: Mapping[str, Any]) -> str:
-    names = [column] if column in cells else [n for n in cells if folded(n) == folded(column)]
-    if not names:
-        raise RowError(f"the row has no {column!r}")
-    if len(names) > 1:
-        raise RowError(f"{{{column}}} could be any of {names}: spell it as one of them")
-    value = cells[names[0]]
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

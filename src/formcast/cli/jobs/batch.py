@@ -8,14 +8,14 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from formcast.cli.console import Status, counted, json_line, tell
-from formcast.cli.inputs.row import InputRow
+from formcast.cli.console import Status, counted, tell
+from formcast.cli.inputs.row import InputRow, RowError
 from formcast.cli.inputs.rows import Input
-from formcast.cli.inputs.template import RowError
+from formcast.cli.jobs.identity import identify
+from formcast.cli.jobs.job import Job
 from formcast.cli.jobs.progress import progress
-from formcast.cli.jobs.result_log import ResultLog, Tally, open_log
-from formcast.cli.output_types import OutputType
-from formcast.cli.settings import Runner, Settings
+from formcast.cli.jobs.result_log import ResultLog, open_log
+from formcast.cli.runners import PromptRunner, Runner
 from formcast.cli.values import jsonable
 from formcast.errors import FormcastError
 from formcast.ir import Reader
@@ -30,45 +30,38 @@ _WINDOW = 256
 """Rows held at once: enough to keep the model's batch full while short rows pass long ones."""
 
 
-def run_job(rows: Input, output_type: OutputType, settings: Settings, path: Path | None) -> Status:
-    job = _job_hash(rows, output_type, settings)
-    with open_log(path, job, rows.count) as log:
+def run_job(job: Job, path: Path | None) -> Status:
+    total = job.rows.count
+    with open_log(path, total) as log:
+        job_id, job = identify(job, log)
+        log.resume(job_id)
         tally, started = log.tally, time.monotonic()
         before = tally.done
-        if 0 < before < rows.count:
-            tell(f"resuming: {before:,} of {counted(rows.count, 'row')} are in {log.name}")
+        if 0 < before < total:
+            tell(f"resuming: {before:,} of {counted(total, 'row')} are in {log.name}")
         try:
-            if before < rows.count:
-                _work(rows, Runner(settings, output_type.grammar), settings, log, path)
+            if before < total:
+                _work(job, log, shares_terminal=path is None and sys.stdout.isatty())
         except KeyboardInterrupt:
             advice = "; the same command resumes" if path else ""
-            tell(f"interrupted: {_summary(tally, rows.count)}{advice}")
+            tell(f"interrupted: {tally.summary(total)}{advice}")
             return Status.INTERRUPTED
     seconds = time.monotonic() - started
-    tell(f"{_summary(tally, rows.count)} ({tally.done - before:,} in this run, {seconds:.1f} s)")
+    tell(f"{tally.summary(total)} ({tally.done - before:,} in this run, {seconds:.1f} s)")
+    if sameness := tally.sameness():
+        fix = "--examples" if job.task else "--text in place of --template"
+        tell(f"{sameness}. If that is not right, try {fix}, or a larger --model")
     return Status.ROWS_FAILED if tally.failed else Status.DONE
 
 
-def _job_hash(rows: Input, output_type: OutputType, settings: Settings) -> str:
-    parts = [rows.digest, rows.template.text, output_type.identity, settings.identity()]
-    return hashlib.sha256(json_line(parts)).hexdigest()[:12]
-
-
-def _summary(tally: Tally, total: int) -> str:
-    return (
-        f"{tally.done:,} of {counted(total, 'row')} done, {tally.closed:,} closed early, "
-        f"{tally.failed:,} failed"
-    )
-
-
-def _work(
-    rows: Input, runner: Runner, settings: Settings, log: ResultLog, path: Path | None
-) -> None:
+def _work(job: Job, log: ResultLog, *, shares_terminal: bool) -> None:
+    runner = PromptRunner(job.settings, job.output_type.grammar)
+    size = max(_WINDOW, 4 * (job.settings.batch_size or 0))
     # A bar would be torn by results that go to the same terminal.
-    bar = sys.stderr.isatty() and not (path is None and sys.stdout.isatty())
-    with progress(log.tally, rows.count, bar=bar) as advance:
-        for window in _windows(rows, log, max(_WINDOW, 4 * (settings.batch_size or 0))):
-            for number, outcome in _in_order(window, _outcomes(window, rows, runner, settings)):
+    bar = sys.stderr.isatty() and not shares_terminal
+    with progress(log.tally, job.rows.count, bar=bar) as advance:
+        for window in _windows(job.rows, log, size):
+            for number, outcome in _in_order(window, _outcomes(window, job, runner)):
                 log.write(number, window[number].cells, outcome)
                 advance()
 
@@ -100,21 +93,20 @@ def _in_order(
 
 
 def _outcomes(
-    window: dict[int, InputRow], rows: Input, runner: Runner, settings: Settings
+    window: dict[int, InputRow], job: Job, runner: Runner
 ) -> Iterator[tuple[int, Outcome]]:
-    prompts = {}
+    texts = {}
     for number, row in window.items():
         try:
             if row.error:
                 raise RowError(row.error)
-            prompts[number] = runner.prompt(rows.template.fill(row.cells))
+            texts[number] = job.template.fill(row.cells)
         except RowError as error:
             yield number, {"error": str(error)}
-    numbers = list(prompts)
-    seeds = None if settings.seed is None else _seeds(settings.seed, numbers)
-    for chunk in runner.stream(list(prompts.values()), seeds):
-        if chunk.completion is not None:
-            yield numbers[chunk.index], _outcome(chunk.completion, runner.reader)
+    numbers, seed = list(texts), job.settings.seed
+    seeds = None if seed is None else _seeds(seed, numbers)
+    for place, completion in runner.complete(list(texts.values()), seeds):
+        yield numbers[place], _outcome(completion, job.output_type.grammar.reader)
 
 
 def _seeds(seed: int, numbers: Sequence[int]) -> list[int]:

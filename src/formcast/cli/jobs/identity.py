@@ -1,71 +1,93 @@
-"""What stands for a Python type in a job's hash.
+"""A job's id, which each line of its output carries, and whose lines a command may go on from.
 
-A module may build its type a little differently on each import, with `datetime.now()` for a
-default or with options drawn from a set. So only what the type allows counts, and in no order.
+The id is a hash of what the user gave: the rows, the prompt, the type, the model and the options.
+That is the same in every release, but for one case. A `--type` that is a `Grammar` does not say how
+it was built, so only its nodes tell whether it was edited, and any release may lower the same
+source to other nodes. Such a job's id therefore has three parts:
+
+    5d0c9a41b7e2-9f1c03-07aa31c4
+    the command  |      the grammar's nodes
+                 the build of Formcast that made them
+
+Under one build, the whole id must match. Under another the nodes say nothing, so the command must
+match and the stored outputs must fit the type. Release 0.1 put the nodes and the command into one
+hash, which no other build can compute: there, the stored rows and outputs are all the evidence.
 """
 
 import hashlib
-import json
-import re
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from formcast.ir import Grammar
-from formcast.ir.flat import Link, flatten
-from formcast.ir.nodes import Choice, Node, Rule
-
-_ANNOTATIONS = {"$comment", "default", "description", "examples", "title"}
-_UNORDERED = {"allOf", "anyOf", "enum", "oneOf", "required", "type"}
-_DATA = {"const", "enum", "dependentRequired"}
-_BY_NAME = {"$defs", "definitions", "dependentSchemas", "patternProperties", "properties"}
+import formcast
+from formcast.cli.console import json_line, tell
+from formcast.cli.jobs.job import Job
+from formcast.cli.jobs.result_log import ResultLog
+from formcast.cli.settings import EARLIER_DEFAULT_MODEL
+from formcast.cli.values import could_give
 
 
-def definition(output_type: Any, grammar: Grammar) -> Any:
-    if isinstance(output_type, (dict, bool)):
-        return _text(_essence(output_type))
-    if options := grammar.reader.choices():
-        return sorted(options)
-    if isinstance(output_type, (Grammar, re.Pattern)) or output_type is None:
-        return _fingerprint(grammar.root)
-    from formcast.outputs.python_types import plain_schema
-
-    return _text(_essence(plain_schema(output_type)))
-
-
-def _essence(schema: Any) -> Any:
-    """The schema without its annotations, and with its sets sorted."""
-    if isinstance(schema, list):
-        return [_essence(part) for part in schema]
-    if not isinstance(schema, dict):
-        return schema
-    essence = {}
-    for keyword in schema.keys() - _ANNOTATIONS:
-        value = schema[keyword]
-        if keyword in _BY_NAME and isinstance(value, dict):
-            value = {name: _essence(part) for name, part in value.items()}
-        elif keyword not in _DATA:
-            value = _essence(value)
-        is_set = keyword in _UNORDERED and isinstance(value, list)
-        essence[keyword] = sorted(value, key=_text) if is_set else value
-    return essence
+def identify(job: Job, log: ResultLog) -> tuple[str, Job]:
+    """The id to write under, and the job as it was begun. `log` refuses any but its own."""
+    stored = log.stored_id()
+    earlier = replace(
+        job, settings=replace(job.settings, model=job.settings.model or EARLIER_DEFAULT_MODEL)
+    )
+    for candidate in job, earlier:
+        if stored == job_id(candidate):
+            return stored, candidate
+    if stored and job.output_type.nodes:
+        command, *lowering = stored.split("-")
+        if not lowering and job.task is None and _lines_fit(job, log):
+            tell(
+                f"{log.name} was begun by an earlier release. Its rows and outputs fit this job, "
+                "but its template, model and options cannot be checked: if you have changed "
+                "them, give another --output"
+            )
+            return stored, earlier
+        for candidate in job, earlier:
+            is_rebuilt = lowering and lowering[0] != _build() and command == _command(candidate)
+            if is_rebuilt and _lines_fit(job, log):
+                return stored, candidate
+    return job_id(job), job
 
 
-def _text(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, default=str)
+def job_id(job: Job) -> str:
+    if job.output_type.nodes is None:
+        return _command(job)
+    return f"{_command(job)}-{_build()}-{job.output_type.nodes[:8]}"
 
 
-def _fingerprint(root: Node) -> list[str]:
-    """A hash of each rule, in which the order of a choice's options does not count."""
-    nodes = flatten(root)
-    # A rule may come before its body, so within other nodes its name stands for it.
-    hashes = {at: arguments[0] for at, (kind, arguments) in enumerate(nodes) if kind is Rule}
+def _command(job: Job) -> str:
+    prompt = job.template.text
+    asked = prompt if job.task is None else [prompt, job.task.identity(job.output_type.grammar)]
+    parts = [job.rows.digest, asked, job.output_type.identity, job.settings.identity()]
+    return hashlib.sha256(json_line(parts)).hexdigest()[:12]
 
-    def spelled(value: Any) -> str:
-        if isinstance(value, Link):
-            return f"<{hashes[value.place]}>"
-        return f"({','.join(map(spelled, value))})" if isinstance(value, tuple) else repr(value)
 
-    for at, (kind, arguments) in enumerate(nodes):
-        if kind is not Rule:
-            parts = sorted(map(spelled, arguments[0])) if kind is Choice else spelled(arguments)
-            hashes[at] = hashlib.sha256(f"{kind.__name__}{parts}".encode()).hexdigest()
-    return sorted(spelled(arguments) for kind, arguments in nodes if kind is Rule)
+@cache
+def _build() -> str:
+    """A hash of the sources, since the version stays the same from one commit to the next."""
+    sources = sorted(Path(formcast.__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:6]
+
+
+def _lines_fit(job: Job, log: ResultLog) -> bool:
+    """Whether each stored line has its row's cells, and an output that the type could give."""
+    # The lines may be in any order, so each side adds up a hash of each row.
+    is_stored, balance = bytearray(job.rows.count), 0
+    for line in log.stored_lines():
+        number = line.get("row")
+        if type(number) is not int or not 0 <= number < job.rows.count:
+            return False
+        if "output" in line and not could_give(job.output_type.grammar, line["output"]):
+            return False
+        if not is_stored[number]:
+            is_stored[number], balance = True, balance + _row_hash(number, line.get("input"))
+    rows = enumerate(job.rows)
+    return balance == sum(_row_hash(number, row.cells) for number, row in rows if is_stored[number])
+
+
+def _row_hash(number: int, cells: Any) -> int:
+    return int.from_bytes(hashlib.sha256(json_line([number, cells])).digest())

@@ -9,7 +9,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from formcast.cli.jobs.result_log import Tally
+from formcast.cli.jobs.tally import Tally
 
 _LOG_SECONDS = 15
 

@@ -7,44 +7,64 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
 from formcast.cli.console import FileError, json_line
+from formcast.cli.jobs.tally import Tally
 
 _SYNC_SECONDS = 5
-_OPENING = b'{"row": '
-_JOB = re.compile(rb'\{"row": ?\d+, ?"job": ?"(\w{1,64})"')
-
-
-@dataclass(slots=True)
-class Tally:
-    done: int = 0
-    """Rows with a line, the closed and the failed among them."""
-    closed: int = 0
-    failed: int = 0
+_OPENING = b'{"row": , "job": "'
+"""How a line starts, less the row's number."""
+_JOB = re.compile(rb'\{"row": ?\d+, ?"job": ?"([\w-]{1,64})"')
 
 
 class ResultLog:
     """Appends a line for each row, and knows which rows have theirs."""
 
-    def __init__(self, name: str, file: BinaryIO, job: str, rows: int) -> None:
+    def __init__(self, name: str, file: BinaryIO, rows: int, path: Path | None = None) -> None:
+        """`path` is that of a file which can be read back, as a pipe or a terminal cannot."""
         self.name = name
+        self.path = path
         self.tally = Tally()
         self._file = file
-        self._job = job
+        self._job = ""
         self._rows = rows
         self._done = bytearray((rows + 7) // 8)
-        self._is_stored = False
+        self._size = 0
+        self._had_a_name = _has_a_name(file)
         self._synced = time.monotonic()
 
     def __contains__(self, row: int) -> bool:
         return bool(self._done[row // 8] >> row % 8 & 1)
 
+    def stored_id(self) -> str | None:
+        """The job that the first line names, even if that line is half-written."""
+        found = _JOB.match(next(self._lines(), b""))
+        return found[1].decode() if found else None
+
+    def stored_lines(self) -> Iterator[dict[str, Any]]:
+        return filter(None, (parsed(line) for line in self._lines() if line.endswith(b"\n")))
+
+    def resume(self, job: str) -> None:
+        """Reads the lines so far. Only once all are this job's does a half-written one go."""
+        self._job = job
+        for number, line in enumerate(self._lines(), 1):
+            if line.endswith(b"\n"):
+                self._size += len(line)
+                if line.strip() or not self.tally.done:
+                    self._count(self._checked(number, line))
+            elif not self._is_unfinished(line):
+                self._refuse(number, line)
+        if self.path and self._size < os.fstat(self._file.fileno()).st_size:
+            with self._writing():
+                self._file.truncate(self._size)
+
     def write(self, row: int, cells: dict[str, Any], outcome: dict[str, Any]) -> None:
+        self._ensure_intact()
         record = {"row": row, "job": self._job, "input": cells, **outcome}
         line = memoryview(json_line(record))
+        self._size += len(line)
         with self._writing():
             while line:
                 line = line[self._file.write(line) :]
@@ -56,29 +76,40 @@ class ResultLog:
     def sync(self) -> None:
         """Puts the lines on the disk itself, so that they outlast a power cut."""
         self._synced = time.monotonic()
-        if self._is_stored:
+        if self.path:
             with self._writing():
                 os.fsync(self._file.fileno())
+        self._ensure_intact()
 
-    def resume(self) -> None:
-        """Reads the lines so far. Only once all are this job's does a half-written one go."""
-        self._is_stored = True
-        end = 0
-        with open(self._file.fileno(), "rb", closefd=False) as lines:
-            lines.seek(0)
-            for number, line in enumerate(lines, 1):
-                if line.endswith(b"\n"):
-                    end += len(line)
-                    if line.strip() or not self.tally.done:
-                        self._count(self._checked(number, line))
-                elif not self._is_unfinished(line):
-                    self._refuse(number, line)
-        if end < os.fstat(self._file.fileno()).st_size:
-            with self._writing():
-                self._file.truncate(end)
+    def is_intact(self) -> bool:
+        """Whether the lines still go where the user will look, and nobody else has changed them.
+
+        `sed -i` and most editors put a new file in the old one's place, and writing to the old one
+        goes on without an error.
+        """
+        if self.path is None:
+            return _has_a_name(self._file) or not self._had_a_name
+        ours = os.fstat(self._file.fileno())
+        try:
+            return os.path.samestat(ours, self.path.stat()) and ours.st_size == self._size
+        except OSError:
+            return False
+
+    def _ensure_intact(self) -> None:
+        if not self.is_intact():
+            advice = "the same command completes it" if self.path else "run the job again"
+            raise FileError(
+                f"{self.name} was changed, replaced or deleted during the job: {advice}"
+            )
+
+    def _lines(self) -> Iterator[bytes]:
+        if self.path:
+            with open(self._file.fileno(), "rb", closefd=False) as lines:
+                lines.seek(0)
+                yield from lines
 
     def _checked(self, number: int, line: bytes) -> dict[str, Any]:
-        record = _parsed(line)
+        record = parsed(line)
         row = record.get("row")
         if record.get("job") != self._job or type(row) is not int or not 0 <= row < self._rows:
             self._refuse(number, line)
@@ -91,17 +122,17 @@ class ResultLog:
         if self.tally.done:
             # After a power cut, a file may end in zeros where its data was to go.
             line = line.rstrip(b"\0")
-        digits = re.match(rb"\d*", line[len(_OPENING) :])
-        row = digits[0] if digits and digits[0] else b"0"
-        start = b'%s%s, "job": "%s"' % (_OPENING, row, self._job.encode())
-        return line.startswith(start) or start.startswith(line)
+        if found := _JOB.match(line):
+            return found[1].decode() == self._job
+        # Cut off before the id's end, it holds nothing, whichever job began it.
+        return _OPENING.startswith(re.sub(rb'(?<=: )\d+|(?<="job": ")[\w-]+', b"", line))
 
     def _refuse(self, number: int, line: bytes) -> NoReturn:
         found = _JOB.match(line)
         if found and (job := found[1].decode()) != self._job:
             cause = (
                 f"holds the output of a different job ({job}, not {self._job}): "
-                "the input, template, type, model or options have changed"
+                "the input, prompt, type, model or options have changed"
             )
         elif self.tally.done:
             cause = f"has a line that this job did not write: remove line {number} to resume"
@@ -111,9 +142,7 @@ class ResultLog:
 
     def _count(self, record: dict[str, Any]) -> None:
         self._done[record["row"] // 8] |= 1 << record["row"] % 8
-        self.tally.done += 1
-        self.tally.failed += "error" in record
-        self.tally.closed += record.get("finish_reason") == "closed"
+        self.tally.count(record)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -122,15 +151,17 @@ class ResultLog:
         except BrokenPipeError:
             raise
         except OSError as error:
-            advice = ". Make room, and the same command resumes" if self._is_stored else ""
+            advice = ". Make room, and the same command resumes" if self.path else ""
             raise FileError(f"cannot write {self.name}: {error.strerror}{advice}") from None
 
 
 @contextmanager
-def open_log(path: Path | None, job: str, rows: int) -> Iterator[ResultLog]:
-    """The log at `path`, with what earlier runs have done; or one on standard output."""
+def open_log(path: Path | None, rows: int) -> Iterator[ResultLog]:
+    """The log at `path`, locked and not yet read; or one on standard output."""
     if path is None or str(path) == "-":
-        yield ResultLog("standard output", sys.stdout.buffer, job, rows)
+        log = ResultLog("standard output", sys.stdout.buffer, rows)
+        yield log
+        log.sync()
         return
     is_new = not os.path.lexists(path)
     is_stored = not path.exists() or path.is_file()
@@ -139,17 +170,31 @@ def open_log(path: Path | None, job: str, rows: int) -> Iterator[ResultLog]:
     except OSError as error:
         raise FileError(f"cannot write {path}: {error.strerror}") from None
     with file:
-        log = ResultLog(str(path), file, job, rows)
+        log = ResultLog(str(path), file, rows, path if is_stored else None)
         if is_stored:
             _lock(path, file)
-            log.resume()
         try:
             yield log
             log.sync()
         finally:
-            if is_new and not os.fstat(file.fileno()).st_size:
+            if is_new and not log.tally.done and log.is_intact():
                 with suppress(OSError):
                     path.unlink()
+
+
+def has_job(path: Path) -> bool:
+    """Whether the file at `path` is the output of a job, by however little of it is there."""
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(len(b'{"row":'))
+        return bool(start) and _OPENING.startswith(start)
+    return False
+
+
+def _has_a_name(file: BinaryIO) -> bool:
+    try:
+        return os.fstat(file.fileno()).st_nlink > 0
+    except OSError:
+        return False
 
 
 def _lock(path: Path, file: BinaryIO) -> None:
@@ -172,7 +217,7 @@ def _lock(path: Path, file: BinaryIO) -> None:
         return
 
 
-def _parsed(line: bytes) -> dict[str, Any]:
+def parsed(line: bytes) -> dict[str, Any]:
     try:
         record = json.loads(line)
     except (RecursionError, ValueError):
