@@ -11,11 +11,13 @@ from typer import Argument, Option
 import formcast
 from formcast.cli import output_types, reports
 from formcast.cli.console import Status, tell
+from formcast.cli.export import SUFFIXES, export_results
 from formcast.cli.inputs.files import open_input
 from formcast.cli.inputs.rows import Format, Input, Layout
 from formcast.cli.inputs.template import Template
 from formcast.cli.jobs.batch import run_job
 from formcast.cli.jobs.job import Job
+from formcast.cli.jobs.result_log import has_job
 from formcast.cli.settings import DEFAULT_MODEL, Settings
 from formcast.cli.single import run_one
 from formcast.errors import FormcastError, OptionError
@@ -106,10 +108,30 @@ def run(
         return
     if template is None:
         raise OptionError('--input needs a --template, such as "Classify this: {text}"')
+    _refuse_other_formats(output)
     filled = Template(_decoded(template))
     with open_input(source, encoding) as file:
         rows = Input(file, filled.columns, Layout(form, sheet, header_row))
         raise typer.Exit(run_job(Job(rows, filled, output_type, settings), output))
+
+
+def _refuse_other_formats(output: Path | None) -> None:
+    """A job writes JSON Lines, which a name such as out.csv would belie."""
+    if output and output.suffix.lower() in (*SUFFIXES, ".xls") and not has_job(output):
+        lines = output.with_suffix(".jsonl")
+        raise OptionError(
+            f"a job writes JSON Lines, from which it can resume: give --output {lines}, and then "
+            f"run: formcast export {lines} {output}"
+        )
+
+
+@app.command()
+def export(
+    results: Annotated[Path, Argument(help="A job's output, finished or not.")],
+    target: Annotated[Path, Argument(help="A .csv, .xlsx, .parquet or .html file to write.")],
+) -> None:
+    """Turn a job's output into a table, or a page to review."""
+    export_results(results, target)
 
 
 @app.command()

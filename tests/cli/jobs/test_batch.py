@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from formcast.cli import main, settings
+from formcast.cli.jobs.result_log import ResultLog
 
 pytestmark = pytest.mark.usefixtures("quick_model")
 needs_fork = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
@@ -211,3 +212,58 @@ def test_an_input_that_changes_under_the_job_stops_it(formcast, quick_model, mon
     result = formcast(*job())
     assert result.status == 1
     assert "in.csv changed" in result.err
+
+
+def replace_as_sed_does():
+    Path("new").write_bytes(OUT.read_bytes())
+    Path("new").replace(OUT)
+
+
+def drop_the_first_line_in_place():
+    OUT.write_bytes(OUT.read_bytes().partition(b"\n")[2])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be replaced")
+@pytest.mark.parametrize("row", [3, 9])
+@pytest.mark.parametrize("meddle", [replace_as_sed_does, OUT.unlink, drop_the_first_line_in_place])
+def test_an_output_changed_under_the_job_stops_it_and_the_same_command_completes_it(
+    formcast, monkeypatch, meddle, row
+):
+    write_rows(10)
+    whole = formcast(*job(output=None)).out.encode().splitlines()
+    write = ResultLog.write
+
+    def meddling(log, number, *line):
+        write(log, number, *line)
+        if number == row:
+            meddle()
+
+    with monkeypatch.context() as patched:
+        patched.setattr(ResultLog, "write", meddling)
+        result = formcast(*job())
+    assert result.status == 1
+    assert "replaced or deleted during the job: the same command completes it" in result.err
+    assert "rows done" not in result.err
+    assert formcast(*job()).status == 0
+    assert sorted(OUT.read_bytes().splitlines()) == whole
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.XLSX", "out.parquet", "out.html"])
+def test_a_new_job_is_told_to_export_and_one_under_way_resumes(formcast, name):
+    write_rows(2)
+    result = formcast(*job(output=name))
+    assert (result.status, Path(name).exists()) == (1, False)
+    assert f"formcast export out.jsonl {name}" in result.err
+    whole = formcast(*job(output=None)).out.encode()
+    Path(name).write_bytes(whole[:30])
+    assert formcast(*job(output=name)).status == 0
+    assert Path(name).read_bytes() == whole
+
+
+def test_the_summary_remarks_when_nearly_every_row_got_one_answer(formcast):
+    write_rows(20)
+    assert "same answer" not in formcast(*job()).err
+    first, *others = map(json.loads, OUT.read_text("utf-8").splitlines())
+    lines = [first, *(line | {"output": "billing"} for line in others)]
+    OUT.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    assert '19 of 20 rows got the same answer, "billing"' in formcast(*job()).err

@@ -1,0 +1,41 @@
+"""`formcast export`: a job's output as CSV, a workbook, Parquet or a page to review."""
+
+import os
+from pathlib import Path
+
+from formcast.cli.console import FileError, counted, tell
+from formcast.cli.export.page import write_page
+from formcast.cli.export.results import Results
+from formcast.cli.export.writers import write_csv, write_parquet, write_workbook
+from formcast.cli.inputs.files import open_input
+from formcast.errors import OptionError
+
+_WRITERS = {
+    ".csv": write_csv,
+    ".xlsx": write_workbook,
+    ".parquet": write_parquet,
+    ".html": write_page,
+}
+SUFFIXES = tuple(_WRITERS)
+
+
+def export_results(source: Path, target: Path) -> None:
+    write = _WRITERS.get(target.suffix.lower())
+    if write is None:
+        raise OptionError(
+            f"cannot export to {target}: end its name in one of {', '.join(SUFFIXES)}"
+        )
+    if source.exists() and target.exists() and source.samefile(target):
+        raise OptionError(f"{target} is the job's output itself: export to another name")
+    # The target is replaced only once the new one is whole.
+    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    with open_input(source) as file:
+        results = Results(file)
+        try:
+            write(results, draft)
+            draft.replace(target)
+        except OSError as error:
+            raise FileError(f"cannot write {target}: {error.strerror or error}") from None
+        finally:
+            draft.unlink(missing_ok=True)
+    tell(f"wrote {counted(len(results), 'row')} to {target}")
