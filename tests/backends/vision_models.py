@@ -40,7 +40,7 @@ def tiny_vision_model(kind):
     """A model of the family `kind`, and its processor."""
     tokenizer = _tokenizer()
     config, processor, placeholder = FAMILIES[kind](tokenizer)
-    processor.chat_template = TEMPLATE.replace("IMAGE", placeholder)
+    processor.chat_template = tokenizer.chat_template = TEMPLATE.replace("IMAGE", placeholder)
     torch.manual_seed(0)
     model = hf.AutoModelForImageTextToText.from_config(config).eval()
     # Some start with gates and projections at zero, which would hide the image.

@@ -35,6 +35,10 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _DATA_URL = re.compile(r"data:[^,]*;base64,", re.IGNORECASE)
 _MEDIA_KINDS = re.compile("image|audio|video|file|document")
 _IMAGE_PART = '{"type": "image", "image": ...}'
+_ONLY_TEXT = (
+    "it reads only text\n"
+    "Load a vision-language model with models.transformers, or leave the image out"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,10 +120,11 @@ def take_images(messages: Sequence[Message]) -> tuple[list[Message], list[Image]
 
 def require_sight(backend: Backend) -> None:
     if not hasattr(backend, "place_images"):
-        raise ModelError(
-            "the prompt holds an image, but this model reads only text\n"
-            "Load a vision-language model with models.transformers, or leave the image out"
-        )
+        raise cannot_see(getattr(backend, "why_blind", _ONLY_TEXT))
+
+
+def cannot_see(reason: str) -> ModelError:
+    return ModelError(f"this model cannot be given an image: {reason}")
 
 
 def refuse_images(images: Sequence[Image]) -> None:

@@ -1,28 +1,23 @@
-"""The transformers back end: picks the fastest way of running a model that gives its own logits.
-
-`PackedBackend` runs every row in one pass, with Formcast's attention and cache. A model that it
-cannot reproduce goes to `RowwiseBackend`, which runs a row at a time on the model's own cache.
-"""
+"""The transformers back end: loads a model or checks the user's, and sets it up to be run."""
 
 from __future__ import annotations
 
-import logging
 import os
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import torch
 
 from formcast.backends.hf_tokenizer import HuggingFaceTokenizer
-from formcast.backends.protocol import Backend, Tokenizer
+from formcast.backends.protocol import Backend
 from formcast.backends.transformers import loading
-from formcast.backends.transformers.layers import Speedups
-from formcast.backends.transformers.model_info import ModelInfo, why_not_packed
-from formcast.backends.transformers.packed import PackedBackend
+from formcast.backends.transformers.model_info import ModelInfo
 from formcast.backends.transformers.probe import Probe
-from formcast.backends.transformers.rowwise import Feeding, RowwiseBackend
+from formcast.backends.transformers.selection import fastest_backend
+from formcast.backends.transformers.vision import Vision, has_vision_tower, why_blind
+from formcast.backends.transformers.vision_encoder import VisionEncoder
+from formcast.backends.transformers.vision_trial import image_fault
 from formcast.errors import ModelError, OptionError
-
-_log = logging.getLogger("formcast")
 
 
 def load(
@@ -38,8 +33,9 @@ def load(
     else:
         model = _checked(source, device, tokenizer, model_kwargs)
         tokenizer = model.config.name_or_path if tokenizer is None else tokenizer
+    no_processor = None
     if isinstance(tokenizer, str | os.PathLike):
-        tokenizer = loading.load_tokenizer(os.fspath(tokenizer), model_kwargs)
+        tokenizer, no_processor = _processor_or_tokenizer(os.fspath(tokenizer), model, model_kwargs)
 
     info = ModelInfo.of(model)
     probe = Probe(model, info)
@@ -49,29 +45,33 @@ def load(
         eos_ids=info.eos_ids,
         for_encoder=info.decoder_start is not None,
     )
+    new_backend = partial(fastest_backend, model, wrapped, info, probe)
+    if not has_vision_tower(model):
+        return new_backend(prepack)
 
-    return _fastest(model, wrapped, info, Speedups(model, prepack), probe)
+    backend: Any
+    if (reason := no_processor or why_blind(model, tokenizer, info)) is None:
+        trial = partial(image_fault, partial(new_backend, False), probe)
+        vision = Vision(VisionEncoder(model, tokenizer, info.device), wrapped, trial)
+        backend = new_backend(prepack, vision)
+        backend.place_images = vision.place_images
+    else:
+        backend = new_backend(prepack)
+        backend.why_blind = reason
+    return cast(Backend, backend)
 
 
-def _fastest(
-    model: Any, tokenizer: Tokenizer, info: ModelInfo, speedups: Speedups, probe: Probe
-) -> Backend:
-    name = type(model).__name__
-    if (reason := why_not_packed(model)) is None:
-        packed = PackedBackend(model, tokenizer, info, speedups)
-        if (reason := probe.fault(packed)) is None:
-            packed.cuts_head = probe.fault(packed, some_ids=True) is None
-            return packed
-    _log.info("%s runs one row at a time: %s", name, reason)
-    for feeding in Feeding:
-        rowwise = RowwiseBackend(model, tokenizer, info, speedups, feeding)
-        if (reason := probe.fault(rowwise)) is None:
-            return rowwise
-        _log.info("%s cannot be fed %s: %s", name, feeding.value, reason)
-    raise ModelError(
-        f"cannot run {name} a token at a time: {reason}\n"
-        "Wrap it in a function that gives the next token's logits, for models.from_function"
-    )
+def _processor_or_tokenizer(
+    name: str, model: Any, model_kwargs: dict[str, Any]
+) -> tuple[Any, str | None]:
+    """The processor if `model` can use one, else the tokenizer. Also why a processor failed."""
+    failure = None
+    if has_vision_tower(model):
+        try:
+            return loading.load_processor(name, model_kwargs), None
+        except ModelError as error:  # The model's text needs none.
+            failure = str(error)
+    return loading.load_tokenizer(name, model_kwargs), failure
 
 
 def _checked(
