@@ -147,6 +147,9 @@ def _read(tensor: Tensor, pages: Tensor | slice, rows: int) -> Tensor:
 
 def _window(*, local_size: int | None = None, **arguments: Any) -> Window:
     if current_batch.get().pieces[0].is_image:
+        if local_size is None and arguments.get("use_vmap"):
+            # Gemma writes an image's window into the mask function, and does not pass its size.
+            local_size = getattr(arguments["config"], "sliding_window", None)
         whole = {**arguments, "attention_mask": None, "allow_is_causal_skip": False}
         return Window(local_size, masking_utils.sdpa_mask(**whole))
     if arguments.get("use_vmap"):

@@ -73,25 +73,6 @@ class ModelInfo:
             )
 
 
-def why_not_packed(model: Any) -> str | None:
-    """What rules out `PackedBackend` that a trial on a few tokens might not show."""
-    config = model.config.get_text_config(decoder=True)
-    kinds = set(getattr(config, "layer_types", None) or ())
-    if model.config.is_encoder_decoder:
-        return "it has an encoder"
-    if getattr(bare(model), "_is_stateful", False):
-        return "it has recurrent layers"
-    if others := kinds - {"full_attention", "sliding_attention"}:
-        return f"it has {min(others)} layers"
-    if not getattr(bare(model), "_supports_attention_backend", False):
-        return "its attention cannot be replaced"
-    if _rescales_after(config) is not None:
-        return "its positions depend on the length of the text"
-    if getattr(config, "attn_temperature_tuning", False):
-        return "its attention reads positions from the cache"
-    return None
-
-
 def bare(model: Any) -> Any:
     """The transformers model inside a PEFT model."""
     return model.get_base_model() if hasattr(model, "get_base_model") else model
