@@ -113,6 +113,16 @@ def test_rows_in_one_pass(kind, settings):
     check_against_full_passes(backend, model)
 
 
+@pytest.mark.parametrize(("kind", "settings"), HYBRID.values(), ids=HYBRID)
+def test_hybrid_and_recurrent_rows_in_one_pass(kind, settings):
+    model = tiny_model(kind, **settings)
+    backend = backend_of(model)
+    assert isinstance(backend, PackedBackend)
+    backend.step_tokens = 30
+    check_against_full_passes(backend, model)
+    assert backend.cache.nbytes == 0
+
+
 @pytest.mark.parametrize("kind", ["gpt2", "mistral", "gpt_oss"])
 @pytest.mark.parametrize(
     "costs",
