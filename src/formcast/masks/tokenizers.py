@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from formcast.errors import ModelError
+from formcast.masks.turn_ends import turn_ends
 
 _TURN_ENDS = ("<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<end_of_turn>")
 _TEXT_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<|eos|>", "[EOS]", "<EOS>")
@@ -26,14 +28,19 @@ class Tokens(NamedTuple):
     special_ids: list[int]
 
 
-def read_tokenizer(tokenizer: Any) -> Tokens:
-    """Reads a transformers tokenizer, a `tokenizers.Tokenizer` or a `tiktoken.Encoding`."""
+def read_tokenizer(tokenizer: Any, chat_template: Any = None) -> Tokens:
+    """Reads a transformers tokenizer, a `tokenizers.Tokenizer` or a `tiktoken.Encoding`.
+
+    `chat_template` takes the place of the tokenizer's own.
+    """
     if hasattr(tokenizer, "token_byte_values"):
         return _with_named_ends(*_read_tiktoken(tokenizer))
     if hasattr(tokenizer, "to_str"):
         return _with_named_ends(*_read_pipeline(tokenizer))
     if hasattr(tokenizer, "all_special_ids"):
-        return _read_transformers(tokenizer)
+        return _read_transformers(
+            tokenizer, chat_template or getattr(tokenizer, "chat_template", None)
+        )
     raise _unreadable(f"a {type(tokenizer).__name__} is not a tokenizer that Formcast knows")
 
 
@@ -49,18 +56,22 @@ def pipeline_steps(part: Mapping[str, Any] | None) -> Iterator[Mapping[str, Any]
             yield from pipeline_steps(step)
 
 
-def _read_transformers(tokenizer: Any) -> Tokens:
+def _read_transformers(tokenizer: Any, template: Any) -> Tokens:
     if hasattr(tokenizer, "backend_tokenizer"):
         pieces, special = _read_pipeline(tokenizer.backend_tokenizer)
     else:
         pieces, special = _read_python_tokenizer(tokenizer)
     special.update(token for token in tokenizer.all_special_ids if token in pieces)
 
-    # A chat model ends its turn with a token that is often not the tokenizer's `eos_token`.
-    template = str(getattr(tokenizer, "chat_template", None))
-    turn_ends = _named(pieces, special, tuple(end for end in _TURN_ENDS if end in template))
-    own = [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
-    return Tokens(_by_id(pieces), list(dict.fromkeys(own + turn_ends)), sorted(special))
+    ends = [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
+    if template:
+        ends += _named(pieces, special, tuple(end for end in _TURN_ENDS if end in str(template)))
+        names = {pieces[token].decode(errors="replace"): token for token in special}
+        source = template if isinstance(template, str) else None
+        render = partial(tokenizer.apply_chat_template, chat_template=source, tokenize=False)
+        known = [name for name, token in names.items() if token in ends]
+        ends += [names[end] for end in turn_ends(render, names, known)]
+    return Tokens(_by_id(pieces), list(dict.fromkeys(ends)), sorted(special))
 
 
 def _read_tiktoken(encoding: Any) -> tuple[dict[int, bytes], set[int]]:
