@@ -4,7 +4,7 @@ import pytest
 from tokenizers import AddedToken
 
 from formcast import LimitError, ModelError, models
-from formcast.chat.encoder import jinja_template
+from formcast.chat.jinja import jinja_template
 from tests.backends.trained import llama_style
 
 TEMPLATE = """{{ bos_token }}

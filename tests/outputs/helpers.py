@@ -42,7 +42,8 @@ def read(grammar, text, vocabulary=PLAIN):
 
 
 def partial(grammar, text):
-    return grammar.reader.partial(text, fed(grammar, text).spans())
+    fed(grammar, text)
+    return grammar.reader.stream().feed(text).partial
 
 
 def random_text(grammar, seed, vocabulary=PLAIN):

@@ -5,7 +5,6 @@ from typing import Literal
 import pytest
 
 from formcast import Generator, GrammarError, OptionError, TokenRejected, grammars
-from formcast.outputs import after_prompt
 from tests.outputs.helpers import PLAIN, WITH_SPECIALS, fed, partial, read
 
 
@@ -14,8 +13,7 @@ def test_the_value_is_the_answers_and_the_reasoning_is_kept_apart(vocabulary):
     grammar = grammars.reasoning(list[date])
     text = '<think>\nNot ["1999-01-01"], and 1 < 2.\n</think>\n\n["2020-02-29"]'
     assert read(grammar, text, vocabulary) == [date(2020, 2, 29)]
-    spans = fed(grammar, text, vocabulary).spans()
-    assert grammar.reader.reasoning(spans) == 'Not ["1999-01-01"], and 1 < 2.'
+    assert grammar.reader.stream().feed(text).reasoning == 'Not ["1999-01-01"], and 1 < 2.'
 
 
 @pytest.mark.parametrize(
@@ -52,14 +50,6 @@ def test_there_is_no_partial_value_until_the_answer_starts():
     grammar = grammars.reasoning(list[int])
     assert partial(grammar, "<think>[7, ") is None
     assert partial(grammar, "<think>[7]</think>[1, 2,") == [1, 2]
-
-
-def test_a_prompt_that_opens_the_reasoning_is_not_opened_again():
-    grammar = grammars.reasoning(int)
-    assert after_prompt(grammar, "<|im_start|>assistant\n") is grammar
-    opened = after_prompt(grammar, "<|Assistant|><think>\n")
-    assert opened == grammars.reasoning(int, start=None)
-    assert read(opened, "so</think>4") == 4
 
 
 def test_markers_can_be_any_text():

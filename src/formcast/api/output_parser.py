@@ -7,6 +7,8 @@ from typing import Any
 
 from formcast.api.completion import Completion, TokenRecord
 from formcast.api.request_builder import PreparedRequest, replayed
+from formcast.chat.binding import Binding
+from formcast.chat.messages import REASONING, reply_message
 from formcast.engine.request import Output
 from formcast.engine.token_index import TokenIndex
 from formcast.errors import BudgetError, FormcastError, OutputError
@@ -17,12 +19,14 @@ from formcast.sampling import Pick
 
 def completion_of(prepared: PreparedRequest, output: Output) -> Completion:
     assert output.finish is not None
-    value, error, reasoning = None, output.error, None
+    value, error = None, output.error
+    message = reply_message(prepared.reader, output.text)
+    block = Binding(prepared.request.grammar, prepared.reader).block
+    reasoning = message.get(REASONING, None if block is None or block.optional else "")
     if error is None:
         try:
             matcher = output.grammar_state.matcher
             spans = () if matcher is None else matcher.spans()
-            reasoning = prepared.reader.reasoning(spans)
             value = _value(prepared, output, spans)
         except FormcastError as failure:
             error = failure
@@ -40,6 +44,7 @@ def completion_of(prepared: PreparedRequest, output: Output) -> Completion:
         error=error,
         _value=value,
         tokens=tokens,
+        message=message,
     )
 
 

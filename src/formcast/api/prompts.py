@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 from formcast.api.loaded_model import LoadedModel
-from formcast.backends.protocol import Backend, Media, Message
+from formcast.backends.protocol import Media, Message
+from formcast.chat import images
+from formcast.chat.binding import Place, named_style, place_after, text_before_answer
+from formcast.chat.conversation import Conversation, Formats
+from formcast.chat.formats import ChatFormat
 from formcast.chat.text import known
 from formcast.errors import ContextLengthError, OptionError
+from formcast.ir import Reader
 
 Prompt: TypeAlias = str | Sequence[Message]
 Prompts: TypeAlias = Prompt | Iterable[Prompt]
 
 _SHAPES = 'a str or a list of {"role": ..., "content": ...} messages'
+_ENDING = 64
+"""How many of a prompt's last tokens can show that a block of reasoning is open or closed."""
+_FORMATS: WeakKeyDictionary[LoadedModel, Formats] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +40,9 @@ class Context:
     media: tuple[Media, ...] = ()
     quotable: str | None = None
     """The text that quotes are taken from: a raw prompt, or the last user message."""
+    format: ChatFormat | None = None
+    """That of the chat, with its `chat_template_kwargs`."""
+    place: Place = Place.TEXT
 
     def __len__(self) -> int:
         return len(self.tokens if self.source is None else self.source)
@@ -39,6 +51,23 @@ class Context:
     def wants_space(self) -> bool:
         """Whether a new word would start with a space here."""
         return bool(self.last) and not self.last.isspace()
+
+    def ending(self, model: LoadedModel) -> str:
+        """The last of the text, with its control tokens spelled out."""
+        return model._index.spell(self.tokens[-_ENDING:]).decode(errors="ignore")
+
+    def place_after(self, text: str, model: LoadedModel) -> Place:
+        if self.format is None:
+            return Place.TEXT
+        return place_after(text, self.format, self.place, self.ending(model))
+
+    def at_answer(self, model: LoadedModel) -> Context:
+        """This, with any open reasoning closed and any channel chosen: the answer comes next."""
+        if self.format is None:
+            return self
+        text = text_before_answer(self.format, self.place, self.ending(model))
+        tokens = self.tokens + model._index.encode_raw(text) if text else self.tokens
+        return replace(self, tokens=tokens, place=Place.TEXT)
 
     def room(self, model: LoadedModel) -> int:
         """How many tokens the context window leaves for the output."""
@@ -56,25 +85,61 @@ class Context:
         )
 
 
+def format_of(model: LoadedModel, variables: Mapping[str, Any] | None = None) -> ChatFormat:
+    if model not in _FORMATS:
+        _FORMATS[model] = Formats(model.backend.tokenizer)
+    return _FORMATS[model].get(variables)
+
+
 def context_of(
-    prompt: Prompt, backend: Backend, tools: list[dict[str, Any]] | None = None
+    prompt: Prompt,
+    model: LoadedModel,
+    reader: Reader = Reader(),  # noqa: B008 (frozen)
+    variables: Mapping[str, Any] | None = None,
 ) -> Context:
-    tokenizer, vocabulary = backend.tokenizer, backend.tokenizer.vocabulary
-    if isinstance(prompt, str):
-        tokens, last = known(tokenizer.encode_prompt(prompt), vocabulary), prompt[-1:]
-        if last == " " and not vocabulary.tokens[tokens[-1]].endswith(b" "):
-            # The tokenizer trims the ends of a text, so the model never sees this space.
-            last = prompt.rstrip()[-1:]
-    else:
-        tokens, last = known(tokenizer.encode_chat(prompt, tools), vocabulary), ""
-    if backend.decoder_start is None:
-        return Context(tokens, last=last, quotable=_quotable(prompt))
-    return Context(list(backend.decoder_start), tuple(tokens), quotable=_quotable(prompt))
+    """A chat is shown the tools that `reader` has, and its template is given `variables`."""
+    if not isinstance(prompt, str):
+        chat = Conversation(format_of(model, variables), tools=reader.tools())
+        chat = extended(replace(chat, style=named_style(reader)), prompt, model)
+        return chat_context(chat, chat.tokens(), model)
+    tokenizer, vocabulary = model.backend.tokenizer, model.backend.tokenizer.vocabulary
+    tokens, last = known(tokenizer.encode_prompt(prompt), vocabulary), prompt[-1:]
+    if last == " " and not vocabulary.tokens[tokens[-1]].endswith(b" "):
+        # The tokenizer trims the ends of a text, so the model never sees this space.
+        last = prompt.rstrip()[-1:]
+    return _for_model(Context(tokens, last=last, quotable=prompt), model)
 
 
-def _quotable(prompt: Prompt) -> str | None:
-    if isinstance(prompt, str):
-        return prompt
+def extended(chat: Conversation, messages: Sequence[Message], model: LoadedModel) -> Conversation:
+    """Refuses images that the model cannot see, before its template's own error hides the cause."""
+    chat = chat.extended(messages)
+    if chat.images:
+        images.require_sight(model.backend)
+    return chat
+
+
+def chat_context(chat: Conversation, tokens: list[int], model: LoadedModel) -> Context:
+    """The context of `chat`, given its `tokens`."""
+    tokens, media = images.place(model.backend, tokens, chat.images)
+    context = Context(
+        tokens, media=media, quotable=_quotable(chat.messages), format=chat.format, place=Place.TURN
+    )
+    if (begun := chat.begun) is not None:
+        place = place_after(
+            begun, chat.format, Place.TURN, context.ending(model).removesuffix(begun)
+        )
+        context = replace(context, last=begun[-1:], place=place)
+    return _for_model(context, model)
+
+
+def _for_model(context: Context, model: LoadedModel) -> Context:
+    """An encoder-decoder model reads the prompt as its source."""
+    if (start := model.backend.decoder_start) is None:
+        return context
+    return Context(list(start), tuple(context.tokens), quotable=context.quotable)
+
+
+def _quotable(prompt: Sequence[Message]) -> str | None:
     content = next((m.get("content") for m in reversed(prompt) if m["role"] == "user"), None)
     if isinstance(content, list | tuple):
         texts = [part.get("text") if isinstance(part, Mapping) else part for part in content]

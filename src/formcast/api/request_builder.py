@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from formcast.api.choices import Spellings, spell
 from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
-from formcast.api.prompts import Context, Prompt, context_of
+from formcast.api.prompts import Context, Prompt, context_of, format_of
 from formcast.api.seam import Seam, seam_of
+from formcast.chat.binding import Binding, bind
 from formcast.engine.detokenizer import Detokenizer, StopConditions
 from formcast.engine.grammar_state import GrammarState
 from formcast.engine.jump_forward import can_outgrow
@@ -22,7 +23,7 @@ from formcast.errors import BudgetError, TokenRejected
 from formcast.ir import Grammar, Reader
 from formcast.ir.nodes import ANY_TEXT
 from formcast.masks import Matcher
-from formcast.outputs import after_prompt, grammar_for
+from formcast.outputs import grammar_for
 from formcast.outputs.quotes import with_source
 from formcast.sampling import RngKey
 
@@ -30,7 +31,6 @@ MAX_SEARCHED_OPTIONS = 10_000
 """A greedy choice among more is made a token at a time: each option would have to be tokenized."""
 
 _FREE_TEXT = Grammar(ANY_TEXT)
-_PROMPT_END = 16
 
 
 class PreparedRequest(NamedTuple):
@@ -57,22 +57,22 @@ class RequestBuilder:
         self._spellings: dict[Seam, Spellings] = {}
 
     def context(self, prompt: Prompt, options: Options) -> Context:
-        return context_of(prompt, self._model.backend, self.reader.tools())
+        return context_of(prompt, self._model, self.reader, options.chat_template_kwargs)
 
     def build(self, context: Context, options: Options) -> PreparedRequest:
         """A request at the start of its output. Raises if the prompt or the budget cannot work."""
         context.room(self._model)
-        grammar = self._bound(context)
-        seam = seam_of(context, grammar, options.heal, self._model)
+        binding = self._bound(context)
+        seam = seam_of(context, binding.grammar, options.heal, self._model)
         if seam.healed:
             # Healing is a courtesy: it gives way where it is of no use, or would not fit.
             with suppress(BudgetError):
-                prepared = self._build(context, grammar, seam, options)
+                prepared = self._build(context, binding, seam, options)
                 matcher = prepared.request.start.grammar_state.matcher
                 assert matcher is not None
                 if can_outgrow(matcher, b"", seam.healed, self._index):
                     return prepared
-        return self._build(context, grammar, seam._replace(healed=b""), options)
+        return self._build(context, binding, seam._replace(healed=b""), options)
 
     def resume(self, earlier: PreparedRequest, paused: Output, options: Options) -> PreparedRequest:
         """A request that goes on from an output that ran out of budget, with a new budget."""
@@ -86,20 +86,20 @@ class RequestBuilder:
             state = replace(state, matcher=self._replayed_within(budget.most, grammar, paused))
         usage = Usage(prompt_tokens=len(context))
         start = replace(paused, grammar_state=state, usage=usage, finish=None)
-        settings = self._settings(old.grammar, options)
+        settings = self._settings(Binding(old.grammar, earlier.reader), options)
         request = replace(old, start=start, budget=budget, options=(), **settings)
         return earlier._replace(request=request, options=options, restart=None)
 
-    def _bound(self, context: Context) -> Grammar | None:
-        """The grammar as it is after this very prompt."""
-        if self.grammar is None:
-            return None
-        prompt_end = self._index.spell(context.tokens[-_PROMPT_END:]).decode(errors="ignore")
-        return with_source(after_prompt(self.grammar, prompt_end), context.quotable)
+    def _bound(self, context: Context) -> Binding:
+        """The output type as it is for this model, after this very prompt."""
+        format, ending = context.format or format_of(self._model), context.ending(self._model)
+        grammar, reader = bind(self.grammar, format, context.place, ending)
+        return Binding(grammar and with_source(grammar, context.quotable), reader)
 
     def _build(
-        self, context: Context, grammar: Grammar | None, seam: Seam, options: Options
+        self, context: Context, binding: Binding, seam: Seam, options: Options
     ) -> PreparedRequest:
+        grammar, reader = binding
         budget = self._budget(context, options)
         tokens = context.tokens[: len(context.tokens) - bool(seam.healed)]
         jumps, before = "forced" in options.shortcuts, tuple(tokens[-LEFT_CONTEXT:])
@@ -116,18 +116,20 @@ class RequestBuilder:
             grammar=grammar,
             budget=Budget(budget, options.min_tokens, options.on_limit),
             key=RngKey(),
-            **self._settings(grammar, options),
+            **self._settings(binding, options),
         )
-        reader = self.reader if grammar is None else grammar.reader
         request = self._with_options(request, reader, seam, context.room(self._model))
         return PreparedRequest(request, reader, options, seam)
 
-    def _settings(self, grammar: Grammar | None, options: Options) -> dict[str, Any]:
-        """The fields of a request that its options alone decide."""
+    def _settings(self, binding: Binding, options: Options) -> dict[str, Any]:
+        """The fields of a request that its prompt has no part in."""
         options.check_tokens(len(self._index.pieces))
-        hidden = self._hidden(options) if grammar is None else frozenset()
+        shown = [*options.stop_at, *binding.markers]
+        hidden = self._hidden(shown) if binding.grammar is None else frozenset()
+        block = binding.block
+        reasoning = None if block is None else (block.start.lstrip(), block.end)
         return {
-            "stops": StopConditions(options.stop_at, options.stop_when, hidden=hidden),
+            "stops": StopConditions(options.stop_at, options.stop_when, reasoning, hidden),
             "sampling": options.sampling,
             "top_logprobs": options.top_logprobs if options.recorded else None,
             "beams": options.beams,
@@ -152,11 +154,11 @@ class RequestBuilder:
             return request
         return replace(request, options=tuple(options.values()))
 
-    def _hidden(self, options: Options) -> frozenset[int]:
-        """Free text leaves out the special tokens, but for those that a stop string spells."""
+    def _hidden(self, shown: Sequence[str]) -> frozenset[int]:
+        """Free text leaves out the special tokens, but for those in a stop string or a marker."""
         specials, pieces = self._index.specials, self._index.pieces
-        for stop in options.stop_at:
-            spelled = stop.encode(errors="surrogatepass")
+        for text in shown:
+            spelled = text.encode(errors="surrogatepass")
             specials = frozenset(token for token in specials if pieces[token] not in spelled)
         return specials
 

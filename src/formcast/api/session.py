@@ -176,7 +176,7 @@ class Session:
         if isinstance(turn := self._latest, SessionState):
             return turn
         assert turn.output is not None
-        self._latest = state = turn.before.with_output(turn.latest.request, turn.output)
+        self._latest = state = turn.before.with_output(turn.latest, turn.output)
         return state
 
     def _hold_cache(self) -> None:
@@ -207,7 +207,7 @@ class Session:
     def _start(self, output_type: object, options: Options) -> _Turn:
         self._close_stream()
         builder = RequestBuilder(self.model, output_type)
-        state = self._state.with_tools(builder.reader.tools())
+        state = self._state.for_call(builder.reader, options.chat_template_kwargs)
         if builder.grammar is not None:
             state = replace(state, overhang=None)
         overhang = state.overhang

@@ -7,10 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from formcast.api.loaded_model import LoadedModel
-from formcast.api.prompts import Context, Prompt, context_of
-from formcast.backends.protocol import Message
-from formcast.engine.request import GenerationRequest, Output
+from formcast.api.prompts import Context, Prompt, chat_context, context_of, extended, format_of
+from formcast.api.request_builder import PreparedRequest
+from formcast.chat.binding import bind, named_style
+from formcast.chat.conversation import Conversation
+from formcast.chat.messages import REASONING, Message, joined_reply, reply_message
+from formcast.engine.request import Output
 from formcast.errors import OptionError
+from formcast.ir import Reader
 
 
 class Overhang(NamedTuple):
@@ -22,34 +26,41 @@ class Overhang(NamedTuple):
     """The session's context with `data`, in the tokens that the model chose."""
 
 
+class _Chat(NamedTuple):
+    """A chat up to the model's turn."""
+
+    conversation: Conversation
+    tokens: list[int]
+    """As its template writes it, before any image takes the place of its placeholder."""
+
+
 @dataclass(frozen=True, slots=True)
 class SessionState:
     """Immutable, so that a fork shares it and a failed call leaves it as it was."""
 
     model: LoadedModel
-    prompt: Prompt
-    tools: list[dict[str, Any]] | None
-    opening: str
-    """The prompt as text; for messages, as the chat template writes them."""
+    prompt: str | _Chat
     context: Context
     rest: str = ""
-    """All that has been generated or appended since."""
+    """All that has been generated or appended since the prompt."""
+    reply: Message | None = None
+    """In a chat, `rest` as the assistant's message: with its reasoning and its calls apart."""
     generated: int = 0
     overhang: Overhang | None = None
 
     @classmethod
-    def of(
-        cls, model: LoadedModel, prompt: Prompt, tools: list[dict[str, Any]] | None = None
-    ) -> SessionState:
-        context = context_of(prompt, model.backend, tools)
+    def of(cls, model: LoadedModel, prompt: Prompt) -> SessionState:
         if isinstance(prompt, str):
-            return cls(model, prompt, tools, prompt, context)
-        spelled = model._index.spell(context.source or context.tokens)
-        return cls(model, _copied(prompt), tools, spelled.decode(errors="replace"), context)
+            return cls(model, prompt, context_of(prompt, model))
+        conversation = extended(Conversation(format_of(model)), _copied(prompt), model)
+        tokens = conversation.tokens()
+        return cls(model, _Chat(conversation, tokens), chat_context(conversation, tokens, model))
 
     @property
     def text(self) -> str:
-        return self.opening + self.rest
+        if isinstance(self.prompt, str):
+            return self.prompt + self.rest
+        return self.model._index.spell(self.prompt.tokens).decode(errors="replace") + self.rest
 
     def with_text(self, text: str) -> SessionState:
         if not text:
@@ -59,8 +70,11 @@ class SessionState:
         tokens = self.model._index.rewritten(self.context.tokens, add=text)
         context = replace(self.context, tokens=tokens, last=text[-1], written=True)
         if isinstance(self.prompt, str):
-            context = replace(context, quotable=self.text + text)
-        return replace(self, context=context, rest=self.rest + text, overhang=None)
+            return self._followed_by(text, Reader(), replace(context, quotable=self.text + text))
+        format, ending = self.prompt.conversation.format, self.context.ending(self.model)
+        return self._followed_by(
+            text, bind(None, format, self.context.place, ending).reader, context
+        )
 
     def with_messages(self, messages: Sequence[Message]) -> SessionState:
         if isinstance(self.prompt, str):
@@ -68,18 +82,32 @@ class SessionState:
                 "this session began with a str, so it cannot take messages: "
                 "append a str, or begin the session with messages"
             )
-        reply = [{"role": "assistant", "content": self.rest}] if self.rest else []
-        state = self.of(self.model, [*self.prompt, *reply, *messages], self.tools)
-        return replace(state, generated=self.generated)
+        earlier, tokens = self.prompt
+        chat = earlier
+        if self.reply is not None and earlier.begun is not None:
+            *before, begun = earlier.messages
+            chat = replace(chat, messages=(*before, joined_reply(begun, self.reply)))
+        elif self.reply is not None:
+            chat = replace(chat, messages=(*chat.messages, self.reply))
+        chat = extended(chat, _copied(messages), self.model)
+        return self._at(chat, chat.tokens_after(earlier, tokens))
 
-    def with_tools(self, tools: list[dict[str, Any]] | None) -> SessionState:
-        """The chat template written again with `tools`, if the model's turn has not begun."""
-        if tools is None or tools == self.tools or isinstance(self.prompt, str) or self.rest:
+    def for_call(self, reader: Reader, variables: Mapping[str, Any] | None) -> SessionState:
+        """The chat written again for a call's tools and variables, if the turn has not begun.
+
+        Tools stay on offer in later turns, so that the prompt and its cache stay as they are.
+        """
+        if isinstance(self.prompt, str) or self.rest:
             return self
-        return replace(self.of(self.model, self.prompt, tools), generated=self.generated)
+        old = self.prompt.conversation
+        chat = replace(old, format=format_of(self.model, variables))
+        if (tools := reader.tools()) is not None:
+            chat = replace(chat, tools=tools, style=named_style(reader))
+        return self if chat == old else self._at(chat, chat.tokens())
 
-    def with_output(self, request: GenerationRequest, output: Output) -> SessionState:
+    def with_output(self, prepared: PreparedRequest, output: Output) -> SessionState:
         """This state and then the text of an output that started from it."""
+        request = prepared.request
         detokenizer, text = output.detokenizer, output.text
         if detokenizer.healed:
             # The prompt's token stands, or the next call would spend its budget in the same way.
@@ -95,13 +123,25 @@ class SessionState:
         if (cut := detokenizer.cut + len(withheld)) or detokenizer.unfinished:
             tokens = self.model._index.rewritten(tokens, cut=cut, hidden=request.stops.hidden)
             context = replace(context, tokens=tokens, written=bool(cut))
-        return replace(
-            self,
-            context=context,
-            rest=self.rest + new,
-            generated=self.generated + output.length,
-            overhang=overhang,
-        )
+        state = self._followed_by(new, prepared.reader, context)
+        return replace(state, generated=self.generated + output.length, overhang=overhang)
+
+    def _at(self, chat: Conversation, tokens: list[int]) -> SessionState:
+        context = chat_context(chat, tokens, self.model)
+        return SessionState(self.model, _Chat(chat, tokens), context, generated=self.generated)
+
+    def _followed_by(self, text: str, reader: Reader, context: Context) -> SessionState:
+        """This state and then `text`, which `reader` reads and `context` ends with."""
+        reply = self.reply
+        if not isinstance(self.prompt, str) and text:
+            message = reply_message(reader, text)
+            knows_reasoning = self.prompt.conversation.format.thinking is not None
+            if REASONING in message and not knows_reasoning and "tool_calls" not in message:
+                # The template has no place for it, so it stays in the text.
+                message = reply_message(Reader(), text)
+            reply = message if reply is None else joined_reply(reply, message)
+            context = replace(context, place=self.context.place_after(text, self.model))
+        return replace(self, context=context, rest=self.rest + text, reply=reply, overhang=None)
 
 
 def _copied(value: Any) -> Any:

@@ -6,8 +6,9 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
 
-from formcast.backends.protocol import Message
-from formcast.chat.encoder import ChatEncoder, Render, Tools, no_template_error
+from formcast.chat.encoder import ChatEncoder, no_template_error
+from formcast.chat.jinja import Render
+from formcast.chat.messages import Message, Tools
 from formcast.chat.text import encodable
 from formcast.errors import ModelError
 from formcast.masks import Vocabulary
@@ -22,8 +23,9 @@ class FileTokenizer:
     """Keeps from `tokenize` all that native tokenizers crash on, and reads control tokens itself.
 
     `tokenize` takes plain text as the start of a document, and adds no start token. Raw prompts
-    begin with `start_id` if `adds_start`. `markup_ids` are as for `ChatEncoder`. White space after
-    a control token in `trimming_ids` is dropped.
+    begin with `start_id` if `adds_start`. `template` is the chat template's renderer and source,
+    and `markup_ids` are as for `ChatEncoder`. White space after a control token in `trimming_ids`
+    is dropped.
     """
 
     def __init__(
@@ -32,7 +34,7 @@ class FileTokenizer:
         tokenize: Callable[[str], list[int]],
         start_id: int | None,
         adds_start: bool,
-        template: Callable[[], Render] | None = None,
+        template: tuple[Render, str] | None = None,
         markup_ids: Collection[int] = (),
         trimming_ids: Collection[int] = (),
     ) -> None:
@@ -69,17 +71,19 @@ class FileTokenizer:
         return tokens
 
     def encode_chat(self, messages: Sequence[Message], tools: Tools = None) -> list[int]:
-        return self._chat(messages, tools)
+        if self.chat_encoder is None:
+            raise no_template_error()
+        return self.chat_encoder(messages, tools)
 
     def encode_text(self, text: str) -> list[int]:
         return [token for part in self._parts(text) for token in self._continue(part)]
 
     @cached_property
-    def _chat(self) -> ChatEncoder:
+    def chat_encoder(self) -> ChatEncoder | None:
         if self._template is None:
-            raise no_template_error()
+            return None
         return ChatEncoder(
-            self._template(), self.vocabulary, self._encode, self.encode_text, self._markup_ids
+            *self._template, self.vocabulary, self._encode, self.encode_text, self._markup_ids
         )
 
     def _encode(self, text: str) -> list[int]:

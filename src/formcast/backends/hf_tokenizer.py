@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
-from formcast.backends.protocol import Message
-from formcast.chat.encoder import ChatEncoder, Tools, encode_without, no_template_error
+from formcast.chat.encoder import ChatEncoder, encode_without, no_template_error
+from formcast.chat.messages import Message, Tools
 from formcast.chat.text import encodable
-from formcast.errors import ModelError
+from formcast.errors import ModelError, OptionError
 from formcast.masks import Vocabulary
 from formcast.masks.tokenizers import pipeline_steps, read_tokenizer
+
+_PASSED_ON = {"add_generation_prompt", "documents"}
+"""The arguments of `apply_chat_template` that are variables of the template."""
 
 
 class HuggingFaceTokenizer:
@@ -29,12 +33,14 @@ class HuggingFaceTokenizer:
         eos_ids: Iterable[int] = (),
         for_encoder: bool = False,
     ) -> None:
+        # A vision-language model may keep its chat template only on its processor.
+        self._given = tokenizer
         if not hasattr(tokenizer, "all_special_ids"):
             tokenizer = _unwrapped(tokenizer)
         self._tokenizer = tokenizer
         self._for_encoder = for_encoder
 
-        tokens, own_eos_ids, special_ids = read_tokenizer(tokenizer)
+        tokens, own_eos_ids, special_ids = read_tokenizer(tokenizer, self._template)
         width = len(tokens) if width is None else width
         self.vocabulary = Vocabulary(
             tokens[:width] + [b""] * (width - len(tokens)),
@@ -50,7 +56,16 @@ class HuggingFaceTokenizer:
 
     @property
     def has_chat_template(self) -> bool:
-        return bool(self._tokenizer.chat_template)
+        return bool(self._template)
+
+    @property
+    def chat_encoder(self) -> ChatEncoder | None:
+        if not (template := self._template):
+            return None
+        # Users set `chat_template` on the tokenizer at any time.
+        if self._chat is None or self._chat[0] is not template:
+            self._chat = template, self._new_chat_encoder(template)
+        return self._chat[1]
 
     def encode_prompt(self, text: str) -> list[int]:
         tokenizer = self._tokenizer
@@ -68,13 +83,9 @@ class HuggingFaceTokenizer:
         return tokens or [self._start_token()]
 
     def encode_chat(self, messages: Sequence[Message], tools: Tools = None) -> list[int]:
-        template = self._tokenizer.chat_template
-        if not template:
+        if (encoder := self.chat_encoder) is None:
             raise no_template_error()
-        # Users set `chat_template` on the tokenizer at any time.
-        if self._chat is None or self._chat[0] is not template:
-            self._chat = template, self._chat_encoder(str(template))
-        return self._chat[1](messages, tools)
+        return encoder(messages, tools)
 
     def encode_text(self, text: str) -> list[int]:
         # A Unigram model lists its control tokens among its pieces, and finds them in any text.
@@ -85,20 +96,32 @@ class HuggingFaceTokenizer:
             self._tokenizer.encode(encodable(text), add_special_tokens=False, verbose=False)
         )
 
-    def _render(self, messages: Sequence[Message], tools: Tools) -> str:
-        text: str = self._tokenizer.apply_chat_template(
-            messages, tools=tools, add_generation_prompt=True, tokenize=False
-        )
+    @property
+    def _template(self) -> Any:
+        """Jinja source, or a dict of several by their names."""
+        return getattr(self._given, "chat_template", None) or self._tokenizer.chat_template
+
+    def _render(self, messages: Sequence[Message], tools: Tools = None, **variables: Any) -> str:
+        apply = self._tokenizer.apply_chat_template
+        if variables.keys() - _PASSED_ON:
+            # The function would take these for its own, and `chat_template` for code to run.
+            for name in inspect.signature(apply).parameters.keys() & variables.keys() - _PASSED_ON:
+                raise OptionError(f"chat_template_kwargs holds {name!r}: leave it out")
+        if (template := self._template) is not self._tokenizer.chat_template:
+            variables["chat_template"] = template["default"] if type(template) is dict else template
+        variables.setdefault("add_generation_prompt", True)
+        text: str = apply(messages, tools=tools, tokenize=False, **variables)
         return text
 
-    def _chat_encoder(self, template: str) -> ChatEncoder:
+    def _new_chat_encoder(self, template: Any) -> ChatEncoder:
+        source = "".join(template.values()) if isinstance(template, dict) else template
         markup_ids = [
             token
             for token, added in self._tokenizer.added_tokens_decoder.items()
-            if token < len(self.vocabulary) and added.content.strip() and added.content in template
+            if token < len(self.vocabulary) and added.content.strip() and added.content in source
         ]
         return ChatEncoder(
-            self._render, self.vocabulary, self._encode, self.encode_text, markup_ids
+            self._render, source, self.vocabulary, self._encode, self.encode_text, markup_ids
         )
 
     def _start_token(self) -> int:

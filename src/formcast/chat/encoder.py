@@ -1,56 +1,52 @@
-"""Chat templates, and how text in a message that spells a control token is kept as text."""
+"""Messages through a chat template to tokens. Text that spells a control token stays text."""
 
 from __future__ import annotations
 
-import json
 import re
 import secrets
 import string
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from datetime import datetime
+from contextlib import suppress
+from functools import cached_property
 from itertools import groupby
-from typing import Any, NoReturn, TypeAlias
-
-import jinja2
-import jinja2.ext
-import jinja2.parser
-import jinja2.sandbox
+from typing import Any, Protocol
 
 from formcast import limits
-from formcast.backends.protocol import Message
+from formcast.chat.jinja import Render, reach
+from formcast.chat.messages import Message, Tools, is_text_part, text_of, with_text
 from formcast.chat.text import known
-from formcast.errors import LimitError, ModelError
+from formcast.errors import FormcastError, LimitError, ModelError, OptionError
 from formcast.masks import Vocabulary
 
-Tools: TypeAlias = list[dict[str, Any]] | None
-Render: TypeAlias = Callable[[Sequence[Message], Tools], str]
-"""Messages and tools to the text of a prompt, up to where the assistant's answer starts."""
-
 _PRINTED_PART = re.compile(r"\[\{'(?:type|text)': ")
+
+
+class Template(Protocol):
+    """A model's way of writing conversations."""
+
+    @property
+    def vocabulary(self) -> Vocabulary: ...
+
+    @property
+    def reach(self) -> int | None:
+        """How many messages it can count to, if that is known."""
+
+    def render(self, messages: Sequence[Message], tools: Tools = None, **variables: Any) -> str:
+        """As `Render`, with control tokens spelled out. Raises `ModelError` if it refuses."""
+
+    def escaped(self, value: Any, *, markup: bool = False) -> Any:
+        """A user's data, in a form that `encode` makes no control token of, or only `markup`."""
+
+    def encode(
+        self, messages: Sequence[Message], tools: Tools, variables: Mapping[str, Any], go_on: bool
+    ) -> list[int]:
+        """The prompt for the model's turn. With `go_on`, that is the rest of the last message."""
 
 
 def no_template_error() -> ModelError:
     return ModelError(
         "this model has no chat template, so it cannot take a list of messages\n"
         "Give the prompt as a str, or use an instruction-tuned model"
-    )
-
-
-def jinja_template(source: str, **variables: Any) -> Render:
-    """Renders `source` as transformers would. `variables` are such as `bos_token="<s>"`."""
-    # A template comes with a model file, so it is a stranger's code.
-    environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, jinja2.ext.loopcontrols]
-    )
-    environment.filters["tojson"] = _to_json
-    environment.globals["raise_exception"] = _raise
-    environment.globals["strftime_now"] = lambda form: datetime.now().strftime(form)
-    try:
-        template = environment.from_string(source, variables)
-    except jinja2.TemplateSyntaxError as error:
-        raise ModelError(f"the chat template, line {error.lineno}: {error.message}") from error
-    return lambda messages, tools: template.render(
-        messages=messages, tools=tools, documents=None, add_generation_prompt=True
     )
 
 
@@ -67,8 +63,12 @@ def encode_without(
     return tokens
 
 
+def escaped_messages(template: Template, messages: Sequence[Message]) -> list[Message]:
+    return [template.escaped(m, markup=m.get("role") == "assistant") for m in messages]
+
+
 class ChatEncoder:
-    """Turns messages into tokens, of which only the template's own are control tokens.
+    """A `Template` that can be rendered as text. Only its own text gives control tokens.
 
     A spelling of a control token is swapped for a run of letters while the template is rendered
     and tokenized. Only a stretch of text that holds such a run is then tokenized again, so all
@@ -82,15 +82,17 @@ class ChatEncoder:
     def __init__(
         self,
         render: Render,
+        source: str,
         vocabulary: Vocabulary,
         encode: Callable[[str], list[int]],
         encode_text: Callable[[str], list[int]],
         markup_ids: Iterable[int] = (),
     ) -> None:
         self._render = render
+        self._source = source
         self._encode = encode
         self._encode_text = encode_text
-        self._vocabulary = vocabulary
+        self.vocabulary = vocabulary
         self._controls = {t: self._text(t) for t in (*vocabulary.special_ids, *markup_ids)}
         self._special = _Spellings(map(self._text, vocabulary.special_ids))
         self._control = _Spellings(self._controls.values())
@@ -98,28 +100,66 @@ class ChatEncoder:
         self._escaped = re.compile(f"{self._mark}([0-9]+)x")
 
     def __call__(self, messages: Sequence[Message], tools: Tools = None) -> list[int]:
+        """What `Tokenizer.encode_chat` gives."""
+        safe_tools = self.escaped(tools, markup=True)
+        return self.encode(escaped_messages(self, messages), safe_tools, {}, go_on=False)
+
+    @cached_property
+    def reach(self) -> int | None:
+        return reach(self._source)
+
+    def render(self, messages: Sequence[Message], tools: Tools = None, **variables: Any) -> str:
+        if self._wants_parts:
+            return self._rendered(list(map(_with_parts, messages)), tools, variables)
         plain = [_with_plain_content(message) for message in messages]
-        try:
-            text = self._rendered(messages, tools)
-        except ModelError:
-            if plain == list(messages):
-                raise
-            text = self._rendered(plain, tools)
+        if plain != list(messages):
+            with suppress(ModelError):
+                text = self._rendered(messages, tools, variables)
+                # A template that expects a string may print a list of parts as Python would.
+                if not _PRINTED_PART.search(text):
+                    return text
+        return self._rendered(plain, tools, variables)
+
+    def escaped(self, value: Any, *, markup: bool = False) -> Any:
+        return self._escape(value, self._special if markup else self._control)
+
+    def encode(
+        self, messages: Sequence[Message], tools: Tools, variables: Mapping[str, Any], go_on: bool
+    ) -> list[int]:
+        if go_on:
+            end = f"{self._mark}end"
+            messages = [*messages[:-1], with_text(messages[-1], after=end)]
+            text = self.render(messages, tools, **variables, add_generation_prompt=False)
+            if end not in text:
+                raise ModelError(
+                    "the model's chat template leaves out the last message, which is the "
+                    "assistant's, so it cannot be continued: end with a user's message"
+                )
+            text = text.partition(end)[0]
         else:
-            # A template that expects a string may print a list of parts as Python would.
-            if plain != list(messages) and _PRINTED_PART.search(text):
-                text = self._rendered(plain, tools)
-        tokens = known(self._encode(text), self._vocabulary)
+            text = self.render(messages, tools, **variables)
+        tokens = known(self._encode(text), self.vocabulary)
         return self._restore(tokens) if self._mark in text else tokens
 
-    def _rendered(self, messages: Sequence[Message], tools: Tools) -> str:
-        safe = [
-            self._escape(m, self._special if m.get("role") == "assistant" else self._control)
-            for m in messages
-        ]
-        safe_tools = self._escape(tools, self._special)
+    @cached_property
+    def _wants_parts(self) -> bool:
+        """Whether the template, like many for images, shows text only from a list of parts."""
+
+        def shows(message: Message) -> bool:
+            with suppress(ModelError):
+                return self._mark in self._rendered([message], None, {})
+            return False
+
+        message = {"role": "user", "content": self._mark}
+        return not shows(message) and shows(_with_parts(message))
+
+    def _rendered(
+        self, messages: Sequence[Message], tools: Tools, variables: Mapping[str, Any]
+    ) -> str:
         try:
-            return self._render(safe, safe_tools)
+            return self._render(messages, tools, **variables)
+        except FormcastError:
+            raise
         except Exception as error:  # A template can raise whatever its expressions can.
             raise ModelError(f"the model's chat template refused the messages: {error}") from error
 
@@ -150,8 +190,44 @@ class ChatEncoder:
         return restored
 
     def _text(self, *tokens: int) -> str:
-        pieces = self._vocabulary.tokens
+        pieces = self.vocabulary.tokens
         return b"".join(pieces[token] for token in tokens).decode(errors="replace")
+
+
+class OpaqueTemplate:
+    """A `Template` over a tokenizer that gives only tokens, and itself keeps text as text."""
+
+    reach = None
+
+    def __init__(self, tokenizer: Any) -> None:
+        self.vocabulary: Vocabulary = tokenizer.vocabulary
+        self._tokenizer = tokenizer
+
+    def render(self, messages: Sequence[Message], tools: Tools = None, **variables: Any) -> str:
+        """There is always a generation prompt, so a last reply is followed by what may follow."""
+        if messages[-1]["role"] == "assistant":
+            calls = messages[-1].get("tool_calls", ())
+            results = [{"role": "tool", "tool_call_id": c["id"], "content": "."} for c in calls]
+            messages = [*messages, *(results or [{"role": "user", "content": "."}])]
+        try:
+            tokens = self._tokenizer.encode_chat(messages, tools)
+            return b"".join(self.vocabulary.tokens[t] for t in tokens).decode(errors="replace")
+        except Exception as error:  # The tokenizer is not ours, and may raise anything.
+            raise ModelError(f"the model's tokenizer refused the messages: {error}") from error
+
+    def escaped(self, value: Any, *, markup: bool = False) -> Any:
+        return value
+
+    def encode(
+        self, messages: Sequence[Message], tools: Tools, variables: Mapping[str, Any], go_on: bool
+    ) -> list[int]:
+        if variables and self._tokenizer.has_chat_template:
+            raise OptionError(
+                "this model's tokenizer takes no chat_template_kwargs: leave them out"
+            )
+        tokens = self._tokenizer.encode_chat(messages[:-1] if go_on else messages, tools)
+        begun = self._tokenizer.encode_text(text_of(messages[-1].get("content"))) if go_on else []
+        return known([*tokens, *begun], self.vocabulary)
 
 
 class _Spellings:
@@ -178,34 +254,17 @@ class _Spellings:
         return "".join(swap(char) if at in places else char for at, char in enumerate(text))
 
 
-class _Generation(jinja2.ext.Extension):
-    """`{% generation %}` marks the assistant's text for training, and changes nothing here."""
-
-    tags = {"generation"}  # noqa: RUF012
-
-    def parse(self, parser: jinja2.parser.Parser) -> list[jinja2.nodes.Node]:
-        next(parser.stream)
-        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
-
-
 def _with_plain_content(message: Message) -> Message:
     """With a string for OpenAI's other forms of content: `None`, or a list of text parts."""
     match message:
         case {"content": None}:
             return {**message, "content": ""}
-        case {"content": [*parts]} if all(map(_is_text_part, parts)):
-            return {**message, "content": "\n".join(part["text"] for part in parts)}
+        case {"content": [*parts]} if all(map(is_text_part, parts)):
+            return {**message, "content": text_of(parts)}
     return message
 
 
-def _is_text_part(part: object) -> bool:
-    return isinstance(part, Mapping) and isinstance(part.get("text"), str)
-
-
-def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
-    # Jinja's own filter escapes HTML and sorts keys.
-    return json.dumps(value, ensure_ascii=ensure_ascii, **options)
-
-
-def _raise(message: str) -> NoReturn:
-    raise jinja2.TemplateError(message)
+def _with_parts(message: Message) -> Message:
+    if isinstance(content := message.get("content") or "", str):
+        return {**message, "content": [{"type": "text", "text": content}]}
+    return message

@@ -61,20 +61,12 @@ class Reader:
         """The value of a finished text. Raises `OutputError` if validators reject it."""
         return text
 
-    def partial(self, text: str, spans: Sequence[Span]) -> Any:
-        """The JSON value of an unfinished text, as far as it goes, or `None`."""
-        return None
-
     def stream(self) -> StreamReader:
         """A reader for one output as it arrives."""
         return StreamReader()
 
     def schema(self) -> dict[str, Any] | None:
         """The value's JSON Schema as a person would read it, with its descriptions."""
-        return None
-
-    def reasoning(self, spans: Sequence[Span]) -> str | None:
-        """The free reasoning before the answer, where the grammar has any."""
         return None
 
     def choices(self) -> tuple[str, ...] | None:

@@ -1,12 +1,13 @@
 """Python functions as tools: their parameters are the arguments, and their docstring the help."""
 
 import inspect
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
+import docstring_parser
+from docstring_parser import Docstring
 from pydantic import BaseModel, RootModel
 from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict, is_typeddict
@@ -15,10 +16,6 @@ from formcast.errors import GrammarError
 from formcast.ir import Grammar, Reader, Span
 from formcast.outputs.json_values import json_schema
 from formcast.outputs.python_types import TypeReader, parts, plain_schema
-
-_SECTION = re.compile(
-    r"^(?:(?:Args|Arguments|Parameters|Returns|Raises|Yields|Examples?):?$|:\w+[ :])", re.MULTILINE
-)
 
 
 @dataclass(frozen=True)
@@ -48,28 +45,52 @@ class ArgumentsReader(Reader):
         return self.name, [(name, parts(annotation)) for name, annotation in self.parameters]
 
 
-def read_function(name: str, function: Callable[..., Any]) -> tuple[dict[str, Any], Grammar]:
+@dataclass(frozen=True, slots=True)
+class FieldsReader(Reader):
+    """Gives the keyword arguments that make a Pydantic model, which may be its fields' aliases."""
+
+    model: Reader
+
+    def value(self, text: str, spans: Sequence[Span]) -> dict[str, Any]:
+        instance = self.model.value(text, spans)
+        config = instance.model_config
+        by_name = config.get("populate_by_name") or config.get("validate_by_name")
+        fields = {} if by_name else type(instance).model_fields
+        return {_key(name, fields[name]) if name in fields else name: v for name, v in instance}
+
+
+def read_function(
+    name: str, function: Callable[..., Any], key_order: str = "any"
+) -> tuple[dict[str, Any], Grammar]:
     """The tool's spec, and the grammar of its arguments."""
-    original = function.func if isinstance(function, partial) else function
-    doc = inspect.cleandoc(original.__doc__ or "")
     if isinstance(function, type) and issubclass(function, RootModel):
         raise GrammarError("arguments have names, which a RootModel lacks: use a BaseModel")
-    if is_typeddict(function) or (isinstance(function, type) and issubclass(function, BaseModel)):
-        annotation: Any = function
-        grammar = json_schema(function)
+    annotation: Any = function
+    declared: list[tuple[str, Any]]
+    if isinstance(function, type) and issubclass(function, BaseModel):
+        grammar = json_schema(function, key_order=key_order)
+        grammar = replace(grammar, reader=FieldsReader(grammar.reader))
+        fields = function.model_fields.items()
+        declared = [(key, Annotated[Any, *field.metadata, field]) for key, field in fields]
+    elif is_typeddict(function):
+        grammar = json_schema(function, key_order=key_order)
+        declared = list(function.__annotations__.items())
     else:
         reader = ArgumentsReader(name, _parameters(function))
-        annotation = reader.record.annotation
-        record = json_schema(annotation)
-        grammar = Grammar(record.root, record.notes, reader)
+        annotation, declared = reader.record.annotation, list(reader.parameters)
+        grammar = replace(json_schema(annotation, key_order=key_order), reader=reader)
 
+    original = function.func if isinstance(function, partial) else function
+    doc = docstring_parser.parse(original.__doc__ or "")
     parameters = plain_schema(annotation)
     parameters = {k: v for k, v in parameters.items() if k not in ("title", "description")}
-    summary = _SECTION.split(doc)[0]
-    for key, schema in parameters.get("properties", {}).items():
-        if text := _parameter_help(key, doc[len(summary) :]):
-            schema.setdefault("description", text)
-    return {"name": name, "description": summary.strip(), "parameters": parameters}, grammar
+    properties, helps = parameters.get("properties", {}), _parameter_help(doc, declared)
+    for key, kind in declared:
+        shown = _key(key, FieldInfo.from_annotation(kind))
+        if key in helps and shown in properties:
+            properties[shown].setdefault("description", helps[key])
+    description = (doc.description or "").strip()
+    return {"name": name, "description": description, "parameters": parameters}, grammar
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[tuple[str, Any], ...]:
@@ -97,9 +118,24 @@ def _parameters(function: Callable[..., Any]) -> tuple[tuple[str, Any], ...]:
     return tuple(found)
 
 
-def _parameter_help(name: str, sections: str) -> str:
-    """What a Google- or Sphinx-style docstring says of one parameter."""
-    name = re.escape(name)
-    head = rf"(?:{name}(?: \(.*?\))?|:param (?:\S+ )?{name}):"
-    found = re.search(rf"^( *){head}(.*(?:\n\1 +\S.*)*)", sections, re.MULTILINE)
-    return " ".join(found[2].split()) if found else ""
+def _parameter_help(doc: Docstring, parameters: Iterable[tuple[str, Any]]) -> dict[str, str]:
+    """What is said of each parameter: beside its type in `Annotated`, or else in the docstring."""
+    found = {
+        name.strip(): " ".join(parameter.description.split())
+        for parameter in doc.params
+        if parameter.description
+        for name in parameter.arg_name.split(",")
+    }
+    for name, annotation in parameters:
+        if get_origin(annotation) in (NotRequired, Required):
+            [annotation] = get_args(annotation)
+        for note in getattr(annotation, "__metadata__", ()):
+            if isinstance(text := getattr(note, "documentation", note), str):
+                found[name] = text
+    return found
+
+
+def _key(name: str, field: FieldInfo) -> str:
+    """The key under which a field is given: its alias, if it has one that is a plain string."""
+    aliases = getattr(field.validation_alias, "choices", [field.validation_alias or field.alias])
+    return next((alias for alias in aliases if isinstance(alias, str)), name)

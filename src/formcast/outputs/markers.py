@@ -1,19 +1,41 @@
 """Special tokens, and the markers that only some vocabularies have a token for."""
 
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeAlias
+
 from formcast.errors import GrammarError
 from formcast.ir import Grammar
-from formcast.ir.nodes import Chars, Choice, Node, Repeat, Terminal, Token
+from formcast.ir.nodes import ANY_TEXT, Chars, Choice, Concat, Node, Repeat, Terminal, Token
+
+Marker: TypeAlias = Callable[[str], Node]
+"""Gives the node for some of a format's own text: `marker`, or `Controls.marker`."""
 
 BLANK = Chars(((0x09, 0x0A), (0x0D, 0x0D), (0x20, 0x20)))
 
 PAUSE = Terminal(Repeat(BLANK, 0, 4))
 """The white space that models put around a marker, kept too short to run away."""
 
+TAG = re.compile(r"(<[^<>\s]+>|\[/?[A-Z_]+\])")
+"""What looks like a control token, whether or not the vocabulary has it."""
+
+
+class Controls:
+    """The control tokens of one vocabulary, by their text."""
+
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        longest_first = sorted({name for name in names if name.strip()}, key=len, reverse=True)
+        self.pattern = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+    def marker(self, text: str) -> Node:
+        """`text` with the real token wherever it spells one."""
+        return _split(text, self.pattern, Token)
+
 
 def token(name_or_id: str | int) -> Grammar:
     """One special token, by its text or its id."""
     is_id = type(name_or_id) is int and 0 <= name_or_id < 1 << 31
-    if not is_id and not _is_text(name_or_id):
+    if not is_id and not is_text(name_or_id):
         raise GrammarError(
             f"{name_or_id!r} names no token: give its text, such as '<|tool_call|>', or its id"
         )
@@ -21,19 +43,32 @@ def token(name_or_id: str | int) -> Grammar:
 
 
 def marker(text: str) -> Node:
-    """`text`, as the vocabulary's special token of that name or spelled with ordinary ones."""
-    if not _is_text(text):
-        raise GrammarError(f"{text!r} cannot be a marker: give some text, such as '</think>'")
-    return Choice((Token(text, required=False), text.encode()))
+    """`text` for any vocabulary: as its special tokens of those names, or spelled out."""
+    if len(TAG.findall(text)) > 1:
+        return _split(text, TAG, marker)
+    return Choice((Token(text, required=False), text.encode())) if text else b""
 
 
-def before_marker(text: str, marker: str, *, last: bool = False) -> int:
-    """How much of `text` surely comes before `marker`, which the next characters may complete."""
-    if (found := text.find(marker)) >= 0:
-        return found
-    starts = () if last else range(max(len(text) - len(marker) + 1, 0), len(text))
-    return next((start for start in starts if marker.startswith(text[start:])), len(text))
+def padded(text: str, marker: Marker) -> Node:
+    """The marker `text`, with a `PAUSE` for any white space at its start or its end."""
+    before, after = (PAUSE if edge.isspace() else b"" for edge in (text[:1], text[-1:]))
+    return Concat((before, marker(text.strip()), after))
 
 
-def _is_text(text: object) -> bool:
+def maybe(*parts: Node) -> Node:
+    return Repeat(Concat(parts), 0, 1)
+
+
+def containing(text: str) -> Node:
+    return Concat((ANY_TEXT, text.encode(), ANY_TEXT))
+
+
+def is_text(text: object) -> bool:
     return isinstance(text, str) and text != "" and not any("\ud800" <= c <= "\udfff" for c in text)
+
+
+def _split(text: str, tokens: re.Pattern[str], node: Marker) -> Node:
+    parts = enumerate(tokens.split(text))
+    return Concat(
+        tuple(node(part) if place % 2 else part.encode() for place, part in parts if part)
+    )

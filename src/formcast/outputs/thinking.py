@@ -4,122 +4,138 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from formcast.errors import OptionError
+from formcast.errors import GrammarError, OptionError
 from formcast.ir import Delta, Grammar, Reader, Span, StreamReader
-from formcast.ir.nodes import Capture, Concat, Node
-from formcast.outputs.markers import PAUSE, before_marker, marker
+from formcast.ir.nodes import Capture, Choice, Concat, Node
+from formcast.outputs.frames import answer_span
+from formcast.outputs.markers import PAUSE, Marker, is_text, marker
 from formcast.outputs.output_type import grammar_for
+from formcast.outputs.scanner import BLANKS, Scanner, Steps
 from formcast.syntax.text import text as free_text
 from formcast.syntax.text import without
+
+AUTO = "auto"
+"""In place of a marker: the one that the model's chat template has."""
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """The stretch of an output in which the model reasons."""
+
+    start: str = "<think>"
+    """Empty if the output begins within the block."""
+    end: str = "</think>"
+    max_tokens: int | None = None
+    optional: bool = False
+    """Whether the model may go straight to its answer."""
+
+    def before(self, answer: Node, marker: Marker) -> Node:
+        cap, captured = self.max_tokens, Capture("answer", answer)
+        thoughts = b"" if cap == 0 else Capture("reasoning", without(self.end), cap)
+        root: Node = Concat((thoughts, marker(self.end), PAUSE, captured))
+        if self.optional:
+            return Choice((Concat((PAUSE, marker(self.start.lstrip()), root)), captured))
+        return Concat((marker(self.start), root)) if self.start else root
+
+
+@dataclass(frozen=True, slots=True)
+class FreeTextReader(Reader):
+    """Gives the text that follows reasoning, less the white space between them."""
+
+    def value(self, text: str, spans: Sequence[Span]) -> str:
+        return text.lstrip()
 
 
 @dataclass(frozen=True, slots=True)
 class ReasoningReader(Reader):
-    """Gives the answer's value. `answer` reads it, or is `None` if it is free text."""
+    """Gives the answer's value. `answer` reads it."""
 
-    answer: Reader | None
-    start: str | None
-    end: str
+    answer: Reader
+    block: Block
+    asked: tuple[str, str] = (AUTO, AUTO)
+    """The start and the end as they were given."""
 
     def value(self, text: str, spans: Sequence[Span]) -> Any:
-        answer, inner = _answer(spans)
-        return answer.lstrip() if self.answer is None else self.answer.value(answer, inner)
-
-    def partial(self, text: str, spans: Sequence[Span]) -> Any:
-        return None if self.answer is None else self.answer.partial(*_answer(spans))
+        if spans:
+            return self.answer.value(*answer_span(spans))
+        # Free text has no matcher, and so no spans.
+        rest = _ReasoningStream(self.block, StreamReader()).feed(text, last=True).content
+        return self.answer.value(rest, ())
 
     def stream(self) -> StreamReader:
-        return _ReasoningStream(self.start or "", self.end, (self.answer or Reader()).stream())
+        return _ReasoningStream(self.block, self.answer.stream())
 
     def schema(self) -> dict[str, Any] | None:
-        return None if self.answer is None else self.answer.schema()
-
-    def reasoning(self, spans: Sequence[Span]) -> str:
-        return spans[0].text.strip() if spans and spans[0].name == "reasoning" else ""
+        return self.answer.schema()
 
     def tools(self) -> list[dict[str, Any]] | None:
-        return None if self.answer is None else self.answer.tools()
+        return self.answer.tools()
 
 
 class _ReasoningStream(StreamReader):
     """The deltas' reasoning, joined, is the whole reasoning without the white space around it."""
 
-    def __init__(self, start: str, end: str, answer: StreamReader) -> None:
-        self._unread_start = len(start)
-        self._end: str | None = end
+    def __init__(self, block: Block, answer: StreamReader) -> None:
         self._answer = answer
-        self._held = ""
-        self._has_begun = False
-        """Whether the part under way, reasoning or answer, has had more than white space."""
+        self._scanner = Scanner()
+        self._steps = self._read(block)
+        self._thoughts: list[str] = []
+        self._has_thoughts = self._is_answering = False
 
     def feed(self, text: str, *, last: bool = False) -> Delta:
-        settled, thoughts, rest = self._split(text, last)
-        if not self._has_begun:
-            answer = rest.lstrip()
-            settled, rest = settled + rest.removesuffix(answer), answer
-            self._has_begun = bool(rest)
-        if self._end is not None:
+        if self._is_answering:
+            return self._answer.feed(text, last=last)
+        self._scanner.add(text, last)
+        next(self._steps, None)
+        settled, thoughts = self._scanner.settled(), "".join(self._thoughts).rstrip()
+        self._thoughts.clear()
+        if not self._is_answering:
             return Delta(settled, reasoning=thoughts)
-        delta = self._answer.feed(rest, last=last)
-        return replace(delta, text=settled + delta.text, reasoning=thoughts)
+        delta = self._answer.feed(self._scanner.unread(), last=last)
+        return replace(delta, text=settled + delta.text, reasoning=thoughts + delta.reasoning)
 
-    def _split(self, text: str, last: bool) -> tuple[str, str, str]:
-        """The settled text up to the end marker's end, the reasoning in it, and what follows."""
-        if self._end is None:
-            return "", "", text
-        opening, text = text[: self._unread_start], self._held + text[self._unread_start :]
-        self._unread_start -= len(opening)
-        size = before_marker(text, self._end, last=last)
-        thoughts = text[:size].rstrip() if self._has_begun else text[:size].strip()
-        if text.startswith(self._end, size):
-            size += len(self._end)
-            self._end, self._has_begun = None, False
-            return opening + text[:size], thoughts, text[size:]
-        size = size if last else len(text[:size].rstrip())
-        self._held, self._has_begun = text[size:], self._has_begun or bool(thoughts)
-        return opening + text[:size], thoughts, ""
+    def _read(self, block: Block) -> Steps[None]:
+        scanner = self._scanner
+        blanks = yield from scanner.peek_run(BLANKS)
+        start = block.start.lstrip() and blanks + block.start.lstrip()
+        if (yield from scanner.take(start)) or not block.optional:
+            yield from scanner.until([block.end], self._write, trim=True)
+            yield from scanner.take(block.end)
+            yield from scanner.take_run(BLANKS)
+        self._is_answering = True
+
+    def _write(self, text: str) -> None:
+        self._thoughts.append(text if self._has_thoughts else text.lstrip())
+        self._has_thoughts = True
 
 
 def reasoning(
-    output_type: Any,
-    *,
-    start: str | None = "<think>",
-    end: str = "</think>",
-    max_tokens: int | None = None,
+    output_type: Any, *, start: str | None = AUTO, end: str = AUTO, max_tokens: int | None = None
 ) -> Grammar:
     """Free text between `start` and `end`, then an answer whose value is the result.
 
-    After `max_tokens` tokens of reasoning, the model has to write `end`. With `start=None`, or
-    after a prompt that ends with `start`, the output begins inside the reasoning.
+    The markers are by default those of the model's chat template, or else `<think>` and
+    `</think>`. After `max_tokens` tokens of reasoning, the model has to write `end`. With
+    `start=None`, or after a prompt that ends with `start`, the output begins inside the reasoning.
+    After a prompt that has closed the block, there is only the answer.
     """
     if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 0):
         raise OptionError(f"max_tokens={max_tokens!r}: give a whole number from 0 up, or None")
-    closing = marker(end)
+    start = start or ""
+    for text in (start, end) if start else (end,):
+        if not is_text(text):
+            raise GrammarError(f"{text!r} cannot be a marker: give some text, such as '</think>'")
     typed = grammar_for(output_type)
     answer = typed or free_text()
-    thoughts = b"" if max_tokens == 0 else Capture("reasoning", without(end), max_tokens)
-    root: Node = Concat((thoughts, closing, PAUSE, Capture("answer", answer.root)))
-    if start:
-        root = Concat((marker(start), root))
-    return Grammar(root, answer.notes, ReasoningReader(typed and typed.reader, start, end))
+    block = with_markers(Block(max_tokens=max_tokens), start, end)
+    reader = ReasoningReader(
+        FreeTextReader() if typed is None else typed.reader, block, (start, end)
+    )
+    return Grammar(block.before(answer.root, marker), answer.notes, reader)
 
 
-def after_prompt(grammar: Grammar, prompt_end: str) -> Grammar:
-    """`grammar`, less its opening marker if the prompt has written that already.
-
-    The chat templates of some reasoning models end with "<think>". `prompt_end` is the end of
-    the prompt as the model sees it, with special tokens spelled out.
-    """
-    match grammar.reader, grammar.root:
-        case ReasoningReader(start=str(start)) as reader, Concat((_, rest)):
-            if start.strip() and prompt_end.rstrip().endswith(start.strip()):
-                return Grammar(rest, grammar.notes, replace(reader, start=None))
-    return grammar
-
-
-def _answer(spans: Sequence[Span]) -> tuple[str, Sequence[Span]]:
-    """The answer's text, and the spans within it."""
-    for place, span in enumerate(spans):
-        if span.name == "answer":
-            return span.text, spans[place + 1 :]
-    return "", ()
+def with_markers(block: Block, start: str, end: str) -> Block:
+    """`block` with those of the markers that are not `AUTO`."""
+    return replace(
+        block, start=block.start if start == AUTO else start, end=block.end if end == AUTO else end
+    )

@@ -1,19 +1,32 @@
-"""Tool calls: functions and specs in, a list of `ToolCall`s or plain text out."""
+"""Tool calls: functions and specs in; a list of `ToolCall`s, or the model's answer, out."""
 
 import json
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from formcast.errors import GrammarError, OptionError, OutputError
-from formcast.ir import Grammar, Note, Reader, Span, StreamReader
-from formcast.outputs.json_values import json_schema, partial_json
-from formcast.outputs.tool_streams import CallStream
-from formcast.outputs.tool_styles import STYLES
-
-_NAME = re.compile(r"[\w.:/-]{1,256}")
-_PARAMETER_KEYS = ("parameters", "input_schema", "inputSchema")
+from formcast.errors import OptionError, OutputError
+from formcast.ir import Grammar, Note, Span, StreamReader
+from formcast.ir.nodes import (
+    ANY_TEXT,
+    Capture,
+    Choice,
+    Concat,
+    Difference,
+    Node,
+    Repeat,
+    Terminal,
+)
+from formcast.outputs.frames import Frame, FramedReader
+from formcast.outputs.markers import BLANK, PAUSE, Marker, containing, marker, maybe
+from formcast.outputs.output_type import grammar_for
+from formcast.outputs.scanner import Scanner
+from formcast.outputs.thinking import AUTO, ReasoningReader
+from formcast.outputs.tool_arguments import kinds_by_key
+from formcast.outputs.tool_specs import Tool, read_tools
+from formcast.outputs.tool_streams import ToolStream
+from formcast.outputs.tool_styles import HERMES, STYLES, Arguments, Style
+from formcast.schema.spelling import either
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,91 +40,164 @@ class ToolCall:
 
 
 @dataclass(frozen=True, slots=True)
-class Tool:
-    name: str
-    spec: str
-    """Its description for the chat template, as JSON text so that it can be hashed."""
-    arguments: Reader
+class ToolReader(FramedReader):
+    """Gives the calls, or else the answer."""
 
-
-@dataclass(frozen=True, slots=True)
-class ToolReader(Reader):
     offered: tuple[Tool, ...]
-    style: str
+    style: Style
+    is_auto: bool
+    """Whether the style is to be the model's own."""
+    may_answer: bool
+    parallel: bool
 
-    def value(self, text: str, spans: Sequence[Span]) -> list[ToolCall] | str:
-        readers = {tool.name: tool.arguments for tool in self.offered}
+    def value(self, text: str, spans: Sequence[Span]) -> Any:
+        if not spans or spans[0].name == "answer":
+            return FramedReader.value(self, text, spans)
+        tools = {tool.name: tool for tool in self.offered}
         calls = []
         for call in _calls(spans):
             try:
-                arguments = readers[call["name"]].value(call["arguments"], ())
+                arguments = self._arguments(tools[call["name"]], call.get("arguments", ""))
             except OutputError as error:
                 raise OutputError(f"in the call to {call['name']}: {error}", text) from error
-            calls.append(ToolCall(call["name"], dict(arguments), call.get("id")))
-        return calls or text
-
-    def partial(self, text: str, spans: Sequence[Span]) -> list[dict[str, Any]] | None:
-        return [
-            {"name": call["name"], "arguments": partial_json(call["arguments"]) or {}}
-            for call in _calls(spans)
-        ] or None
+            calls.append(ToolCall(call["name"], arguments, call.get("id")))
+        return calls
 
     def stream(self) -> StreamReader:
-        return CallStream(STYLES[self.style])
+        return ToolStream(self)
 
     def tools(self) -> list[dict[str, Any]]:
         return [{"type": "function", "function": json.loads(tool.spec)} for tool in self.offered]
+
+    def _arguments(self, tool: Tool, text: str) -> dict[str, Any]:
+        if self.style.keyed is not None:
+            scanner, pieces = Scanner(), list[str]()
+            scanner.add(text, last=True)
+            next(self.style.keyed.read(scanner, tool.kinds, pieces.append), None)
+            if scanner.unread():
+                raise OutputError("an argument holds the marker that ends it", text)
+            text = "".join(pieces)
+        return dict(tool.arguments.value(text, ()))
 
 
 def tools(
     functions_or_specs: Iterable[Any],
     *,
-    style: str = "hermes",
+    style: str = AUTO,
     choice: str | Mapping[str, Any] = "auto",
     parallel: bool = True,
+    answer: Any = None,
+    key_order: str = "any",
 ) -> Grammar:
-    """Calls to the given tools. The value is a list of `ToolCall`s, or the model's plain text.
+    """Calls to the given tools. The value is a list of `ToolCall`s, or the model's answer.
 
     Args:
         functions_or_specs: Python functions, Pydantic models, `TypedDict`s or OpenAI-style specs.
-        style: The model's format: "hermes" (or "qwen"), "llama3", "mistral" or "mistral-v11".
-        choice: "auto" (calls or text), "required" (calls), "none" (text), or a tool's name.
+        style: "auto" (as the model's chat template writes calls, or "hermes" where there is no
+            model), "hermes" (or "qwen"), "llama3", "mistral" or "mistral-v11".
+        choice: "auto" (calls or an answer), "required" (calls), "none" (an answer), or a tool's
+            name.
         parallel: Whether there may be more than one call.
+        answer: The output type of an answer. By default it is plain text.
+        key_order: The order of the arguments, as in `json_schema`.
     """
-    if not isinstance(style, str) or style not in STYLES:
-        raise OptionError(f"style={style!r} is unknown: give one of {', '.join(STYLES)}")
-    offered: list[Tool] = []
-    grammars: dict[str, Grammar] = {}
-    for source in _listed(functions_or_specs):
-        tool, grammar = _read_tool(source)
-        if tool.name in grammars:
-            raise GrammarError(f"two tools are named {tool.name!r}: rename one")
-        offered.append(tool)
-        grammars[tool.name] = grammar
-    if choice not in ("auto", "required", "none"):
-        name = _chosen(choice, grammars)
-        grammars = {name: grammars[name]}
-
-    form = STYLES[style]
-    root = form.calls({name: g.root for name, g in grammars.items()}, None if parallel else 1)
-    if choice == "auto":
-        root = form.text_or_calls(root)
-    elif choice == "none":
-        root = form.plain_text()
-    notes = [Note(name + n.pointer, n.message) for name, g in grammars.items() for n in g.notes]
-    return Grammar(root, tuple(notes), ToolReader(tuple(offered), style))
-
-
-def _listed(sources: Any) -> list[Any]:
-    is_one = callable(sources) or isinstance(sources, (str, Mapping))
-    listed = [sources] if is_one or not isinstance(sources, Iterable) else list(sources)
-    if not listed:
-        raise GrammarError("there are no tools: give at least one function or spec")
-    return listed
+    if not isinstance(style, str) or (style != AUTO and style not in STYLES):
+        raise OptionError(f"style={style!r} is unknown: give one of auto, {', '.join(STYLES)}")
+    found = read_tools(functions_or_specs, key_order)
+    may_answer = choice in ("auto", "none")
+    typed = grammar_for(answer) if may_answer else None
+    if typed is not None and isinstance(typed.reader, ToolReader | ReasoningReader):
+        raise OptionError(
+            "answer takes the type of the final answer alone: to reason before a call or an "
+            "answer, write grammars.reasoning(grammars.tools(..., answer=...))"
+        )
+    allowed = {name: found[name][1] for name in _allowed(choice, found)}
+    notes = [Note(name + n.pointer, n.message) for name, g in allowed.items() for n in g.notes]
+    reader = ToolReader(
+        answer=None if typed is None else typed.reader,
+        frame=Frame(),
+        offered=tuple(tool for tool, _ in found.values()),
+        style=STYLES.get(style, HERMES),
+        is_auto=style == AUTO,
+        may_answer=may_answer,
+        parallel=parallel,
+    )
+    arguments = {name: grammar.root for name, grammar in allowed.items()}
+    root = _root(reader, arguments, None if typed is None else typed.root, marker)
+    return Grammar(root, (*notes, *(() if typed is None else typed.notes)), reader)
 
 
-def _chosen(choice: Any, names: Mapping[str, Grammar]) -> str:
-    """The name in "f", or in OpenAI's {"type": "function", "function": {"name": "f"}}."""
+def restyled(
+    grammar: Grammar, style: Style, frame: Frame, marker: Marker, reserved: str
+) -> Grammar:
+    """The grammar that `tools` gave, in another style. Plain text may not begin with `reserved`."""
+    assert isinstance(grammar.reader, ToolReader)
+    reader = replace(grammar.reader, style=style, frame=frame)
+    captured = list(captures(grammar.root))
+    answer = next((capture.body for capture in captured if capture.name == "answer"), None)
+    names, bodies = ([c.body for c in captured if c.name == name] for name in ("name", "arguments"))
+    arguments = {
+        n.decode(): body for n, body in zip(names, bodies, strict=True) if type(n) is bytes
+    }
+    if style.keyed is not None:
+        kinds = {name: kinds_by_key(node) for name, node in arguments.items()}
+        offered = (replace(tool, kinds=kinds.get(tool.name, ())) for tool in reader.offered)
+        reader = replace(reader, offered=tuple(offered))
+        arguments = {name: style.keyed.respelled(node, marker) for name, node in arguments.items()}
+    return Grammar(_root(reader, arguments, answer, marker, reserved), grammar.notes, reader)
+
+
+def captures(node: Node) -> Iterator[Capture]:
+    """The outermost captures, in order. They hold what a grammar keeps when its markers change."""
+    match node:
+        case Capture():
+            yield node
+        case Concat(parts) | Choice(parts):
+            for part in parts:
+                yield from captures(part)
+        case Repeat(body):
+            yield from captures(body)
+
+
+def _root(
+    reader: ToolReader,
+    arguments: Arguments,
+    answer: Node | None,
+    marker: Marker,
+    reserved: str = "",
+) -> Node:
+    style, frame = reader.style, reader.frame
+    calls = [style.calls(arguments, None if reader.parallel else 1, marker)] if arguments else []
+    if not reader.may_answer:
+        return calls[0]
+    openings = style.bare_openings(tool.name for tool in reader.offered)
+    if answer is not None:
+        body: Node = Capture("answer", answer)
+    elif frame.opening:
+        body = _plain_text(frame.closers, [])
+    else:
+        body = _plain_text([*frame.closers, style.trigger], [*openings, reserved])
+        if calls and not openings:
+            # Some text may come before calls that start with a marker.
+            return Concat(
+                (body, maybe(either([*calls, marker(frame.closing)] if frame.closing else calls)))
+            )
+    return either([frame.around(body, marker), *(Concat((PAUSE, call)) for call in calls)])
+
+
+def _plain_text(markers: Sequence[str], openings: Sequence[str]) -> Node:
+    """Text that holds none of `markers`, and begins with none of `openings`."""
+    text: Node = Terminal(Difference(ANY_TEXT, either([containing(one) for one in markers if one])))
+    starts: list[Node] = [
+        Concat((Repeat(BLANK), one.encode(), ANY_TEXT)) for one in openings if one
+    ]
+    return Terminal(Difference(text, either(starts))) if starts else text
+
+
+def _allowed(choice: Any, names: Collection[str]) -> Collection[str]:
+    """The tools that may be called. One may be named as in {"function": {"name": "f"}} too."""
+    if choice in ("auto", "required", "none"):
+        return () if choice == "none" else names
     name = choice
     while isinstance(name, Mapping):
         name = name.get("function", name.get("name"))
@@ -120,61 +206,14 @@ def _chosen(choice: Any, names: Mapping[str, Grammar]) -> str:
             f"choice={choice!r} names no tool: give auto, required, none or one of "
             f"{', '.join(names)}"
         )
-    return name
-
-
-def _read_tool(source: Any) -> tuple[Tool, Grammar]:
-    if isinstance(source, Mapping):
-        spec = _read_spec(source)
-    elif callable(source):
-        function = getattr(source, "func", source)
-        spec = {"name": getattr(function, "__name__", type(function).__name__)}
-    else:
-        raise GrammarError(f"{source!r} is not a tool: give a function or an OpenAI-style spec")
-    name = spec["name"]
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
-        raise GrammarError(
-            f"{name!r} cannot name a tool: give a name of letters, digits and any of _ . : / -"
-        )
-    try:
-        if isinstance(source, Mapping):
-            grammar = json_schema({**spec["parameters"], "type": "object"})
-        else:
-            from formcast.outputs.functions import read_function
-
-            spec, grammar = read_function(name, source)
-    except GrammarError as error:
-        raise GrammarError(f"tool {name}: {error}") from error
-    try:
-        return Tool(name, json.dumps(spec, default=str), grammar.reader), grammar
-    except (RecursionError, TypeError, ValueError) as error:
-        raise GrammarError(f"tool {name}: its spec cannot be written as JSON: {error}") from None
-
-
-def _read_spec(source: Mapping[str, Any]) -> dict[str, Any]:
-    """A spec's name, description and parameters, whether or not "function" wraps them."""
-    spec = source.get("function", source)
-    if not isinstance(spec, Mapping) or "name" not in spec:
-        raise GrammarError(
-            'a tool\'s spec has no name: write {"type": "function", "function": '
-            '{"name": ..., "description": ..., "parameters": ...}}'
-        )
-    given = (spec[key] for key in _PARAMETER_KEYS if spec.get(key) not in (None, {}))
-    parameters = next(given, {"type": "object", "properties": {}})
-    if not isinstance(parameters, Mapping) or parameters.get("type", "object") != "object":
-        raise GrammarError(
-            f"tool {spec['name']}: its parameters must be the schema of an object: write "
-            '{"type": "object", "properties": ...}'
-        )
-    description = spec.get("description") or ""
-    return {"name": spec["name"], "description": description, "parameters": dict(parameters)}
+    return [name]
 
 
 def _calls(spans: Sequence[Span]) -> list[dict[str, str]]:
-    """The captured parts of each call whose arguments have begun."""
+    """The captured parts of each call. A call begins with whichever part the first one does."""
     calls: list[dict[str, str]] = []
     for span in spans:
-        if span.name == "name":
+        if span.name == spans[0].name:
             calls.append({})
         calls[-1][span.name] = span.text
-    return [call for call in calls if "arguments" in call]
+    return calls

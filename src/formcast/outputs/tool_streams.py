@@ -1,59 +1,95 @@
-"""Tells an output's plain text from its calls, as it arrives."""
+"""Tells an output's answer from its calls, as it arrives."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from formcast.ir import CallDelta, Delta, StreamReader
-from formcast.outputs.markers import before_marker
+from formcast.ir import CallDelta
+from formcast.outputs.frames import FramedStream
 from formcast.outputs.partial_json import PartialJson
-from formcast.outputs.tool_styles import Style
+from formcast.outputs.scanner import BLANKS, Steps
 
-_HEAD = re.compile(r'([\w.:/-]+)(?:",\s*"\w+": ?|(?:\[CALL_ID\]\w+)?\[ARGS\])(?=\{)')
+if TYPE_CHECKING:
+    from formcast.outputs.tool_calls import ToolReader
+
+_LONGEST_HEAD = 80
+"""How many characters, beside its name, may come before the arguments of a call with no marker."""
 
 
-class CallStream(StreamReader):
-    def __init__(self, style: Style) -> None:
-        self._style = style
-        self._held = ""
-        self._in_text = True
-        self._calls: list[tuple[str, PartialJson]] = []
+class ToolStream(FramedStream):
+    def __init__(self, reader: ToolReader) -> None:
+        super().__init__(reader)
+        self._reader, self._style = reader, reader.style
+        self._tools = {tool.name: tool for tool in reader.offered}
+        self._head = re.compile(reader.style.head)
+        self._made: list[tuple[str, PartialJson]] = []
 
-    def feed(self, text: str, *, last: bool = False) -> Delta:
-        content, deltas = "", []
-        if self._in_text:
-            text, self._held = self._held + text, ""
-            is_bare = self._style.bare and text.lstrip().startswith("{")
-            size = 0 if is_bare else before_marker(text, self._style.trigger, last=last)
-            content = text[:size]
-            if not (is_bare or text.startswith(self._style.trigger, size)):
-                self._held = text[size:]
-                return Delta(content, content)
-            self._in_text = False
-        rest = self._held + text[len(content) :]
-        while rest:
-            name = None
-            if not self._calls or self._calls[-1][1].done:
-                if (head := _HEAD.search(rest)) is None:
-                    break
-                name, rest = head[1], rest[head.end() :]
-                self._calls.append((head[1], PartialJson()))
-            after = self._calls[-1][1].feed(rest)
-            deltas.append(CallDelta(len(self._calls) - 1, name, rest[: len(rest) - len(after)]))
-            rest = after
-        self._held = rest
-        snapshot = None
+    def _read(self) -> Steps[None]:
+        if (yield from self._begins_with_answer()):
+            ends_text = self._reader.answer is None and not self._frame.opening
+            triggers = [self._style.trigger] if ends_text and self._style.trigger else []
+            yield from self._read_answer(self._frame.closers + triggers)
+        self._is_past_answer = True
+        while head := (yield from self._scanner.find(self._head)):
+            yield from self._read_call(next(filter(None, head.groups())))
+
+    def _begins_with_answer(self) -> Steps[bool]:
+        scanner, trigger = self._scanner, self._style.trigger
+        if not self._reader.may_answer:
+            return False
+        if self._frame.opening:
+            return (yield from self._read_opening())
+        blanks = yield from scanner.peek_run(BLANKS)
+        if trigger and (yield from scanner.peek(blanks + trigger)):
+            return False
+        openings = self._style.bare_openings(self._tools)
+        if not (yield from scanner.peek(*(blanks + opening for opening in openings))):
+            return True
+        if self._reader.answer is None:
+            return False
+        # A typed answer may begin as a call does, with a brace.
+        enough = len(blanks) + max(map(len, self._tools)) + _LONGEST_HEAD
+        while not (head := self._head.match(scanner.unread(), len(blanks))):
+            if len(scanner.unread()) > enough or not (yield from scanner.more()):
+                return True
+        return next(filter(None, head.groups())) not in self._tools
+
+    def _read_call(self, name: str) -> Steps[None]:
+        arguments, scanner = PartialJson(), self._scanner
+        self._calls.append(CallDelta(len(self._made), name, ""))
+        self._made.append((name, arguments))
+        self._write_arguments("")
+        if self._style.keyed is not None:
+            yield from self._style.keyed.read(scanner, self._tools[name].kinds, self._read_json)
+            return
+        while True:
+            scanner.skip(self._read_json(scanner.unread()))
+            if arguments.done or not (yield from scanner.more()):
+                return
+
+    def _read_json(self, text: str) -> int:
+        """Takes more of the arguments' JSON, and says how much of `text` that was."""
+        size = len(text) - len(self._made[-1][1].feed(text))
+        if size:
+            self._write_arguments(text[:size])
+        return size
+
+    def _write_arguments(self, text: str) -> None:
         if self._calls:
-            snapshot = partial(
-                _so_far, self._calls, len(self._calls), self._calls[-1][1].snapshot()
-            )
-        return Delta(text, content, calls=tuple(deltas), snapshot=snapshot)
+            self._calls[-1] = replace(self._calls[-1], arguments=self._calls[-1].arguments + text)
+        else:
+            self._calls.append(CallDelta(len(self._made) - 1, None, text))
+        self._snapshot = partial(_so_far, self._made, len(self._made), self._made[-1][1].snapshot())
 
 
-def _so_far(calls: Sequence[tuple[str, PartialJson]], count: int, last: Callable[[], Any]) -> Any:
-    arguments = [*(json.snapshot()() for _, json in calls[: count - 1]), last()]
+def _so_far(made: Sequence[tuple[str, PartialJson]], count: int, last: Callable[[], Any]) -> Any:
+    """The first `count` calls, of which all but the last are finished."""
+    snapshots = [*(arguments.snapshot() for _, arguments in made[: count - 1]), last]
     return [
-        {"name": name, "arguments": given}
-        for (name, _), given in zip(calls, arguments, strict=False)
+        {"name": name, "arguments": snapshot() or {}}
+        for (name, _), snapshot in zip(made, snapshots, strict=False)
     ]

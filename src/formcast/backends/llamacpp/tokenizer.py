@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import llama_cpp
 
 from formcast.backends.file_tokenizer import FileTokenizer
 from formcast.backends.llamacpp.context import check_open
-from formcast.backends.protocol import Message
-from formcast.chat.encoder import Render, Tools, jinja_template
+from formcast.chat.jinja import Render, jinja_template
+from formcast.chat.messages import Message, Tools
 from formcast.errors import ModelError
 from formcast.masks import Vocabulary
+from formcast.masks.turn_ends import turn_ends
 
 _NOT_TEXT = (
     llama_cpp.LLAMA_TOKEN_ATTR_CONTROL
@@ -42,9 +43,13 @@ def read_tokenizer(llama: Any) -> FileTokenizer:
     ends = [token for token in ids if llama_cpp.llama_vocab_is_eog(vocab, token)]
     ends.sort(key=lambda token: token != eos)
     source, tool_source = (_template_source(llama, name) for name in (None, b"tool_use"))
-    template: Callable[[], Render] | None = None
+    template = None
     if source:
-        template = partial(_template, source, tool_source, bos_token=name(bos), eos_token=name(eos))
+        render = _renderer(source, tool_source, bos_token=name(bos), eos_token=name(eos))
+        template = render, source + tool_source
+        controls = {name(token): token for token in having(llama_cpp.LLAMA_TOKEN_ATTR_CONTROL)}
+        history = partial(render, add_generation_prompt=False)
+        ends += [controls[end] for end in turn_ends(history, controls, [*map(name, ends)])]
     return FileTokenizer(
         Vocabulary(tokens, ends, having(_NOT_TEXT)),
         partial(_tokenize, llama, vocab),
@@ -84,11 +89,13 @@ def _template_source(llama: Any, name: bytes | None) -> str:
     return (source or b"").decode(errors="replace")
 
 
-def _template(source: str, tool_source: str, **variables: str) -> Render:
-    plain = jinja_template(source, **variables)
-    with_tools = jinja_template(tool_source, **variables) if tool_source else plain
+def _renderer(source: str, tool_source: str, **tokens: str) -> Render:
+    # Compiled when first used, so that a model with a broken template still takes raw prompts.
+    compiled = cache(partial(jinja_template, **tokens))
 
-    def render(messages: Sequence[Message], tools: Tools) -> str:
-        return (with_tools if tools else plain)(messages, tools)
+    def render(messages: Sequence[Message], tools: Tools = None, **variables: Any) -> str:
+        return compiled(tool_source if tools and tool_source else source)(
+            messages, tools, **variables
+        )
 
     return render

@@ -1,0 +1,196 @@
+"""Binding: a grammar, which is free of any model, fitted to one model's format and one prompt.
+
+    the prompt ends with    the output type     the output
+    <think>                 int                 hm</think>42
+    <think></think>         reasoning(int)      42
+    <|start|>assistant      int                 <|channel|>final<|message|>42
+    <|bot|>                 tools([add])        <function=add><parameter=a>4</parameter>...
+
+Free text gets no grammar, so that it is just what the model would write. Only its reader changes.
+"""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from enum import Enum, auto
+from typing import NamedTuple
+
+from formcast.chat.formats import ChatFormat
+from formcast.ir import Grammar, Reader
+from formcast.outputs.frames import Frame, FramedReader, framed
+from formcast.outputs.markers import marker
+from formcast.outputs.thinking import AUTO, Block, ReasoningReader, with_markers
+from formcast.outputs.tool_calls import ToolReader, captures, restyled
+from formcast.outputs.tool_styles import NamedStyle
+
+
+class Place(Enum):
+    """Where in a conversation an output begins."""
+
+    TURN = auto()
+    """At the start of the model's turn."""
+    REASONING = auto()
+    """Within reasoning that an earlier output left unfinished."""
+    TEXT = auto()
+    """After a raw prompt, or within an answer."""
+
+
+class Binding(NamedTuple):
+    grammar: Grammar | None
+    """`None` for free text."""
+    reader: Reader
+
+    @property
+    def block(self) -> Block | None:
+        """The reasoning that the output may begin with."""
+        return self.reader.block if isinstance(self.reader, ReasoningReader) else None
+
+    @property
+    def markers(self) -> list[str]:
+        """The texts by which the reader finds its way."""
+        answer = self.reader.answer if isinstance(self.reader, ReasoningReader) else self.reader
+        frame = answer.frame if isinstance(answer, FramedReader) else Frame()
+        block = self.block or Block("", "")
+        return [text for text in (block.start, block.end, frame.opening, frame.closing) if text]
+
+
+def bind(grammar: Grammar | None, format: ChatFormat, place: Place, prompt_end: str) -> Binding:
+    """`prompt_end` is the last of the prompt, with its control tokens spelled out."""
+    reader = Reader() if grammar is None else grammar.reader
+    tools = _tool_reader(reader)
+    if tools is not None and tools.is_auto and place is Place.TURN:
+        _warn_if_unread(format)
+    if grammar is not None and isinstance(reader, ReasoningReader):
+        return _with_reasoning(grammar, reader, format, place, prompt_end.rstrip())
+    if place is Place.TEXT and tools is None:
+        return Binding(grammar, reader)
+    block = None if place is Place.TEXT else _own_block(format, place, prompt_end.rstrip())
+    # A type is answered at once, unless the model has to choose a channel anyway.
+    if block and block.optional and grammar is not None and not (tools or format.frame.opening):
+        block = None
+    return _as_reply(grammar, format, block)
+
+
+def place_after(text: str, format: ChatFormat, place: Place, prompt_end: str) -> Place:
+    """Where an output would begin if `text` came first."""
+    block = None if place is Place.TEXT else _own_block(format, place, prompt_end.rstrip())
+    if block is not None and text.lstrip().startswith(block.start.strip()):
+        return Place.TEXT if block.end in text else Place.REASONING
+    return Place.TEXT
+
+
+def text_before_answer(format: ChatFormat, place: Place, prompt_end: str) -> str:
+    """The least that the model has to write before it can answer."""
+    if place is Place.TEXT:
+        return ""
+    block = _own_block(format, place, prompt_end.rstrip())
+    return ("" if block is None or block.optional else block.end) + format.frame.opening
+
+
+def named_style(reader: Reader) -> NamedStyle | None:
+    """The style that the tools were asked for in, unless it is to be the model's own."""
+    tools = _tool_reader(reader)
+    style = None if tools is None or tools.is_auto else tools.style
+    return style if isinstance(style, NamedStyle) else None
+
+
+def _own_block(format: ChatFormat, place: Place, ending: str) -> Block | None:
+    """The template's block: begun, for the model to begin if it likes, or `None` once closed."""
+    if (thinking := format.thinking) is None:
+        return None
+    block = Block(thinking.start, thinking.end)
+    if place is Place.REASONING or _is_open(block, ending):
+        return replace(block, start="")
+    is_closed = ending.endswith(thinking.end) and not thinking.ends_header
+    return None if is_closed else replace(block, optional=True)
+
+
+def _with_reasoning(
+    grammar: Grammar, reader: ReasoningReader, format: ChatFormat, place: Place, ending: str
+) -> Binding:
+    """Binds a grammar that `reasoning` gave."""
+    thinking, own = format.thinking, _own_block(format, place, ending)
+    usual = Block() if thinking is None else Block(thinking.start, thinking.end)
+    asked = with_markers(replace(usual, max_tokens=reader.block.max_tokens), *reader.asked)
+    is_own = thinking is not None and asked.end.strip().startswith(thinking.end)
+    open_block = None if own is None or own.optional else own
+    # A model that knows no reasoning, and is allowed none, needs no empty block.
+    is_needless = thinking is None and asked == Block(max_tokens=0) and reader.asked[1] == AUTO
+    block: Block | None = asked
+    if (
+        (is_own and own is None)
+        or _is_closed(asked, ending)
+        or (is_needless and place is Place.TURN)
+    ):
+        block = None
+    elif (is_own and open_block) or _is_open(asked, ending):
+        block = replace(asked, start="")
+    bound: Binding = format.kept(_reblocked, grammar, block)
+    if is_own or place is Place.TEXT or block is None:
+        return bound
+    # To the template, reasoning between a user's own markers is part of the answer.
+    return _as_reply(bound.grammar, format, open_block)
+
+
+def _is_open(block: Block, ending: str) -> bool:
+    return bool(block.start.strip()) and ending.endswith(block.start.strip())
+
+
+def _is_closed(block: Block, ending: str) -> bool:
+    """Whether the prompt ends with an empty block."""
+    end = block.end.strip()
+    return bool(end) and ending.endswith(end) and _is_open(block, ending.removesuffix(end).rstrip())
+
+
+def _as_reply(grammar: Grammar | None, format: ChatFormat, block: Block | None) -> Binding:
+    """`grammar` as the answer after `block`, which is the template's own."""
+    has_frame = format.frame != Frame()
+    if grammar is None:
+        answer = FramedReader(None, format.frame) if has_frame else Reader()
+        return Binding(None, answer if block is None else ReasoningReader(answer, block))
+    if block is None and not has_frame and not isinstance(grammar.reader, ToolReader):
+        return Binding(grammar, grammar.reader)
+    bound: Binding = format.kept(_after, grammar, block, format.frame)
+    return bound
+
+
+def _reblocked(format: ChatFormat, grammar: Grammar, block: Block | None) -> Binding:
+    """The answer of a grammar that `reasoning` gave, after `block` in the place of its own."""
+    assert isinstance(grammar.reader, ReasoningReader)
+    *_, captured = captures(grammar.root)
+    answer = Grammar(captured.body, grammar.notes, grammar.reader.answer)
+    # A user's own marker may lead all the way into the answer's frame.
+    is_own = block is None or (format.thinking and block.end.strip() == format.thinking.end)
+    return _after(format, answer, block, format.frame if is_own else Frame())
+
+
+def _after(format: ChatFormat, answer: Grammar, block: Block | None, frame: Frame) -> Binding:
+    reader, real = answer.reader, format.controls.marker
+    if isinstance(reader, ToolReader):
+        own = format.calls.style if reader.is_auto and format.calls is not None else None
+        reserved = block.start.strip() if block is not None and block.optional else ""
+        # A style that the model knows only from our prompt may be spelled in ordinary tokens.
+        answer = restyled(answer, own or reader.style, frame, real if own else marker, reserved)
+    elif frame != Frame():
+        answer = framed(answer, frame, real)
+    if block is not None:
+        reader = ReasoningReader(answer.reader, block)
+        answer = Grammar(block.before(answer.root, real), answer.notes, reader)
+    return Binding(answer, answer.reader)
+
+
+def _tool_reader(reader: Reader) -> ToolReader | None:
+    while isinstance(reader, ReasoningReader):
+        reader = reader.answer
+    return reader if isinstance(reader, ToolReader) else None
+
+
+def _warn_if_unread(format: ChatFormat) -> None:
+    calls = format.calls
+    if format.shows_tools if calls is None else calls.style is None:
+        warnings.warn(
+            "the model's format for tool calls could not be read from its chat template, so the "
+            "tools are described in the prompt. If the model knows a named style, give style=...",
+            stacklevel=2,
+        )

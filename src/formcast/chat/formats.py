@@ -1,0 +1,60 @@
+"""`ChatFormat`: all that is known of how a model writes and reads a conversation."""
+
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Any
+
+from formcast.chat.call_format import CallFormat, read_calls
+from formcast.chat.encoder import Template
+from formcast.chat.messages import Message
+from formcast.chat.reasoning_format import Thinking, read_frame, read_thinking
+from formcast.chat.trials import ASKED, TOOL_NAMES, TOOLS, Trials
+from formcast.outputs.frames import Frame
+
+
+class ChatFormat:
+    """For one template and its variables. Each part is read when it is first needed."""
+
+    def __init__(self, template: Template, variables: Mapping[str, Any]) -> None:
+        self.template = template
+        self.variables = variables
+        self._trials = Trials(template, variables)
+        self.controls = self._trials.controls
+        self.kept = lru_cache(maxsize=64)(lambda make, *arguments: make(self, *arguments))
+        """`make(self, *arguments)`, remembered for as long as this format is."""
+
+    @cached_property
+    def thinking(self) -> Thinking | None:
+        return read_thinking(self._trials)
+
+    @cached_property
+    def frame(self) -> Frame:
+        return read_frame(self._trials, self.thinking)
+
+    @cached_property
+    def calls(self) -> CallFormat | None:
+        return read_calls(self._trials, self.thinking)
+
+    @cached_property
+    def shows_tools(self) -> bool:
+        return TOOL_NAMES[0] in self._trials.text([ASKED], TOOLS)
+
+    @cached_property
+    def shows_system(self) -> bool:
+        """False only if a conversation that the template takes is refused or cut for having one."""
+        system = {"role": "system", "content": "xsystem"}
+        return "xsystem" in self._trials.text([system, ASKED]) or not self._trials.text([ASKED])
+
+    @cached_property
+    def shows_results(self) -> bool:
+        reply: Message = {"role": "assistant", "content": "."}
+        result = {"role": "tool", "name": TOOL_NAMES[0], "content": "xresult"}
+        if self.calls is not None:
+            history = self.calls.history
+            result["tool_call_id"] = id = history.id("xcallid00", TOOL_NAMES[0], 0)
+            calls = [history.entry(id, TOOL_NAMES[0], {})]
+            reply = {**reply, "content": history.no_content, "tool_calls": calls}
+        elif not self.shows_tools:
+            # It would print the role's name, but the model has never seen that role.
+            return False
+        return "xresult" in self._trials.text([ASKED, reply, result], TOOLS)

@@ -1,0 +1,175 @@
+"""Messages as people and OpenAI's clients write them, in the one form that the rest expects.
+
+In that form an assistant's calls have an id each and their arguments as a dict, its reasoning is in
+`reasoning_content`, and a tool's result is text that names its call.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from formcast.errors import OptionError
+from formcast.ir import Reader
+from formcast.outputs import ToolCall
+from formcast.outputs.frames import FramedReader
+from formcast.outputs.thinking import ReasoningReader
+
+Message: TypeAlias = Mapping[str, Any]
+Tools: TypeAlias = list[dict[str, Any]] | None
+
+REASONING = "reasoning_content"
+REASONING_KEYS = (REASONING, "thinking", "reasoning", "tool_plan")
+"""Where clients put an assistant's reasoning, and where templates look for it."""
+
+_CALL = '{"function": {"name": ..., "arguments": {...}}}'
+
+
+def normalized(messages: Sequence[Message]) -> list[Message]:
+    found: list[Message] = []
+    unanswered: list[Message] = []
+    for place, message in enumerate(messages):
+        match message["role"]:
+            case "developer":
+                message = {**message, "role": "system"}
+            case "assistant":
+                message = _reply(message, f"messages[{place}]")
+                unanswered = list(message.get("tool_calls", ()))
+            case "tool":
+                message = _result(message, unanswered, f"messages[{place}]")
+        found.append(message)
+    return found
+
+
+def reply_message(reader: Reader, text: str) -> dict[str, Any]:
+    """An output as OpenAI's assistant message, ready to be sent back as history."""
+    if not isinstance(reader, FramedReader | ReasoningReader):
+        return {"role": "assistant", "content": text}
+    whole = reader.stream().feed(text, last=True)
+    message: dict[str, Any] = {"role": "assistant", "content": whole.content}
+    if whole.reasoning:
+        message[REASONING] = whole.reasoning
+    calls = [
+        call_entry(short_id(call.index, text), call.name or "", call.arguments)
+        for call in whole.calls
+        if _is_json(call.arguments)  # An output that was cut short may end within a call.
+    ]
+    if calls:
+        message["tool_calls"] = calls
+    return message
+
+
+def joined_reply(first: Message, second: Message) -> Message:
+    """One assistant's message, for a turn that was written in two parts."""
+    reply = with_text(first, after=second["content"])
+    for key in (REASONING, "tool_calls"):
+        if key in second:
+            reply[key] = reply[key] + second[key] if reply.get(key) else second[key]
+    return reply
+
+
+def call_entry(id: str, name: str, arguments: Any) -> dict[str, Any]:
+    return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def short_id(*parts: object) -> str:
+    """Nine letters and digits, which every template takes for an id."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:9]
+
+
+def text_of(content: Any) -> str:
+    """The text in a message's content, which may be a list of parts."""
+    if isinstance(content, list | tuple):
+        return "\n".join(part["text"] for part in content if is_text_part(part))
+    return "" if content is None else str(content)
+
+
+def with_text(message: Message, before: str = "", after: str = "") -> dict[str, Any]:
+    """`message` with more text around its content. Images keep their places."""
+    content = message.get("content")
+    if isinstance(content, list | tuple) and not all(map(is_text_part, content)):
+        first, last = ([{"type": "text", "text": text}] if text else [] for text in (before, after))
+        return {**message, "content": [*first, *content, *last]}
+    return {**message, "content": before + text_of(content) + after}
+
+
+def is_text_part(part: object) -> bool:
+    return isinstance(part, Mapping) and isinstance(part.get("text"), str)
+
+
+def _reply(message: Message, place: str) -> Message:
+    # Templates ask whether a key is there, so one that holds nothing has to go.
+    reply = {key: value for key, value in message.items() if value is not None}
+    reply.setdefault("content", "")
+    thoughts = [reply.pop(key) for key in REASONING_KEYS if isinstance(reply.get(key), str)]
+    if any(thoughts):
+        reply[REASONING] = next(filter(None, thoughts))
+    if calls := reply.pop("tool_calls", None):
+        if not isinstance(calls, list | tuple):
+            raise OptionError(f"{place}.tool_calls is no list: give one of {_CALL}")
+        reply["tool_calls"] = [
+            _call(call, index, f"{place}.tool_calls[{index}]") for index, call in enumerate(calls)
+        ]
+    return reply
+
+
+def _call(call: object, index: int, place: str) -> Message:
+    if isinstance(call, ToolCall):
+        call = {"id": call.id, "name": call.name, "arguments": call.arguments}
+    function = call.get("function", call) if isinstance(call, Mapping) else None
+    if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
+        raise OptionError(f"{place} is no call: give a ToolCall, or {_CALL}")
+    assert isinstance(call, Mapping)
+    arguments = function.get("arguments") or {}
+    try:
+        arguments = json.loads(arguments if isinstance(arguments, str) else _json(arguments, place))
+    except (RecursionError, ValueError) as error:
+        raise OptionError(f"the arguments of {place} are not JSON ({error}): mend them") from None
+    if not isinstance(arguments, dict):
+        raise OptionError(f"the arguments of {place} are no JSON object: give them by name")
+    name = function["name"]
+    return call_entry(str(call.get("id") or short_id(index, name, arguments)), name, arguments)
+
+
+def _result(message: Message, unanswered: list[Message], place: str) -> Message:
+    """Takes the result's call off `unanswered`: the one that it names, or else the next."""
+    result, content = dict(message), message.get("content")
+    if not isinstance(content, str) and not _is_parts(content):
+        result["content"] = _json(content, place)
+    named = [call for call in unanswered if call["id"] == message.get("tool_call_id")]
+    by_tool = [call for call in unanswered if call["function"]["name"] == message.get("name")]
+    if call := next(iter(named or by_tool or unanswered), None):
+        unanswered.remove(call)
+        result |= {"tool_call_id": call["id"], "name": call["function"]["name"]}
+    return result
+
+
+def _is_parts(content: object) -> bool:
+    """Whether a result is a list of OpenAI's text parts and images, and not data of its own."""
+    return isinstance(content, list | tuple) and bool(content) and all(map(_is_part, content))
+
+
+def _is_part(part: object) -> bool:
+    match part:
+        case {"type": "text", "text": str()}:
+            return True
+    return part == {"type": "image"}
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (RecursionError, ValueError):
+        return False
+    return True
+
+
+def _json(value: Any, place: str) -> str:
+    from pydantic_core import to_jsonable_python
+
+    try:
+        return json.dumps(to_jsonable_python(value, fallback=str), ensure_ascii=False)
+    except (RecursionError, ValueError) as error:
+        raise OptionError(f"{place} cannot be written as JSON ({error}): give text") from None

@@ -1,0 +1,120 @@
+"""A model's markers for reasoning and for its answer, read off its chat template."""
+
+import re
+from dataclasses import dataclass
+
+from formcast.chat.messages import REASONING_KEYS, Message, Tools, call_entry
+from formcast.chat.trials import (
+    ANSWER,
+    ANSWERED,
+    ASKED,
+    THOUGHTS,
+    TOOL_NAMES,
+    TOOLS,
+    Trials,
+    before,
+)
+from formcast.outputs.frames import Frame
+from formcast.outputs.markers import TAG
+
+# Templates that can switch reasoning on and off do it by one of these variables.
+_ON: dict[str, Any] = {"enable_thinking": True, "thinking": True}
+_OFF: dict[str, Any] = dict.fromkeys(_ON, False)
+
+_THINK_TAG = re.compile(r"(?i)([<\[])/?([\w:|]*(?:think|thought|reason)[\w:|]*[>\]])")
+_CALLED: Message = {
+    "role": "assistant",
+    "content": "",
+    "tool_calls": [call_entry("xcallid01", TOOL_NAMES[0], {})],
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Thinking:
+    start: str
+    end: str
+    key: str | None = None
+    """Where a message holds reasoning for the template, if that writes any."""
+    ends_header: bool = False
+    """Whether `end` also opens every turn, as in harmony, so that it shows no closed block."""
+
+
+def read_thinking(trials: Trials) -> Thinking | None:
+    # Some templates show reasoning only beside a call.
+    for reply, word, tools in ((ANSWERED, ANSWER, None), (_CALLED, TOOL_NAMES[0], TOOLS)):
+        for key in REASONING_KEYS:
+            turn = trials.turn({**reply, key: THOUGHTS}, tools=tools, **_ON)
+            opening, _, rest = turn.partition(THOUGHTS)
+            if closing := before(rest, word):
+                direct = before(trials.turn(reply, tools=tools, **_ON), word) or ""
+                return _around_thoughts(trials, opening, closing, direct, key, tools)
+    return _by_name(trials)
+
+
+def read_frame(trials: Trials, thinking: Thinking | None) -> Frame:
+    """Only control tokens make a frame. A template's other text is no business of the output."""
+    head, found, tail = trials.turn(ANSWERED).partition(ANSWER)
+    opening = (after_prompt(trials, head, thinking) or "") if found else ""
+    closing = trials.before_end(tail).strip()
+    return Frame(
+        opening if trials.has_control(opening) else "",
+        closing if trials.controls.pattern.match(closing) and closing != tail.strip() else "",
+    )
+
+
+def after_prompt(
+    trials: Trials, turn: str, thinking: Thinking | None, tools: Tools = None
+) -> str | None:
+    """The part of `turn` that the model would write, less an empty block of reasoning.
+
+    `None` if the template writes a turn in another way than it prompts for one.
+    """
+    prompt = trials.turn(tools=tools)
+    shared = len(trials.shared_start(prompt, turn))
+    unmatched, rest = prompt[shared:], turn[shared:]
+    if thinking is not None:
+        start, end = re.escape(thinking.start.strip()), re.escape(thinking.end)
+        unmatched = re.sub(f"{start}|{end}", "", unmatched)
+        rest = re.sub(rf"\A\s*(?:{start})?\s*{end}", "", rest)
+    return None if unmatched.strip() else rest
+
+
+def _around_thoughts(
+    trials: Trials, opening: str, closing: str, direct: str, key: str, tools: Tools
+) -> Thinking | None:
+    """The markers, from the text before and after reasoning, and before a reply that has none."""
+    prompt, without = (trials.turn(tools=tools, **switches) for switches in (_ON, _OFF))
+    header = trials.shared_start(*filter(None, (opening, direct, prompt)))
+    # What a reply begins with anyway is no part of the marker that ends reasoning.
+    own = direct.removeprefix(trials.shared_start(direct, prompt)).strip()
+    end = closing.strip().removesuffix(own).strip() if closing.strip().endswith(own) else ""
+    end = end or next(iter(TAG.findall(closing)), closing.strip())
+    if not end:
+        return None
+    opened = max(opening, prompt, key=len).rstrip()
+    starts = [
+        opened.removeprefix(header.rstrip()).partition(end)[0],
+        # Where every turn opens a block: what the prompt lacks without one, or its last tag.
+        opened.removeprefix(trials.shared_start(opened, without) or opened),
+        *(tag for tag in TAG.findall(opened) if opened.endswith(tag)),
+    ]
+    start = next((start.rstrip() for start in starts if start.strip()), None)
+    if start is not None and header[-1:].isspace():
+        start = start.lstrip()
+    return None if start is None else Thinking(start, end, key, header.rstrip().endswith(end))
+
+
+def _by_name(trials: Trials) -> Thinking | None:
+    """A tag such as `<think>` in a prompt, or one that the template strips from earlier replies."""
+    prompts = "".join(trials.text([ASKED], **switches) for switches in (_ON, _OFF))
+    if tag := _THINK_TAG.search(prompts):
+        start, end = tag[1] + tag[2], f"{tag[1]}/{tag[2]}"
+        if end in prompts or trials.turn(**_ON).rstrip().endswith(start):
+            return Thinking(start, end)
+    earlier = {"role": "assistant", "content": f"<think>{THOUGHTS}</think>{ANSWER}"}
+    text = trials.text([ASKED, earlier, ASKED, ANSWERED, ASKED])
+    return (
+        Thinking("<think>", "</think>")
+        if text.count(ANSWER) == 2 and THOUGHTS not in text
+        else None
+    )
