@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from formcast.chat.messages import REASONING_KEYS, Message, Tools, call_entry
 from formcast.chat.trials import (
