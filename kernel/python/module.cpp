@@ -5,6 +5,7 @@
 
 #include "matcher.hpp"
 #include "python/mask_buffer.hpp"
+#include "python/plain_lowering.hpp"
 #include "python/read_program.hpp"
 #include "recognizer.hpp"
 
@@ -335,6 +336,7 @@ NB_MODULE(_kernel, module) {
                      [](const PyGrammarCache& self) { return self.cache->cached_bytes(); });
 
     bind_matcher(module);
+    bind_plain_lowering(module);
     bind_recognizer(module);
     module.attr("Speller") = module.attr("Recognizer");
     module.def("fill_masks", fill_masks, "matchers"_a, "words"_a.none(), "threads"_a);

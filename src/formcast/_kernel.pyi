@@ -5,6 +5,8 @@ from typing import SupportsIndex, overload
 
 from _typeshed import WriteableBuffer
 
+from formcast.ir.nodes import Node
+
 class Program:
     """A grammar's nodes, copied out of Python. Compares by structure."""
 
@@ -36,6 +38,14 @@ class Recognizer:
     def probe(self, program: Program, text: bytes) -> tuple[int, bool, bytes, bytes] | None: ...
 
 Speller = Recognizer
+
+class PlainLowering:
+    """Lowers the plain subschemas of a JSON Schema: see `formcast.schema.plain`."""
+
+    def __init__(self, parts: object) -> None: ...
+    def lower(
+        self, lowering: object, value: object, place: object, scope: object, depth: int
+    ) -> Node | None: ...
 
 class Matcher:
     @overload

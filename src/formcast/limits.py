@@ -30,7 +30,7 @@ SCHEMA_WORK: Final = 1_000_000
 """Steps to read, combine and lower one JSON Schema."""
 
 SCHEMA_SECONDS: Final = 1.8
-"""Processor time for the same, in case a schema makes the steps themselves slow."""
+"""About how long those steps take. It is not enforced: no limit depends on the machine."""
 
 FUEL: Final = 8_000_000
 """Units of work for one call into the kernel: loading a grammar, one mask or one token."""

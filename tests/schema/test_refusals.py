@@ -148,9 +148,16 @@ def test_huge_upper_limits_cost_nothing():
         {"anyOf": [{"minimum": n} for n in range(limits.MAX_SUBSCHEMAS + 1)]},
         {"allOf": [{"pattern": f"a{n}"} for n in range(5000)]},
         {"type": "number", "not": {"enum": list(range(50_000))}},
+        {"allOf": [{"properties": {"a": {"minimum": n}}} for n in range(20_000)]},
+        {"oneOf": [{"pattern": f"^[ab]*a[ab]{{13}}{'c' * n}$"} for n in range(60)]},
     ],
-    ids=["product", "length", "contains", "size", "patterns", "holes"],
+    ids=["product", "length", "contains", "size", "patterns", "holes", "conjuncts", "overlaps"],
 )
 def test_past_a_limit(schema):
     with pytest.raises(LimitError, match=r"^#"):
         compile_schema(schema)
+
+
+def test_a_table_of_characters_is_paid_for_once():
+    fields = {f"p{n}": {"type": "string", "pattern": rf"^\p{{L}}{n}$"} for n in range(120)}
+    assert compile_schema({"properties": fields}).matches('{"p7": "é7"}')

@@ -22,7 +22,7 @@ console.log(JSON.stringify(patterns.map(p => texts.filter(t => new RegExp(p).tes
 
 
 def search(pattern):
-    return Grammar(search_language(pattern, in_utf8))
+    return Grammar(search_language(pattern, in_utf8)[0])
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -94,12 +94,12 @@ def test_every_character_is_spelled_by_the_caller():
         return Concat((b"<", Chars(ranges), b">"))
 
     for pattern in ["ab$", "^(?=.*ab$)", r"\Bb$"]:
-        grammar = Grammar(search_language(pattern, bracketed))
+        grammar = Grammar(search_language(pattern, bracketed)[0])
         check(grammar, ["<a><b>", "<x><a><b>"], ["ab", "x<a><b>", "<b>"])
 
 
 def test_an_anchored_pattern_gets_no_padding():
-    node = search_language("^ab[0-9]{1,255}$", in_utf8)
+    node = search_language("^ab[0-9]{1,255}$", in_utf8)[0]
     assert [type(part) for part in node.parts] == [bytes, Repeat]
 
 

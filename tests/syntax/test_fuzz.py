@@ -35,7 +35,7 @@ def damaged(rng, sources, count):
 
 
 def ecma(pattern):
-    return Grammar(search_language(pattern, in_utf8))
+    return Grammar(search_language(pattern, in_utf8)[0])
 
 
 @pytest.mark.parametrize(

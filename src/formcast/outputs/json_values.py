@@ -89,15 +89,17 @@ def json_schema(
 
 def _described(source: Any) -> tuple[dict[str, Any] | bool, tuple[Note, ...], Reader]:
     """The schema to compile, what else there is to note, and the reader of its texts."""
-    if isinstance(source, (str, bytes)):
-        source = parse_schema(source)
-    if isinstance(source, bool):
-        return source, (), SchemaReader({})
     if isinstance(source, dict):
+        if source.get("type") == "object":
+            return source, (), SchemaReader(source)
         schema = unwrapped(source)
         if note := stray_fields(schema):
             warnings.warn(note.message, stacklevel=3)
         return schema, (note,) if note else (), SchemaReader(schema)
+    if isinstance(source, bool):
+        return source, (), SchemaReader({})
+    if isinstance(source, (str, bytes)):
+        return _described(parse_schema(source))
 
     from formcast.outputs.python_types import describe
 

@@ -13,11 +13,10 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from formcast.ir.nodes import Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern import tree
-from formcast.syntax.pattern.parser import Closer, Flags, Parser, flags_of, unchanged
+from formcast.syntax.pattern.parser import Closer, Parser, flags_of, unchanged
 from formcast.syntax.pattern.python import PythonParser
 from formcast.syntax.pattern.tree import Tree
 from formcast.syntax.search import Foreign
-from formcast.syntax.source import Source, Work
 
 _ASSERTION = re.compile(r"[AzB<>]|b(?:\{(?:start|end)(?:-half)?\})?")
 _ESCAPE = re.compile(r"[pPxuU]\{[^}]*\}|[pP].|x.{2}|u.{4}|U.{8}|.", re.DOTALL)
@@ -43,10 +42,6 @@ class RustParser(Parser):
 
     COUNTS = re.compile(r"\{\s*([0-9]+)\s*(?:(,)\s*([0-9]*)\s*)?\}")
     FILLER = re.compile(r"(?:[^\S\x1c-\x1f]+|#[^\n]*)*+")
-
-    def __init__(self, source: Source, work: Work, flags: Flags) -> None:
-        super().__init__(source, work, flags)
-        self._asked: set[str] = set()
 
     def escape(self, start: int) -> Tree:
         if assertion := self.read(_ASSERTION):
@@ -106,9 +101,7 @@ class RustParser(Parser):
         wide = "i" in self.flags or _BEYOND_ASCII.search(written) is not None
         flags = "".join(sorted(self.flags & {"i", "x"})) + "-u" * ("u" not in self.flags)
         written = f"(?{flags}:{written})"
-        if written not in self._asked:
-            self._asked.add(written)
-            self.work.spend(80_000 if wide else 600)
+        self.work.spend_on_table(written, 80_000 if wide else 600)
         try:
             return _members_of(written, wide)
         except SchemaError:

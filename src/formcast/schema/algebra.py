@@ -62,7 +62,6 @@ class Algebra(Work):
     """The forms of one schema's terms, and the work that is left for finding them."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.cut: set[Term] = set()
         """The terms whose forms lack some of their values."""
         self._forms: dict[Term, Form] = {ANYTHING: EVERYTHING}
@@ -159,7 +158,7 @@ class Algebra(Work):
         if isinstance(a, Number):
             return scalars.meet_numbers(a, b)
         self.spend(KERNEL_CALL * len(a.within) * len(b.within))
-        return scalars.meet_strings(a, b)
+        return scalars.meet_strings(a, b, self)
 
     def _evaluate(self, term: Term) -> Form:
         outer, self.place = self.place, place_of(term) or self.place

@@ -12,7 +12,7 @@ from formcast.schema.keywords import Keywords
 from formcast.schema.lower import Lowering, Options, Order
 from formcast.schema.spelling import punctuation
 from formcast.schema.strings import Irregular
-from formcast.schema.terms import Term, pointer
+from formcast.schema.terms import pointer
 from formcast.schema.work import too_deep
 
 _TEXT = Reader()
@@ -48,9 +48,7 @@ def compile_schema(
     algebra = Algebra()
     keywords = Keywords(schema, resources or {}, algebra)
     try:
-        return _grammar(
-            keywords.root(), algebra, Options(marks, extra_keys, _KEY_ORDERS[key_order]), reader
-        )
+        return _grammar(keywords, Options(marks, extra_keys, _KEY_ORDERS[key_order]), reader)
     except UnicodeEncodeError as error:
         raise GrammarError(
             f"{pointer(algebra.place)}: {error.object[:60]!a} holds a lone surrogate, which is "
@@ -68,15 +66,15 @@ def compile_schema(
         keywords.forget()
 
 
-def _grammar(root: Term, algebra: Algebra, options: Options, reader: Reader) -> Grammar:
-    lowering = Lowering(algebra, options)
-    node = lowering.finish(root)
+def _grammar(keywords: Keywords, options: Options, reader: Reader) -> Grammar:
+    lowering = Lowering(keywords, options)
+    node = lowering.root()
     if (margin := options.punctuation.margin) is not None:
         node = Concat((margin, node, margin))
     grammar = Grammar(node, tuple(lowering.notes), reader)
     if not grammar.is_empty():
         return grammar
     if options.extra_keys:
-        raise emptiness.unsatisfiable(grammar, root, lowering)
+        raise emptiness.unsatisfiable(grammar, keywords.root(), lowering)
     # The schema may have values after all, each with a key that it does not list.
-    return _grammar(root, algebra, options._replace(extra_keys=True), reader)
+    return _grammar(keywords, options._replace(extra_keys=True), reader)

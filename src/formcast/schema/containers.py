@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from formcast.schema.shapes import Array, Count, Entry, Object, least
-from formcast.schema.terms import ANYTHING, NO_VALUE, Term, both, negate
+from formcast.schema.terms import ANYTHING, NO_VALUE, AllOf, Term, both, negate
 
 if TYPE_CHECKING:
     from formcast.schema.algebra import Algebra
@@ -19,9 +19,11 @@ def meet_arrays(a: Array, b: Array, algebra: Algebra) -> Array | None:
         return None
     width = max(len(a.prefix), len(b.prefix))
     algebra.spend(width + len(a.counts))
-    prefix = tuple(both(a.item(index), b.item(index)) for index in range(width))
+    prefix = tuple(_both(a.item(index), b.item(index), algebra) for index in range(width))
     counts = tuple(dict.fromkeys(a.counts + b.counts))
-    array = Array(prefix, both(a.rest, b.rest), shortest, longest, counts, unique, repeats)
+    array = Array(
+        prefix, _both(a.rest, b.rest, algebra), shortest, longest, counts, unique, repeats
+    )
     needed = [array.item(index) for index in range(min(shortest, width + 1))]
     needed += (both(array.rest, c.term) for c in counts if c.min and c.start >= width)
     return None if any(map(algebra.is_void, needed)) else array
@@ -94,7 +96,7 @@ def meet_objects(a: Object, b: Object, algebra: Algebra) -> Object | None:
     algebra.spend(len(b.properties) + (len(a.properties) + len(a.incidental)) // 8)
     properties = dict(a.properties)
     for name, value in b.properties.items():
-        properties[name] = both(properties.get(name, ANYTHING), value)
+        properties[name] = _both(properties[name], value, algebra) if name in properties else value
     incidental = [name for name in a.incidental if not _declares(b, name)]
     incidental += [name for name in b.incidental if not _declares(a, name)]
     shape = Object(
@@ -128,6 +130,14 @@ def object_complement(shape: Object) -> Iterator[Object]:
         yield Object({}, {}, max=shape.min - 1)
     if shape.max is not None:
         yield Object({}, {}, min=shape.max + 1)
+
+
+def _both(first: Term, second: Term, algebra: Algebra) -> Term:
+    """Joining two terms takes a look at each of their parts."""
+    term = both(first, second)
+    if isinstance(term, AllOf) and len(term.parts) > 8:
+        algebra.spend(len(term.parts) // 8)
+    return term
 
 
 def _declares(shape: Object, name: str) -> bool:

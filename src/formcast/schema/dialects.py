@@ -1,5 +1,6 @@
 """The drafts of JSON Schema, and which keywords each one has."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 QUOTE = "x-quote"
@@ -32,6 +33,9 @@ KEYWORDS = (
 )
 """All that constrain a value. Any other keyword is an annotation, or serves one of these."""
 
+BESIDE_REF = (KEYWORDS - {"$ref"}) | {"$id", "id"}
+"""Without any of these, a schema object with a `$ref` just stands for its target."""
+
 
 class Dialect(NamedTuple):
     draft: int
@@ -61,9 +65,12 @@ _DECLARED = {
 
 def dialect_of(schema: object, default: Dialect) -> Dialect:
     uri = schema.get("$schema") if isinstance(schema, dict) else None
-    if not isinstance(uri, str):
-        return default
-    return _DECLARED.get(uri.partition("://")[2].rstrip("#"), default)
+    return (_named(uri) or default) if isinstance(uri, str) else default
+
+
+@lru_cache(maxsize=32)
+def _named(uri: str) -> Dialect | None:
+    return _DECLARED.get(uri.partition("://")[2].rstrip("#"))
 
 
 def is_too_old(schema: object) -> bool:

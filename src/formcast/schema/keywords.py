@@ -1,27 +1,22 @@
 """Reads a schema object's keywords into the terms that must all hold."""
 
 from collections.abc import Iterator, Mapping
-from fractions import Fraction
-from math import inf
 from typing import Any
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
 from formcast.ir import Grammar
-from formcast.schema import dialects, fields, scalars, unevaluated
+from formcast.schema import dialects, fields, scalar_keywords, unevaluated
 from formcast.schema.algebra import Algebra
 from formcast.schema.embedding import language_of
-from formcast.schema.formats import format_language
 from formcast.schema.patterns import QUOTES, pattern_at
 from formcast.schema.references import Resolver, Scope
 from formcast.schema.shapes import (
-    ANY_NUMBER,
     BARE_TYPES,
     TYPES,
     Array,
     Count,
     Entry,
-    Number,
     Object,
     Shape,
     String,
@@ -41,11 +36,10 @@ from formcast.schema.terms import (
     negate,
     pointer,
 )
-from formcast.schema.work import KERNEL_CALL, Work, too_deep
+from formcast.schema.work import too_deep
 
 _ALL_TYPES = ("object", "array", "string", "number", "boolean", "null")
 _OTHER_KEYWORDS = dialects.KEYWORDS - {"type"}
-_BESIDE_REF = (dialects.KEYWORDS - {"$ref"}) | {"$id", "id"}
 _BESIDE_OLD_REF = frozenset(("$ref", dialects.QUOTE))
 """Up to draft 7, a reference hides its siblings. Whoever wrote our own keyword meant it."""
 _QUOTED = restricting(String(within=(QUOTES,)))
@@ -58,16 +52,14 @@ class Keywords:
     def __init__(self, schema: Any, resources: Mapping[str, Any], algebra: Algebra) -> None:
         self.algebra = algebra
         self._resolver = Resolver(schema, resources, algebra)
+        self.top = self._resolver.top
         self._terms: dict[tuple[Scope, int | str], Term] = {}
         """By the schema object's `id`, or by its `$ref` if it has nothing else."""
         self._targets: dict[tuple[Scope, str, str], Term] = {}
         self._size = 0
 
     def root(self) -> Term:
-        top = self._resolver.top
-        if dialects.is_too_old(top.root):
-            raise GrammarError("#/$schema: drafts before 4 are not supported. Use a later draft.")
-        return self._term(top.root, top.place, top, 0)
+        return self.term(self.top.root, self.top.place, self.top, 0)
 
     def forget(self) -> None:
         """Breaks the cycles through this object, so that the terms need no garbage collection."""
@@ -77,28 +69,28 @@ class Keywords:
     def child(self, parent: Subschema, keyword: str) -> Term:
         """The subschema under `keyword`; anything at all, if that is absent."""
         value = parent.value.get(keyword, True)
-        return self._term(value, (parent.place, keyword), parent.scope, parent.depth + 1)
+        return self.term(value, (parent.place, keyword), parent.scope, parent.depth + 1)
 
     def children(self, parent: Subschema, keyword: str) -> tuple[Term, ...]:
         place, scope, depth = parent.place, parent.scope, parent.depth + 1
         values = fields.array(parent, keyword)
         self.algebra.spend(len(values))
         return tuple(
-            [self._term(v, (place, keyword, i), scope, depth) for i, v in enumerate(values)]
+            [self.term(v, (place, keyword, i), scope, depth) for i, v in enumerate(values)]
         )
 
     def named_children(self, parent: Subschema, keyword: str) -> dict[str, Term]:
         place, scope, depth = parent.place, parent.scope, parent.depth + 1
         values = fields.mapping(parent, keyword).items()
         self.algebra.spend(len(values))
-        return {name: self._term(v, (place, keyword, name), scope, depth) for name, v in values}
+        return {name: self.term(v, (place, keyword, name), scope, depth) for name, v in values}
 
     def target(self, schema: Subschema, keyword: str) -> Term:
         reference = fields.text(schema, keyword)
         key = schema.scope, keyword, reference
         if key not in self._targets:
             place, dynamic = (schema.place, keyword), keyword != "$ref"
-            self._targets[key] = self._term(
+            self._targets[key] = self.term(
                 *self._resolver.resolve(reference, schema.scope, place, dynamic), 0
             )
         return self._targets[key]
@@ -118,7 +110,7 @@ class Keywords:
             if listed or keyword == "dependentRequired":
                 then: Term = restricting(Object({}, fields.names(value, place)))
             else:
-                then = self._term(value, place, schema.scope, schema.depth + 1)
+                then = self.term(value, place, schema.scope, schema.depth + 1)
             yield If(Atom((Object({}, {name: None}),)), then, ANYTHING)
 
     def tuple_keywords(self, schema: Subschema) -> tuple[str | None, str]:
@@ -130,10 +122,9 @@ class Keywords:
 
     def key_pattern(self, schema: Subschema, pattern: str) -> Term:
         place = (schema.place, "patternProperties", pattern)
-        self.algebra.spend(len(pattern))
-        return Atom((String(within=(pattern_at(pattern, place),)),))
+        return Atom((String(within=(pattern_at(pattern, place, self.algebra),)),))
 
-    def _term(self, value: Any, place: Place, scope: Scope, depth: int) -> Term:
+    def term(self, value: Any, place: Place, scope: Scope, depth: int) -> Term:
         if not isinstance(value, dict):
             if isinstance(value, bool):
                 return ANYTHING if value else NO_VALUE
@@ -147,18 +138,18 @@ class Keywords:
                 return ANYTHING
             if type(name := value["type"]) is str and name in BARE_TYPES:
                 return BARE_TYPES[name]
-        elif type(value.get("$ref")) is str and _BESIDE_REF.isdisjoint(value):
+        elif type(value.get("$ref")) is str and dialects.BESIDE_REF.isdisjoint(value):
             key = scope, value["$ref"]
         term = self._terms.get(key)
         if term is None:
             if depth > limits.MAX_NESTING:
                 raise too_deep(place)
-            self._grow(1, place)
+            self.grow(1, place)
             own = scope.at(value, place) if scope.dialect.id_keyword in value else scope
-            term = self._terms[key] = Subschema(value, place, own, depth, self._read)
+            term = self._terms[key] = Subschema(value, place, own, depth, self.read)
         return term
 
-    def _grow(self, size: int, place: Place) -> None:
+    def grow(self, size: int, place: Place) -> None:
         self._size += size
         self.algebra.spend(8 * size)
         if self._size > limits.MAX_SUBSCHEMAS:
@@ -167,7 +158,7 @@ class Keywords:
                 "Split it, or share repeated parts with $ref."
             )
 
-    def _read(self, schema: Subschema) -> list[Term]:
+    def read(self, schema: Subschema) -> list[Term]:
         keywords = self.of(schema)
         if keywords <= dialects.TYPED_KEYWORDS:
             return [self._typed(schema, keywords)]
@@ -223,7 +214,7 @@ class Keywords:
     def _constants(self, schema: Subschema, keyword: str) -> Atom:
         listed = fields.array(schema, keyword) if keyword == "enum" else [schema.value[keyword]]
         values, size = fields.json_values(listed, (schema.place, keyword))
-        self._grow(size - len(values) + size // 8, schema.place)
+        self.grow(size - len(values) + size // 8, schema.place)
         return constants(values)
 
     def _typed(self, schema: Subschema, keywords: frozenset[str]) -> Atom:
@@ -234,11 +225,11 @@ class Keywords:
             elif name == "array" and not keywords.isdisjoint(dialects.ARRAY_KEYWORDS):
                 shapes.append(self._array(schema, keywords))
             elif name == "string" and not keywords.isdisjoint(dialects.STRING_KEYWORDS):
-                shapes.append(_string(schema, self.algebra))
+                shapes.append(scalar_keywords.string(schema, self.algebra))
             elif name in ("number", "integer") and not keywords.isdisjoint(
                 dialects.NUMBER_KEYWORDS
             ):
-                shapes.append(_number(schema, name == "integer"))
+                shapes.append(scalar_keywords.number(schema, name == "integer"))
             else:
                 shapes.append(TYPES[name])
         return Atom(tuple(filter(None, shapes)))
@@ -299,41 +290,3 @@ class Keywords:
             if fewest or most is not None:
                 shape.counts = (Count(self.child(schema, "contains"), 0, fewest or 0, most),)
         return shape
-
-
-def _string(schema: Subschema, work: Work) -> String | None:
-    within = []
-    if "pattern" in schema.value:
-        pattern = fields.pattern(schema)
-        work.spend(KERNEL_CALL + len(pattern))
-        within.append(pattern_at(pattern, (schema.place, "pattern")))
-    if "format" in schema.value:
-        language = format_language(fields.text(schema, "format"), schema.scope.dialect.draft)
-        if language is not None:
-            within.append(language)
-    shortest, longest = fields.count(schema, "minLength") or 0, fields.count(schema, "maxLength")
-    if longest is not None and shortest > longest:
-        return None
-    return String(shortest, longest, tuple(within))
-
-
-def _number(schema: Subschema, integer: bool) -> Number | None:
-    value, low, high = schema.value, ANY_NUMBER.low, ANY_NUMBER.high
-    # In draft 4 the exclusive keywords are flags on the inclusive ones.
-    above, below = value.get("exclusiveMinimum", False), value.get("exclusiveMaximum", False)
-    if "minimum" in value:
-        low = fields.number(schema, "minimum"), above is True
-    if "maximum" in value:
-        high = fields.number(schema, "maximum"), below is not True
-    if not isinstance(above, bool):
-        low = max(low, (fields.number(schema, "exclusiveMinimum"), True))
-    if not isinstance(below, bool):
-        high = min(high, (fields.number(schema, "exclusiveMaximum"), False))
-    step: Fraction | None = None
-    if "multipleOf" in value:
-        if not 0 < (size := fields.number(schema, "multipleOf")) < inf:
-            raise fields.malformed((schema.place, "multipleOf"), size, "a number above 0")
-        step = scalars.decimal(size)
-    if low[0] > high[0] or low[0] == inf or high[0] == -inf:
-        return None
-    return Number(low, high, integer, step)

@@ -5,19 +5,18 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
-from formcast import limits
+from formcast import _kernel, limits
 from formcast.errors import LimitError
 from formcast.ir import Note
 from formcast.ir.nodes import Choice, Node, Rule, Terminal
 from formcast.schema import arrays, numbers, objects, strings
 from formcast.schema.algebra import Algebra
-from formcast.schema.shapes import BARE_TYPES, Array, Number, Object, Shape, String, Word
+from formcast.schema.keywords import Keywords
+from formcast.schema.plain import MAX_DEPTH, Parts
+from formcast.schema.shapes import BARE_TYPES, TYPES, Array, Number, Object, Shape, String, Word
 from formcast.schema.spelling import Punctuation, either, quoted
-from formcast.schema.terms import ANYTHING, Subschema, Term, place_of, pointer
+from formcast.schema.terms import ANYTHING, Atom, Subschema, Term, place_of, pointer
 from formcast.schema.work import KERNEL_CALL
-
-_MAX_DEPTH = 24
-"""Past this many levels, work is put off, so that a long chain of `$ref` costs no stack."""
 
 _WORDS = {None: b"null", True: b"true", False: b"false"}
 
@@ -33,51 +32,68 @@ class Options(NamedTuple):
     """Whether this is within an item that the kernel compares with others."""
 
 
+class _Shared(NamedTuple):
+    """What all schemas that are lowered with the same options share."""
+
+    nodes: dict[Term, Node]
+    """Those of the bare types, and of any value."""
+    plain: _kernel.PlainLowering
+
+
 class Lowering:
     """The nodes of one schema's terms."""
 
-    def __init__(
-        self, algebra: Algebra, options: Options, shared: dict[Term, Node] | None = None
-    ) -> None:
-        self.algebra = algebra
+    def __init__(self, reader: Keywords, options: Options, shared: _Shared | None = None) -> None:
+        nodes, self._plain = shared or _shared(options)
+        self.reader = reader
+        self.algebra = reader.algebra
         self.options = options
         self.punctuation = options.punctuation
         self.notes: dict[Note, None] = {}
-        self._nodes = dict(_common_nodes(options) if shared is None else shared)
+        self.opened: dict[object, Rule | None] = {}
+        """What is being lowered now, with a rule for it once it is met within itself."""
+        self.plain_nodes: dict[object, Node] = {}
+        """Those of the plain subschemas, which have no terms."""
+        self._nodes = nodes.copy()
         self._numbers: dict[Number, numbers.Lowered] = {}
-        self._open: dict[Term, Rule | None] = {}
         self._postponed: list[tuple[Lowering, Term, Rule]] = []
         self._comparing: Lowering | None = self if options.comparable else None
 
+    def root(self) -> Node:
+        """The node of the whole schema, with nothing left to do below it."""
+        top = self.reader.top
+        node = self._plain.lower(self, top.root, top.place, top, 0)
+        return self._finished(node or self.node(self.reader.root()))
+
     def finish(self, term: Term) -> Node:
         """The node of `term`, with nothing left to do below it."""
-        node = self.node(term)
-        while self._postponed:
-            lowering, waiting, rule = self._postponed.pop()
-            del lowering._nodes[waiting]
-            rule.body = lowering.node(waiting)
-        return node
+        return self._finished(self.node(term))
 
     def node(self, term: Term) -> Node:
         node = self._nodes.get(term)
         if node is not None:
             return node
-        if len(self._open) >= _MAX_DEPTH:
+        algebra = self.algebra
+        outer = algebra.place
+        if type(term) is Subschema:
+            node = self._plain.lower(self, term.value, term.place, term.scope, term.depth)
+            algebra.place = outer
+            if node is not None:
+                return node
+        if len(self.opened) >= MAX_DEPTH:
             node = self._nodes[term] = Rule("value")
             self._postponed.append((self, term, node))
             return node
-        algebra = self.algebra
-        outer = algebra.place
         inner = algebra.alias(term)
         algebra.place = inner.place if type(inner) is Subschema else place_of(inner) or outer
         if inner is not term:
             node = self.node(inner)
-        elif term in self._open:
-            node = self._open[term] = self._open[term] or Rule("value")
+        elif term in self.opened:
+            node = self.opened[term] = self.opened[term] or Rule("value")
         else:
-            self._open[term] = None
+            self.opened[term] = None
             node = self._union(term)
-            if (rule := self._open.pop(term)) is not None:
+            if (rule := self.opened.pop(term)) is not None:
                 rule.body, node = node, rule
         self._nodes[term] = node
         algebra.place = outer
@@ -86,12 +102,19 @@ class Lowering:
     def comparing(self) -> Lowering:
         """The lowering for the items of an array with `uniqueItems`."""
         if self._comparing is None:
-            self._comparing = Lowering(self.algebra, self.options._replace(comparable=True))
+            self._comparing = Lowering(self.reader, self.options._replace(comparable=True))
             self._comparing.notes, self._comparing._postponed = self.notes, self._postponed
         return self._comparing
 
     def note(self, message: str) -> None:
         self.notes[Note(pointer(self.algebra.place), message)] = None
+
+    def _finished(self, node: Node) -> Node:
+        while self._postponed:
+            lowering, waiting, rule = self._postponed.pop()
+            del lowering._nodes[waiting]
+            rule.body = lowering.node(waiting)
+        return node
 
     def _union(self, term: Term) -> Node:
         form = self.algebra.form(term)
@@ -113,7 +136,7 @@ class Lowering:
             elif shape.values is None or (
                 isinstance(shape, String) and (shape.within or shape.outside)
             ):
-                options.append(self._scalar(shape))
+                options.append(self.scalar(shape))
             else:
                 literals += self._literals(shape)
         if records:
@@ -122,11 +145,12 @@ class Lowering:
             options.append(literals[0] if len(literals) == 1 else Terminal(Choice(tuple(literals))))
         return either(options)
 
-    def _scalar(self, shape: Shape) -> Node:
+    def scalar(self, shape: Shape) -> Node:
+        """The node of a string or a number."""
         if isinstance(shape, String):
             if shape.within or shape.outside:
                 self.algebra.spend(len(shape.within) + KERNEL_CALL * len(shape.outside))
-                for caveat in strings.caveats(shape):
+                for caveat in strings.caveats(shape, self.algebra):
                     self.note(caveat)
             return strings.string_node(shape)
         assert isinstance(shape, Number)
@@ -154,8 +178,16 @@ class Lowering:
 
 
 @lru_cache(maxsize=64)
-def _common_nodes(options: Options) -> dict[Term, Node]:
-    """The nodes of the bare types and of any value, which all schemas share."""
-    lowering = Lowering(Algebra(), options, {})
-    terms: list[Term] = [ANYTHING, *BARE_TYPES.values()]
-    return {term: lowering.finish(term) for term in terms}
+def _shared(options: Options) -> _Shared:
+    # No subschema is met here, so the plain way can do without its own parts at first.
+    start = _Shared({}, _kernel.PlainLowering(Parts(options, {}, {})))
+    lowering = Lowering(Keywords(True, {}, Algebra()), options, start)
+    terms: dict[str, Term] = {"": ANYTHING, **BARE_TYPES}
+    bare = {name: lowering.finish(term) for name, term in terms.items()}
+    nullable = {
+        name: lowering.finish(Atom((shape, TYPES["null"])))
+        for name, shape in TYPES.items()
+        if name != "null"
+    }
+    plain = _kernel.PlainLowering(Parts(options, bare, nullable))
+    return _Shared({terms[name]: node for name, node in bare.items()}, plain)

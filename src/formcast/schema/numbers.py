@@ -10,7 +10,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
-from math import ceil, floor, inf, nextafter
+from math import ceil, floor, inf, log10, nextafter
 from typing import NamedTuple
 
 from formcast.ir.nodes import (
@@ -99,7 +99,10 @@ def spellings(value: float, bare: bool, comparable: bool) -> list[Node]:
 
 def cost(shape: Number) -> int:
     """About how many steps `number_node` takes."""
-    steps = (16 if shape.integer else 100) * (1 + len(shape.excluded))
+    ends = (shape.low[0], shape.high[0], *shape.excluded)
+    digits = sum(len(repr(end)) + int(log10(abs(end) + 1)) for end in ends if abs(end) < inf)
+    steps = (16 + 2 * digits) if shape.integer else (100 + 6 * digits)
+    steps += (16 if shape.integer else 100) * len(shape.excluded)
     for step in filter(None, (shape.step, *shape.off_steps)):
         steps += 8 * step.denominator.bit_length() + 16
     if shape.step is not None and _modulus(shape.step) > _MAX_MODULUS:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from formcast.ir import Grammar
 from formcast.ir.nodes import Choice, Concat, Difference, Members, Node, Repeat, Terminal
 from formcast.schema import strings
 from formcast.schema.containers import meet_objects, value_of
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 _MAX_REGIONS = 128
 _MAX_VARIANTS = 64
 
-_ANY_KEY = Terminal(Concat((Repeat(CHARACTER), b'"')))
+ANY_KEY = Terminal(Concat((Repeat(CHARACTER), b'"')))
 
 
 class _Region(NamedTuple):
@@ -109,7 +108,7 @@ class _Builder:
         if len(self._shape.every) <= 3 or all(len(shape.within) < 2 for shape in shapes):
             return bool(shapes)
         self._algebra.spend(sum(50 + 10 * (len(s.within) + len(s.outside)) for s in shapes))
-        return not Grammar(Terminal(either([strings.content(s) for s in shapes]))).is_empty()
+        return not self._algebra.is_empty(either([strings.content(shape) for shape in shapes]))
 
     def _key_shapes(self, keys: Term) -> list[String]:
         return [shape for shape in self._algebra.form(keys) if isinstance(shape, String)]
@@ -171,7 +170,7 @@ class _Builder:
 
     def _nodes(self, shape: Object, slots: tuple[_Region, ...]) -> list[Node]:
         lowering, colon = self._lowering, self._lowering.punctuation.colon
-        self._algebra.spend(len(self._names))
+        self._algebra.spend(len(self._names) + sum(map(len, self._names)) // 64)
         properties, special = shape.properties, self._special
         listed: list[Node] = []
         required: list[int] = []
@@ -236,10 +235,10 @@ class _Builder:
 
     def _free(self, region: _Region, taken: list[Node]) -> tuple[Node, Node]:
         """The region's keys without their opening quote, and what follows one."""
-        key: Node = _ANY_KEY
+        key: Node = ANY_KEY
         if region.keys is not ANYTHING:
             shapes = self._key_shapes(region.keys)
-            for caveat in chain.from_iterable(map(strings.caveats, shapes)):
+            for caveat in chain.from_iterable(strings.caveats(s, self._algebra) for s in shapes):
                 self._lowering.note(caveat)
             if region.keys in self._algebra.cut:
                 self._lowering.note("its key names overlap in too many ways; some are left out")

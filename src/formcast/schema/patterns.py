@@ -10,7 +10,9 @@ from formcast.ir.template import blank
 from formcast.schema.dialects import QUOTE
 from formcast.schema.spelling import CHARACTER, quoted, spell
 from formcast.schema.terms import Place, pointer
+from formcast.schema.work import KERNEL_CALL, Work, emptiness_of
 from formcast.syntax.search import Foreign, search_language
+from formcast.syntax.source import Bill
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,24 +49,37 @@ QUOTES = Language(QUOTE, Grammar(JSON_QUOTE), ANY_CONTENT)
 """To a validator the keyword is an annotation, so any string may pass for a quote."""
 
 
-@lru_cache(maxsize=4096)
-def are_disjoint(a: Language, b: Language) -> bool:
-    return Grammar(Terminal(Intersection((a.outer.root, b.outer.root)))).is_empty()
-
-
-def searching(pattern: str | Foreign) -> Grammar:
+def searching(pattern: str) -> Grammar:
     """The strings in which the pattern finds a match."""
-    return Grammar(Terminal(search_language(pattern, spell)))
+    return Grammar(Terminal(search_language(pattern, spell)[0]))
 
 
-def pattern_at(pattern: str | Foreign, place: Place) -> Language:
+def pattern_at(pattern: str | Foreign, place: Place, work: Work) -> Language:
+    work.spend(KERNEL_CALL + len(pattern))
     try:
-        return _pattern(pattern)
+        language, bill = _pattern(pattern)
     except (GrammarError, LimitError) as error:
         raise type(error)(f"{pointer(place)}: {error}") from None
+    # Paid whether it was cached or not, so that the outcome does not depend on earlier schemas.
+    work.spend_once(pattern, bill.own // 2)
+    for table, steps in bill.tables:
+        work.spend_once(("table", table), steps // 2)
+    return language
+
+
+def are_disjoint(a: Language, b: Language, work: Work) -> bool:
+    disjoint, steps = _disjointness(a, b)
+    work.spend_once((a, b), steps)
+    return disjoint
+
+
+@lru_cache(maxsize=4096)
+def _disjointness(a: Language, b: Language) -> tuple[bool, int]:
+    return emptiness_of(Intersection((a.outer.root, b.outer.root)))
 
 
 @lru_cache(maxsize=512)
-def _pattern(pattern: str | Foreign) -> Language:
-    grammar = searching(pattern)
-    return Language("pattern", grammar, grammar)
+def _pattern(pattern: str | Foreign) -> tuple[Language, Bill]:
+    node, bill = search_language(pattern, spell)
+    grammar = Grammar(Terminal(node))
+    return Language("pattern", grammar, grammar), bill

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
 from formcast.errors import GrammarError
-from formcast.schema.dialects import UNDECLARED, Dialect, dialect_of
+from formcast.schema.dialects import UNDECLARED, Dialect, dialect_of, is_too_old
 from formcast.schema.terms import Place, pointer
 from formcast.schema.work import Work
 
@@ -70,6 +70,8 @@ class Resolver:
     def __init__(self, schema: Any, resources: Mapping[str, Any], work: Work) -> None:
         self._work = work
         self.top = Scope(schema, "#", dialect_of(schema, UNDECLARED))
+        if self.top.dialect is UNDECLARED and is_too_old(schema):
+            raise GrammarError("#/$schema: drafts before 4 are not supported. Use a later draft.")
         self._resources = resources
         self._scopes: dict[object, Scope] = {}
 
@@ -90,7 +92,7 @@ class Resolver:
         if dynamic and fragment in self._resource(home).dynamic:
             home = self._enter(self._bindings(home)[fragment], scope)
         if fragment[:1] in ("", "/"):
-            target = _follow(fragment, home)
+            target = follow(fragment, home)
         else:
             anchor = self._resource(home).anchors.get(fragment)
             target = anchor and Target(*anchor, home)
@@ -182,7 +184,8 @@ def _children(schema: dict[str, Any]) -> Iterator[tuple[Any, tuple[str | int, ..
             yield value, (keyword,)
 
 
-def _follow(fragment: str, scope: Scope) -> Target | None:
+def follow(fragment: str, scope: Scope) -> Target | None:
+    """What a JSON pointer leads to. It may start with "#", and has no percent-escapes left."""
     value, place = scope.root, scope.place
     for token in fragment.split("/")[1:]:
         step = token.replace("~1", "/").replace("~0", "~")

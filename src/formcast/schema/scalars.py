@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from formcast.schema.patterns import are_disjoint
 from formcast.schema.shapes import ANY_WORD, Number, String, Word, least
+from formcast.schema.work import Work
 
 T = TypeVar("T")
 
@@ -93,17 +94,19 @@ def _has_number(number: Number, value: float) -> bool:
     return all(decimal(value) % step for step in number.off_steps)
 
 
-def meet_strings(a: String, b: String) -> String | None:
+def meet_strings(a: String, b: String, work: Work) -> String | None:
     shortest, longest = max(a.min, b.min), least(a.max, b.max)
     within, outside = _union(a.within, b.within), _union(a.outside, b.outside)
     if (longest is not None and shortest > longest) or any(x in outside for x in within):
         return None
     values, excluded = _common(a.values, b.values), _union(a.excluded, b.excluded)
     if values is None:
-        if any(x is not y and are_disjoint(x, y) for x in a.within for y in b.within):
+        if any(x is not y and are_disjoint(x, y, work) for x in a.within for y in b.within):
             return None
         return String(shortest, longest, within, outside, None, excluded)
     # Whether a value has a format depends on who validates it, so formats stay undecided.
+    if languages := len(within) + len(outside):
+        work.spend(languages * (3 * len(values) + sum(map(len, values)) // 16))
     gone = set(excluded)
     values = tuple(
         value

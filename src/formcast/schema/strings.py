@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from formcast.ir import Grammar
 from formcast.ir.nodes import Choice, Concat, Difference, Intersection, Node, Repeat, Terminal
 from formcast.schema.patterns import QUOTES
 from formcast.schema.shapes import String
 from formcast.schema.spelling import CHARACTER, CHARACTER_IN_ANY_SPELLING, counts, either, quoted
+from formcast.schema.work import Work
 
 
 class Irregular(Exception):
@@ -47,7 +47,7 @@ def content(shape: String) -> Node:
     return Difference(body, either(excluded)) if excluded else body
 
 
-def caveats(shape: String) -> Iterator[str]:
+def caveats(shape: String, work: Work) -> Iterator[str]:
     """Which of the shape's values its node lacks."""
     for language in shape.within:
         if language.caveat:
@@ -57,7 +57,7 @@ def caveats(shape: String) -> Iterator[str]:
             yield "x-quote must not hold, but to a validator every string passes it"
         elif not language.exact:
             lost = Intersection((content(shape._replace(outside=())), language.outer.root))
-            if not Grammar(Terminal(lost)).is_empty():
+            if not work.is_empty(lost):
                 yield f"{language.name} must not hold, so strings near to it are left out"
 
 

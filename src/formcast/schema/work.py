@@ -1,30 +1,32 @@
 """The bound on the work of compiling one schema."""
 
-from time import thread_time
+from collections.abc import Hashable
+from contextlib import suppress
+from functools import cache, cached_property
 
-from formcast import limits
+from formcast import _kernel, limits
 from formcast.errors import LimitError
+from formcast.ir import Grammar
+from formcast.ir.nodes import Node, Terminal
 from formcast.schema.terms import Place, pointer
 
 KERNEL_CALL = 20
 """The steps that one question to the kernel counts for. A step takes about a microsecond."""
 
-_CHECK_EVERY = 256
+_TANKS = (1 << 10, 1 << 14, 1 << 18)
+_FUEL_A_STEP = 64
 
 
 class Work:
-    """Counts steps, so that a schema has the same outcome on every machine.
+    """Counts steps and never seconds, so that a schema has the same outcome on every machine."""
 
-    What a step costs can itself grow with a hostile schema, so the processor's clock backs the
-    count up. Small schemas are done before it is first read.
-    """
+    place: Place = "#"
+    """Where the work is now, for errors and notes."""
+    _steps = 0
 
-    def __init__(self) -> None:
-        self.place: Place = "#"
-        """Where the work is now, for errors and notes."""
-        self._steps = 0
-        self._next_check = _CHECK_EVERY
-        self._deadline: float | None = None
+    @cached_property
+    def _paid(self) -> set[Hashable]:
+        return set()
 
     @property
     def half_spent(self) -> bool:
@@ -32,16 +34,41 @@ class Work:
 
     def spend(self, steps: int) -> None:
         self._steps += steps or 1
-        if self._steps < self._next_check:
-            return
-        self._next_check = self._steps + _CHECK_EVERY
-        now = thread_time()
-        self._deadline = self._deadline or now + limits.SCHEMA_SECONDS
-        if self._steps > limits.SCHEMA_WORK or now > self._deadline:
+        if self._steps > limits.SCHEMA_WORK:
             raise LimitError(
                 f"{_brief(self.place)}: the schema is too much work to compile. Give the branches "
                 "of each oneOf, anyOf and if a required property with a const, or split the schema."
             )
+
+    def spend_once(self, task: Hashable, steps: int) -> None:
+        """For a task whose result is kept."""
+        if task not in self._paid:
+            self._paid.add(task)
+            self.spend(steps)
+
+    def is_empty(self, regular: Node) -> bool:
+        """Whether no text matches, whatever any quotes are taken from."""
+        empty, steps = emptiness_of(regular)
+        self.spend(steps)
+        return empty
+
+
+def emptiness_of(regular: Node) -> tuple[bool, int]:
+    """Whether no text matches, and about how many steps it takes to tell.
+
+    One question may take microseconds or all of `FUEL`. So it is asked with more fuel at each try,
+    and the amount that proves enough is the measure.
+    """
+    grammar = Grammar(Terminal(regular))
+    for fuel in _TANKS:
+        with suppress(LimitError):
+            return _recognizer(fuel).is_empty(grammar._compiled[0]), fuel // _FUEL_A_STEP
+    return grammar.is_empty(), limits.FUEL // _FUEL_A_STEP
+
+
+@cache
+def _recognizer(fuel: int) -> _kernel.Recognizer:
+    return _kernel.Recognizer(limits.CACHE_BYTES // 32, fuel)
 
 
 def too_deep(place: Place) -> LimitError:

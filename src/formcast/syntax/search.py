@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 
 from formcast.ir.nodes import Node, Ranges
 from formcast.syntax.pattern import tree as trees
@@ -10,9 +9,7 @@ from formcast.syntax.pattern.ecmascript import EcmaParser
 from formcast.syntax.pattern.lower import Lowering, choice
 from formcast.syntax.pattern.parser import Flags, Parser
 from formcast.syntax.pattern.tree import ANY, ANYTHING, BEHIND, END, LOOKS, START, Alt, Rep, Tree
-from formcast.syntax.source import Source, compiling
-
-_LONGEST_KEPT = 1000
+from formcast.syntax.source import Bill, Source, compiling
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,17 +24,12 @@ class Foreign:
         return len(self.text)
 
 
-def search_language(pattern: str | Foreign, spell: Callable[[Ranges], Node]) -> Node:
-    """A regular node for exactly the strings in which `pattern` finds a match.
+def search_language(pattern: str | Foreign, spell: Callable[[Ranges], Node]) -> tuple[Node, Bill]:
+    """A regular node for exactly the strings in which `pattern` finds a match, and its cost.
 
     `spell` gives the node for one character out of a set. It must spell a character the same
     ways in every set, and no spelling may start with another.
     """
-    short = isinstance(pattern, str | Foreign) and len(pattern) <= _LONGEST_KEPT
-    return (_kept if short else _search_language)(pattern, spell)
-
-
-def _search_language(pattern: str | Foreign, spell: Callable[[Ranges], Node]) -> Node:
     if not isinstance(pattern, Foreign):
         pattern = Foreign(pattern, EcmaParser)
     source = Source("pattern", pattern.text)
@@ -45,10 +37,8 @@ def _search_language(pattern: str | Foreign, spell: Callable[[Ranges], Node]) ->
         tree = pattern.dialect(source, work, pattern.flags).parse()
         lowering = Lowering(work, spell)
         options = tree.options if isinstance(tree, Alt) and tree.traits & LOOKS else [tree]
-        return choice([lowering.whole(padded) for one in options for padded in _anywhere(one)])
-
-
-_kept = lru_cache(maxsize=512)(_search_language)
+        node = choice([lowering.whole(padded) for one in options for padded in _anywhere(one)])
+        return node, work.bill()
 
 
 def _anywhere(tree: Tree) -> list[Tree]:

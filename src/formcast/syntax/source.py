@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
@@ -58,14 +59,33 @@ class Source:
         )
 
 
+class Bill(NamedTuple):
+    """The steps of one compilation."""
+
+    own: int
+    tables: tuple[tuple[str, int], ...]
+    """Those for each table of characters, which other compilations may share."""
+
+
 class Work:
     """Counts the steps of one compilation, each about a microsecond, against the limit."""
 
-    __slots__ = ("_left", "_name")
+    __slots__ = ("_left", "_name", "_tables")
 
     def __init__(self, source: Source) -> None:
         self._name = source.name
         self._left = limits.SYNTAX_STEPS
+        self._tables: dict[str, int] = {}
+
+    def bill(self) -> Bill:
+        shared = sum(self._tables.values())
+        return Bill(limits.SYNTAX_STEPS - self._left - shared, tuple(self._tables.items()))
+
+    def spend_on_table(self, name: str, steps: int) -> None:
+        """For a table of characters, which is costly to build and is then kept."""
+        if name not in self._tables:
+            self._tables[name] = steps
+            self.spend(steps)
 
     def spend(self, steps: int) -> None:
         self._left -= steps

@@ -11,9 +11,8 @@ from functools import lru_cache, partial
 from formcast.ir.nodes import Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern import tree
-from formcast.syntax.pattern.parser import CONTROLS, Closer, Flags, Member, Parser, unchanged
+from formcast.syntax.pattern.parser import CONTROLS, Closer, Member, Parser, unchanged
 from formcast.syntax.pattern.tree import Tree
-from formcast.syntax.source import Source, Work
 
 _WORD = charsets.merged([(48, 57), (65, 90), (95, 95), (97, 122)])
 _LINE_BREAKS = charsets.of("\n\r\u2028\u2029")
@@ -46,10 +45,6 @@ _CLASSES_KEPT = 1024
 class EcmaParser(Parser):
     COUNTS = re.compile(r"\{([0-9]+)(?:(,)([0-9]*))?\}")
     WITHIN_LINE = tree.one_of(charsets.complement(_LINE_BREAKS))
-
-    def __init__(self, source: Source, work: Work, flags: Flags = frozenset()) -> None:
-        super().__init__(source, work, flags)
-        self._properties: set[str] = set()
 
     def escape(self, start: int) -> Tree:
         char = self.text[self.at]
@@ -146,9 +141,7 @@ class EcmaParser(Parser):
         return _with_cases(ranges)
 
     def _property(self, name: str, start: int) -> Ranges:
-        if name not in self._properties:
-            self.work.spend(20_000)
-            self._properties.add(name)
+        self.work.spend_on_table(name, 20_000)
         ranges = charsets.with_property(name)
         if ranges is None:
             fix = "Name a category or a script, as in \\p{Lu} or \\p{Script=Greek}."
