@@ -26,9 +26,6 @@ class JsonReader(Reader):
         except (RecursionError, ValueError) as error:
             raise OutputError(f"Python cannot read the output as JSON: {error}", text) from None
 
-    def partial(self, text: str, spans: Sequence[Span]) -> Any:
-        return partial_json(text)
-
     def stream(self) -> StreamReader:
         return JsonStream()
 
@@ -150,16 +147,6 @@ def parse_schema(source: str | bytes) -> dict[str, Any] | bool:
             f'#: a schema is an object such as {{"type": "string"}}, not {json.dumps(schema)[:40]}'
         )
     return schema
-
-
-def partial_json(text: str) -> Any:
-    """As much of a JSON value as `text` settles, with its last string as far as it goes."""
-    from pydantic_core import from_json
-
-    try:
-        return from_json(text, allow_partial="trailing-strings")
-    except ValueError:
-        return None
 
 
 def _refuse_constant(name: str) -> NoReturn:

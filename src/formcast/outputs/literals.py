@@ -27,10 +27,6 @@ class LiteralReader(Reader):
     def value(self, text: str, spans: Sequence[Span]) -> Any:
         return self.validators.checked(self.values[self.texts.index(text)], text)
 
-    def partial(self, text: str, spans: Sequence[Span]) -> Any:
-        plain = _plain(self.values[self.texts.index(text)]) if text in self.texts else None
-        return None if isinstance(plain, str) else plain
-
     def stream(self) -> StreamReader:
         """Numbers, booleans and null are JSON; bare strings are not."""
         has_strings = any(isinstance(_plain(value), str) for value in self.values)
