@@ -1,7 +1,8 @@
 """A choice between bare strings."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
@@ -12,13 +13,25 @@ from formcast.ir.nodes import Choice, Terminal
 @dataclass(frozen=True, slots=True)
 class ChoiceReader(Reader):
     options: tuple[str, ...]
+    descriptions: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def choices(self) -> tuple[str, ...]:
         return self.options
 
+    def schema(self) -> dict[str, Any]:
+        return {
+            "anyOf": [
+                {"const": option, "description": self.descriptions.get(option, "")}
+                for option in self.options
+            ]
+        }
 
-def choice(options: Iterable[str]) -> Grammar:
-    """Exactly one of `options`, character for character."""
+
+def choice(options: Iterable[str] | Mapping[str, str | None]) -> Grammar:
+    """Exactly one of `options`, character for character.
+
+    A mapping gives each option a description, which a `Task` shows to the model.
+    """
     if isinstance(options, str | bytes) or not isinstance(options, Iterable):
         raise GrammarError(f"give the options as a list of strings, not {options!r:.60}")
     encoded: dict[str, bytes] = {}
@@ -33,7 +46,10 @@ def choice(options: Iterable[str]) -> Grammar:
             )
     if not encoded:
         raise GrammarError("the list of options is empty: give at least one")
-    return Grammar(Terminal(Choice(tuple(encoded.values()))), reader=ChoiceReader(tuple(encoded)))
+    described = options.items() if isinstance(options, Mapping) else ()
+    descriptions = {option: text for option, text in described if isinstance(text, str)}
+    reader = ChoiceReader(tuple(encoded), descriptions)
+    return Grammar(Terminal(Choice(tuple(encoded.values()))), reader=reader)
 
 
 def utf8(text: object, role: str) -> bytes:
