@@ -1,0 +1,136 @@
+"""A type in words. Small models follow a list of fields far better than a JSON Schema.
+
+A request to book a table.
+- name (string copied from the text, or null): the guest's name
+- guests (integer): how many people
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from formcast.ir import Grammar
+from formcast.tasks.shapes import Label, Schema, Shape
+
+MOST_LINES = 200
+MOST_LISTED_LABELS = 100
+_MOST_LINE_LENGTH = 2_000
+_MOST_DEPTH = 4
+_MOST_ALTERNATIVES = 8
+
+_FORMATS = {
+    "date": "date as YYYY-MM-DD",
+    "date-time": "date and time as YYYY-MM-DDThh:mm:ssZ",
+    "time": "time as hh:mm:ss",
+}
+
+
+def describe(grammar: Grammar | None) -> str:
+    """An instruction to answer in the form of `grammar`; empty if it has nothing to show."""
+    if grammar is None or not (schema := grammar.reader.schema()):
+        return ""
+    shape = Shape.of(schema)
+    if grammar.reader.choices() is not None:
+        options = [(_bare(label.value), label.description) for label in shape.labels]
+        return paragraph(shape.description, listing("Answer with one of", options))
+    return paragraph("Answer with JSON.", outline(shape))
+
+
+def outline(shape: Shape) -> str:
+    """The type's description, and a line for each of its fields."""
+    kind = "" if shape.properties else f"Type: {_kind(shape)}"[:_MOST_LINE_LENGTH]
+    lines = [line[:_MOST_LINE_LENGTH] for line in islice(_field_lines(shape, ()), MOST_LINES)]
+    return paragraph(shape.description[:_MOST_LINE_LENGTH], kind, *lines)
+
+
+def listing(lead: str, labels: Sequence[tuple[str, str]]) -> str:
+    """Names and their descriptions after `lead`; empty if there are too many to be of use."""
+    if not 0 < len(labels) <= MOST_LISTED_LABELS:
+        return ""
+    if not any(description for _, description in labels):
+        return f"{lead}: {', '.join(name for name, _ in labels)}"
+    lines = (f"- {name}: {about}" if about else f"- {name}" for name, about in labels)
+    return paragraph(f"{lead}:", *(line[:_MOST_LINE_LENGTH] for line in lines))
+
+
+def paragraph(*lines: str | None) -> str:
+    return "\n".join(line for line in lines if line)
+
+
+def in_words(name: str) -> str:
+    """An identifier as it is said: `cardNotWorking` and `CARD_NOT_WORKING` are three words."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_|(?<=[a-z])\.(?=[a-z])", " ", name)
+    return " ".join(spaced.lower().split())
+
+
+def spoken(labels: Sequence[Label]) -> list[str]:
+    """The labels in words, but for those that would then be alike."""
+    special = {"true": "yes", "false": "no", "null": "none"}
+    names = [
+        in_words(value) if isinstance(value, str) else special.get(_bare(value), _bare(value))
+        for value, _ in labels
+    ]
+    counts = Counter(names)
+    return [
+        name if name and counts[name] == 1 else json.dumps(label.value, ensure_ascii=False)
+        for name, label in zip(names, labels, strict=True)
+    ]
+
+
+def _field_lines(shape: Shape, above: tuple[Any, ...]) -> Iterator[str]:
+    """`above` are the properties of the enclosing objects, so that a recursive type ends."""
+    for record in _records(shape):
+        declared = record.main["properties"]
+        if len(above) == _MOST_DEPTH or any(declared is outer for outer in above):
+            continue
+        for key, field in record.properties.items():
+            kind = _kind(field) + ("" if record.requires(key) else ", optional")
+            about = f": {field.description}" if field.description else ""
+            yield f"{'  ' * len(above)}- {key} ({kind}){about}"
+            yield from _field_lines(field, (*above, declared))
+
+
+def _records(shape: Shape) -> Iterator[Shape]:
+    """The objects with fields that a value may be, or be a list of."""
+    for branch in shape.branches[:_MOST_ALTERNATIVES]:
+        one = shape.within(branch)
+        for inner in one.items.branches[:_MOST_ALTERNATIVES] if "items" in branch else [branch]:
+            if (record := shape.within(inner)).properties:
+                yield record
+
+
+def _kind(shape: Shape, nested: bool = False) -> str:
+    if len(labels := shape.labels) > 1 and shape.main.get("type") != "boolean":
+        shown = (
+            json.dumps(value, ensure_ascii=False) + (f" for {about}" if about else "")
+            for value, about in labels[:MOST_LISTED_LABELS]
+        )
+        return f"one of {', '.join(shown)}"
+    branches = shape.branches[:_MOST_ALTERNATIVES]
+    return " or ".join(dict.fromkeys(_branch_kind(shape, branch, nested) for branch in branches))
+
+
+def _branch_kind(shape: Shape, branch: Schema, nested: bool) -> str:
+    match branch:
+        case {"type": "null"}:
+            return "null"
+        case {"const": value} | {"enum": [value]}:
+            return json.dumps(value, ensure_ascii=False)
+        case {"x-quote": True}:
+            return "string copied from the text"
+        case {"format": str(name)}:
+            return _FORMATS.get(name, name)
+        case {"items": dict(items)} if not nested:
+            return f"array of {_kind(shape.within(items), nested=True)}"
+        case {"type": str(name)}:
+            return name
+    return "object" if "properties" in branch else "any"
+
+
+def _bare(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value)

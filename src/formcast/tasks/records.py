@@ -1,0 +1,91 @@
+"""`RecordFiller`: an object, each of whose fields is answered in the way that suits it.
+
+Quotes are found in the text, and labels are scored. If there are other fields too, the model writes
+the whole record, and what was found or scored replaces what it wrote.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from formcast.api.model import Model
+from formcast.api.options import Options
+from formcast.api.prompts import Prompt
+from formcast.tasks.answers import Answer, Solver, container
+from formcast.tasks.description import in_words, paragraph
+from formcast.tasks.examples import Example, Examples
+from formcast.tasks.forms import JsonForm
+from formcast.tasks.label_sets import MultiClassifier, is_label_set
+from formcast.tasks.labels import Classifier
+from formcast.tasks.quotes import QuoteFinder, is_plain_quote
+from formcast.tasks.shapes import Shape
+from formcast.tasks.texts import Text
+from formcast.tasks.writer import Writer
+
+
+def labeller_for(
+    model: Model, shape: Shape, instructions: str, examples: Examples, options: Options
+) -> Classifier | MultiClassifier | None:
+    """The solver for a label or a set of labels; `None` for any other shape."""
+    if shape.labels:
+        return Classifier(model, shape.labels, instructions, examples, options)
+    if is_label_set(shape):
+        return MultiClassifier(model, shape, instructions, examples, options)
+    return None
+
+
+def is_scored(shape: Shape) -> bool:
+    """Whether a field is decided by scores, and not written."""
+    return len(shape.labels) > 1 or is_label_set(shape) or is_plain_quote(shape)
+
+
+class RecordFiller:
+    def __init__(
+        self, model: Model, form: JsonForm, instructions: str, examples: Examples, options: Options
+    ) -> None:
+        self._shape = shape = form.shape
+        about = paragraph(instructions, shape.description)
+        scored = {key: field for key, field in shape.properties.items() if is_scored(field)}
+        quotes = [key for key, field in scored.items() if is_plain_quote(field)]
+        self._finder = self._writer = None
+        if quotes:
+            self._finder = QuoteFinder(model, shape, quotes, about, examples, options)
+        if len(scored) < len(shape.properties):
+            self._writer = Writer(
+                model, form.grammar, form, instructions, examples, options, scored
+            )
+        self._labellers: dict[str, Solver] = {}
+        for key, field in scored.items():
+            asked = paragraph(about, f"{in_words(key)}: {field.description}".removesuffix(": "))
+            answered = Examples(
+                Example(it.text, it.answer[key]) for it in examples if key in it.answer
+            )
+            if labeller := labeller_for(model, field, asked, answered, options):
+                self._labellers[key] = labeller
+        self._solvers = [it for it in (self._writer, self._finder, *self._labellers.values()) if it]
+
+    @property
+    def room(self) -> int:
+        return min(solver.room for solver in self._solvers)
+
+    def prompts(self, text: Text) -> list[Prompt]:
+        return [prompt for solver in self._solvers for prompt in solver.prompts(text)]
+
+    def solve(self, texts: Sequence[Text], options: Options) -> list[Answer]:
+        answers = zip(*(solver.solve(texts, options) for solver in self._solvers), strict=True)
+        return [self._joined(dict(zip(self._solvers, row, strict=True))) for row in answers]
+
+    def _joined(self, answers: dict[Solver, Answer]) -> Answer:
+        if failed := next((answer for answer in answers.values() if answer.error), None):
+            return failed
+        members = {}
+        for solver in filter(None, (self._writer, self._finder)):
+            members |= {key: answers[solver].member(key) for key in answers[solver].value}
+        members |= {key: answers[labeller] for key, labeller in self._labellers.items()}
+        for key, field in self._shape.properties.items():
+            if is_plain_quote(field) and members[key].value is None and not field.nullable:
+                del members[key]
+        members = {key: members[key] for key in self._shape.ordered(dict.fromkeys(members))}
+        record = container(members, math.prod(answer.confidence for answer in answers.values()))
+        return record.made_from(answers.values())

@@ -1,0 +1,185 @@
+"""`Shape`: what a JSON Schema says about one place in a value, read as a person would.
+
+A task needs a schema's gist: its fields, labels and descriptions. Whether a value is valid is for
+the grammar to say, so a keyword that is not understood here is passed over and never an error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import unquote
+
+from formcast.schema.dialects import QUOTE
+
+Schema: TypeAlias = dict[str, Any]
+
+_MOST_BRANCHES = 10_000
+_MOST_DEPTH = 32
+"""Unions of unions can multiply, and references can go round in a circle."""
+
+
+class Label(NamedTuple):
+    """One of the few values that a place allows."""
+
+    value: Any
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Shape:
+    schema: Any
+    root: Any
+    """The document that `$ref` points into."""
+
+    @classmethod
+    def of(cls, schema: Any) -> Shape:
+        return cls(schema, schema)
+
+    @cached_property
+    def branches(self) -> list[Schema]:
+        """The alternatives, each one flat: with no reference, no union and one type at most."""
+        branches = list(islice(self._flattened(self.schema), _MOST_BRANCHES + 1))
+        return branches if len(branches) <= _MOST_BRANCHES else [{}]
+
+    @cached_property
+    def main(self) -> Schema:
+        """The one alternative besides null, or an empty schema if there is not exactly one."""
+        others = [branch for branch in self.branches if branch.get("type") != "null"]
+        return others[0] if len(others) == 1 else {}
+
+    @property
+    def description(self) -> str:
+        own = self.schema.get("description") if isinstance(self.schema, dict) else None
+        return _line(own or self.main.get("description"))
+
+    @property
+    def nullable(self) -> bool:
+        return any(branch.get("type") == "null" for branch in self.branches)
+
+    @property
+    def is_quote(self) -> bool:
+        return any(branch.get(QUOTE) is True for branch in self.branches)
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        """Every value that is allowed, if the schema lists them and none is a container."""
+        labels: dict[str, Label] = {}
+        for branch in self.branches:
+            values = _listed_values(branch)
+            if values is None or any(isinstance(value, dict | list) for value in values):
+                return []
+            about = _line(branch.get("description")) if "const" in branch else ""
+            labels |= {repr(value): Label(value, about) for value in values}
+        return list(labels.values())
+
+    @cached_property
+    def properties(self) -> dict[str, Shape]:
+        return {key: self.within(schema) for key, schema in _properties(self.main).items()}
+
+    def requires(self, key: str) -> bool:
+        required = self.main.get("required")
+        return isinstance(required, list) and key in required
+
+    @cached_property
+    def items(self) -> Shape:
+        return self.within(self.main.get("items"))
+
+    def within(self, schema: Any) -> Shape:
+        return Shape(schema, self.root)
+
+    def members(self, value: Any) -> Iterator[tuple[str | int, Any, Shape]]:
+        """The key, the value and the shape of each member of `value`, in the declared order."""
+        if isinstance(value, dict):
+            branch = max(self.branches, key=lambda it: _likeness(it, value), default={})
+            declared = _properties(branch)
+            for key in dict.fromkeys([*(key for key in declared if key in value), *value]):
+                schema = declared.get(key, branch.get("additionalProperties"))
+                yield key, value[key], self.within(schema)
+        elif isinstance(value, list):
+            branch = next((it for it in self.branches if it.get("type") == "array"), self.main)
+            first, rest = branch.get("prefixItems", []), self.within(branch.get("items"))
+            for place, item in enumerate(value):
+                yield place, item, self.within(first[place]) if place < len(first) else rest
+
+    def ordered(self, value: Any) -> Any:
+        """`value` with its keys in the declared order, which every grammar takes."""
+        members = {key: shape.ordered(member) for key, member, shape in self.members(value)}
+        if isinstance(value, dict):
+            return members
+        return list(members.values()) if isinstance(value, list) else value
+
+    def _flattened(self, schema: Any, depth: int = 0) -> Iterator[Schema]:
+        parts: Iterable[Any]
+        match schema:
+            case _ if depth > _MOST_DEPTH or not isinstance(schema, dict):
+                yield {}
+                return
+            case {"$ref": str(pointer), **rest}:
+                parts = [_joined(self._target(pointer), rest)]
+            case {"allOf": [first, *others], **rest}:
+                parts = [_joined(_joined(rest, first), {"allOf": others})]
+            case {"anyOf": [_, *_] as options, **rest} | {"oneOf": [_, *_] as options, **rest}:
+                rest.pop("description", None)
+                parts = (_joined(rest, option) for option in options)
+            case {"type": [_, *_] as types, **rest}:
+                parts = (rest | {"type": kind} for kind in types)
+            case _:
+                yield schema
+                return
+        for part in parts:
+            yield from self._flattened(part, depth + 1)
+
+    def _target(self, pointer: str) -> Any:
+        """What a reference within the document names; else nothing."""
+        target = self.root if pointer.startswith("#") else None
+        for step in unquote(pointer).split("/")[1:]:
+            key = step.replace("~1", "/").replace("~0", "~")
+            target = target.get(key) if isinstance(target, dict) else None
+        return target
+
+
+def _joined(one: Any, other: Any) -> Schema:
+    """The keywords of both schemas. Where they differ, `other` wins."""
+    one, other = (schema if isinstance(schema, dict) else {} for schema in (one, other))
+    joined = one | other
+    if _properties(one) and _properties(other):
+        joined["properties"] = _properties(one) | _properties(other)
+    for keyword in ("required", "allOf"):
+        if all(isinstance(schema.get(keyword), list) for schema in (one, other)):
+            joined[keyword] = one[keyword] + other[keyword]
+    return joined
+
+
+def _properties(schema: Schema) -> Schema:
+    properties = schema.get("properties")
+    return properties if isinstance(properties, dict) else {}
+
+
+def _likeness(branch: Schema, value: dict[str, Any]) -> int:
+    """How well an alternative fits an object: by its keys, and by constants such as a tag."""
+    score = 0
+    for key, schema in _properties(branch).items():
+        differs = isinstance(schema, dict) and schema.get("const", value.get(key)) != value.get(key)
+        score += -len(value) if differs else key in value
+    return score
+
+
+def _listed_values(branch: Schema) -> list[Any] | None:
+    match branch:
+        case {"const": value}:
+            return [value]
+        case {"enum": [*values]}:
+            return values
+        case {"type": "boolean"}:
+            return [True, False]
+        case {"type": "null"}:
+            return [None]
+    return None
+
+
+def _line(text: object) -> str:
+    return " ".join(text.split()) if isinstance(text, str) else ""
