@@ -1,0 +1,131 @@
+"""Compiles constraints in other processes, and keeps the results.
+
+A stranger's schema may take two seconds of pure Python to compile, and a gigabyte. On a thread, it
+would take the interpreter's lock from the engine for as long. So workers compile, at a low
+priority, and the server only unpickles what they send back.
+"""
+
+import asyncio
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+from collections import OrderedDict
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+from contextlib import suppress
+from typing import TypeAlias
+
+from formcast.server.constraints import (
+    Compiled,
+    Constraint,
+    Source,
+    SourceError,
+    compile_constraint,
+)
+from formcast.server.errors import ApiError, api_error
+from formcast.server.pacing import aside
+
+WORKERS = 2
+"""More than one, so that a slow schema does not hold up the next new one."""
+
+CACHE_ENTRIES = 256
+CACHE_BYTES = 16 << 20
+
+Sized: TypeAlias = tuple[Compiled, int]
+"""With its size and its constraint's, in bytes of pickle."""
+
+
+class Compiler:
+    """Use it from one event loop."""
+
+    def __init__(self) -> None:
+        self._pool = _new_pool()
+        self._idle = asyncio.Semaphore(WORKERS)
+        self._running: dict[Constraint, asyncio.Task[Sized | Exception]] = {}
+        self._kept: OrderedDict[Constraint, Sized] = OrderedDict()
+
+    async def start(self) -> None:
+        """Has the workers load their code, so that no request waits for that."""
+        sample = Constraint(Source("json", '{"type": "string"}', ""))
+        await asyncio.gather(*(self._in_worker(sample) for _ in range(WORKERS)))
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    async def compile(self, constraint: Constraint) -> Sized:
+        """Requests with the same constraint share one compilation, and one `Grammar`."""
+        if constraint == Constraint():
+            return Compiled(), 0
+        if not self._knows(constraint):
+            # The queue is here and not in the pool, so that a client who leaves also leaves it.
+            await self._idle.acquire()
+            if self._knows(constraint):
+                self._idle.release()
+            else:
+                self._running[constraint] = asyncio.create_task(self._run(constraint))
+        if constraint in self._kept:
+            self._kept.move_to_end(constraint)
+            return self._kept[constraint]
+        result = await asyncio.shield(self._running[constraint])
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    def _knows(self, constraint: Constraint) -> bool:
+        return constraint in self._kept or constraint in self._running
+
+    async def _run(self, constraint: Constraint) -> Sized | Exception:
+        """Gives a failure as a value, since nobody may be left to catch it."""
+        try:
+            data = await self._in_worker(constraint)
+            compiled: Compiled = await aside(len(data), pickle.loads, data)
+            sized = compiled, len(data) + len(pickle.dumps(constraint))
+            self._keep(constraint, sized)
+            return sized
+        except SourceError as error:
+            return ApiError(*error.args)
+        except Exception as error:
+            return api_error(error)
+        finally:
+            del self._running[constraint]
+            self._idle.release()
+
+    async def _in_worker(self, constraint: Constraint) -> bytes:
+        pool = self._pool
+        with suppress(BrokenProcessPool):
+            return await asyncio.wrap_future(pool.submit(_pickled, constraint))
+        # A worker was killed, perhaps while idle or over another request. That ends its pool.
+        if pool is self._pool:
+            self._pool = _new_pool()
+        return await asyncio.wrap_future(self._pool.submit(_pickled, constraint))
+
+    def _keep(self, constraint: Constraint, sized: Sized) -> None:
+        kept = self._kept
+        kept[constraint] = sized
+        while len(kept) > CACHE_ENTRIES or sum(size for _, size in kept.values()) > CACHE_BYTES:
+            kept.popitem(last=False)
+
+
+def _new_pool() -> ProcessPoolExecutor:
+    # A fork would inherit the model's threads in whatever state they are.
+    return ProcessPoolExecutor(WORKERS, multiprocessing.get_context("spawn"), _become_worker)
+
+
+def _become_worker() -> None:
+    # Ctrl-C reaches the whole process group, and the server still has requests to finish.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(10)
+    threading.Thread(target=_exit_with_server, daemon=True).start()
+
+
+def _exit_with_server() -> None:
+    """A server that is killed cannot tell its workers, which would wait for ever."""
+    if (server := multiprocessing.parent_process()) is not None:
+        server.join()
+        os._exit(0)
+
+
+def _pickled(constraint: Constraint) -> bytes:
+    return pickle.dumps(compile_constraint(constraint))

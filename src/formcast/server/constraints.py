@@ -1,0 +1,132 @@
+"""`Constraint`: all that a request says of its output's form, and the grammar that it means.
+
+A constraint holds only text and numbers, so it can be a cache's key and be sent to a process.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from formcast import grammars
+from formcast.errors import FormcastError, GrammarError
+from formcast.ir import Grammar
+from formcast.outputs.json_values import parse_schema
+from formcast.outputs.wrappers import stray_fields, unwrapped
+from formcast.tasks import describe
+
+Language: TypeAlias = Literal["json", "regex", "choice", "lark", "gbnf", "gbnf or lark", "text"]
+
+_GBNF_RULE = re.compile(r"^[ \t]*[\w-]+[ \t]*::=", re.MULTILINE)
+_MAX_IGNORED = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A type as it was written, in the field `param`. A schema or a choice is JSON text."""
+
+    language: Language
+    text: str
+    param: str
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    input: Source
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether it takes one text, and not named arguments. The model calls that `input`."""
+        return self.input.language != "json"
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    max_tokens: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    answer: Source | None = None
+    tools: tuple[Tool, ...] = ()
+    tool_choice: Literal["auto", "required", "none"] = "auto"
+    parallel: bool = True
+    reasoning: Reasoning | None = None
+    """`None` leaves it to the model's chat template."""
+
+
+@dataclass(frozen=True, slots=True)
+class Compiled:
+    grammar: Grammar | None = None
+    description: str = ""
+    """The answer's type, as a `Task` would show it to the model."""
+
+
+class SourceError(Exception):
+    """Its arguments are a message, and the field that cannot be compiled."""
+
+
+def compile_constraint(constraint: Constraint) -> Compiled:
+    grammar = answer = None if constraint.answer is None else _grammar(constraint.answer)
+    if constraint.tools:
+        specs = [_spec(tool) for tool in constraint.tools]
+        with _blaming("tools"):
+            grammar = grammars.tools(
+                specs, choice=constraint.tool_choice, parallel=constraint.parallel, answer=answer
+            )
+    if constraint.reasoning is not None:
+        grammar = grammars.reasoning(grammar, max_tokens=constraint.reasoning.max_tokens)
+    return Compiled(grammar, "" if answer is None else describe(answer))
+
+
+def _json(text: str) -> Grammar:
+    return grammars.json_schema(_checked(parse_schema(text)))
+
+
+def _checked(schema: Any) -> Any:
+    """The library only warns of a map of fields that allows anything, and no client sees that."""
+    if isinstance(schema, dict) and (note := stray_fields(unwrapped(schema))):
+        raise GrammarError(str(note))
+    return schema
+
+
+def _lark(text: str) -> Grammar:
+    return grammars.lark(text, max_ignored=_MAX_IGNORED)
+
+
+_BUILDERS: dict[Language, Callable[[str], Grammar]] = {
+    "json": _json,
+    "regex": grammars.regex,
+    "choice": lambda text: grammars.choice(json.loads(text)),
+    "lark": _lark,
+    "gbnf": grammars.gbnf,
+    "gbnf or lark": lambda text: grammars.gbnf(text) if _GBNF_RULE.search(text) else _lark(text),
+    "text": lambda _: grammars.text(),
+}
+
+
+def _grammar(source: Source) -> Grammar:
+    with _blaming(source.param):
+        return _BUILDERS[source.language](source.text)
+
+
+def _spec(tool: Tool) -> dict[str, Any]:
+    if tool.is_custom:
+        properties = {"input": _grammar(tool.input)}
+        parameters = {"type": "object", "properties": properties, "required": ["input"]}
+    else:
+        with _blaming(tool.input.param):
+            parameters = _checked(json.loads(tool.input.text))
+    return {"name": tool.name, "description": tool.description, "parameters": parameters}
+
+
+@contextmanager
+def _blaming(param: str) -> Iterator[None]:
+    try:
+        yield
+    except FormcastError as error:
+        raise SourceError(str(error), param) from None

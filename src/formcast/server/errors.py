@@ -1,0 +1,62 @@
+"""Every failure in OpenAI's form, with the status that tells a client whether to try again."""
+
+import logging
+import traceback
+from typing import Any
+
+from pydantic import ValidationError
+from starlette.responses import JSONResponse
+
+from formcast.errors import ContextLengthError, FormcastError
+
+logger = logging.getLogger("formcast.server")
+
+_TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+
+
+class ApiError(Exception):
+    """`param` is the field at fault, and `code` the name that clients know the fault by."""
+
+    def __init__(
+        self, message: str, param: str | None = None, *, status: int = 400, code: str | None = None
+    ) -> None:
+        super().__init__(f"{param}: {message}" if param else message)
+        self.param, self.status, self.code = param, status, code
+
+    def details(self) -> dict[str, Any]:
+        kind = _TYPES.get(self.status, "invalid_request_error")
+        return {"message": str(self), "type": kind, "param": self.param, "code": self.code}
+
+    def response(self) -> JSONResponse:
+        return JSONResponse({"error": self.details()}, self.status, _HEADERS.get(self.status))
+
+
+def api_error(error: Exception) -> ApiError:
+    """What to tell the client. Formcast's own errors are the request's fault; others are ours."""
+    match error:
+        case ApiError():
+            return error
+        case ContextLengthError():
+            return ApiError(str(error), code="context_length_exceeded")
+        case FormcastError():
+            return ApiError(str(error))
+    return server_error(error, "the server failed: its log says where")
+
+
+def server_error(error: BaseException, message: str) -> ApiError:
+    """Logs where `error` was raised, but not its text, which may quote a prompt."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    logger.error("a request failed with %s\n%s", type(error).__name__, frames)
+    return ApiError(message, status=500)
+
+
+def invalid_field(error: ValidationError) -> ApiError:
+    """The first fault in a body, at a place such as `messages[2].role`."""
+    fault = error.errors(include_url=False, include_input=False)[0]
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
+    param = "".join(steps).removeprefix(".") or None
+    if fault["type"] == "extra_forbidden":
+        message = "this server cannot honour that field: leave it out"
+        return ApiError(message, param, code="unsupported_parameter")
+    return ApiError(fault["msg"].removeprefix("Value error, "), param)

@@ -1,0 +1,140 @@
+"""`Generation`: a request's running outputs, in the terms that all of OpenAI's routes share."""
+
+import json
+import secrets
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Literal
+
+from formcast.api import Chunk, Completion, TokenRecord, Usage
+from formcast.errors import ContextLengthError, ModelError
+from formcast.masks import Vocabulary
+from formcast.server.errors import server_error
+from formcast.server.fields import Job
+from formcast.server.metrics import Metrics
+from formcast.server.settings import Settings
+
+
+@dataclass(slots=True)
+class Call:
+    name: str
+    is_custom: bool
+    arguments: str = ""
+    # Mistral's templates refuse a history whose ids are not nine letters or digits.
+    id: str = field(default_factory=lambda: secrets.token_hex(5)[:9])
+
+    @property
+    def input(self) -> str:
+        """The text that a custom tool takes, once the call is whole."""
+        text: str = json.loads(self.arguments)["input"]
+        return text
+
+
+@dataclass(slots=True)
+class Output:
+    """One output, as far as it has come."""
+
+    reasoning: list[str] = field(default_factory=list)
+    content: list[str] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    tokens: list[TokenRecord] = field(default_factory=list)
+    completion: Completion | None = None
+    finish_reason: Literal["stop", "length", "tool_calls"] | None = None
+    closed_early: bool = False
+    """Whether it is valid only because it was closed to fit the budget."""
+
+    def remarks(self) -> dict[str, bool]:
+        """Our own fields of a reply, which are absent from an ordinary one."""
+        return {"closed_early": True} if self.closed_early else {}
+
+
+@dataclass(slots=True)
+class Generation:
+    job: Job
+    stream: AsyncGenerator[Chunk, None]
+    vocabulary: Vocabulary
+    settings: Settings
+    metrics: Metrics
+    began: float
+    outputs: list[Output] = field(init=False)
+    """The first prompt's samples, then the second's, and so on."""
+
+    def __post_init__(self) -> None:
+        self.outputs = [Output() for _ in range(len(self.job.prompts) * self.job.samples)]
+
+    async def chunks(self) -> AsyncGenerator[tuple[Chunk, Output], None]:
+        """Each chunk, and its output with the chunk added. Closing this frees the rows."""
+        is_first = True
+        async with aclosing(self.stream):
+            try:
+                async for chunk in self.stream:
+                    if is_first:
+                        self.metrics.first_token_seconds.observe(time.perf_counter() - self.began)
+                        is_first = False
+                    yield chunk, self._add(chunk)
+            except ContextLengthError:
+                raise
+            except ModelError as error:
+                # The prompt was accepted, so it is the model that has failed.
+                raise server_error(error, str(error)) from error
+        self.metrics.count_tokens(self.usage())
+
+    async def finish(self) -> list[Output]:
+        async with aclosing(self.chunks()) as chunks:
+            async for _ in chunks:
+                pass
+        return self.outputs
+
+    def usage(self) -> Usage:
+        """The request's tokens. A prompt counts once, however many samples it has."""
+        usages = [output.completion.usage for output in self.outputs if output.completion]
+        n = self.job.samples
+        prompts = [usages[start : start + n] for start in range(0, len(usages), n)]
+        return Usage(
+            prompt_tokens=sum(samples[0].prompt_tokens for samples in prompts),
+            cached_tokens=sum(min(usage.cached_tokens for usage in samples) for samples in prompts),
+            output_tokens=sum(usage.output_tokens for usage in usages),
+            forced_tokens=sum(usage.forced_tokens for usage in usages),
+            drafted_tokens=sum(usage.drafted_tokens for usage in usages),
+        )
+
+    def reasoning_tokens(self) -> int:
+        """How many of the output tokens begin before the end of their output's reasoning."""
+        count = 0
+        for completion in (output.completion for output in self.outputs):
+            if completion and completion.reasoning:
+                pieces = [self.vocabulary.tokens[token] for token in completion.token_ids]
+                reasoning = completion.reasoning.encode()
+                end = b"".join(pieces).find(reasoning) + len(reasoning)
+                count += sum(start < end for start in accumulate(map(len, pieces[:-1]), initial=0))
+        return count
+
+    def _add(self, chunk: Chunk) -> Output:
+        output = self.outputs[chunk.index]
+        if chunk.completion is not None and chunk.completion.error is not None:
+            raise chunk.completion.error
+        output.reasoning.append(chunk.reasoning)
+        output.content.append(chunk.content)
+        output.tokens += chunk.tokens
+        for delta in chunk.calls:
+            if delta.name is not None:
+                custom = (tool.name for tool in self.job.constraint.tools if tool.is_custom)
+                output.calls.append(Call(delta.name, delta.name in custom))
+            output.calls[delta.index].arguments += delta.arguments
+        if chunk.completion is not None:
+            self._end(output, chunk.completion)
+        return output
+
+    def _end(self, output: Output, completion: Completion) -> None:
+        """Clients raise on "length" even over valid JSON, so only cut text is reported so."""
+        ran_out = completion.finish_reason in ("length", "closed")
+        is_typed = bool(output.calls) or self.job.constraint.answer is not None
+        output.completion, output.closed_early = completion, ran_out and is_typed
+        if ran_out and (self.settings.closed_as_length or not is_typed):
+            output.finish_reason = "length"
+        else:
+            output.finish_reason = "tool_calls" if output.calls else "stop"
+        self.metrics.outputs.labels(completion.finish_reason).inc()

@@ -1,0 +1,39 @@
+"""What one request may ask of the server. `formcast.limits` bounds its schema or grammar."""
+
+from typing import Final
+
+MAX_BODY_BYTES: Final = 16 << 20
+"""A request's body, images included."""
+
+MAX_OUTPUTS: Final = 32
+"""`n`, times the number of prompts."""
+
+MAX_IMAGES: Final = 8
+
+MAX_PIXELS: Final = 25_000_000
+"""The width times the height of one image."""
+
+MAX_MESSAGES: Final = 2048
+"""Messages, and also the parts or calls of one message."""
+
+MAX_TOOLS: Final = 512
+
+MAX_QUESTIONS: Final = 400
+"""Questions of one decision."""
+
+MAX_CHOICES: Final = 255
+"""Choices or levels of one question."""
+
+MAX_STOPS: Final = 16
+"""Stop strings."""
+
+MAX_STRING: Final = 1024
+"""Characters of a stop string, or of a question's choice or its description."""
+
+MAX_BIASES: Final = 1024
+"""Tokens in `logit_bias`."""
+
+MAX_TOP_LOGPROBS: Final = 20
+
+CLIENT_SECONDS: Final = 60
+"""How long a client may take to send its body, or may leave a reply unread."""

@@ -1,0 +1,211 @@
+"""Conversations as requests spell them, and as the messages that a chat template takes.
+
+Clients send earlier replies back with whatever they have added to them, such as `parsed`. That asks
+nothing of the server, so here an unknown field is passed over.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from formcast.models import Message
+from formcast.server import limits
+from formcast.server.bodies import Fields, Tagged
+
+Role = Literal["system", "developer", "user", "assistant", "tool"]
+
+
+class Part(Tagged):
+    """A text or an image."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    type: Literal[
+        "text", "input_text", "output_text", "reasoning_text", "refusal", "input_json",
+        "image_url", "input_image",
+    ]  # fmt: skip
+    text: str | None = None
+    refusal: str | None = None
+    data: dict[str, Any] | list[Any] | None = None
+    url: str | None = None
+    image_url: str | None = None
+
+    @property
+    def is_image(self) -> bool:
+        return self.type in ("image_url", "input_image")
+
+    @property
+    def value(self) -> str | None:
+        """The text, or the image's URL."""
+        if self.is_image:
+            return self.url or self.image_url
+        if self.data is not None:
+            return json.dumps(self.data, ensure_ascii=False)
+        return self.text if self.refusal is None else self.refusal
+
+    @model_validator(mode="after")
+    def _is_inline(self) -> Self:
+        if self.is_image and not (self.value or "").startswith("data:"):
+            raise ValueError(
+                "this server fetches no URL and reads no file: "
+                "send the image itself, as data:image/png;base64,..."
+            )
+        if self.value is None:
+            raise ValueError(f"this part of type {self.type} is empty: give its text")
+        return self
+
+    def for_template(self) -> dict[str, Any]:
+        if self.is_image:
+            return {"type": "image_url", "image_url": {"url": self.value}}
+        return {"type": "text", "text": self.value}
+
+
+def _as_parts(content: Any) -> Any:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+Content = Annotated[list[Part], Field(max_length=limits.MAX_MESSAGES), BeforeValidator(_as_parts)]
+
+
+def content_of(parts: Sequence[Part]) -> str | list[dict[str, Any]]:
+    if any(part.is_image for part in parts):
+        return [part.for_template() for part in parts]
+    return "\n".join(part.value or "" for part in parts)
+
+
+def past_call(call_id: str, name: str, arguments: str, custom_input: str | None) -> dict[str, Any]:
+    """A call for a message's `tool_calls`. A custom tool is a function of one `input`."""
+    if custom_input is not None:
+        arguments = json.dumps({"input": custom_input}, ensure_ascii=False)
+    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+class ChatCall(Tagged):
+    model_config = ConfigDict(extra="ignore")
+
+    type: Literal["function", "custom"] = "function"
+    id: str
+    name: str
+    arguments: str = "{}"
+    input: str | None = None
+
+
+class ChatMessage(Fields):
+    """A message of `/v1/chat/completions`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    role: Role
+    content: Content = Field([])
+    name: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[ChatCall] = Field([], max_length=limits.MAX_MESSAGES)
+    tool_call_id: str | None = None
+    # These would be lost from the conversation if they were passed over.
+    audio: None = None
+    images: None = None
+    function_call: None = None
+
+    @model_validator(mode="after")
+    def _has_content(self) -> Self:
+        if self.role != "assistant" and "content" not in self.model_fields_set:
+            raise ValueError(f"a message of the role {self.role} needs content")
+        return self
+
+    def for_template(self) -> dict[str, Any]:
+        calls = [past_call(c.id, c.name, c.arguments, c.input) for c in self.tool_calls]
+        others = self.model_dump(include={"name", "reasoning_content", "tool_call_id"})
+        others["tool_calls"] = calls
+        return _message(self.role, self.content) | {k: v for k, v in others.items() if v}
+
+
+class Item(Fields):
+    """An item of the `input` of `/v1/responses` or `/v1/decisions`."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    type: Literal[
+        "message", "reasoning",
+        "function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output",
+    ] = "message"  # fmt: skip
+    role: Role | None = None
+    content: Content = Field([])
+    call_id: str = ""
+    name: str = ""
+    arguments: str = "{}"
+    input: str | None = None
+    output: Content = Field([])
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        needed = {"message": {"role", "content"}, "reasoning": set()}.get(
+            self.type, {"call_id", "output" if self.type.endswith("output") else "name"}
+        )
+        if missing := needed - self.model_fields_set:
+            raise ValueError(f"an item of type {self.type} needs {' and '.join(sorted(missing))}")
+        return self
+
+
+def _some_message(items: list[Item]) -> list[Item]:
+    if all(item.type == "reasoning" for item in items):
+        raise ValueError("there is no message: give at least one")
+    return items
+
+
+def _as_items(items: Any) -> Any:
+    return [{"role": "user", "content": items}] if isinstance(items, str) else items
+
+
+_SOME = Field(min_length=1, max_length=limits.MAX_MESSAGES)
+ChatMessages = Annotated[list[ChatMessage], _SOME]
+Items = Annotated[list[Item], _SOME, AfterValidator(_some_message), BeforeValidator(_as_items)]
+
+
+def messages_of(items: Iterable[Item]) -> list[Message]:
+    """Items as messages. Reasoning, text and calls that follow each other are one turn."""
+    messages: list[dict[str, Any]] = []
+
+    def turn() -> dict[str, Any]:
+        if not messages or messages[-1]["role"] != "assistant":
+            messages.append({"role": "assistant", "content": ""})
+        return messages[-1]
+
+    for item in items:
+        match item.type:
+            case "message" if item.role == "assistant" and not turn()["content"]:
+                turn()["content"] = content_of(item.content)
+            case "message":
+                messages.append(_message(item.role or "user", item.content))
+            case "reasoning" if item.content:
+                turn()["reasoning_content"] = content_of(item.content)
+            case "function_call" | "custom_tool_call":
+                call = past_call(item.call_id, item.name, item.arguments, item.input)
+                turn().setdefault("tool_calls", []).append(call)
+            case "function_call_output" | "custom_tool_call_output":
+                messages.append(_message("tool", item.output) | {"tool_call_id": item.call_id})
+    return list(messages)
+
+
+def text_of(message: Message) -> str:
+    """All the text of a message, without its images."""
+    content = message["content"]
+    if isinstance(content, str):
+        return content
+    return "\n".join(part["text"] for part in content if "text" in part)
+
+
+def with_instruction(messages: list[Message], instruction: str) -> list[Message]:
+    """With `instruction` at the end of the system message.
+
+    The user's own message is left alone, since it is the text that quotes are taken from.
+    """
+    match messages:
+        case [{"role": "system", "content": str(content)} as first, *rest]:
+            return [{**first, "content": f"{content}\n\n{instruction}"}, *rest]
+    return [{"role": "system", "content": instruction}, *messages]
+
+
+def _message(role: Role, parts: Sequence[Part]) -> dict[str, Any]:
+    return {"role": "system" if role == "developer" else role, "content": content_of(parts)}

@@ -1,0 +1,68 @@
+"""The figures that `/metrics` gives to Prometheus."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from formcast.api import Usage
+from formcast.models import Model
+
+_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 150, 600)
+_ENGINE = (
+    ("running", GaugeMetricFamily, "Rows in the last forward pass."),
+    ("waiting", GaugeMetricFamily, "Rows that wait for a place, or for their reader."),
+    ("cached_tokens", GaugeMetricFamily, "Tokens in the key-value cache."),
+    ("cache_tokens", GaugeMetricFamily, "The most tokens that the cache may hold."),
+    ("forward_passes", CounterMetricFamily, "Forward passes."),
+    ("computed_tokens", CounterMetricFamily, "Tokens that the model has read."),
+)
+
+
+class Metrics:
+    def __init__(self, model: Model) -> None:
+        self.registry = registry = CollectorRegistry()
+        self.requests = Counter(
+            "formcast_requests", "Requests that have ended.", ["route", "status"], registry=registry
+        )
+        self.open_requests = Gauge(
+            "formcast_open_requests", "Requests that are running or waiting.", registry=registry
+        )
+        self.request_seconds = Histogram(
+            "formcast_request_seconds",
+            "From a request's arrival to its end.",
+            ["route"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.first_token_seconds = Histogram(
+            "formcast_first_token_seconds",
+            "From a body's being read to the first text of its output.",
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self.outputs = Counter(
+            "formcast_outputs", "Outputs that have ended.", ["finish_reason"], registry=registry
+        )
+        self._tokens = Counter(
+            "formcast_tokens", "Tokens of finished requests.", ["kind"], registry=registry
+        )
+        registry.register(_EngineCollector(model))
+        ProcessCollector(registry=registry)
+
+    def count_tokens(self, usage: Usage) -> None:
+        for kind in ("prompt", "cached", "output", "forced", "drafted"):
+            self._tokens.labels(kind).inc(getattr(usage, f"{kind}_tokens"))
+
+
+class _EngineCollector(Collector):
+    """Reads `model.stats()` at each scrape."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def collect(self) -> Iterator[Metric]:
+        stats = self._model.stats()
+        for field, kind, meaning in _ENGINE:
+            yield kind(f"formcast_engine_{field}", meaning, getattr(stats, field))

@@ -1,0 +1,117 @@
+"""`POST /v1/chat/completions`"""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Literal
+
+from formcast.api import Chunk, TokenRecord
+from formcast.server.endpoint import Events, Json
+from formcast.server.errors import ApiError
+from formcast.server.fields import (
+    Budget,
+    ConversationBody,
+    Effort,
+    Format,
+    Job,
+    Samples,
+    TopLogprobs,
+)
+from formcast.server.generation import Call, Generation, Output
+from formcast.server.messages import ChatMessages
+from formcast.server.routes.replies import completion_events, completion_usage, heading, logprobs_of
+from formcast.server.service import Service
+
+
+class ChatBody(ConversationBody):
+    messages: ChatMessages
+    response_format: Format | None = None
+    max_completion_tokens: Budget | None = None
+    max_tokens: Budget | None = None
+    n: Samples = 1
+    logprobs: bool = False
+    top_logprobs: TopLogprobs = 0
+    reasoning_effort: Effort | None = None
+    modalities: list[Literal["text"]] | None = None
+    verbosity: Literal["medium"] | None = None
+
+    def job(self) -> Job:
+        if self.top_logprobs and not self.logprobs:
+            raise ApiError("it needs logprobs to be true", "top_logprobs")
+        if self.stream and any(tool.type == "custom" for tool in self.tools):
+            message = "chat chunks have no form for a custom tool's call: stream /v1/responses"
+            raise ApiError(message, "stream")
+        budgets = filter(None, (self.max_completion_tokens, self.max_tokens))
+        return self.conversation_job(
+            [message.for_template() for message in self.messages],
+            self.answer(self.response_format, "response_format"),
+            effort=self.reasoning_effort,
+            max_tokens=min(budgets, default=None),
+            top_logprobs=self.top_logprobs if self.logprobs else None,
+            n=self.n,
+        )
+
+
+async def answer(body: ChatBody, service: Service) -> Json | Events:
+    generation = await service.generate(body)
+    if body.stream:
+        head = heading("chatcmpl-", "chat.completion.chunk", service.settings.name)
+        deltas = _deltas(generation, body.logprobs)
+        return completion_events(head, deltas, generation, body.stream_options.include_usage)
+
+    head = heading("chatcmpl-", "chat.completion", service.settings.name)
+    choices = [
+        _choice(index, output, _logprobs(output.tokens) if body.logprobs else None)
+        | {"message": _message(output)}
+        for index, output in enumerate(await generation.finish())
+    ]
+    return head | {"choices": choices, "usage": completion_usage(generation)}
+
+
+async def _deltas(generation: Generation, logprobs: bool) -> AsyncGenerator[Json, None]:
+    """Clients join repeated strings, so a role, an id or a name is sent only once."""
+    for index, output in enumerate(generation.outputs):
+        yield _choice(index, output, None) | {"delta": {"role": "assistant", "content": ""}}
+    async with aclosing(generation.chunks()) as chunks:
+        async for chunk, output in chunks:
+            delta = _delta(chunk, output)
+            scores = _logprobs(chunk.tokens) if logprobs and chunk.tokens else None
+            if delta or scores or output.finish_reason:
+                yield _choice(chunk.index, output, scores) | {"delta": delta}
+
+
+def _delta(chunk: Chunk, output: Output) -> Json:
+    calls = []
+    for piece in chunk.calls:
+        entry: Json = {"index": piece.index, "function": {"arguments": piece.arguments}}
+        if piece.name is not None:
+            entry |= {"id": output.calls[piece.index].id, "type": "function"}
+            entry["function"]["name"] = piece.name
+        calls.append(entry)
+    fields = {"reasoning_content": chunk.reasoning, "content": chunk.content, "tool_calls": calls}
+    return {name: value for name, value in fields.items() if value}
+
+
+def _choice(index: int, output: Output, logprobs: Json | None) -> Json:
+    choice = {"index": index, "finish_reason": output.finish_reason, "logprobs": logprobs}
+    return choice | output.remarks()
+
+
+def _logprobs(tokens: Sequence[TokenRecord]) -> Json:
+    return {"content": logprobs_of(tokens), "refusal": None}
+
+
+def _message(output: Output) -> Json:
+    content = "".join(output.content)
+    message: Json = {"role": "assistant", "content": content, "refusal": None}
+    if reasoning := "".join(output.reasoning):
+        message["reasoning_content"] = reasoning
+    if output.calls:
+        message |= {"content": content or None, "tool_calls": list(map(_call, output.calls))}
+    return message
+
+
+def _call(call: Call) -> Json:
+    if call.is_custom:
+        return {"id": call.id, "type": "custom", "custom": {"name": call.name, "input": call.input}}
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}

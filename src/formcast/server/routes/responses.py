@@ -1,0 +1,124 @@
+"""`POST /v1/responses`, without state: each request brings its whole conversation."""
+
+import time
+from contextlib import aclosing
+from itertools import count
+from typing import Literal
+
+from pydantic import Field
+
+from formcast.server.bodies import Fields
+from formcast.server.endpoint import Events, Json, event
+from formcast.server.errors import api_error
+from formcast.server.fields import Budget, ConversationBody, Effort, Format, Job, TopLogprobs
+from formcast.server.generation import Generation
+from formcast.server.messages import Items, messages_of
+from formcast.server.routes.output_items import OutputItems
+from formcast.server.routes.replies import new_id, response_usage
+from formcast.server.service import Service
+
+
+class Text(Fields):
+    format: Format | None = None
+    verbosity: Literal["medium"] | None = None
+
+
+class ReasoningSettings(Fields):
+    effort: Effort | None = None
+    # Reasoning is given whole and in the clear, so there is never a summary.
+    summary: Literal["auto"] | None = None
+
+
+class ResponseBody(ConversationBody):
+    input: Items
+    instructions: str | None = None
+    text: Text = Text()
+    max_output_tokens: Budget | None = None
+    reasoning: ReasoningSettings = ReasoningSettings()
+    top_logprobs: TopLogprobs = 0
+    # Clients ask for the second so as to pass reasoning back, which its plain text serves for.
+    include: list[Literal["message.output_text.logprobs", "reasoning.encrypted_content"]] = Field(
+        []
+    )
+    truncation: Literal["disabled"] = "disabled"
+    background: Literal[False] = False
+
+    def job(self) -> Job:
+        messages = messages_of(self.input)
+        if self.instructions:
+            messages.insert(0, {"role": "system", "content": self.instructions})
+        scored = self.top_logprobs or "message.output_text.logprobs" in self.include
+        return self.conversation_job(
+            messages,
+            self.answer(self.text.format, "text.format"),
+            effort=self.reasoning.effort,
+            max_tokens=self.max_output_tokens,
+            top_logprobs=self.top_logprobs if scored else None,
+        )
+
+    def echo(self) -> Json:
+        """The settings that a response repeats."""
+        names = {"instructions", "max_output_tokens", "metadata", "parallel_tool_calls", "top_p"}
+        names |= {"reasoning", "text", "tools", "tool_choice", "top_logprobs", "truncation"}
+        echo = self.model_dump(include=names, by_alias=True, exclude_none=True)
+        if self.text.format is None or self.text.format.type != "json_schema":
+            echo["text"]["format"] = {"type": self.text.format.type if self.text.format else "text"}
+        if self.tool_choice.type == "mode":
+            echo["tool_choice"] = self.tool_choice.mode
+        elif self.tool_choice.is_forced:
+            echo["tool_choice"] = {"type": self.tool_choice.type, "name": self.tool_choice.name}
+        return echo
+
+
+async def answer(body: ResponseBody, service: Service) -> Json | Events:
+    generation = await service.generate(body)
+    response: Json = body.echo() | {
+        "id": new_id("resp_"),
+        "object": "response",
+        "created_at": int(time.time()),
+        "model": service.settings.name,
+        "temperature": generation.job.options["temperature"],
+        "status": "in_progress",
+        "error": None,
+        "incomplete_details": None,
+        "output": [],
+    }
+    if body.stream:
+        return _events(response, generation)
+    items = OutputItems()
+    async with aclosing(generation.chunks()) as chunks:
+        async for chunk, output in chunks:
+            items.add(chunk, output)
+    return _finished(response, items, generation)
+
+
+async def _events(response: Json, generation: Generation) -> Events:
+    numbers = count()
+
+    def numbered(kind: str, fields: Json) -> str:
+        return event({"type": kind, "sequence_number": next(numbers)} | fields, kind)
+
+    yield numbered("response.created", {"response": response})
+    yield numbered("response.in_progress", {"response": response})
+    items = OutputItems()
+    try:
+        async with aclosing(generation.chunks()) as chunks:
+            async for chunk, output in chunks:
+                for kind, fields in items.add(chunk, output):
+                    yield numbered(kind, fields)
+        # Also for text that was cut off, as its status says: the SDK raises on any other ending.
+        yield numbered("response.completed", {"response": _finished(response, items, generation)})
+    except Exception as error:
+        failure = api_error(error)
+        code = "server_error" if failure.status == 500 else "invalid_prompt"
+        failed = {"status": "failed", "error": {"code": code, "message": str(failure)}}
+        yield numbered("response.failed", {"response": response | failed | {"output": items.done}})
+
+
+def _finished(response: Json, items: OutputItems, generation: Generation) -> Json:
+    [output] = generation.outputs
+    usage = response_usage(generation.usage(), generation.reasoning_tokens())
+    ending: Json = {"status": "completed", "completed_at": int(time.time())}
+    if output.finish_reason == "length":
+        ending = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    return response | ending | {"output": items.done, "usage": usage} | output.remarks()

@@ -1,0 +1,22 @@
+"""What the server's operator chooses."""
+
+from dataclasses import dataclass, field
+
+MAX_REQUESTS = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    name: str
+    """What replies call the model."""
+    any_name: bool = True
+    """Whether a request may call it something else."""
+    api_key: str | None = field(default=None, repr=False)
+    max_requests: int = MAX_REQUESTS
+    """The most requests that may be running or waiting."""
+    max_tokens: int | None = None
+    """The most tokens of one output, whatever a request asks for."""
+    show_type: bool = True
+    """Whether the model is told the output's type, where a request does not say."""
+    closed_as_length: bool = False
+    """Whether a valid output that was closed early is reported as cut off."""
