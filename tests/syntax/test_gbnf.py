@@ -35,6 +35,7 @@ FEATURES = {
     "recursion on both sides": ('root ::= "<" root | root ">" | "x"', ["<<x>", "x"], ["x<"]),
     "recursion in the middle": ('root ::= "(" root ")" root | ""', ["(())()"], ["(()"]),
     "text up to a token": ('root ::= !</t>+ "."', ["a.", "</."], [".", "a</t>."]),
+    "the same in a group": ('root ::= ((!</t>))* "."', [".", "</."], ["a</t>."]),
 }
 
 
@@ -50,6 +51,14 @@ def test_tokens_are_named_by_text_or_by_id():
         matcher.fill_mask(mask)
         assert mask[0] == allowed
         matcher.accept(token)
+
+
+def test_a_count_of_other_tokens_is_one_of_tokens():
+    vocabulary = Vocabulary([b"a", b"aa", b"</t>", b"<end>"], eos_ids=[3], special_ids=[2, 3])
+    matcher = Matcher(gbnf("root ::= (!</t>){0,2} </t>"), vocabulary)
+    matcher.accept(1)
+    matcher.accept(1)
+    assert [matcher.allows(token) for token in range(3)] == [False, False, True]
 
 
 def terminals(text):
@@ -94,6 +103,7 @@ def test_shared_rules_are_not_multiplied_out():
         ('root ::= "a"{3,2}', "column 13: the counts run backwards"),
         ("root ::= *", "column 10: there is nothing to repeat"),
         ("root ::= !<a>", "column 10: one token out of all but one"),
+        ('root ::= (!<a> "b")*', "column 11: one token out of all but one"),
         ('root: "a"', "line 1, column 1: a rule was expected"),
         ('root ::= "a"\n  "b"', "line 2, column 3: a rule was expected"),
         ('start ::= "a"', "there is no rule root"),

@@ -1,4 +1,4 @@
-"""GBNF, the grammar format of llama.cpp."""
+"""GBNF, the grammar format of llama.cpp, with what XGrammar adds to it."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ from formcast.ir import Grammar
 from formcast.ir.nodes import (
     ANY_CHAR,
     ANY_TEXT,
+    Capture,
     Difference,
     Node,
     Repeat,
@@ -16,7 +17,7 @@ from formcast.ir.nodes import (
     Terminal,
     Token,
 )
-from formcast.syntax import charsets
+from formcast.syntax import charsets, xgrammar
 from formcast.syntax.fuse import fuse
 from formcast.syntax.pattern.lower import choice, concat, in_utf8
 from formcast.syntax.rules import ENDLESS_FIX, endless_rule, suggestion
@@ -30,16 +31,16 @@ _LEXEME = re.compile(
       | (?P<string>"(?:[^"\\]++|\\.)*+")
       | (?P<chars>\[(?:[^\]\\]++|\\.)*+\])
       | (?P<token><(?:\[[0-9]{1,9}\]|[^>\s\[][^>\s]*+)>)
-      | (?P<all_but>!<(?:\[[0-9]{1,9}\]|[^>\s\[][^>\s]*+)>[ \t]*+[*+]?)
+      | (?P<all_but>!<(?:\[[0-9]{1,9}\]|[^>\s\[][^>\s]*+)>)
       | (?P<counts>[*+?]|\{\s*+(?:[0-9]++\s*+(?:,\s*+[0-9]*+)?+|,\s*+[0-9]++)\s*+\})
       | (?P<newline>(?:[\r\n]\s*+(?:\#[^\r\n]*+)?+)++(?!\|))
       | (?P<bar>(?:\s++|\#[^\r\n]*+)*+\|)
-      | (?P<open>\() | (?P<close>\)) | (?P<dot>\.) | (?P<end>\Z) | (?P<stray>.)
+      | (?P<hint>\(=) | (?P<open>\() | (?P<close>\)) | (?P<dot>\.) | (?P<end>\Z) | (?P<stray>.)
     )""",
     re.VERBOSE | re.ASCII | re.DOTALL,
 )
 _CHAR = re.compile(r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)|.", re.DOTALL)
-_CONTROLS = {"n": 10, "r": 13, "t": 9}
+_CONTROLS = {"n": 10, "r": 13, "t": 9, "0": 0}
 _SHORTHANDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _STRAYS = {
     '"': ("this string is never closed", 'Add ".'),
@@ -72,6 +73,8 @@ class _Group:
     parts: list[Node] = field(default_factory=list)
     stacked: int = 0
     """How many repetitions the last part is wrapped in."""
+    is_hint: bool = False
+    """Whether it is XGrammar's `(=...)`, which only says what follows the rule anyway."""
 
     def contents(self) -> Node:
         return choice([*self.options, concat(self.parts)])
@@ -86,6 +89,9 @@ class _Reader:
         self._work = work
         self._lexemes = _LEXEME.finditer(source.text)
         self._span = (0, 0)
+        self._macros: dict[str, bool] = {}
+        self._negations: dict[Node, tuple[Node, tuple[int, int]]] = {}
+        """By the stand-in for each `!<token>` not yet repeated: any run of it, and its place."""
 
     def read(self) -> None:
         while (lexeme := self._next())[0] != "end":
@@ -105,6 +111,10 @@ class _Reader:
             if name not in self.defined:
                 fix = suggestion(name, self.defined, f'Define it, or write "{name}" for the text.')
                 raise self._source.error(*span, f"the rule {name} is not defined", fix)
+        for _, span in self._negations.values():
+            problem = "one token out of all but one cannot be enforced, since masks follow bytes"
+            fix = "Put *, + or {0,n} after it, for any text up to that token."
+            raise self._source.error(*span, problem, fix)
 
     def _next(self) -> tuple[str, str]:
         self._work.spend(4)
@@ -138,14 +148,14 @@ class _Reader:
                 case "bar":
                     group.options.append(concat(group.parts))
                     group.parts = []
-                case "open":
-                    groups.append(_Group(self._span[0]))
+                case "open" | "hint":
+                    groups.append(_Group(self._span[0], is_hint=kind == "hint"))
                 case "close" if len(groups) > 1:
                     groups.pop()
-                    groups[-1].parts.append(group.contents())
+                    groups[-1].parts.append(b"" if group.is_hint else group.contents())
                     groups[-1].stacked = 0
                 case "counts" if group.parts:
-                    group.parts[-1] = Repeat(group.parts[-1], *self._counts(text))
+                    group.parts[-1] = self._repeated(group.parts[-1], *self._counts(text))
                     group.stacked += 1
                 case _:
                     group.parts.append(self._atom(kind, text))
@@ -159,6 +169,8 @@ class _Reader:
 
     def _atom(self, kind: str, text: str) -> Node:
         match kind:
+            case "name" if text in xgrammar.MACROS and self._is_call(text):
+                return self._macro(text)
             case "name":
                 self._first_used.setdefault(text, self._span)
                 return self._rule(text)
@@ -171,7 +183,8 @@ class _Reader:
             case "token":
                 return Token(int(text[2:-2]) if text[1] == "[" else self._checked(text))
             case "all_but":
-                return self._all_but(self._checked(text))
+                token = self._checked(text)[1:]
+                return self._negation(Terminal(ANY_TEXT) if token[1] == "[" else without(token))
             case "close":
                 raise self._error("this ) closes nothing", 'Write ")" for the character.')
             case "counts":
@@ -191,13 +204,49 @@ class _Reader:
             raise self._error("the counts run backwards", f"Write {{{high},{low}}}.")
         return low, high
 
-    def _all_but(self, text: str) -> Node:
-        if text[-1] not in "*+":
-            problem = "one token out of all but one cannot be enforced, since masks follow bytes"
-            raise self._error(problem, f"Write {text.strip()}* for any text up to that token.")
-        token = text[1:-1].strip()
-        run = Terminal(ANY_TEXT) if token[1] == "[" else without(token)
-        return run if text[-1] == "*" else Terminal(Difference(run, b""))
+    def _negation(self, run: Node) -> Node:
+        stand_in = Rule("negation")
+        self._negations[stand_in] = run, self._span
+        return stand_in
+
+    def _repeated(self, body: Node, low: int, high: int | None) -> Node:
+        if body not in self._negations or low > 1:
+            return Repeat(body, low, high)
+        run, _ = self._negations.pop(body)
+        run = Terminal(Difference(run, b"")) if low else run
+        return run if high is None else Capture("tokens", run, high)
+
+    def _is_call(self, name: str) -> bool:
+        """Whether a parenthesis follows the name, and the grammar has no rule of that name."""
+        text = self._source.text
+        if not text.startswith("(", self._span[1]):
+            return False
+        if name not in self._macros:
+            self._macros[name] = not re.search(rf"(?<![\w-]){name}[ \t]*+::=", text)
+        return self._macros[name]
+
+    def _macro(self, name: str) -> Node:
+        start = self._span
+        try:
+            node = xgrammar.expand(name, self._next_argument, self._work)
+        except xgrammar.Misuse as misuse:
+            raise self._source.error(*start, *misuse.args) from None
+        self._span = start
+        return self._negation(node) if name == "ExcludeToken" else node
+
+    def _next_argument(self) -> xgrammar.Lexeme:
+        while (lexeme := self._next())[0] == "newline":
+            pass
+        kind, text = lexeme
+        if kind == "string":
+            return self._string(text)
+        if kind == "name" and text.isdigit():
+            return self._source.count(text, self._span[0])
+        if kind == "name" and text not in xgrammar.WORDS:
+            return self._atom(kind, text)
+        if text not in xgrammar.WORDS:
+            raise self._error("a macro's argument was expected here", "Close the macro with ).")
+        return text
 
     def _string(self, text: str) -> bytes:
         if "\\" in text:
