@@ -1,5 +1,6 @@
 import pickle
-from enum import Enum
+from enum import Enum, member
+from typing import Literal
 
 import pytest
 from pydantic import BaseModel, Field
@@ -74,3 +75,10 @@ def test_a_function_gives_its_arguments():
     shown = grammar.reader.schema()
     assert shown["description"] == "Pours a cup."
     assert shown["properties"]["shots"]["description"] == "How strong it is."
+
+
+def test_values_with_no_json_form_are_refused():
+    with pytest.raises(GrammarError, match=r"Calls\.one has no JSON form.*grammars\.tools"):
+        grammar_for(Enum("Calls", {"one": member(print)}))
+    with pytest.raises(GrammarError, match="cannot be an output type"):
+        grammar_for(Literal[object()])

@@ -9,7 +9,13 @@ from collections.abc import Hashable, Iterator
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import SchemaValidator, ValidationError, core_schema
+from pydantic_core import (
+    PydanticSerializationError,
+    SchemaValidator,
+    ValidationError,
+    core_schema,
+    to_jsonable_python,
+)
 
 from formcast.errors import GrammarError
 from formcast.ir import Grammar, Note
@@ -147,6 +153,13 @@ class ExactSchema(GenerateJsonSchema):
         return _readable(schema, super().literal_schema(schema))
 
     def enum_schema(self, schema: Any) -> Schema:
+        for member in schema["members"]:
+            try:
+                to_jsonable_python(member.value)
+            except PydanticSerializationError:
+                fix = "use strings or numbers"
+                fix = "for functions, use grammars.tools([...])" if callable(member.value) else fix
+                raise GrammarError(f"the value of {member} has no JSON form: {fix}") from None
         return _readable(schema, super().enum_schema(schema))
 
     def set_schema(self, schema: Any) -> Schema:

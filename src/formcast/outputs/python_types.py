@@ -11,7 +11,7 @@ import pydantic
 from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core import SchemaError
+from pydantic_core import PydanticSerializationError, SchemaError
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError, OutputError
@@ -167,7 +167,7 @@ def _refusing(annotation: Any) -> Iterator[None]:
         yield
     except RecursionError:
         raise LimitError(f"the type is nested over {limits.MAX_NESTING} levels deep") from None
-    except (ImportError, OverflowError, SchemaError) as error:
+    except (ImportError, OverflowError, PydanticSerializationError, SchemaError) as error:
         raise GrammarError(f"{_name(annotation)} cannot be an output type: {error}") from error
     except (pydantic.PydanticUserError, NameError, TypeError) as error:
         cause = str(error).partition(". ")[0].partition("\n\n")[0].rstrip(".")
