@@ -9,8 +9,8 @@ from formcast.syntax.regex import regex
 from formcast.syntax.text import text
 
 if TYPE_CHECKING:
+    from formcast.outputs.lark import lark
     from formcast.syntax.gbnf import gbnf
-    from formcast.syntax.lark import lark
     from formcast.syntax.ready import any_json, arithmetic, sql_select
 
 __all__ = [
@@ -30,18 +30,18 @@ __all__ = [
 
 # Loaded on first use, so that a schema or a regex does not wait for the grammar readers.
 _HOMES = {
-    "any_json": "ready",
-    "arithmetic": "ready",
-    "gbnf": "gbnf",
-    "lark": "lark",
-    "sql_select": "ready",
+    "any_json": "syntax.ready",
+    "arithmetic": "syntax.ready",
+    "gbnf": "syntax.gbnf",
+    "lark": "outputs.lark",
+    "sql_select": "syntax.ready",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'formcast.grammars' has no attribute {name!r}")
-    globals()[name] = found = getattr(import_module(f"formcast.syntax.{_HOMES[name]}"), name)
+    globals()[name] = found = getattr(import_module(f"formcast.{_HOMES[name]}"), name)
     return found
 
 

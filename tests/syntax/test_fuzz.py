@@ -7,8 +7,8 @@ import warnings
 import pytest
 
 from formcast import Grammar, GrammarError, LimitError
+from formcast.grammars import lark
 from formcast.syntax.gbnf import gbnf
-from formcast.syntax.lark import lark
 from formcast.syntax.pattern.lower import in_utf8
 from formcast.syntax.regex import regex
 from formcast.syntax.search import search_language

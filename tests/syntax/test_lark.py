@@ -4,7 +4,7 @@ import re
 import pytest
 
 from formcast import GrammarError, LimitError, OptionError
-from formcast.syntax.lark import lark
+from formcast.grammars import lark
 from tests.syntax.helpers import (
     as_lark,
     check,
@@ -234,12 +234,9 @@ def test_each_row_of_a_real_model_has_its_own_state(gpt2):
     ("text", "message"),
     [
         ('start ::= "a"', "column 7: ::= is not Lark's"),
-        ('start: "a"{2,3}', "column 11: Lark has no counts in braces"),
-        ('start: item{2}\nitem: "a"', "column 12: Lark has no counts in braces"),
         ("start: [a-z]+", "column 8: brackets mark an optional part"),
         ("start: [0-9]+", "column 8: brackets mark an optional part"),
         ("start: [^a]", "column 8: brackets mark an optional part"),
-        ('start: one-item\none-item: "a"', "column 11: a name cannot hold a dash"),
         ('start: Item\nItem: "a"', "line 2, column 1: a name cannot mix cases"),
         ('start: oneItem\noneItem: "a"', "line 2, column 1: a name cannot mix cases"),
         ('start: "Item" "a-b" )', "column 21: '\\)' cannot come here"),

@@ -41,8 +41,8 @@ class Template:
         waiting: list[Any] = [root] if is_dataclass(root) else []
         while waiting:
             node = waiting.pop()
-            # The kernel has read this terminal, so it holds no blank.
-            if isinstance(node, Terminal) and node.program is not None:
+            # A terminal that the kernel has read holds no blank.
+            if isinstance(node, Blank) or (isinstance(node, Terminal) and node.program is not None):
                 continue
             for child in children(node):
                 if child not in parents:

@@ -1,6 +1,6 @@
 """From a JSON Schema to a `Grammar`: read, combine, lower, and check that something is left."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from formcast.errors import GrammarError, OptionError
@@ -16,6 +16,8 @@ from formcast.schema.terms import pointer
 from formcast.schema.work import too_deep
 
 _TEXT = Reader()
+_SETTING_UP = 300
+"""The steps that even a small schema takes, most of which are not counted one by one."""
 _KEY_ORDERS: dict[str, Order] = {"required": "required", "declared": True, "any": False}
 
 
@@ -28,12 +30,14 @@ def compile_schema(
     resources: Mapping[str, Any] | None = None,
     whitespace_pattern: str | None = None,
     reader: Reader = _TEXT,
+    spend: Callable[[int], None] | None = None,
 ) -> Grammar:
     """The JSON texts that are valid under `schema`, which is of draft 4 to 2020-12.
 
     Where only some of the valid values can be generated, the grammar's `notes` say so. Raises
     `GrammarError` for a schema that is ill-formed, unsatisfiable or beyond enforcing, and
-    `LimitError` for one that is too large.
+    `LimitError` for one that is too large. `spend` is told the steps, for a caller with a limit on
+    many schemas together.
     """
     marks = punctuation(whitespace, whitespace_pattern)
     if not isinstance(key_order, str) or key_order not in _KEY_ORDERS:
@@ -64,6 +68,8 @@ def compile_schema(
         raise too_deep(algebra.place) from None
     finally:
         keywords.forget()
+        if spend is not None:
+            spend(algebra.steps + _SETTING_UP)
 
 
 def _grammar(keywords: Keywords, options: Options, reader: Reader) -> Grammar:

@@ -22,7 +22,7 @@ class Work:
 
     place: Place = "#"
     """Where the work is now, for errors and notes."""
-    _steps = 0
+    steps = 0
 
     @cached_property
     def _paid(self) -> set[Hashable]:
@@ -30,11 +30,11 @@ class Work:
 
     @property
     def half_spent(self) -> bool:
-        return self._steps > limits.SCHEMA_WORK // 2
+        return self.steps > limits.SCHEMA_WORK // 2
 
     def spend(self, steps: int) -> None:
-        self._steps += steps or 1
-        if self._steps > limits.SCHEMA_WORK:
+        self.steps += steps or 1
+        if self.steps > limits.SCHEMA_WORK:
             raise LimitError(
                 f"{_brief(self.place)}: the schema is too much work to compile. Give the branches "
                 "of each oneOf, anyOf and if a required property with a const, or split the schema."

@@ -38,15 +38,18 @@ def word_spans(text: str) -> list[tuple[int, int]]:
 
 
 def stretches(text: str, spell: Callable[[str], bytes]) -> Node:
-    """A regular node for each run of one or more of the text's words, as `spell` writes it.
+    """A regular node for each run of one or more of the text's words, as `spell` writes it."""
+    return runs_of(_word().findall(text), spell)
 
-    It is a suffix automaton whose symbols are the words, each with the white space before it. So
-    it has under two states a word, however often the text repeats itself. The first word of a run
-    is written without its white space.
+
+def runs_of(pieces: list[tuple[str, str]], spell: Callable[[str], bytes]) -> Node:
+    """The same for any pieces, each a word and before it the space that a run does not start with.
+
+    It is a suffix automaton whose symbols are the pieces. So it has under two states a word,
+    however often the text repeats itself.
     """
-    found = _word().findall(text)
-    symbols = [space + word for space, word in found]
-    words = dict(zip(symbols, (word for _, word in found), strict=True))
+    symbols = [space + word for space, word in pieces]
+    words = dict(zip(symbols, (word for _, word in pieces), strict=True))
 
     def label(piece: str) -> Node:
         try:

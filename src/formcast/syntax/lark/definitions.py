@@ -6,16 +6,20 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
 from lark import Token, Tree
 
 from formcast.errors import GrammarError
-from formcast.syntax.lark.read import Expression, children_of, span, statements
+from formcast.syntax.lark.read import NO_CLASSES, Expression, children_of, payload, span, statements
 from formcast.syntax.rules import suggestion
 from formcast.syntax.source import Source, Work
 
 _LIBRARIES = ("common", "lark", "python", "unicode")
 """The grammars that come with Lark. No other file is opened, since strangers write grammars."""
+
+_SETTINGS = {"ignore_once", "no_forcing", "allow_initial_skip", "allow_invalid_utf8"}
+"""Those of `%llguidance {...}`. All but the first ask for nothing that would narrow a grammar."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -38,6 +42,8 @@ class Definition:
     parameters: tuple[str, ...] = ()
     bodies: list[tuple[Expression, Scope]] = field(default_factory=list)
     """Its alternatives; none if it is only declared."""
+    attributes: dict[Any, Token | None] = field(default_factory=dict)
+    """As in llguidance's `name[lazy, max_tokens=9]: ...`."""
 
     @property
     def is_terminal(self) -> bool:
@@ -53,17 +59,27 @@ class Definition:
 class Definitions:
     named: Mapping[str, Definition]
     ignored: list[Definition]
+    ignore_once: bool
+    """Whether only one ignored terminal may stand between two tokens."""
 
 
 def load(source: Source, work: Work) -> Definitions:
     """Reads a grammar, and checks that every name in it is defined and used as what it is."""
     scope = Scope(source)
-    ignored = _define_all(statements(source, work), scope)
+    found = statements(source, work)
+    settings: dict[str, object] = {}
+    for statement in found:
+        if statement.data == "settings":
+            settings |= _settings(children_of(statement)[0], scope)
+    ignored = _define_all([one for one in found if one.data != "settings"], scope)
     for definition in [*scope.named.values(), *ignored]:
         for body, written_in in definition.bodies:
             if written_in is scope:
                 _check_names(body, definition, scope)
-    return Definitions(scope.named, ignored)
+        for name, value in definition.attributes.items():
+            if value is not None and name == "suffix":
+                _check_names(value, definition, scope)
+    return Definitions(scope.named, ignored, bool(settings.get("ignore_once")))
 
 
 def symbols(expression: Expression) -> Iterator[tuple[Token, int]]:
@@ -79,6 +95,25 @@ def symbols(expression: Expression) -> Iterator[tuple[Token, int]]:
             stack += reversed(node.children[1:])
         else:
             stack += reversed(node.children)
+
+
+def reached_from(start: Definition) -> list[Definition]:
+    """`start`, and each definition that it uses at any remove."""
+    found, seen = [start], {start}
+    for definition in found:
+        for body, scope in definition.bodies:
+            for name, _ in symbols(body):
+                if name not in definition.parameters and scope.named[name] not in seen:
+                    seen.add(scope.named[name])
+                    found.append(scope.named[name])
+    return found
+
+
+def _settings(directive: Token, scope: Scope) -> dict[str, object]:
+    settings = payload(directive, scope.source)
+    for name in sorted(settings.keys() - _SETTINGS):
+        raise scope.error(directive, f"the setting {name!r} is not supported", "Take it out.")
+    return settings
 
 
 def _define_all(found: list[Tree[Token]], scope: Scope) -> list[Definition]:
@@ -114,7 +149,9 @@ def _definition(statement: Tree[Token], scope: Scope) -> Definition:
         if parameter in seen:
             raise scope.error(parameter, "this parameter is named twice", "Rename one of them.")
         seen.add(parameter)
-    return Definition(name, scope, tuple(parameters), [(body, scope)])
+    written = [one.children for one in middle[1].children] if middle else []
+    attributes = {key: values[0] if values else None for key, *values in written}
+    return Definition(name, scope, tuple(parameters), [(body, scope)], attributes)
 
 
 def _add(name: Token, definition: Definition, scope: Scope) -> None:
@@ -129,6 +166,7 @@ def _change(new: Definition, directive: str, scope: Scope) -> None:
         raise new.error(f"has no earlier definition to {directive}", f"Take out %{directive}.")
     if directive == "override":
         old.name, old.scope, old.parameters, old.bodies = new.name, scope, new.parameters, []
+        old.attributes = new.attributes
     elif old.parameters != new.parameters:
         raise new.error("had other parameters before", "Give it the same ones.")
     old.bodies[:0] = new.bodies
@@ -170,6 +208,9 @@ def _check_names(body: Expression, owner: Definition, scope: Scope) -> None:
         if name not in scope.named:
             kind = "rule" if name.type == "RULE" else "terminal"
             fix = suggestion(name, scope.named, f'Define or %import it, or write "{name}".')
+            if name[1:2] == "-" and scope.source.text.endswith("[", 0, span(name)[0]):
+                at = span(name)[0] - 1
+                raise scope.source.error(at, span(name)[1], *NO_CLASSES)
             raise scope.error(name, f"the {kind} {name} is not defined", fix)
         if owner.is_terminal and name.type == "RULE":
             fix = "Name both in upper case, or both in lower case."

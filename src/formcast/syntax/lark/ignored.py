@@ -29,15 +29,14 @@ Ends = tuple[frozenset[int], ...]
 
 
 class Gaps:
-    """The runs of the atomic trees `ignored`, the empty run too. New nodes are added to `edges`."""
+    """The texts of the tree `runs`, which has the empty one too. New nodes are added to `edges`."""
 
     def __init__(
-        self, ignored: list[trees.Tree], longest: int | None, edges: dict[Node, Edges], work: Work
+        self, runs: trees.Tree, longest: int | None, edges: dict[Node, Edges], work: Work
     ) -> None:
         self._longest = longest
         self._edges = edges
         self._work = work
-        runs = trees.rep(trees.alt(ignored), 0, None)
         self._chars = trees.edge(runs, 0, work), trees.edge(runs, -1, work)
         machine = Machine(runs, work)
         self._graphs = graphs_by_predecessor(machine)
@@ -55,6 +54,13 @@ class Gaps:
         self._work.spend(len(first) * len(self._kinds))
         shares = [(ends, charsets.common(first, chars)) for ends, chars in self._kinds.items()]
         return [(self._node(ends), chars) for ends, chars in shares if chars]
+
+    def before_all(self, first: Ranges) -> Node:
+        """The gaps that may come before each of these characters."""
+        kinds = [ends for ends, chars in self._kinds.items() if charsets.common(first, chars)]
+        if not kinds:
+            return self.at_end()
+        return self._node(tuple(frozenset.intersection(*sets) for sets in zip(*kinds, strict=True)))
 
     def _node(self, ends: Ends) -> Node:
         if ends not in self._nodes:

@@ -13,19 +13,30 @@ from formcast.syntax.pattern.python import PythonParser
 from formcast.syntax.source import Source, Work
 
 _OPERATORS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_ONLY_IN_RULES = {"RULE": "a rule", "SPECIAL": "a special token", "SCHEMA": "%json"}
 
 
 def counts(expression: Tree[Token], scope: Scope) -> tuple[int, int | None]:
-    """How often `[x]`, `x*` or `x~1..3` repeats its first child."""
+    """How often `[x]`, `x*`, `x~1..3` or `x{1,3}` repeats its first child."""
     if expression.data == "maybe":
         return 0, 1
     first, last = children_of(expression)[1], children_of(expression)[-1]
     if expression.data == "repeat":
         return _OPERATORS[first]
-    low, high = (scope.source.count(token, span(token)[0]) for token in (first, last))
+    if expression.data == "braced":
+        least, comma, most = (part.strip() for part in first[1:-1].partition(","))
+        if comma and not most:
+            return scope.source.count(least, span(first)[0]), None
+        low, high = (scope.source.count(n, span(first)[0]) for n in (least, most or least))
+    else:
+        low, high = (scope.source.count(token, span(token)[0]) for token in (first, last))
     if high < low:
         raise scope.error(last, "the counts run backwards", f"Write ~{high}..{low}.")
     return low, high
+
+
+class NoPattern(Exception):
+    """A terminal holds something that no regex can say."""
 
 
 class Patterns:
@@ -63,11 +74,18 @@ class Patterns:
         if isinstance(expression, Token):
             if expression.type == "TERMINAL":
                 return self.of_terminal(scope.named[expression])
+            if expression.type == "SUBSTRINGS":
+                raise NoPattern
+            if expression.type not in ("STRING", "REGEXP"):
+                problem = f"{_ONLY_IN_RULES[expression.type]} cannot stand within a terminal"
+                raise scope.error(expression, problem, "Move it to a plain rule, in lower case.")
             if expression not in self._literals:
                 self._literals[str(expression)] = self._literal(expression, scope)
             return self._literals[expression]
         if expression.data == "range":
             return _range(expression, scope)
+        if expression.data in ("conjunction", "negation"):
+            raise NoPattern
         if expression.data not in ("options", "sequence"):
             body = self.of_expression(expression.children[0], scope)
             return trees.rep(body, *counts(expression, scope))

@@ -4,6 +4,7 @@ Lark's own loader drops the places of names, multiplies optional parts out and o
 that a grammar names. So its parser is used here, and its loader is not.
 """
 
+import json
 import re
 from functools import cache
 from typing import Any, TypeAlias
@@ -19,10 +20,14 @@ Expression: TypeAlias = Tree[Token] | Token
 _SYNTAX = r"""
 start: (_statement? _NL)*
 _statement: rule | terminal | override | extend | ignore | declare | import_one | import_many
+          | settings
 
-rule: _MODIFIERS? RULE parameters _priority? ":" body
+rule: _MODIFIERS? RULE parameters attributes _priority? ":" body
 terminal: TERMINAL _priority? ":" body
 parameters: ("{" RULE ("," RULE)* "}")?
+attributes: ("[" attribute ("," attribute)* "]")?
+attribute: RULE ("=" (STRING | REGEXP | TERMINAL | COUNT | DECIMAL))?
+settings: SETTINGS
 _priority: "." _PRIORITY
 override: "%override" (rule | terminal)
 extend: "%extend" (rule | terminal)
@@ -34,17 +39,28 @@ path: RELATIVE? _name ("." _name)*
 _name: RULE | TERMINAL
 
 ?body: _option (_BAR _option)* -> options
-_option: sequence ("->" _ALIAS)?
+_option: conjunction ("->" _ALIAS)?
+?conjunction: sequence (AND sequence)*
 ?sequence: item*
 ?item: atom | atom OPERATOR -> repeat | atom "~" COUNT (".." COUNT)? -> counted
-?atom: RULE | TERMINAL | STRING | REGEXP
+     | atom BRACES -> braced
+?atom: RULE | TERMINAL | STRING | REGEXP | SPECIAL | SCHEMA | SUBSTRINGS
+     | NOT atom -> negation
      | "(" body ")"
      | "[" body "]" -> maybe
      | STRING ".." STRING -> range
      | RULE "{" atom ("," atom)* "}" -> template
 
-RULE: /_?[a-z][_a-z0-9]*/
-TERMINAL: /_?[A-Z][_A-Z0-9]*/
+RULE: /_?[a-z](?:-?[_a-z0-9])*/
+TERMINAL: /_?[A-Z](?:-?[_A-Z0-9])*/
+SPECIAL: /<[^<>\s]+>/
+SCHEMA: /%json\0+/
+SUBSTRINGS: /%regex\0+/
+SETTINGS: /%llguidance\0+/
+BRACES.2: /\{ *(?:[0-9]+ *(?:, *[0-9]* *)?|, *[0-9]* *)\}/
+AND: "&"
+NOT.2: /~(?! *[0-9])/
+DECIMAL.2: /[0-9]*\.[0-9]+/
 STRING: /"(?:[^"\\\n]++|\\.)*+"i?/
 REGEXP: /\/(?!\/)(?:[^\/\\]++|\\[\s\S])*+\/[imslux]*/
 OPERATOR: /[+*?]/
@@ -60,6 +76,11 @@ _NL: /\n(?:\s++|(?:\/\/|#).*+)*+/
 %ignore /[ \t\r\ufeff]+|(?:\/\/|#).*|\\[ \r]*\n/
 """
 _ROUGH_TOKEN = re.compile(r"""\w+|"(?:[^"\\\n]++|\\.)*+"?|(?:#|//).*|\S""")
+_DIRECTIVE = re.compile(
+    r"""(%(?:json|regex|llguidance))\s*+(?=\{)|"(?:[^"\\\n]++|\\.)*+"?|(?:#|//).*|<[^<>\s]++>?"""
+    r"|/(?:[^/\\]++|\\[\s\S])*+/?"
+)
+"""Group 1 is a directive that JSON follows. The other cases are what may only look like one."""
 _STEPS_A_TOKEN = 5
 _NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
@@ -67,18 +88,23 @@ _STRAYS = {
     '"': ("this string is never closed", 'Add " before the end of the line.'),
     "/": ("this regex is never closed", "Add /, and write \\/ for a slash within it."),
     "'": ("a string needs double quotes", 'Write "text".'),
-    "%": ("unknown directive", "Lark has %ignore, %import, %declare, %override and %extend."),
+    "%": (
+        "unknown directive",
+        "Write %ignore, %import, %declare, %override, %extend or %json {...}.",
+    ),
+    "@": ("another grammar cannot be named", "Paste its rules in, or write %json {...}."),
 }
+NO_CLASSES = (
+    "brackets mark an optional part in Lark",
+    "Put a class of characters between slashes, as in /[a-z]/.",
+)
 # Habits from other notations. One explains a syntax error that falls within its match.
 _HABITS = [
     (r"::=", "::= is not Lark's", "Write a colon, or read the grammar as GBNF."),
-    (r"\{ *[0-9][0-9, ]*\}", "Lark has no counts in braces", "Write ~2 or ~2..5."),
-    (
-        r'\[(?:\^|\\|\w*-\w)[^]"\n]*\]?',
-        "brackets mark an optional part in Lark",
-        "Put a class of characters between slashes, as in /[a-z]/.",
-    ),
-    (r"(?<=\w)-(?=\w)", "a name cannot hold a dash", "Write _."),
+    (r"::(?!=)|%if\b", "a rule cannot take a number", "Write the cases out as rules of their own."),
+    (r"%lark\b", "a grammar cannot be nested", "Paste its rules in, under names of their own."),
+    (r"%int_ranges\b", "%int_ranges is not supported", "Write a regex, and check the order after."),
+    (r'\[(?:\^|\\|\w*-\w)[^]"\n]*\]?', *NO_CLASSES),
     (
         r"\b(?=\w*[a-z])(?=\w*[A-Z])\w+",
         "a name cannot mix cases",
@@ -107,9 +133,10 @@ _WANTED = {
 def statements(source: Source, work: Work) -> list[Tree[Token]]:
     """The grammar's definitions and directives, in order."""
     # Paid for ahead, so that a grammar that is too long is refused before the slow part.
-    for _ in _ROUGH_TOKEN.finditer(source.text):
+    text = _without_json(source, work)
+    for _ in _ROUGH_TOKEN.finditer(text.replace("\0", " ")):
         work.spend(_STEPS_A_TOKEN)
-    parser: Any = _parser().parse_interactive(source.text + "\n")
+    parser: Any = _parser().parse_interactive(text + "\n")
     depth = 0
     try:
         for token in parser.iter_parse():
@@ -132,6 +159,34 @@ def span(token: Token) -> tuple[int, int]:
     return start, start + len(token)
 
 
+def payload(directive: Token, source: Source) -> dict[str, Any]:
+    """The JSON object after a directive such as `%json`."""
+    return _json_at(source.text.find("{", *span(directive)), source)[0]
+
+
+def _without_json(source: Source, work: Work) -> str:
+    """The text with NULs over each directive's JSON, since no lexer can balance its braces."""
+    text, pieces, copied, at = source.text, [], 0, 0
+    while found := _DIRECTIVE.search(text, at):
+        work.spend(1)
+        at = found.end()
+        if found[1]:
+            at = _json_at(at, source)[1]
+            pieces += text[copied : found.end(1)], "\0" * (at - found.end(1))
+            copied = at
+    return "".join([*pieces, text[copied:]])
+
+
+def _json_at(start: int, source: Source) -> tuple[dict[str, Any], int]:
+    """An object, and where it ends."""
+    try:
+        return json.JSONDecoder().raw_decode(source.text, start)
+    except ValueError as error:
+        at, cause = getattr(error, "pos", start), getattr(error, "msg", error)
+        fix = "JSON takes double quotes, no comments, and no comma before a closing bracket."
+        raise source.error(at, at + 1, f"this is not JSON: {cause}", fix) from None
+
+
 @cache
 def _parser() -> Lark:
     return Lark(_SYNTAX, parser="lalr", maybe_placeholders=False)
@@ -142,12 +197,15 @@ def _syntax_error(
 ) -> GrammarError:
     at = max(error.pos_in_stream or 0, 0)
     found = str(error.token) if isinstance(error, UnexpectedToken) else source.text[at : at + 1]
-    if isinstance(error, UnexpectedCharacters) and found in _STRAYS:
-        return source.error(at, at + 1, *_STRAYS[found])
+    stray = _STRAYS.get(found) if isinstance(error, UnexpectedCharacters) else None
+    if stray and found != "%":
+        return source.error(at, at + 1, *stray)
     for pattern, problem, fix in _HABITS:
         for habit in re.compile(pattern).finditer(source.text, max(at - _NEAR, 0), at + _NEAR):
             if habit.start() <= at < habit.end():
                 return source.error(*habit.span(), problem, fix)
+    if stray:
+        return source.error(at, at + 1, *stray)
     what = "the line ends too soon" if not found.strip() else f"{found[:40]!r} cannot come here"
     wanted = [words for name, words in _WANTED.items() if name in accepted]
     return source.error(at, at + len(found), what, f"Write {' or '.join(wanted[:4])}.")

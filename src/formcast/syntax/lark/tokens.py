@@ -2,17 +2,21 @@
 
 from lark import Token
 
+from formcast.errors import GrammarError
 from formcast.ir import Grammar, Note
 from formcast.ir.nodes import (
     ANY_TEXT,
     NOTHING,
     Chars,
     Concat,
+    Difference,
     Intersection,
     Node,
     Ranges,
+    Rule,
     Terminal,
 )
+from formcast.ir.template import Template, blank
 from formcast.syntax import charsets
 from formcast.syntax.lark.definitions import Definition, Scope
 from formcast.syntax.lark.ignored import Gaps
@@ -26,6 +30,13 @@ from formcast.syntax.source import Work
 
 _MOST_BANS = 2
 """Each set of characters that a terminal may ban after itself multiplies the rules."""
+
+_TEXT = charsets.complement(NO_CHAR)
+_LETTERS = ((0x41, 0x5A), (0x61, 0x7A))
+_WORD = charsets.minus((*charsets.category("w", True), (0x80, charsets.LAST)), NO_CHAR)
+"""With all that lies beyond ASCII, since a set that is threaded through the rules must be small."""
+_BREAK = charsets.complement(charsets.merged(_WORD + charsets.of("\"'")))
+"""What may come right after a word. Before a quotation mark, it could be a string's prefix."""
 
 
 def _as_matched(
@@ -41,42 +52,106 @@ def _as_matched(
         raise scope.error(written, EmptyLoop.PROBLEM, EmptyLoop.FIX) from None
 
 
-class Tokens:
-    """Builds each token once. `notes` gathers where they are narrower than the grammar."""
+def _matches_nothing(written: Token, scope: Scope) -> GrammarError:
+    fix = "Look for an empty class, or an assertion that contradicts the rest."
+    return scope.error(written, "no text matches this terminal", fix)
 
-    def __init__(
-        self, ignored: dict[Definition, trees.Tree], max_ignored: int | None, work: Work
-    ) -> None:
+
+class Tokens:
+    """Builds each token once. `notes` gathers where they are narrower than the grammar.
+
+    With `lexed`, the grammar is one for a lexer: no word runs into the next, and no name is a
+    keyword.
+    """
+
+    def __init__(self, lexed: bool, work: Work) -> None:
         self.notes: list[Note] = []
+        self.edges: dict[Node, Edges] = {}
         self._work = work
         self._lowering = Lowering(work)
-        self._nodes: dict[trees.Tree, Node] = {}
-        self._edges: dict[Node, Edges] = {}
-        whole = [
-            _as_matched(tree, one.name, one.scope, work, True) for one, tree in ignored.items()
-        ]
-        self._gaps = Gaps(whole, max_ignored, self._edges, work) if ignored else None
-        if ignored and max_ignored is not None:
-            self.notes.append(Note("%ignore", f"at most {max_ignored} ignored characters in a row"))
+        self._terminals: dict[trees.Tree, list[Node]] = {}
+        self._nodes: dict[tuple[Node, Gaps | None], Node] = {}
+        self._lexed = lexed
+        self._keywords: list[Node] = []
+        self._any_keyword = Rule("keyword")
 
-    def node(self, tree: trees.Tree, written: Token, scope: Scope) -> Node:
+    def gaps(
+        self, ignored: dict[Definition, trees.Tree], once: bool, max_ignored: int | None
+    ) -> Gaps | None:
+        """What may stand between two tokens."""
+        if not ignored:
+            return None
+        whole = [
+            _as_matched(tree, one.name, one.scope, self._work, True)
+            for one, tree in ignored.items()
+        ]
+        if max_ignored is not None:
+            self.notes.append(Note("%ignore", f"at most {max_ignored} ignored characters in a row"))
+        runs = trees.rep(trees.alt(whole), 0, 1 if once else None)
+        return Gaps(runs, max_ignored, self.edges, self._work)
+
+    def of_tree(self, tree: trees.Tree, written: Token, scope: Scope, gaps: Gaps | None) -> Node:
         """The token of the terminal `tree`, whose errors point at `written`."""
-        if tree not in self._nodes:
+        if tree not in self._terminals:
             self._work.spend(20)
             peeks = trees.reach(tree, 0, self._work) or trees.reach(tree, -1, self._work)
             meant = _as_matched(tree, written, scope, self._work, bool(tree.traits & trees.LAZY))
             terminals = self._in_context(meant, written, scope) if peeks else self._alone(meant)
             if not terminals:
-                fix = "Look for an empty class, or an assertion that contradicts the rest."
-                raise scope.error(written, "no text matches this terminal", fix)
-            self._edges |= terminals
-            self._nodes[tree] = choice(map(self._after_gap, terminals))
-        return self._nodes[tree]
+                raise _matches_nothing(written, scope)
+            if self._lexed:
+                terminals = dict(self._as_lexed(tree, *one) for one in terminals.items())
+            self.edges |= terminals
+            self._terminals[tree] = list(terminals)
+        return choice(self.after_gap(terminal, gaps) for terminal in self._terminals[tree])
+
+    def terminal(
+        self, regular: Node, written: Token, scope: Scope, ends_line: bool = False
+    ) -> Node:
+        """A terminal that comes as nodes, of whose ends nothing is known."""
+        self._work.spend(100)
+        grammar = Grammar(Terminal(regular))
+        if grammar.is_empty():
+            raise _matches_nothing(written, scope)
+        self.edges[grammar.root] = Edges(
+            (_TEXT, _TEXT), may_be_empty=grammar.matches(""), ends_line=ends_line
+        )
+        return grammar.root
+
+    def sealed(self, node: Node, first: Ranges = _TEXT, last: Ranges = _TEXT) -> Node:
+        """A token that is not regular. It is a blank until `whole_text`, so no pass looks in."""
+        token = blank("token", node)
+        self.edges[token] = Edges((first, last), regular=False)
+        return token
+
+    def after_gap(self, terminal: Node, gaps: Gaps | None) -> Node:
+        if gaps is None:
+            return terminal
+        if (terminal, gaps) not in self._nodes:
+            self._nodes[terminal, gaps] = self._after_gap(terminal, gaps)
+        return self._nodes[terminal, gaps]
 
     def whole_text(self, root: Node) -> Node:
         """The grammar whose rules, built out of these tokens, start at `root`."""
-        root = Concat((root, self._gaps.at_end())) if self._gaps else root
-        return with_neighbours(root, self._edges, self._work)
+        self._any_keyword.body = choice(self._keywords)
+        root = with_neighbours(root, self.edges, self._work)
+        if all(edges.regular for edges in self.edges.values()):
+            return root
+        return Template(root).filled(lambda token: token.widest)
+
+    def _as_lexed(self, tree: trees.Tree, node: Node, edges: Edges) -> tuple[Node, Edges]:
+        """The terminal as a lexer reads it, which differs for a keyword or a name."""
+        (first, last), (before, after) = edges.chars, edges.wants
+        # Each different wish multiplies the rules, so those that a break meets become that one.
+        if after != ANY and not charsets.minus(_BREAK, after):
+            return node, edges._replace(wants=(before, _BREAK))
+        if after != ANY or not charsets.common(first, _LETTERS) or charsets.minus(last, _WORD):
+            return node, edges
+        if isinstance(tree, trees.Text) and tree.text.isalpha():
+            self._keywords.append(node)
+        elif tree.most == trees.ENDLESS:
+            node = Difference(node, self._any_keyword)
+        return Terminal(node), edges._replace(wants=(before, _BREAK))
 
     def _alone(self, tree: trees.Tree) -> dict[Node, Edges]:
         node = self._lowering.whole(tree)
@@ -117,16 +192,19 @@ class Tokens:
     def _chars(self, tree: trees.Tree) -> tuple[Ranges, Ranges]:
         return trees.edge(tree, 0, self._work), trees.edge(tree, -1, self._work)
 
-    def _after_gap(self, terminal: Node) -> Node:
-        if self._gaps is None:
-            return terminal
-        edges = self._edges[terminal]
-        kinds = self._gaps.before(edges.chars[0])
+    def _after_gap(self, terminal: Node, gaps: Gaps) -> Node:
+        edges = self.edges[terminal]
+        if not edges.regular:
+            first = charsets.minus(edges.chars[0], NO_CHAR)
+            return Concat((gaps.before_all(first), terminal))
+        kinds = gaps.before(edges.chars[0])
         if len(kinds) == 1 and not edges.may_be_empty:
             return Concat((kinds[0][0], terminal))
         options: list[Node] = [b""] if edges.may_be_empty else []
         for gap, first in kinds:
             starting = Terminal(Intersection((terminal, Concat((Chars(first), ANY_TEXT)))))
-            self._edges[starting] = Edges((first, edges.chars[-1]), edges.wants)
+            self.edges[starting] = edges._replace(
+                chars=(first, edges.chars[-1]), may_be_empty=False
+            )
             options.append(Concat((gap, starting)))
         return choice(options)
