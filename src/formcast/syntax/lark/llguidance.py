@@ -58,8 +58,8 @@ def _spacing(settings: Any) -> dict[str, str]:
     """The compiler's options for what a schema says under "x-guidance"."""
     if not isinstance(settings, dict):
         raise GrammarError("#/x-guidance: write an object.")
-    if settings.get("whitespace_pattern") is not None:
-        return {"whitespace_pattern": settings["whitespace_pattern"]}
+    if (pattern := settings.get("whitespace_pattern")) is not None:
+        return {"whitespace_pattern": f"(?:{pattern})?"}
     if settings.get("whitespace_flexible", True):
         return {}
     separators = str(settings.get("item_separator", ",")), str(settings.get("key_separator", ":"))

@@ -165,15 +165,19 @@ class Lowering:
                 return Repeat(self._node(children[0], context), *counts(expression, scope))
 
     def _sequence(self, items: list[Expression], context: _Context) -> Node:
+        """The items in a row, with the gaps of brackets between any two that pair up."""
+        if self._gaps_in_brackets is self._gaps:
+            return concat([self._node(item, context) for item in items])
+        last_at = {str(item): at for at, item in enumerate(items) if isinstance(item, Token)}
         parts, closers = [], list[str]()
-        for index, item in enumerate(items):
+        for at, item in enumerate(items):
             within = context._replace(gaps=self._gaps_in_brackets) if closers else context
             parts.append(self._node(item, within))
-            if self._newline is None or not isinstance(item, Token):
+            if not isinstance(item, Token):
                 continue
             if closers and item == closers[-1]:
                 closers.pop()
-            elif item in _CLOSERS and _CLOSERS[item] in items[index:]:
+            elif item in _CLOSERS and last_at.get(_CLOSERS[item], 0) > at:
                 closers.append(_CLOSERS[item])
         return concat(parts)
 

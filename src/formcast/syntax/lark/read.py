@@ -166,7 +166,8 @@ def payload(directive: Token, source: Source) -> dict[str, Any]:
 
 def _without_json(source: Source, work: Work) -> str:
     """The text with NULs over each directive's JSON, since no lexer can balance its braces."""
-    text, pieces, copied, at = source.text, [], 0, 0
+    text, copied, at = source.text, 0, 0
+    pieces: list[str] = []
     while found := _DIRECTIVE.search(text, at):
         work.spend(1)
         at = found.end()
