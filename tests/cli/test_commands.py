@@ -91,12 +91,17 @@ def test_a_real_run_streams_to_the_terminal_and_keeps_the_result_clean(tmp_path)
         (["run", "--regex", "a"], "either a PROMPT"),
         (["run", "--regex", "(a", "hi"], "GrammarError"),
         (["run", "--regex", "a", "--temperature", "nan", "hi"], "--temperature"),
-        (["run", "--regex", "a", "--output", "o", "hi"], "go with --input"),
-        (["run", "--regex", "a", "--input", "sum.txt"], "needs a --template"),
+        (["run", "--regex", "a", "--output", "o", "hi"], "--output needs --input"),
+        (["run", "--regex", "a", "--input", "sum.txt"], "--input needs --text or --template"),
         (["run", "--regex", "a", "--input", "sum.txt", "--template", "x"], "names no column"),
         (["run", "--regex", "a", "--input", "no.csv", "--template", "{x}"], "cannot read no.csv"),
         (["run", "--regex", "a", "--model", "./absent.gguf", "hi"], "ModelError"),
         (["run", "--regex", "a", "--model", "./absent", "hi"], "ModelError"),
+        (["run", "--regex", "a", "--instructions", "x", "hi"], "--instructions needs --text or"),
+        (["run", "--regex", "a", "--input", "a", "--text", "x", "--template", "{x}"], "leave out"),
+        (["run", "--regex", "a", "--text-file", "sum.txt", "--raw"], "--raw needs PROMPT"),
+        (["run", "--regex", "a", "--text-file", "sum.txt", "--image", "a.png"], "either a PROMPT"),
+        (["run", "--regex", "a", "--image", "sum.txt"], "--image"),
         (["run", "--type", "shapes", "hi"], "module:Name"),
         (["run", "--type", "shapes.py:Nothing", "hi"], "Nothing"),
         (["run", "--schema", ".", "hi"], "cannot read ."),
@@ -136,6 +141,24 @@ def test_explain_points_at_the_place_and_says_what_could_come(formcast):
         "              ^",
         'could come here: `admin"`, `guest"`',
     ]
+
+
+def test_quotes_are_held_to_a_text_if_one_is_given_and_openly_free_if_not(formcast):
+    Path("quote.json").write_text('{"type": "string", "x-quote": true, "minLength": 4}')
+    Path("text.txt").write_text("Put Okafor down\n")
+    explain, source = ["explain", "--schema", "quote.json"], ["--text-file", "text.txt"]
+    for free in formcast("check", "quote.json"), formcast(*explain, '"Smith"'):
+        assert (free.status, "give --text-file" in free.err) == (0, True)
+    assert 'shortest output: "down"' in formcast("check", "quote.json", *source).out
+    assert formcast(*explain, *source, '"Okafor"')[::2] == (0, "")
+    assert "could come here: `for`" in formcast(*explain, *source, '"Oka"').out
+
+
+def test_starting_the_command_imports_no_heavy_library():
+    script = "import sys, formcast.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    heavy = "charset_normalizer ijson numpy openpyxl pyarrow pydantic starlette torch xlsxwriter"
+    assert set(heavy.split()).isdisjoint(loaded)
 
 
 def test_explain_tells_valid_from_unfinished_from_too_long(formcast):

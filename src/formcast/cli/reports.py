@@ -2,20 +2,23 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from rich.cells import cell_len
 
-from formcast.cli.console import Status, counted
+from formcast.cli.console import Status, counted, tell
 from formcast.ir import Grammar
+from formcast.ir.template import Template
+from formcast.outputs.quotes import has_quotes, with_source
 
 _CONTEXT = 40
 _MOST_SHOWN = 12
 _FEW = 8
 
 
-def check(grammar: Grammar) -> Status:
-    shortest = _text(grammar.probe().completion)
+def check(grammar: Grammar, source: str | None) -> Status:
+    shortest = _text(_bound(grammar, source).probe().completion)
     exact = f"narrowed in {counted(len(grammar.notes), 'place')}" if grammar.notes else "exact"
     print(f"ok: compiles, {exact}")
     for note in grammar.notes:
@@ -24,7 +27,8 @@ def check(grammar: Grammar) -> Status:
     return Status.DONE
 
 
-def explain(grammar: Grammar, text: str) -> Status:
+def explain(grammar: Grammar, text: str, source: str | None) -> Status:
+    grammar = _bound(grammar, source)
     data = text.encode(errors="surrogatepass")
     # The text may leave the grammar in the middle of a character.
     valid = data[: grammar.probe(text).offset].decode(errors="ignore")
@@ -51,6 +55,14 @@ def explain(grammar: Grammar, text: str) -> Status:
     for note in grammar.notes:
         print(f"narrowed: {note}")
     return Status.ERROR
+
+
+def _bound(grammar: Grammar, source: str | None) -> Grammar:
+    """With its quotes held to `source`; with no source, openly taken as any string."""
+    if source is not None or not has_quotes(grammar):
+        return with_source(grammar, source)
+    tell("quotes are taken as any string here: give --text-file to hold them to a text")
+    return replace(grammar, root=Template(grammar.root).filled(lambda blank: blank.widest))
 
 
 def _continuations(grammar: Grammar, valid: str, next_bytes: bytes) -> Iterator[str]:

@@ -4,10 +4,12 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from formcast import models
 from formcast.errors import OptionError
+
+if TYPE_CHECKING:
+    from formcast.models import Model
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 DEFAULT_VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -48,12 +50,14 @@ class Settings:
         return options | {"temperature": self.temperature, "progress": False}
 
 
-def load(settings: Settings) -> models.Model:
+def load(settings: Settings) -> "Model":
     return load_model(settings.model or DEFAULT_MODEL, settings.device)
 
 
-def load_model(name: str, device: str | None, **options: Any) -> models.Model:
+def load_model(name: str, device: str | None, **options: Any) -> "Model":
     """A hub name, a folder or a GGUF file, with the loaders' chatter turned down."""
+    from formcast import models
+
     if name.lower().endswith(".gguf"):
         if device is not None:
             options["n_gpu_layers"] = 0 if device == "cpu" else -1

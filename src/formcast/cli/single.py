@@ -1,27 +1,41 @@
-"""`formcast run` for one prompt."""
+"""`formcast run` for one prompt, text or image."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-from rich.console import Console
-from rich.live import Live
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from formcast.cli.console import json_line, tell
-from formcast.cli.runners import PromptRunner
+from formcast.cli.runners import PromptRunner, TaskRunner
 from formcast.cli.settings import Settings
+from formcast.cli.task import TaskOptions
 from formcast.cli.values import jsonable
 from formcast.ir import Grammar
 
+if TYPE_CHECKING:
+    from formcast.api import Completion
+    from formcast.chat.images import Image
 
-def run_one(text: str, grammar: Grammar, settings: Settings) -> None:
+
+def run_prompt(text: str, grammar: Grammar, settings: Settings) -> None:
     runner = PromptRunner(settings, grammar)
     with _showing() as show:
         for chunk in runner.stream(text, settings.seed):
             show(chunk.text)
             completion = chunk.completion
     assert completion is not None
+    _print_result(completion, grammar)
+
+
+def run_task(
+    source: "str | Image", grammar: Grammar, settings: Settings, options: TaskOptions
+) -> None:
+    completion = TaskRunner(settings, grammar, options).run(source, settings.seed)
+    _print_result(completion, grammar)
+    tell(f"confidence {completion.confidence:.2f}")
+
+
+def _print_result(completion: "Completion", grammar: Grammar) -> None:
     sys.stdout.buffer.write(json_line(jsonable(completion, grammar.reader)))
     sys.stdout.buffer.flush()
     if completion.finish_reason == "closed":
@@ -35,6 +49,10 @@ def _showing() -> Iterator[Callable[[str], None]]:
     if terminal is None:
         yield lambda piece: None
         return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
     console = Console(file=terminal)
     pieces: list[str] = []
 

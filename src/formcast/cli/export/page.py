@@ -82,7 +82,7 @@ def _page_fields(line: Line) -> list[list[Any]]:
         within = [
             f for at, f in line.get("fields", {}).items() if f"{at}/".startswith(f"{pointer}/")
         ]
-        confidences = [f["confidence"] for f in within if f.get("confidence") is not None]
+        confidences = [round(f["confidence"], 2) for f in within if f.get("confidence") is not None]
         # A list is shown, and counted, by its items.
         items = value if isinstance(value, list) else [] if value is None else [value]
         spans = [field["span"] for field in within if field.get("span")]

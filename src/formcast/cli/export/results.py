@@ -76,6 +76,7 @@ def _is_result(line: Line) -> bool:
         and 0 <= line["row"] < 1 << 62
         and isinstance(line.get("job"), str)
         and isinstance(line.get("input"), dict)
-        and isinstance(line.get("fields", {}), dict)
+        and isinstance(fields := line.get("fields", {}), dict)
+        and all(isinstance(field, dict) for field in fields.values())
         and ("output" in line or "error" in line)
     )

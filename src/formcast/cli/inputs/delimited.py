@@ -11,7 +11,7 @@ from formcast.cli.inputs.row import InputRow
 from formcast.cli.inputs.tables import Record, header_of, headers, table_rows
 
 _LONGEST_CELL = 1 << 22
-_FRAME = re.compile(r"[\s|:+-]*(--|:-|-:|\|-\|)[\s|:+-]*|\(\d+ rows?\)\s*")
+_FRAME = re.compile(r"[\s|:+-]*(---|:-|-:)[\s|:+-]*|(\|-+)+\|\s*|\(\d+ rows?\)\s*")
 """What Markdown or a database's shell draws around a table."""
 
 

@@ -31,15 +31,15 @@ def headers(head: list[Record], columns: Sequence[str], given: int | None) -> li
         record
         for place, record in enumerate(head)
         if not missing(columns, record.cells)
-        and (record.number == given if given else not _is_data(record, head[:place]))
+        and (record.number == given if given else not _is_data(record, head[:place], columns))
     )
     return sorted(found, key=lambda record: -record.width)
 
 
-def _is_data(record: Record, above: list[Record]) -> bool:
+def _is_data(record: Record, above: list[Record], columns: Sequence[str]) -> bool:
     """Whether it goes on from the lines above, as "3,text" does in a table of channels."""
     peers = list(takewhile(lambda upper: upper.width >= record.width, reversed(above)))
-    is_prose = bool(above and above[-1].width) and ", " in record.text
+    is_prose = bool(above and above[-1].width) and f", {columns[0]}" in record.text
     return is_prose or len(peers) > (0 if any(map(str.isdigit, record.cells)) else 2)
 
 

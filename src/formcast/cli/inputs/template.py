@@ -1,10 +1,10 @@
-"""Prompt templates: text with `{column}` where a row's cell goes."""
+"""What the model is given of a row: a template with `{column}` where a cell goes, or one cell."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from formcast.cli.inputs.row import as_text, cell
+from formcast.cli.inputs.row import RowError, as_text, cell
 from formcast.errors import OptionError
 
 _FIELD = r"""\{\s*([^{}"'\s][^{}"\n]*?)\s*\}"""
@@ -29,3 +29,17 @@ class Template:
             return as_text(cell(cells, found[1])) if found[1] else found[0][0]
 
         return self._parts.sub(replacement, self.text)
+
+
+class TextColumn:
+    """In place of a template, for a task: the one column whose cells are its texts."""
+
+    def __init__(self, name: str) -> None:
+        self.text = name
+        self.columns = (name,)
+
+    def fill(self, cells: Mapping[str, Any]) -> str:
+        text = as_text(cell(cells, self.text))
+        if not text.strip():
+            raise RowError(f"the row's {self.text!r} is empty")
+        return text

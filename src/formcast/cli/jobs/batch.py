@@ -15,7 +15,7 @@ from formcast.cli.jobs.identity import identify
 from formcast.cli.jobs.job import Job
 from formcast.cli.jobs.progress import progress
 from formcast.cli.jobs.result_log import ResultLog, open_log
-from formcast.cli.runners import PromptRunner, Runner
+from formcast.cli.runners import PromptRunner, Runner, TaskRunner
 from formcast.cli.values import jsonable
 from formcast.errors import FormcastError
 from formcast.ir import Reader
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from formcast.api import Completion
 
 Outcome = dict[str, Any]
-"""A line's last fields: "output" and "finish_reason", or "error"."""
+"""A line's keys after "input": the output and what is known of it, or "error"."""
 
 _WINDOW = 256
 """Rows held at once: enough to keep the model's batch full while short rows pass long ones."""
@@ -46,6 +46,7 @@ def run_job(job: Job, path: Path | None) -> Status:
             advice = "; the same command resumes" if path else ""
             tell(f"interrupted: {tally.summary(total)}{advice}")
             return Status.INTERRUPTED
+        log.ensure_intact()
     seconds = time.monotonic() - started
     tell(f"{tally.summary(total)} ({tally.done - before:,} in this run, {seconds:.1f} s)")
     if sameness := tally.sameness():
@@ -55,7 +56,8 @@ def run_job(job: Job, path: Path | None) -> Status:
 
 
 def _work(job: Job, log: ResultLog, *, shares_terminal: bool) -> None:
-    runner = PromptRunner(job.settings, job.output_type.grammar)
+    given = job.settings, job.output_type.grammar
+    runner = PromptRunner(*given) if job.task is None else TaskRunner(*given, job.task)
     size = max(_WINDOW, 4 * (job.settings.batch_size or 0))
     # A bar would be torn by results that go to the same terminal.
     bar = sys.stderr.isatty() and not shares_terminal
@@ -117,6 +119,17 @@ def _seeds(seed: int, numbers: Sequence[int]) -> list[int]:
 
 def _outcome(completion: "Completion", reader: Reader) -> Outcome:
     try:
-        return {"output": jsonable(completion, reader), "finish_reason": completion.finish_reason}
+        outcome = {
+            "output": jsonable(completion, reader),
+            "finish_reason": completion.finish_reason,
+        }
     except FormcastError as error:
         return {"error": str(error)}
+    if completion.fields is None:
+        return outcome
+    fields = {
+        pointer: {"value": field.value, "confidence": field.confidence, "span": field.span}
+        | ({"alternatives": field.alternatives} if field.alternatives else {})
+        for pointer, field in completion.fields.items()
+    }
+    return outcome | {"confidence": completion.confidence, "fields": fields}

@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 
 from formcast.cli.inputs.rows import Input
-from formcast.cli.inputs.template import Template
+from formcast.cli.inputs.template import Template, TextColumn
 from formcast.cli.output_types import OutputType
 from formcast.cli.settings import Settings
+from formcast.cli.task import TaskOptions
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
     rows: Input
-    template: Template
+    template: Template | TextColumn
     output_type: OutputType
     settings: Settings
-    task: None = None
+    task: TaskOptions | None
+    """`None` if the template gives the whole prompt."""

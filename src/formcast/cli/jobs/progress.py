@@ -6,9 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
-
 from formcast.cli.jobs.tally import Tally
 
 _LOG_SECONDS = 15
@@ -28,6 +25,9 @@ def progress(tally: Tally, total: int, *, bar: bool) -> Iterator[Callable[[], No
         return text + (f", {tally.failed:,} failed" if tally.failed else "")
 
     if bar:
+        from rich.console import Console
+        from rich.progress import BarColumn, Progress, TextColumn
+
         columns = (BarColumn(), TextColumn("{task.description}"))
         console = Console(stderr=True)
         with Progress(*columns, console=console, transient=True, redirect_stdout=False) as shown:

@@ -61,7 +61,7 @@ class ResultLog:
                 self._file.truncate(self._size)
 
     def write(self, row: int, cells: dict[str, Any], outcome: dict[str, Any]) -> None:
-        self._ensure_intact()
+        self.ensure_intact()
         record = {"row": row, "job": self._job, "input": cells, **outcome}
         line = memoryview(json_line(record))
         self._size += len(line)
@@ -79,7 +79,6 @@ class ResultLog:
         if self.path:
             with self._writing():
                 os.fsync(self._file.fileno())
-        self._ensure_intact()
 
     def is_intact(self) -> bool:
         """Whether the lines still go where the user will look, and nobody else has changed them.
@@ -95,7 +94,7 @@ class ResultLog:
         except OSError:
             return False
 
-    def _ensure_intact(self) -> None:
+    def ensure_intact(self) -> None:
         if not self.is_intact():
             advice = "the same command completes it" if self.path else "run the job again"
             raise FileError(
@@ -159,9 +158,7 @@ class ResultLog:
 def open_log(path: Path | None, rows: int) -> Iterator[ResultLog]:
     """The log at `path`, locked and not yet read; or one on standard output."""
     if path is None or str(path) == "-":
-        log = ResultLog("standard output", sys.stdout.buffer, rows)
-        yield log
-        log.sync()
+        yield ResultLog("standard output", sys.stdout.buffer, rows)
         return
     is_new = not os.path.lexists(path)
     is_stored = not path.exists() or path.is_file()

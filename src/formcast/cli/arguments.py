@@ -1,0 +1,29 @@
+"""The options that several commands share, and text from an argument or a file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from formcast.cli.inputs.files import open_input
+
+Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema.")]
+Type = Annotated[str | None, Option("--type", metavar="module:Name", help="A Python type.")]
+Regex = Annotated[str | None, Option(metavar="PATTERN", help="A regex, matched in full.")]
+Choices = Annotated[list[str] | None, Option("--choice", metavar="TEXT", help="Repeat for each.")]
+GrammarFile = Annotated[Path | None, Option(metavar="FILE", help="A Lark or GBNF grammar.")]
+
+
+def text_or_stdin(argument: str) -> str:
+    return file_text(Path("-")) if argument == "-" else decoded(argument)
+
+
+def file_text(path: Path, encoding: str | None = None) -> str:
+    """All of the file but its last line break."""
+    with open_input(path, encoding) as file:
+        return "".join(file.lines()).removesuffix("\n")
+
+
+def decoded(argument: str) -> str:
+    """With the bytes that the locale could not decode read as UTF-8."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")

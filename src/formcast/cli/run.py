@@ -1,0 +1,166 @@
+"""`formcast run`: its options, which of them go together, and what is run for them."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from formcast.cli import output_types
+from formcast.cli.arguments import (
+    Choices,
+    GrammarFile,
+    Regex,
+    Schema,
+    Type,
+    decoded,
+    file_text,
+    text_or_stdin,
+)
+from formcast.cli.console import FileError
+from formcast.cli.export import SUFFIXES
+from formcast.cli.inputs.files import open_input
+from formcast.cli.inputs.rows import Format, Input, Layout
+from formcast.cli.inputs.template import Template, TextColumn
+from formcast.cli.jobs.batch import run_job
+from formcast.cli.jobs.job import Job
+from formcast.cli.jobs.result_log import has_job
+from formcast.cli.settings import DEFAULT_MODEL, DEFAULT_VISION_MODEL, Settings
+from formcast.cli.single import run_prompt, run_task
+from formcast.cli.task import TaskOptions, read_examples
+from formcast.errors import OptionError
+
+_SOURCES = ("PROMPT", "--input", "--text-file", "--image")
+_TASKS = ("--text", "--text-file", "--image")
+_FILES = ("--input", "--examples")
+_NEEDS = {
+    "--input": ("--text", "--template"),
+    "--template": ("--input",),
+    "--output": ("--input",),
+    "--text": _FILES,
+    "--instructions": _TASKS,
+    "--examples": _TASKS,
+    "--answer": ("--examples",),
+    "--raw": ("PROMPT", "--template"),
+    "--format": _FILES,
+    "--sheet": _FILES,
+    "--header-row": _FILES,
+    "--encoding": (*_FILES, "--text-file"),
+}
+"""Each option, and those of which it needs one."""
+
+
+def run(
+    prompt: Annotated[str | None, Argument(help="The prompt; - reads standard input.")] = None,
+    schema: Schema = None,
+    type_name: Type = None,
+    regex: Regex = None,
+    choices: Choices = None,
+    grammar: GrammarFile = None,
+    source: Annotated[
+        Path | None,
+        Option("--input", metavar="FILE", help="Rows of CSV, .xlsx, Parquet, JSON or lines."),
+    ] = None,
+    text: Annotated[
+        str | None, Option(metavar="COLUMN", help="Runs a task on this column.")
+    ] = None,
+    template: Annotated[str | None, Option(help="Each row's prompt, with {column}.")] = None,
+    output: Annotated[
+        Path | None, Option(metavar="FILE", help="Where rows go; the job resumes from it.")
+    ] = None,
+    text_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Runs a task on this text.")
+    ] = None,
+    image: Annotated[Path | None, Option(metavar="FILE", help="Runs a task on this image.")] = None,
+    instructions: Annotated[str | None, Option(help="What a task should know.")] = None,
+    examples: Annotated[
+        Path | None, Option(metavar="FILE", help="Rows that a task learns from.")
+    ] = None,
+    answer: Annotated[
+        str | None, Option(metavar="COLUMN", help="The examples' answers. [default: answer]")
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(metavar="NAME", help=f"A hub name, folder or .gguf. [default: {DEFAULT_MODEL}]"),
+    ] = None,
+    raw: Annotated[bool, Option("--raw", help="Leave out the chat template.")] = False,
+    max_tokens: Annotated[int | None, Option(min=1, metavar="N", help="For each output.")] = None,
+    seed: Annotated[
+        int | None, Option(min=0, metavar="N", help="Makes sampling repeatable.")
+    ] = None,
+    temperature: Annotated[float, Option(help="0 takes the likeliest token.")] = 0.0,
+    device: Annotated[str | None, Option(help="cpu, cuda or mps. [default: the best]")] = None,
+    batch_size: Annotated[
+        int | None, Option(min=1, metavar="N", help="Rows to generate at once.")
+    ] = None,
+    form: Annotated[
+        Format | None, Option("--format", help="A text file's. [default: detected]")
+    ] = None,
+    encoding: Annotated[str | None, Option(help="A text file's. [default: detected]")] = None,
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="A workbook's. [default: the first that fits]")
+    ] = None,
+    header_row: Annotated[
+        int | None, Option(min=1, metavar="N", help="The header's line. [default: detected]")
+    ] = None,
+) -> None:
+    """Run a task on a text, an image or each row of a file; or generate for a prompt."""
+    given: dict[str, object] = dict(zip(_SOURCES, (prompt, source, text_file, image), strict=True))
+    given |= {"--text": text, "--template": template, "--output": output, "--raw": raw or None}
+    given |= {"--instructions": instructions, "--examples": examples, "--answer": answer}
+    given |= {
+        "--format": form,
+        "--encoding": encoding,
+        "--sheet": sheet,
+        "--header-row": header_row,
+    }
+    _check_together({name for name, value in given.items() if value is not None})
+    _check_output(output)
+    output_type = output_types.chosen(schema, type_name, regex, choices, grammar)
+    settings = Settings(model, raw, max_tokens, seed, temperature, device, batch_size)
+    if prompt is not None:
+        return run_prompt(text_or_stdin(prompt), output_type.grammar, settings)
+
+    layout, column = Layout(form, sheet, header_row), text and decoded(text)
+    task = TaskOptions(instructions and decoded(instructions))
+    if examples is not None:
+        answers = decoded(answer or "answer")
+        # What is said of a file is said of the input, where there is one.
+        with open_input(examples, None if source else encoding) as file:
+            rows = Input(file, [answers], Layout() if source else layout)
+            task = replace(task, examples=read_examples(rows, column, answers, output_type.grammar))
+    if source is not None:
+        filled = TextColumn(column or "") if template is None else Template(decoded(template))
+        with open_input(source, encoding) as file:
+            rows = Input(file, filled.columns, layout)
+            job = Job(rows, filled, output_type, settings, task if template is None else None)
+            raise typer.Exit(run_job(job, output))
+    if text_file is not None:
+        if not (content := file_text(text_file, encoding)).strip():
+            raise FileError(f"{text_file} has no text")
+        return run_task(content, output_type.grammar, settings, task)
+    from formcast.chat.images import read_image
+
+    settings = replace(settings, model=model or DEFAULT_VISION_MODEL)
+    return run_task(read_image(image, "--image"), output_type.grammar, settings, task)
+
+
+def _check_together(given: set[str]) -> None:
+    if len(given.intersection(_SOURCES)) != 1:
+        raise OptionError("give either a PROMPT, --input FILE, --text-file FILE or --image FILE")
+    if {"--text", "--template"} <= given:
+        raise OptionError("--text writes the prompt itself: leave out --template, or --text")
+    for name, needs in _NEEDS.items():
+        if name in given and given.isdisjoint(needs):
+            raise OptionError(f"{name} needs {' or '.join(needs)}")
+
+
+def _check_output(output: Path | None) -> None:
+    """A job writes JSON Lines, which a name such as out.csv would belie."""
+    if output and output.suffix.lower() in SUFFIXES and not has_job(output):
+        lines = output.with_suffix(".jsonl")
+        raise OptionError(
+            f"a job writes JSON Lines, from which it can resume: give --output {lines}, and then "
+            f"run: formcast export {lines} {output}"
+        )
