@@ -6,7 +6,7 @@ import pytest
 import torch
 import transformers
 
-from formcast import Generator, ModelError, grammars, models
+from formcast import Generator, ModelError, Task, grammars, models
 from formcast.backends.transformers import selection
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.chat.images import take_images
@@ -149,6 +149,15 @@ def test_a_session_takes_images_in_any_turn(kind, tmp_path):
     assert said == own_letters(own, processor, history[:1])
     assert done.value == own_letters(own, processor, history)
     assert done.usage.cached_tokens >= own_inputs(processor, history[:1])["input_ids"].numel()
+
+
+def test_a_task_tells_images_apart():
+    model, _, _ = loaded("llava")
+    task = Task(model, LETTERS)
+    pictures = [picture(10), picture(11)]
+    together = task(pictures)
+    assert together == [task(each) for each in pictures]
+    assert together[0] != together[1]
 
 
 def test_the_tower_runs_once_for_the_trial_and_all_samples():

@@ -85,6 +85,21 @@ def _llava(tokenizer):
     return config, processor, "<image>"
 
 
+def _llava_next(tokenizer):
+    tiles = {"image_grid_pinpoints": [[16, 32], [32, 16], [32, 32]]}
+    config = hf.LlavaNextConfig(
+        text_config=_tiny("llama"),
+        vision_config=_tiny("clip_vision_model", image_size=16, patch_size=4),
+        image_token_index=tokenizer.image_token_id,
+        **tiles,
+    )
+    scaler = hf.LlavaNextImageProcessorPil(size={"shortest_edge": 16}, crop_size=16, **tiles)
+    processor = hf.LlavaNextProcessor(
+        scaler, tokenizer, 4, "default", num_additional_image_tokens=1
+    )
+    return config, processor, "<image>"
+
+
 def _mistral3(tokenizer):
     config = hf.Mistral3Config(
         text_config=_tiny("mistral"),
@@ -160,6 +175,12 @@ def _qwen2_vl(tokenizer):
     return _qwen(hf.Qwen2VLConfig, hf.Qwen2VLProcessor, text, {"embed_dim": 32}, tokenizer)
 
 
+def _qwen2_5_vl(tokenizer):
+    text = _tiny("qwen2_5_vl_text", rope_parameters=dict(MROPE))
+    tower = {"intermediate_size": 48, "out_hidden_size": 32, "window_size": 16}
+    return _qwen(hf.Qwen2_5_VLConfig, hf.Qwen2_5_VLProcessor, text, tower, tokenizer)
+
+
 def _qwen3_vl(tokenizer):
     text = _tiny("qwen3_vl_text", rope_parameters=dict(MROPE))
     tower = {"intermediate_size": 48, "out_hidden_size": 32, "deepstack_visual_indexes": [0]}
@@ -178,13 +199,22 @@ def _qwen3_5(tokenizer):
     return _qwen(hf.Qwen3_5Config, hf.Qwen3VLProcessor, text, tower, tokenizer)
 
 
+def _glm4v(tokenizer):
+    text = _tiny("glm4v_text", rope_parameters={**MROPE, "partial_rotary_factor": 1.0})
+    tower = {"intermediate_size": 48, "out_hidden_size": 32, "image_size": 32}
+    return _qwen(hf.Glm4vConfig, hf.Glm4vProcessor, text, tower, tokenizer)
+
+
 FAMILIES = {
     "llava": _llava,
+    "llava_next": _llava_next,
     "mistral3": _mistral3,
     "idefics3": _idefics3,
     "gemma3": _gemma3,
     "gemma4": _gemma4,
     "qwen2_vl": _qwen2_vl,
+    "qwen2_5_vl": _qwen2_5_vl,
     "qwen3_vl": _qwen3_vl,
     "qwen3_5": _qwen3_5,
+    "glm4v": _glm4v,
 }

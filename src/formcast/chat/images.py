@@ -58,7 +58,7 @@ class ImageLimits:
 _DEFAULT_LIMITS = ImageLimits()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Image:
     """An image that has been checked. Two are equal if they were read from the same data."""
 
@@ -125,15 +125,6 @@ def require_sight(backend: Backend) -> None:
 
 def cannot_see(reason: str) -> ModelError:
     return ModelError(f"this model cannot be given an image: {reason}")
-
-
-def refuse_images(images: Sequence[Image]) -> None:
-    """For a caller that has no way to hand images to its model."""
-    if images:
-        raise ModelError(
-            "the prompt holds an image, but only text can be given here\n"
-            "Call a vision-language model from models.transformers, or leave the image out"
-        )
 
 
 def place(

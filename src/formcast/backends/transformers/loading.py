@@ -127,23 +127,24 @@ def memory_bytes() -> int:
 
 
 def _auto_class(name: str, config: Any) -> Any:
-    """The class that loads `name`, with its vision tower if that is of use."""
     if config.is_encoder_decoder:
         return AutoModelForSeq2SeqLM
-    own_code = getattr(config, "auto_map", None) or {}
-    causal = type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
-    seeing = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING.get(type(config), None)
-    if seeing is None:
-        only_sees = "AutoModelForCausalLM" not in own_code and not causal
-        sees = only_sees and "AutoModelForImageTextToText" in own_code
-    elif causal:
-        # Qwen3.5 and Llama 4 also load as text models. Those name their weights differently,
-        # so a PEFT adapter, whose config is its base's, fits only the text model.
-        saved_whole = seeing.__name__ in (config.architectures or ())
-        sees = saved_whole and takes_image_features(seeing) and config.name_or_path == name
-    else:
-        sees = True
-    return AutoModelForImageTextToText if sees else AutoModelForCausalLM
+    return AutoModelForImageTextToText if _loads_with_tower(name, config) else AutoModelForCausalLM
+
+
+def _loads_with_tower(name: str, config: Any) -> bool:
+    """Whether `name` is a vision-language model that must be loaded as one, or gains by it."""
+    whole: Any = transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING.get(type(config), None)
+    if whole is None:
+        own_code = getattr(config, "auto_map", None) or {}
+        return "AutoModelForImageTextToText" in own_code and "AutoModelForCausalLM" not in own_code
+    if type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return True
+    # Qwen3.5 and Llama 4 also load as text models, whose weights have other names. A PEFT adapter
+    # is taken to be the text model's. It is known by its config, which comes from its base.
+    is_adapter = config.name_or_path != name
+    saved_whole = whole.__name__ in (config.architectures or ())
+    return saved_whole and not is_adapter and takes_image_features(whole)
 
 
 def _or_of_base(auto: Any, name: str, hub_options: dict[str, Any]) -> Any:

@@ -64,9 +64,12 @@ class Vision:
     def place_images(
         self, tokens: Sequence[int], images: Sequence[Image]
     ) -> tuple[list[int], list[Media]]:
+        """As `expand`, for a back end that is known to run images as the model itself does."""
+        if not images:
+            return list(tokens), []
         placed = self.expand(tokens, images)
         with self._trial_lock:
-            if images and not self._trusted:
+            if not self._trusted:
                 if (fault := self._trial(self, images[0])) is not None:
                     raise cannot_see(f"it fails a trial against its own forward pass: {fault}")
                 self._trusted = True
@@ -83,9 +86,9 @@ class Vision:
                 f"place for {len(marks)}\nPut images in the user's messages, and use the chat "
                 "template of the model's processor"
             )
-        expanded = list(tokens[: marks[0]] if marks else tokens)
+        expanded = list(tokens[: marks[0]])
         media: list[Media] = []
-        for image, mark, end in zip(images, marks, [*marks[1:], len(tokens)], strict=False):
+        for image, mark, end in zip(images, marks, [*marks[1:], len(tokens)], strict=True):
             layout = self.encoder.layout(image)
             expanded = self._joined(expanded, layout.before)
             shift = _shift_at(len(expanded), media)
@@ -142,10 +145,7 @@ def why_blind(model: Any, processor: Any, info: ModelInfo) -> str | None:
     if model.config.is_encoder_decoder:
         return "it has an encoder"
     if not takes_image_features(type(bare(model))):
-        return (
-            "its forward pass takes no `mm_encoder_outputs`: it reads images by cross-attention "
-            "or by code of its own, or transformers is too old"
-        )
+        return "it reads images by cross-attention or by code of its own, not as mm_encoder_outputs"
     if info.rescales_after is not None:
         return "its positions depend on the length of the text"
     if str(getattr(processor, "image_token", None)) not in processor.tokenizer.get_added_vocab():

@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -23,8 +24,6 @@ from formcast.errors import ModelError
 
 # An image's tensors can take 100 MB, so only those of the last few are kept.
 _KEPT_TENSORS = 4
-# A conversation places all of its images again at each turn.
-_KEPT_LAYOUTS = 256
 _PER_TOKEN = ("input_ids", "attention_mask", "token_type_ids")
 _PIXELS = ("pixel_values", "image_patches")
 
@@ -48,6 +47,8 @@ def takes_image_features(model_class: type[Any]) -> bool:
 
 
 class VisionEncoder:
+    """Any thread may call it: layouts are made by the caller, and features by the engine."""
+
     def __init__(self, model: Any, processor: Any, device: torch.device) -> None:
         self.model = bare(clone_sharing_weights(model))
         self.placeholder = str(processor.image_token)
@@ -57,11 +58,14 @@ class VisionEncoder:
         self._device = device
         self._lock = threading.Lock()
         self._alone = lru_cache(_KEPT_TENSORS)(lambda image: self.process(self.placeholder, image))
-        self._layout = lru_cache(_KEPT_LAYOUTS)(self._find_layout)
         self._features = lru_cache(_KEPT_TENSORS)(self._run_tower)
+        # A conversation places all of its images again at each turn.
+        self._layouts: WeakKeyDictionary[Image, Layout] = WeakKeyDictionary()
 
     def layout(self, image: Image) -> Layout:
-        return self._layout(image)
+        if (layout := self._layouts.get(image)) is None:
+            layout = self._layouts[image] = self._find_layout(image)
+        return layout
 
     def inputs(self, image: Image) -> dict[str, Any]:
         """What the forward pass takes for `image`, apart from what it takes for each token."""

@@ -39,7 +39,8 @@ def image_fault(
         return "its processor changes the text around an image"
     try:
         backend = new_backend(vision)
-        logits = backend.extend([Extension(backend.open(), tokens, _COMPARED, media)])
+        extension = Extension(backend.open(), tokens, _COMPARED, media)
+        logits = torch.as_tensor(backend.extend([extension]))
         return probe.difference(logits, _plain_pass(encoder, whole, image).to(logits))
     except (FormcastError, MemoryError, torch.OutOfMemoryError):
         raise
