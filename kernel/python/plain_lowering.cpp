@@ -39,9 +39,9 @@ struct Words {
     nb::handle additional = word("additionalProperties"), any = word(""), at = word("at"),
                enum_ = word("enum"), id = word("$id"), items = word("items"),
                max_items = word("maxItems"), min_items = word("minItems"), old_id = word("id"),
-               opened = word("opened"), options = word("options"), parts = word("parts"),
-               plain_nodes = word("plain_nodes"), properties = word("properties"),
-               ref = word("$ref"), required = word("required"), type = word("type");
+               opened = word("opened"), plain_nodes = word("plain_nodes"),
+               properties = word("properties"), ref = word("$ref"), required = word("required"),
+               slots = word("__slots__"), type = word("type");
 };
 
 // A copy of `formcast.schema.plain.Parts`.
@@ -55,7 +55,8 @@ struct Parts {
                close_array = marks.attr("close_array"), ordered = options.attr("ordered"),
                extra_keys = options.attr("extra_keys");
     nb::object bare = from.attr("bare"), nullable = from.attr("nullable"),
-               any_key = from.attr("any_key"), beyond_type = from.attr("beyond_type"),
+               not_objects = from.attr("not_objects"), any_key = from.attr("any_key"),
+               beyond_untyped = from.attr("beyond_untyped"), beyond_type = from.attr("beyond_type"),
                beyond_reference = from.attr("beyond_reference"),
                beyond_enum = from.attr("beyond_enum"), beyond_scalar = from.attr("beyond_scalar"),
                beyond_array = from.attr("beyond_array"), beyond_object = from.attr("beyond_object"),
@@ -102,12 +103,15 @@ nb::object quoted(nb::handle value, std::string opening) {
     return nb::bytes(opening.data(), opening.size());
 }
 
-// A node with one field, made without the Python frame of its constructor.
-nb::object make(nb::handle type, nb::handle field, nb::handle value) {
+// A node from the values of all its slots, made without the Python frame of its constructor.
+template <class... Values>
+nb::object make(nb::handle type, const Values&... values) {
+    nb::object slots = type.attr(Words::get().slots);
     nb::object node =
         nb::steal(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(type.ptr()), 0));
     if (!node) throw nb::python_error();
-    nb::setattr(node, field, value);
+    size_t slot = 0;
+    (nb::setattr(node, slots[slot++], nb::cast(values)), ...);
     return node;
 }
 
@@ -144,7 +148,6 @@ class Walk {
         nb::object node = typed(schema, text_of(type), nullable, here), rule = find(opened_, key);
         nb::del(opened_[key]);
         if (!node) return {};
-        if (nullable) node = choice(node, nb::bytes("null"));
         if (!rule.is_none()) rule.attr("body") = std::exchange(node, rule);
         known_[key] = node;
         ++subschemas_;
@@ -179,18 +182,26 @@ class Walk {
     nb::object typed(nb::handle schema, std::string_view type, bool nullable,
                      const Position& here) {
         if (nb::object values = find(schema, words_.enum_)) {
-            bool of_strings = type.empty() || (type == "string" && !nullable);
-            if (of_strings && !has_any(schema, parts_.beyond_enum)) return strings(values, here);
+            if (has_any(schema, parts_.beyond_enum) || (!type.empty() && type != "string"))
+                return {};
+            return literals(values, type.empty() || nullable, here);
+        }
+        nb::object node;
+        if (type.empty()) {
+            if (has_any(schema, parts_.beyond_untyped) || !(node = object(schema, here))) return {};
+            nb::list options(parts_.not_objects);
+            options.append(node);
+            return choice_of(options);
         } else if (type == "object") {
-            if (!has_any(schema, parts_.beyond_object)) return object(schema, here);
+            if (!has_any(schema, parts_.beyond_object)) node = object(schema, here);
         } else if (type == "array") {
-            if (!has_any(schema, parts_.beyond_array)) return array(schema, here);
+            if (!has_any(schema, parts_.beyond_array)) node = array(schema, here);
         } else if (type == "string" || type == "number" || type == "integer") {
             if (has_any(schema, parts_.beyond_scalar)) return {};
-            nb::object node = parts_.scalar(lowering_, schema, here.place, here.scope);
-            if (!node.is_none()) return node;
+            node = parts_.scalar(lowering_, schema, here.place, here.scope);
+            if (node.is_none()) return {};
         }
-        return {};
+        return node && nullable ? choice(node, nb::bytes("null")) : node;
     }
 
     nb::object reference(nb::handle schema, const Position& here) {
@@ -241,15 +252,15 @@ class Walk {
         nb::tuple free;
         if (!others.is(Py_False)) {
             nb::object key = parts_.any_key;
-            if (keys.size()) key = words_.Difference(key, choice_of(keys));
+            if (keys.size()) key = make(words_.Difference, key, choice_of(keys));
             nb::object value = others.is(Py_True) ? find(parts_.bare, words_.any)
                                                   : lower_child(others, here, words_.additional);
             free = nb::make_tuple(nb::make_tuple(key, concat(parts_.colon, value)));
         }
         bool json_keys = false, open_ended = free.size() > 0;
         nb::object all =
-            words_.Members(nb::tuple(members), nb::tuple(required), free, parts_.first_key,
-                           parts_.next_key, 0, nb::none(), parts_.ordered, json_keys, open_ended);
+            make(words_.Members, nb::tuple(members), nb::tuple(required), free, parts_.first_key,
+                 parts_.next_key, 0, nb::none(), parts_.ordered, json_keys, open_ended);
         return concat(nb::bytes("{"), all, parts_.close_object);
     }
 
@@ -264,18 +275,19 @@ class Walk {
         if (min > max || max < 2 || max > parts_.max_count) return {};
 
         nb::object item = lower_child(items, here, words_.items);
-        nb::object later = words_.Repeat(concat(parts_.comma, item), min ? min - 1 : 0,
-                                         high ? nb::cast(max - 1) : nb::none());
+        nb::object later = make(words_.Repeat, concat(parts_.comma, item), min ? min - 1 : 0,
+                                high ? nb::cast(max - 1) : nb::none());
         nb::object some = concat(item, later, parts_.close_array);
         return concat(parts_.open_array, min ? some : choice(nb::bytes("]"), some));
     }
 
-    nb::object strings(nb::handle values, const Position& here) {
+    nb::object literals(nb::handle values, bool may_be_null, const Position& here) {
         if (!is_list(values) || nb::len(values) == 0 || nb::len(values) > kLongestEnum) return {};
         nb::dict texts;  // an ordered set
         size_t steps = 0;
         for (nb::handle value : values) {
-            nb::object text = quoted(value, "\"");
+            nb::object text =
+                may_be_null && value.is_none() ? nb::bytes("null") : quoted(value, "\"");
             if (!text) return {};
             texts[text] = nb::none();
             steps += 2 + nb::len(text) / 64;
@@ -287,15 +299,15 @@ class Walk {
 
     template <class... Nodes>
     nb::object concat(const Nodes&... parts) const {
-        return make(words_.Concat, words_.parts, nb::make_tuple(parts...));
+        return make(words_.Concat, nb::make_tuple(parts...));
     }
 
     nb::object choice(nb::handle first, nb::handle second) const {
-        return make(words_.Choice, words_.options, nb::make_tuple(first, second));
+        return make(words_.Choice, nb::make_tuple(first, second));
     }
 
     nb::object choice_of(const nb::list& options) const {
-        return make(words_.Choice, words_.options, nb::tuple(options));
+        return make(words_.Choice, nb::tuple(options));
     }
 
     void spend(size_t steps, const Position& here) {

@@ -13,7 +13,18 @@ from formcast.schema import arrays, numbers, objects, strings
 from formcast.schema.algebra import Algebra
 from formcast.schema.keywords import Keywords
 from formcast.schema.plain import MAX_DEPTH, Parts
-from formcast.schema.shapes import BARE_TYPES, TYPES, Array, Number, Object, Shape, String, Word
+from formcast.schema.shapes import (
+    ANY_OBJECT,
+    BARE_TYPES,
+    EVERYTHING,
+    TYPES,
+    Array,
+    Number,
+    Object,
+    Shape,
+    String,
+    Word,
+)
 from formcast.schema.spelling import Punctuation, either, quoted
 from formcast.schema.terms import ANYTHING, Atom, Subschema, Term, place_of, pointer
 from formcast.schema.work import KERNEL_CALL
@@ -180,7 +191,7 @@ class Lowering:
 @lru_cache(maxsize=64)
 def _shared(options: Options) -> _Shared:
     # No subschema is met here, so the plain way can do without its own parts at first.
-    start = _Shared({}, _kernel.PlainLowering(Parts(options, {}, {})))
+    start = _Shared({}, _kernel.PlainLowering(Parts(options, {}, {}, ())))
     lowering = Lowering(Keywords(True, {}, Algebra()), options, start)
     terms: dict[str, Term] = {"": ANYTHING, **BARE_TYPES}
     bare = {name: lowering.finish(term) for name, term in terms.items()}
@@ -189,5 +200,7 @@ def _shared(options: Options) -> _Shared:
         for name, shape in TYPES.items()
         if name != "null"
     }
-    plain = _kernel.PlainLowering(Parts(options, bare, nullable))
+    others = lowering.finish(Atom(tuple(shape for shape in EVERYTHING if shape is not ANY_OBJECT)))
+    assert isinstance(others, Choice)
+    plain = _kernel.PlainLowering(Parts(options, bare, nullable, others.options))
     return _Shared({terms[name]: node for name, node in bare.items()}, plain)

@@ -28,6 +28,7 @@ MAX_DEPTH = 24
 
 # A keyword of another type has no effect, so it may be there.
 _UNTYPED = dialects.KEYWORDS - dialects.TYPED_KEYWORDS | {"nullable"}
+_OF_OBJECTS = frozenset({"properties", "required", "additionalProperties"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +40,8 @@ class Parts:
     """The node of each type by its name, and of any value by ""."""
     nullable: dict[str, Node]
     """The same, with `null` as well."""
+    not_objects: tuple[Node, ...]
+    """What else a subschema allows if it has the keywords of an object, and no `type`."""
 
     any_key = objects.ANY_KEY
     max_depth = MAX_DEPTH
@@ -51,8 +54,8 @@ class Parts:
     beyond_enum = dialects.KEYWORDS - {"type", "enum"}
     beyond_scalar = _UNTYPED
     beyond_array = _UNTYPED | dialects.ARRAY_KEYWORDS - {"items", "minItems", "maxItems"}
-    beyond_object = _UNTYPED | dialects.OBJECT_KEYWORDS
-    beyond_object -= {"properties", "required", "additionalProperties"}
+    beyond_object = _UNTYPED | dialects.OBJECT_KEYWORDS - _OF_OBJECTS
+    beyond_untyped = dialects.KEYWORDS - _OF_OBJECTS
 
     follow = staticmethod(references.follow)
 
