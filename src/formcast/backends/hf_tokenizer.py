@@ -6,14 +6,15 @@ import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, Self, cast
 
+from formcast.backends.mistral_tokenizer import MistralTokenizer
 from formcast.chat.encoder import ChatEncoder, encode_without, no_template_error
 from formcast.chat.messages import Message, Tools
 from formcast.chat.text import encodable
 from formcast.errors import ModelError, OptionError
 from formcast.masks import Vocabulary
-from formcast.masks.tokenizers import pipeline_steps, read_tokenizer
+from formcast.masks.tokenizers import Tokens, mistral_core, pipeline_steps, read_tokenizer
 
 _PASSED_ON = {"add_generation_prompt", "documents"}
 """The arguments of `apply_chat_template` that are variables of the template."""
@@ -24,6 +25,15 @@ class HuggingFaceTokenizer:
 
     With `for_encoder`, a prompt is a whole text and keeps the end token that the tokenizer adds.
     """
+
+    def __new__(cls, tokenizer: Any = None, **options: Any) -> Self:
+        """A tokenizer from mistral-common shares little but its loader, and gets its own class."""
+        for candidate in (tokenizer, getattr(tokenizer, "tokenizer", None)):
+            if mistral_core(candidate):
+                width, eos_ids = options.get("width"), options.get("eos_ids", ())
+                vocabulary = _vocabulary(read_tokenizer(candidate), width, eos_ids)
+                return cast(Self, MistralTokenizer(candidate, vocabulary))
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -40,13 +50,8 @@ class HuggingFaceTokenizer:
         self._tokenizer = tokenizer
         self._for_encoder = for_encoder
 
-        tokens, own_eos_ids, special_ids = read_tokenizer(tokenizer, self._template)
-        width = len(tokens) if width is None else width
-        self.vocabulary = Vocabulary(
-            tokens[:width] + [b""] * (width - len(tokens)),
-            [token for token in (*eos_ids, *own_eos_ids) if 0 <= token < width],
-            [token for token in special_ids if token < width],
-        )
+        tokens, _, special_ids = found = read_tokenizer(tokenizer, self._template)
+        self.vocabulary = _vocabulary(found, width, eos_ids)
         self.strips_leading_space = any(
             tokens[token].startswith(b" ") for token in self._encode("a")[:1]
         )
@@ -129,6 +134,16 @@ class HuggingFaceTokenizer:
             if token is not None:
                 return int(token)
         raise ModelError("the prompt is empty and this model has no start token: give some text")
+
+
+def _vocabulary(found: Tokens, width: int | None, eos_ids: Iterable[int]) -> Vocabulary:
+    tokens, own_eos_ids, special_ids = found
+    width = len(tokens) if width is None else width
+    return Vocabulary(
+        tokens[:width] + [b""] * (width - len(tokens)),
+        [token for token in (*eos_ids, *own_eos_ids) if 0 <= token < width],
+        [token for token in special_ids if token < width],
+    )
 
 
 def _unwrapped(tokenizer: Any) -> Any:

@@ -44,6 +44,12 @@ def read_tokenizer(tokenizer: Any, chat_template: Any = None) -> Tokens:
     raise _unreadable(f"a {type(tokenizer).__name__} is not a tokenizer that Formcast knows")
 
 
+def mistral_core(tokenizer: Any) -> Any:
+    """The tokenizer proper within one that transformers loaded with mistral-common, or `None`."""
+    wrapper = getattr(getattr(tokenizer, "tokenizer", None), "instruct_tokenizer", None)
+    return getattr(wrapper, "tokenizer", None)
+
+
 def pipeline_steps(part: Mapping[str, Any] | None) -> Iterator[Mapping[str, Any]]:
     """The steps of a serialized normalizer, pre-tokenizer or decoder, out of their sequences."""
     if part is None:
@@ -59,6 +65,8 @@ def pipeline_steps(part: Mapping[str, Any] | None) -> Iterator[Mapping[str, Any]
 def _read_transformers(tokenizer: Any, template: Any) -> Tokens:
     if hasattr(tokenizer, "backend_tokenizer"):
         pieces, special = _read_pipeline(tokenizer.backend_tokenizer)
+    elif core := mistral_core(tokenizer):
+        pieces, special = _read_mistral(core, set(tokenizer.all_special_ids))
     else:
         pieces, special = _read_python_tokenizer(tokenizer)
     special.update(token for token in tokenizer.all_special_ids if token in pieces)
@@ -81,6 +89,18 @@ def _read_tiktoken(encoding: Any) -> tuple[dict[int, bytes], set[int]]:
         for name in encoding.special_tokens_set
     }
     return pieces | special, set(special)
+
+
+def _read_mistral(core: Any, special: set[int]) -> tuple[dict[int, bytes], set[int]]:
+    """Tekken, which knows its tokens' bytes, or SentencePiece."""
+    spell = _sentencepiece({"▁": " "}, byte_fallback=True)
+
+    def piece(token: int) -> bytes:
+        if token in special or not hasattr(core, "id_to_byte_piece"):
+            return spell(core.id_to_piece(token))
+        return bytes(core.id_to_byte_piece(token))
+
+    return {token: piece(token) for token in range(core.n_words)}, special | {core.unk_id}
 
 
 def _read_pipeline(tokenizer: Any) -> tuple[dict[int, bytes], set[int]]:
