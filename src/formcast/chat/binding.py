@@ -63,7 +63,7 @@ def bind(grammar: Grammar | None, format: ChatFormat, place: Place, prompt_end: 
         _warn_if_unread(format)
     if grammar is not None and isinstance(reader, ReasoningReader):
         return _with_reasoning(grammar, reader, format, place, prompt_end.rstrip())
-    if place is Place.TEXT and tools is None:
+    if place is Place.TEXT and not needs_format(reader):
         return Binding(grammar, reader)
     block = None if place is Place.TEXT else _own_block(format, place, prompt_end.rstrip())
     # A type is answered at once, unless the model has to choose a channel anyway.
@@ -86,6 +86,11 @@ def text_before_answer(format: ChatFormat, place: Place, prompt_end: str) -> str
         return ""
     block = _own_block(format, place, prompt_end.rstrip())
     return ("" if block is None or block.optional else block.end) + format.frame.opening
+
+
+def needs_format(reader: Reader) -> bool:
+    """Whether the output has markers of the model's, wherever it begins."""
+    return isinstance(reader, ReasoningReader | ToolReader)
 
 
 def named_style(reader: Reader) -> NamedStyle | None:
@@ -127,9 +132,10 @@ def _with_reasoning(
     elif (is_own and open_block) or _is_open(asked, ending):
         block = replace(asked, start="")
     bound: Binding = format.kept(_reblocked, grammar, block)
-    if is_own or place is Place.TEXT or block is None:
+    knows_format = open_block is None and format.controls.pattern.search(asked.end)
+    if is_own or knows_format or place is Place.TEXT or block is None:
         return bound
-    # To the template, reasoning between a user's own markers is part of the answer.
+    # To the template, reasoning between a user's own words is part of the answer.
     return _as_reply(bound.grammar, format, open_block)
 
 

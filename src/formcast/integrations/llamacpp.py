@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from formcast.backends.native import import_extra
 from formcast.errors import BudgetError, FormcastError, OptionError
 from formcast.integrations._follower import Follower, allow_only, first_follower
+from formcast.integrations._formats import in_format_of
 from formcast.masks import Vocabulary
 from formcast.masks.apply import apply_masks
 
@@ -44,11 +45,13 @@ class LogitsProcessor:
                 "is at: load the Llama without one, or use models.llamacpp, which drafts itself"
             )
         from formcast.backends.llamacpp.context import check_generates
+        from formcast.backends.llamacpp.tokenizer import read_tokenizer
 
         check_generates(llama)
         if llama not in _vocabularies:
             _vocabularies[llama] = _writable_vocabulary(llama)
         vocabulary = _vocabularies[llama]
+        output_type = in_format_of(partial(read_tokenizer, llama), output_type)
         self._cursor_within = partial(first_follower, output_type, vocabulary)
         self._first = self._cursor_within(max_tokens)
         self._max_tokens = max_tokens

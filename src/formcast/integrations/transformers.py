@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from functools import partial
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -11,9 +12,11 @@ import torch
 import transformers
 
 from formcast.integrations._follower import Follower, first_follower
+from formcast.integrations._formats import in_format_of
 from formcast.masks import Vocabulary
 from formcast.masks.apply import apply_masks
 from formcast.masks.sequences import common_length
+from formcast.models import tokenizer_from
 
 __all__ = ["LogitsProcessor"]
 
@@ -33,6 +36,8 @@ class LogitsProcessor(transformers.LogitsProcessor):
     def __init__(self, output_type: Any, tokenizer: Any, *, max_tokens: int | None = None) -> None:
         vocabulary = _vocabulary(tokenizer)
         self._mask_words = vocabulary.mask_words
+        if isinstance(tokenizer, transformers.PreTrainedTokenizerBase):
+            output_type = in_format_of(partial(tokenizer_from, tokenizer), output_type)
         self._first = first_follower(output_type, vocabulary, max_tokens)
         self.reset()
 
