@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypedDict
 
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, RootModel
+from typing_extensions import Doc
 
 from formcast import GrammarError, OptionError, OutputError, ToolCall, grammars
 from tests.outputs.helpers import PLAIN, WITH_SPECIALS, partial, random_text, read
@@ -220,6 +221,7 @@ def by_position(x, /):
         ([{"name": "f", "parameters": {"required": 1}}], {}, GrammarError, "tool f: #/required"),
         ([by_position], {}, GrammarError, "by name"),
         (TOOLS, {"style": "gpt"}, OptionError, "hermes"),
+        (TOOLS, {"answer": grammars.reasoning(int)}, OptionError, "final answer alone"),
         (TOOLS, {"choice": "sub"}, OptionError, "weather, add"),
     ],
 )
@@ -254,3 +256,67 @@ def test_a_root_model_is_no_tool():
 
     with pytest.raises(GrammarError, match=r"tool Numbers: .*use a BaseModel"):
         grammars.tools([Numbers])
+
+
+def test_arguments_come_in_any_order_unless_told_otherwise():
+    text = hermes("add", '{"b": 2, "a": 1}')
+    assert read(grammars.tools(TOOLS), text) == CALLS[1:]
+    assert not grammars.tools(TOOLS, key_order="declared").matches(text)
+
+
+@pytest.mark.parametrize(("style", "text"), TWO_CALLS)
+def test_a_typed_answer_takes_the_place_of_plain_text(style, text):
+    grammar = grammars.tools(TOOLS, style=style, answer=dict[str, date])
+    assert read(grammar, text) == CALLS
+    assert read(grammar, '{"name": "2024-05-06"}') == {"name": date(2024, 5, 6)}
+    assert partial(grammar, '{"name": "2024-05-06", "' + "x" * 99) == {"name": "2024-05-06"}
+    assert not grammar.matches("It is sunny.")
+    assert not grammars.tools(TOOLS, style=style, answer=int, choice="required").matches("7")
+    assert not grammars.tools(TOOLS, style=style, answer=int, choice="none").matches(text)
+
+
+def test_a_model_with_aliases_is_made_from_its_arguments():
+    class Move(BaseModel):
+        """Moves a piece.
+
+        Attributes:
+            source: Where it stands.
+        """
+
+        source: str = Field(alias="from")
+        to: Annotated[str, "Where it goes."]
+
+    grammar = grammars.tools([Move])
+    [made] = read(grammar, hermes("Move", '{"from": "a1", "to": "b2"}'))
+    assert Move(**made.arguments).source == "a1"
+    properties = grammar.reader.tools()[0]["function"]["parameters"]["properties"]
+    helps = {key: schema["description"] for key, schema in properties.items()}
+    assert helps == {"from": "Where it stands.", "to": "Where it goes."}
+
+
+def test_help_comes_from_numpy_docstrings_and_from_annotated():
+    def brew(
+        leaves: int,
+        water: int,
+        heat: Annotated[int, Doc("In degrees.")],
+        cup: Annotated[str, "Its colour."] = "",
+    ):
+        """Brews tea.
+
+        Takes a while.
+
+        Parameters
+        ----------
+        leaves, water : int
+            In grams,
+            roughly.
+
+        Returns
+        -------
+        str
+        """
+
+    spec = grammars.tools([brew]).reader.tools()[0]["function"]
+    assert spec["description"] == "Brews tea.\n\nTakes a while."
+    helps = [schema["description"] for schema in spec["parameters"]["properties"].values()]
+    assert helps == ["In grams, roughly.", "In grams, roughly.", "In degrees.", "Its colour."]

@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal
 
+from formcast.chat.encoder import FOLLOWING
 from formcast.chat.messages import Message, call_entry, short_id
 from formcast.chat.reasoning_format import Thinking, after_prompt
 from formcast.chat.trials import KEYS, TOOL_NAMES, TOOLS, Trials
@@ -139,9 +140,10 @@ class _CallReader:
         """What the model would write for the calls, up to the token that ends its turn."""
         text = after_prompt(self.trials, self.turn(*calls), self.thinking, TOOLS) or ""
         start = text.rfind(TOOL_NAMES[len(calls) - 1])
-        if start < 0:
+        text = text[:start] + self.trials.before_end(text[start:])
+        if start < 0 or FOLLOWING in text:
             raise _Unreadable
-        return (text[:start] + self.trials.before_end(text[start:])).rstrip()
+        return text.rstrip()
 
     def _styles(self, parallel: bool) -> Iterator[Style]:
         yield from dict.fromkeys([*STYLES.values(), HARMONY])

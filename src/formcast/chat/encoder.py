@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import secrets
 import string
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any, Protocol
 
 from formcast import limits
@@ -18,6 +19,10 @@ from formcast.chat.text import known
 from formcast.errors import FormcastError, LimitError, ModelError, OptionError
 from formcast.masks import Vocabulary
 
+FOLLOWING = "xfollowing"
+"""The text of what `OpaqueTemplate.render` puts after a last reply."""
+
+_PLACE = "xcontinued"
 _PRINTED_PART = re.compile(r"\[\{'(?:type|text)': ")
 
 
@@ -131,10 +136,7 @@ class ChatEncoder:
             messages = [*messages[:-1], with_text(messages[-1], after=end)]
             text = self.render(messages, tools, **variables, add_generation_prompt=False)
             if end not in text:
-                raise ModelError(
-                    "the model's chat template leaves out the last message, which is the "
-                    "assistant's, so it cannot be continued: end with a user's message"
-                )
+                raise _cannot_continue_error()
             text = text.partition(end)[0]
         else:
             text = self.render(messages, tools, **variables)
@@ -206,9 +208,7 @@ class OpaqueTemplate:
     def render(self, messages: Sequence[Message], tools: Tools = None, **variables: Any) -> str:
         """There is always a generation prompt, so a last reply is followed by what may follow."""
         if messages[-1]["role"] == "assistant":
-            calls = messages[-1].get("tool_calls", ())
-            results = [{"role": "tool", "tool_call_id": c["id"], "content": "."} for c in calls]
-            messages = [*messages, *(results or [{"role": "user", "content": "."}])]
+            messages = [*messages, *_following(messages[-1])]
         try:
             tokens = self._tokenizer.encode_chat(messages, tools)
             return b"".join(self.vocabulary.tokens[t] for t in tokens).decode(errors="replace")
@@ -225,9 +225,19 @@ class OpaqueTemplate:
             raise OptionError(
                 "this model's tokenizer takes no chat_template_kwargs: leave them out"
             )
-        tokens = self._tokenizer.encode_chat(messages[:-1] if go_on else messages, tools)
-        begun = self._tokenizer.encode_text(text_of(messages[-1].get("content"))) if go_on else []
-        return known([*tokens, *begun], self.vocabulary)
+        if not go_on:
+            return known(self._tokenizer.encode_chat(messages, tools), self.vocabulary)
+        *before, last = messages
+        reply = {**last, "content": _PLACE}
+        tokens = self._tokenizer.encode_chat([*before, reply, *_following(reply)], tools)
+        pieces = [self.vocabulary.tokens[token] for token in known(tokens, self.vocabulary)]
+        head, found, _ = b"".join(pieces).rpartition(_PLACE.encode())
+        if not found:
+            raise _cannot_continue_error()
+        ends = [0, *accumulate(map(len, pieces))]
+        count = bisect_right(ends, len(head)) - 1
+        begun = head[ends[count] :].decode(errors="ignore") + text_of(last.get("content"))
+        return known([*tokens[:count], *self._tokenizer.encode_text(begun)], self.vocabulary)
 
 
 class _Spellings:
@@ -252,6 +262,22 @@ class _Spellings:
         if not places:
             return text
         return "".join(swap(char) if at in places else char for at, char in enumerate(text))
+
+
+def _following(reply: Message) -> list[Message]:
+    """What may come after `reply`: the results of its calls, or a user's message."""
+    results = [
+        {"role": "tool", "tool_call_id": call["id"], "name": call["function"]["name"]}
+        for call in reply.get("tool_calls", ())
+    ]
+    return [{**message, "content": FOLLOWING} for message in results or [{"role": "user"}]]
+
+
+def _cannot_continue_error() -> ModelError:
+    return ModelError(
+        "the model's chat template leaves out the last message, which is the assistant's, so it "
+        "cannot be continued\nEnd with a user's message"
+    )
 
 
 def _with_plain_content(message: Message) -> Message:

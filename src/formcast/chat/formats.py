@@ -6,7 +6,7 @@ from typing import Any
 
 from formcast.chat.call_format import CallFormat, read_calls
 from formcast.chat.encoder import Template
-from formcast.chat.messages import Message
+from formcast.chat.messages import Message, Tools
 from formcast.chat.reasoning_format import Thinking, read_frame, read_thinking
 from formcast.chat.trials import ASKED, TOOL_NAMES, TOOLS, Trials
 from formcast.outputs.frames import Frame
@@ -47,6 +47,16 @@ class ChatFormat:
 
     @cached_property
     def shows_results(self) -> bool:
+        # With no place for tools it may print the role's name, but the model has never seen that.
+        return (self.calls is not None or self.shows_tools) and "xresult" in self._exchange(TOOLS)
+
+    @cached_property
+    def needs_tools(self) -> bool:
+        """Whether calls show only while tools are on offer, which have their own template."""
+        return self.calls is not None and TOOL_NAMES[0] not in self._exchange(None)
+
+    def _exchange(self, tools: Tools) -> str:
+        """A conversation with a call, if the template writes any, and its result."""
         reply: Message = {"role": "assistant", "content": "."}
         result = {"role": "tool", "name": TOOL_NAMES[0], "content": "xresult"}
         if self.calls is not None:
@@ -54,7 +64,4 @@ class ChatFormat:
             result["tool_call_id"] = id = history.id("xcallid00", TOOL_NAMES[0], 0)
             calls = [history.entry(id, TOOL_NAMES[0], {})]
             reply = {**reply, "content": history.no_content, "tool_calls": calls}
-        elif not self.shows_tools:
-            # It would print the role's name, but the model has never seen that role.
-            return False
-        return "xresult" in self._trials.text([ASKED, reply, result], TOOLS)
+        return self._trials.text([ASKED, reply, result], tools)

@@ -50,7 +50,8 @@ def _with_tools(
 ) -> tuple[list[Message], Tools]:
     calls, style = format.calls, named or HERMES
     # A model that is asked for our style must not be shown its own.
-    is_ours = bool(tools) and named is None and (calls is None or calls.style is None)
+    is_unread = named is None and (calls is None or calls.style is None)
+    is_ours = is_unread if tools else format.needs_tools
     if calls is None or is_ours:
         messages = [_with_calls_as_text(message, style) for message in messages]
     else:

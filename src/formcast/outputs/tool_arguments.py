@@ -100,13 +100,15 @@ class KeyedArguments:
     ) -> Steps[str | None]:
         if (yield from scanner.take(lead)) is None:
             return None
-        listed = {
-            key + form.before[:1]: key for key in kinds if key is not None for form in self.forms
-        }
+        befores = [form.before for form in self.forms]
+        listed = {key + before: key for key in kinds if key is not None for before in befores}
         if found := (yield from scanner.peek(*listed)):
             scanner.skip(len(listed[found]))
             return listed[found]
-        return (yield from scanner.take_run(KEY_CHARACTERS)) or None if None in kinds else None
+        if None not in kinds or not (yield from scanner.peek_run(KEY_CHARACTERS)):
+            return None
+        pieces: list[str] = []
+        return (yield from scanner.until(befores, pieces.append)) and "".join(pieces)
 
     def _read_value(self, scanner: Scanner, kinds: frozenset[Kind], write: Write) -> Steps[None]:
         before = yield from scanner.take(
