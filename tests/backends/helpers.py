@@ -40,6 +40,8 @@ TINY = {
     **dict.fromkeys(["qk_rope_head_dim", "qk_nope_head_dim"], 8),
     **dict.fromkeys(["n_group", "topk_group"], 1),
 }
+# Wide enough for the linear layers to be packed.
+WIDE = {"hidden_size": 192, "intermediate_size": 192, "initializer_range": 0.05}
 
 
 def tiny_model(kind, **settings):

@@ -3,12 +3,20 @@
 from dataclasses import replace
 
 import pytest
+import torch
 
 from formcast import ModelError, models
 from formcast.backends.transformers import cache
+from formcast.backends.transformers.fused_layer import FusedLayer
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.backends.transformers.rowwise import Feeding
-from tests.backends.helpers import WIDTH, byte_tokenizer, check_against_full_passes, tiny_model
+from tests.backends.helpers import (
+    WIDE,
+    WIDTH,
+    byte_tokenizer,
+    check_against_full_passes,
+    tiny_model,
+)
 
 BOTH_LAYERS = ["sliding_attention", "full_attention"]
 LONGROPE = {
@@ -111,6 +119,38 @@ def test_rows_in_one_pass(kind, settings):
     assert isinstance(backend, PackedBackend)
     assert backend.cuts_head
     check_against_full_passes(backend, model)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("llama", {"attention_bias": True, "mlp_bias": True}),
+        ("mistral", {}),
+        ("qwen2", {}),
+        ("qwen3", {}),
+    ],
+)
+def test_fused_layers(kind, settings):
+    model = tiny_model(kind, **WIDE, **settings)
+    for name, parameter in model.named_parameters():
+        if "norm" in name or "bias" in name:
+            parameter.data += 0.3 * torch.randn_like(parameter)
+    backend = backend_of(model)
+    assert all(isinstance(layer, FusedLayer) for layer in backend._model.model.layers)
+    check_against_full_passes(backend, model, tolerance=1e-5)
+
+
+def test_a_layer_that_was_changed_is_not_fused(monkeypatch):
+    model = tiny_model("llama", **WIDE)
+    model.model.layers[0].mlp.act_fn.register_forward_hook(lambda _, __, out: 2 * out)
+    backend = backend_of(model)
+    assert [isinstance(layer, FusedLayer) for layer in backend._model.model.layers] == [False, True]
+
+    mlp = type(model.model.layers[0].mlp)
+    monkeypatch.setattr(mlp, "forward", lambda self, hidden: self.down_proj(self.up_proj(hidden)))
+    backend = backend_of(model)
+    assert isinstance(backend, PackedBackend)
+    check_against_full_passes(backend, model, steps=3)
 
 
 @pytest.mark.parametrize(("kind", "settings"), HYBRID.values(), ids=HYBRID)

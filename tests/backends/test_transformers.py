@@ -14,6 +14,7 @@ from formcast.backends.transformers.loading import dtype_for
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.models import Extension
 from tests.backends.helpers import (
+    WIDE,
     WIDTH,
     byte_tokenizer,
     check_against_full_passes,
@@ -21,8 +22,6 @@ from tests.backends.helpers import (
     tiny_model,
 )
 
-# Wide enough for the linear layers to be packed.
-WIDE = {"hidden_size": 192, "intermediate_size": 192, "initializer_range": 0.05}
 DEVICES = [
     pytest.param(name, marks=pytest.mark.skipif(not present, reason=f"no {name} device"))
     for name, present in [

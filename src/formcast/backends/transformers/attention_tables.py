@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from formcast.backends.transformers.attention_plan import Block, Group, Planner
+from formcast.backends.transformers.attention_plan import FEW_TOKENS, Block, Group, Planner, Prefix
 from formcast.backends.transformers.forward_batch import ForwardBatch, upload
 from formcast.backends.transformers.pool import Pages
 
@@ -48,39 +49,51 @@ class LayerShape(NamedTuple):
 
 
 class Call(NamedTuple):
-    """One group's attention. Its pages are a slice, or indices into (head * page, dim)."""
+    """Attention over the axes (key head, batch, query or page, dim).
 
-    rows: int
-    size: int
+    The batch is a group's rows, with each token's query heads as so many queries. For one long row
+    it is the query heads, which then need only one copy of a large mask.
+    """
+
     queries: Tensor
-    """Indices into (token * head, dim), in the order (key head, row, token, query)."""
-    shared: Tensor | slice | None
-    own: Tensor | slice
+    """(key head, batch, query): indices into (token * head, dim)."""
+    pages: Tensor | slice
+    """(key head, row, page): indices into (head * page, dim). Or pages that lie in order."""
     mask: Tensor | None
-    """(1, row, token * query, own page), to add to the scores. A lone row's has no query axis."""
+    """(1, row, query, page), to add to the scores."""
+    partial: bool
+    """Whether its queries see more pages in another call."""
 
 
 class Tables(NamedTuple):
     new_pages: Tensor
-    calls: Sequence[Call]
+    groups: Sequence[Call]
+    """The partial ones come first."""
+    prefixes: Sequence[tuple[Call, Tensor]]
+    """Each with where its queries are among the outputs of the groups."""
     outputs: Tensor
-    """Where each (token, head) is among the outputs of the calls."""
+    """Where each (token, head) is among the outputs of the groups."""
 
 
 def tables_for(batch: ForwardBatch, window: Window, shape: LayerShape) -> Tables:
     new_pages = batch.once(_allocate, window.size)
     planner = Planner(batch.costs, window.size, shape.width, shape.queries)
-    groups = list(planner.groups(list(_blocks(batch, window))))
-    queries = [_query_indices(group, shape) for group in groups]
+    plan = planner.plan(list(_blocks(batch, window)))
+    maker = _CallMaker(window, shape, batch.cache.attention[window.size].capacity)
+
+    groups = [*plan.partial, *plan.whole]
+    of_groups = [maker.group_queries(group) for group in groups]
+    of_prefixes = [maker.prefix_queries(prefix) for prefix in plan.prefixes]
     # A padding query repeats the one before it, so the first of each is the real one.
-    _, outputs = np.unique(np.concatenate(queries), return_index=True)
-    on_device = upload([new_pages, outputs, *queries], shape.device)
-    capacity = batch.cache.attention[window.size].capacity
-    calls = [
-        _call(group, indices, window, shape, capacity)
-        for group, indices in zip(groups, on_device[2:], strict=True)
-    ]
-    return Tables(on_device[0], calls, on_device[1])
+    _, outputs = np.unique(np.concatenate(of_groups, axis=None), return_index=True)
+    merges = [(queries, outputs[queries.reshape(-1)]) for queries in of_prefixes]
+    tensors = iter(upload([new_pages, *of_groups, *chain(*merges), outputs], shape.device))
+    return Tables(
+        next(tensors),
+        [maker.group(each, next(tensors), n < len(plan.partial)) for n, each in enumerate(groups)],
+        [(maker.prefix(each, next(tensors)), next(tensors)) for each in plan.prefixes],
+        next(tensors),
+    )
 
 
 def _allocate(batch: ForwardBatch, window: int | None) -> Pages:
@@ -98,54 +111,65 @@ def _blocks(batch: ForwardBatch, window: Window) -> Iterator[Block]:
             place += size
 
 
+@dataclass(frozen=True, slots=True)
+class _CallMaker:
+    window: Window
+    shape: LayerShape
+    capacity: int
+
+    def group_queries(self, group: Group) -> Pages:
+        queries = self._queries(np.array([[block.place] for block in group]) + _steps(group))
+        if self._is_long_row(group):
+            return queries[:, 0].transpose(0, 2, 1)
+        return queries.reshape(self.shape.heads, len(group), -1)
+
+    def prefix_queries(self, prefix: Prefix) -> Pages:
+        places = [block.place + step for block in prefix.blocks for step in range(block.size)]
+        return self._queries(np.array([places])).reshape(self.shape.heads, 1, -1)
+
+    def group(self, group: Group, queries: Tensor, partial: bool) -> Call:
+        pages = np.empty((len(group), max(len(block.pages) for block in group)), np.int64)
+        for row, block in zip(pages, group, strict=True):
+            row[:] = block.pages[-1]
+            row[: len(block.pages)] = block.pages
+        # Where each token's own page is in its row.
+        own = np.array([[len(block.pages) - block.size] for block in group]) + _steps(group)
+        if own.size == 1:
+            return Call(queries, self._located(pages), None, partial)
+        if not self._is_long_row(group):
+            own = own.repeat(self.shape.queries, axis=1)
+        return Call(queries, self._located(pages), self._mask(own, pages.shape[1]), partial)
+
+    def prefix(self, prefix: Prefix, queries: Tensor) -> Call:
+        return Call(queries, self._located(prefix.pages[None]), None, partial=True)
+
+    def _is_long_row(self, group: Group) -> bool:
+        is_image = self.window.within_image is not None
+        return len(group) == 1 and (group[0].size > FEW_TOKENS or is_image)
+
+    def _queries(self, places: Pages) -> Pages:
+        """(key head, row, token, query head) for the tokens at `places`, which are (row, token)."""
+        heads = np.arange(self.shape.heads * self.shape.queries).reshape(self.shape.heads, 1, 1, -1)
+        return places[:, :, None] * heads.size + heads
+
+    def _located(self, pages: Pages) -> Tensor | slice:
+        if len(pages) == 1 and (np.diff(pages) == 1).all():
+            return slice(int(pages[0, 0]), int(pages[0, -1]) + 1)
+        starts = np.arange(self.shape.heads)[:, None, None] * self.capacity
+        return torch.add(*upload([starts, pages], self.shape.device))
+
+    def _mask(self, own: Pages, length: int) -> Tensor:
+        window, device = self.window, self.shape.device
+        pages, newest = upload([np.arange(length), own[None, :, :, None]], device)
+        hidden = pages > newest
+        if window.size is not None:
+            hidden |= pages <= newest - window.size
+        if window.within_image is not None:
+            hidden[..., -own.size :] = ~window.within_image.to(device)
+        return torch.zeros_like(hidden, dtype=self.shape.dtype).masked_fill_(hidden, -torch.inf)
+
+
 def _steps(group: Group) -> Pages:
     """(row, token): 0, 1, 2 and so on, and then each row's last number again."""
-    sizes = np.array([block.size for block in group.blocks])
+    sizes = np.array([block.size for block in group])
     return np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
-
-
-def _query_indices(group: Group, shape: LayerShape) -> Pages:
-    places = np.array([[block.place] for block in group.blocks]) + _steps(group)
-    heads = np.arange(shape.heads * shape.queries).reshape(shape.heads, 1, 1, shape.queries)
-    indices: Pages = places[:, :, None] * heads.size + heads
-    return indices.reshape(-1)
-
-
-def _call(group: Group, queries: Tensor, window: Window, shape: LayerShape, capacity: int) -> Call:
-    blocks, shared = group
-    own = np.empty((len(blocks), max(len(block.pages) for block in blocks) - shared), np.int64)
-    for row, block in zip(own, blocks, strict=True):
-        row[:] = block.pages[-1]
-        row[: len(block.pages) - shared] = block.pages[shared:]
-    # Where each token's own page is in its row.
-    selves = np.array([[len(b.pages) - shared - b.size] for b in blocks]) + _steps(group)
-    return Call(
-        len(blocks),
-        selves.shape[1],
-        queries,
-        _located(blocks[0].pages[None, :shared], shape, capacity) if shared else None,
-        _located(own, shape, capacity),
-        None if selves.size == 1 else _mask(selves, own.shape[1], window, shape),
-    )
-
-
-def _located(pages: Pages, shape: LayerShape, capacity: int) -> Tensor | slice:
-    """How to read `pages`, as (row, page). One row whose pages lie in order is read in place."""
-    if len(pages) == 1 and (np.diff(pages) == 1).all():
-        return slice(int(pages[0, 0]), int(pages[0, -1]) + 1)
-    starts, on_device = upload(
-        [np.arange(shape.heads)[:, None, None] * capacity, pages], shape.device
-    )
-    return (starts + on_device).view(-1)
-
-
-def _mask(selves: Pages, length: int, window: Window, shape: LayerShape) -> Tensor:
-    if len(selves) > 1:
-        selves = selves.repeat(shape.queries, axis=1)
-    pages, selves_there = upload([np.arange(length), selves[None, :, :, None]], shape.device)
-    hidden = pages > selves_there
-    if window.size is not None:
-        hidden |= pages <= selves_there - window.size
-    if window.within_image is not None:
-        hidden[..., -selves.size :] = ~window.within_image.to(shape.device)
-    return torch.zeros_like(hidden, dtype=shape.dtype).masked_fill_(hidden, -torch.inf)

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias
 
 import torch
 from torch import nn
-from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from formcast.backends.transformers.clone import is_plain
-from formcast.backends.transformers.loading import memory_bytes
 
 Product: TypeAlias = Callable[[torch.Tensor], torch.Tensor]
 
@@ -34,63 +33,43 @@ class ModuleProxy(nn.Module):
         return inner if name == "inner" else getattr(inner, name)
 
 
-class PackedLinear(ModuleProxy):
-    """A float32 linear layer on a CPU, with its weights laid out once and not at every call."""
+class Prepacked(ModuleProxy):
+    """A stand-in that holds a copy of `inner`'s weights, laid out for a CPU."""
 
     def __init__(self, inner: nn.Module) -> None:
         super().__init__(inner)
-        self._product: Product = inner.forward
+        self._owners = [module._parameters for module in inner.modules() if module._parameters]
         self._packed_from: list[tuple[int, int]] = []
         self.refresh()
 
     def refresh(self) -> None:
         """Packs again if the user has trained, replaced or moved the weights."""
-        inner = self.inner
-        tensors = [tensor for tensor in inner._parameters.values() if tensor is not None]
+        tensors = [t for owner in self._owners for t in owner.values() if t is not None]
         state = [(t.data_ptr(), 0 if t.is_inference() else t._version) for t in tensors]
         if state != self._packed_from:
-            self._product = (can_pack(inner) and _packed(inner)) or inner.forward
+            self.pack()
             self._packed_from = state
+
+    def pack(self) -> None:
+        raise NotImplementedError
+
+
+class PackedLinear(Prepacked):
+    """A float32 linear layer on a CPU, with its weights laid out once and not at every call."""
+
+    def pack(self) -> None:
+        inner = self.inner
+        self._product: Product = inner.forward
+        if can_pack(inner):
+            self._product = product(
+                inner.weight.T if type(inner) is Conv1D else inner.weight, inner.bias
+            )
 
     def forward(self, hidden: torch.Tensor) -> torch.Tensor:
         return self._product(hidden)
 
     # The clone's own layers have no hooks to run, and there are hundreds of calls in a pass.
     __call__ = forward
-
-
-class Speedups:
-    """Chooses the stand-ins for `model`'s layers, and keeps them true to its weights."""
-
-    def __init__(self, model: nn.Module, prepack: bool | None) -> None:
-        weights = sum(parameter.nbytes for parameter in model.parameters() if parameter.is_cpu)
-        if prepack is None:
-            prepack = weights <= memory_bytes() // 4
-        self.nbytes = 2 * weights if prepack else weights
-        """The most that the weights and their packed copies take on the host."""
-        self._prepack = prepack
-        self._linears: dict[nn.Module, PackedLinear] = {}
-        # PEFT switches adapters by setting attributes on its layers, so those must stay shared.
-        self._adapted = {
-            part
-            for module in model.modules()
-            if hasattr(module, "base_layer")
-            for part in module.modules()
-        }
-
-    def swap(self, module: nn.Module) -> nn.Module | None:
-        if type(module) is NewGELUActivation and is_plain(module):
-            # The same function in one step, where GPT-2's takes eight.
-            return nn.GELU(approximate="tanh")
-        if self._prepack and module not in self._adapted and can_pack(module):
-            if module not in self._linears:
-                self._linears[module] = PackedLinear(module)
-            return self._linears[module]
-        return None
-
-    def refresh(self) -> None:
-        for linear in self._linears.values():
-            linear.refresh()
 
 
 def is_dense(module: Any) -> bool:
@@ -112,24 +91,24 @@ def can_pack(module: Any) -> bool:
     )
 
 
-def _packed(module: Any) -> Product | None:
-    """The fastest kernel here that gives `module`'s results.
+def product(weight: torch.Tensor, bias: torch.Tensor | None) -> Product:
+    """A linear layer by the fastest kernel here that gives its results.
 
     These are torch's private operators, which a build may lack and a release may change, so each
     must first reproduce the layer.
     """
-    weight = module.weight.detach().T if type(module) is Conv1D else module.weight.detach()
-    bias = None if module.bias is None else module.bias.detach()
+    weight, bias = weight.detach(), None if bias is None else bias.detach()
+    plain = partial(nn.functional.linear, weight=weight, bias=bias)
     trial = torch.linspace(-1, 1, 2 * weight.shape[1], device="cpu").view(1, 2, -1)
-    expected = nn.functional.linear(trial, weight, bias)
+    expected = plain(trial)
     for pack in (_in_half_the_bytes, _for_onednn):
         try:
-            product = pack(weight.contiguous(), bias)
-            if product and (product(trial) - expected).norm() <= 1e-4 * expected.norm():
-                return product
+            packed = pack(weight.contiguous(), bias)
+            if packed and (packed(trial) - expected).norm() <= 1e-4 * expected.norm():
+                return packed
         except (AttributeError, RuntimeError, TypeError):
             continue
-    return None
+    return plain
 
 
 def _in_half_the_bytes(weight: torch.Tensor, bias: torch.Tensor | None) -> Product | None:
@@ -144,6 +123,8 @@ def _in_half_the_bytes(weight: torch.Tensor, bias: torch.Tensor | None) -> Produ
         return None
     packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
     multiply = torch.ops.quantized.linear_dynamic_fp16.default
+    # Its wrapper searches the arguments in Python at each call, for the sake of tracing.
+    multiply = getattr(multiply, "_op", multiply)
     return lambda hidden: multiply(hidden, packed)
 
 

@@ -18,11 +18,11 @@ from formcast.backends.transformers.cache import PagedCache
 from formcast.backends.transformers.clone import clone_sharing_weights
 from formcast.backends.transformers.forward_batch import ForwardBatch, current_batch, upload
 from formcast.backends.transformers.head import Head
-from formcast.backends.transformers.layers import Speedups
 from formcast.backends.transformers.media import Piece, Vision, next_piece
 from formcast.backends.transformers.memory import how_many_fit
 from formcast.backends.transformers.model_info import ModelInfo
 from formcast.backends.transformers.recurrent import Mixer, cache_keyword
+from formcast.backends.transformers.speedups import Speedups
 
 
 @dataclass(slots=True)

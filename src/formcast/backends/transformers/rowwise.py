@@ -19,9 +19,9 @@ from transformers import DynamicCache, DynamicLayer, EncoderDecoderCache
 
 from formcast.backends.protocol import Extension, Media, Slot, Tokenizer
 from formcast.backends.transformers.clone import clone_sharing_weights
-from formcast.backends.transformers.layers import Speedups
 from formcast.backends.transformers.media import Piece, Vision, before, next_piece
 from formcast.backends.transformers.model_info import ModelInfo, bare
+from formcast.backends.transformers.speedups import Speedups
 from formcast.errors import ModelError
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")

@@ -12,13 +12,14 @@ from typing import Any
 from weakref import WeakSet
 
 from formcast.backends.protocol import Backend, Tokenizer
-from formcast.backends.transformers.layers import Speedups
+from formcast.backends.transformers.fused_layer import can_fuse
 from formcast.backends.transformers.media import Vision
 from formcast.backends.transformers.model_info import ModelInfo, bare
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.backends.transformers.probe import Probe
 from formcast.backends.transformers.recurrent import cache_keyword
 from formcast.backends.transformers.rowwise import Feeding, RowwiseBackend
+from formcast.backends.transformers.speedups import Speedups
 from formcast.errors import ModelError
 
 _log = logging.getLogger("formcast")
@@ -36,11 +37,14 @@ def fastest_backend(
     prepack: bool | None,
     vision: Vision | None = None,
 ) -> Backend:
-    name, speedups = type(model).__name__, Speedups(model, prepack)
+    name = type(model).__name__
     if (why_slow := _why_not_packed(model, info)) is None:
-        packed = PackedBackend(model, tokenizer, info, speedups, vision)
-        if (why_slow := _fault_of_packed(packed, probe)) is None:
-            return packed
+        for fuse in (True, False) if any(map(can_fuse, model.modules())) else (False,):
+            speedups = Speedups(model, prepack, fuse=fuse)
+            packed = PackedBackend(model, tokenizer, info, speedups, vision)
+            if (why_slow := _fault_of_packed(packed, probe)) is None:
+                return packed
+    speedups = Speedups(model, prepack)
     for feeding in Feeding:
         rowwise = RowwiseBackend(model, tokenizer, info, speedups, feeding, vision)
         if (fault := probe.fault(rowwise)) is None:
