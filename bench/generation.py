@@ -1,11 +1,13 @@
 """Whole generations, beside unconstrained `model.generate` and Outlines.
 
-    python bench/generation.py WORKLOADS.json [--only one batch ...] [--runs 3] [--outlines-runs 1]
+    python bench/generation.py [WORKLOADS.json] [--only one batch ...] [--device cuda]
 
-All three run the same float32 weights on the CPU, in turn within each run, after a short warm-up.
-`model.generate` writes as many tokens as Formcast's longest output, and Outlines as many as it
-wants. No prefix is carried over from one run to the next. Figures are medians of `--runs` runs.
-Outlines takes part in the first `--outlines-runs` of them, since each adds about a minute.
+All three run the same weights, in turn within each run, after a short warm-up: float32 on a CPU,
+bfloat16 elsewhere. `model.generate` writes as many tokens as Formcast's longest output, and Outlines
+as many as it wants. No prefix is carried over from one run to the next. Figures are medians of
+`--runs` runs. Outlines takes part in the first `--outlines-runs`, since each adds about a minute.
+
+For another version's figures, put its `src` on PYTHONPATH.
 
 The workload file holds `extraction` (`schema`, the instructions `one_shot`, `documents`) and
 `classification` (`labels`, `instruction`, `documents`). A document has a `text` and an `answer`.
@@ -23,13 +25,15 @@ from pathlib import Path
 from statistics import median
 from typing import Literal, NamedTuple
 
+import networks
 import torch
 import transformers
+from networks import GPT2, HYBRID, SMOL
 
 from formcast import Generator, models
 
-SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MAX_TOKENS = 256
+FLOOR_SIZE = 2048
 
 
 class Work(NamedTuple):
@@ -38,6 +42,7 @@ class Work(NamedTuple):
     prompts: list
     output_type: object
     options: dict
+    device: str = "cpu"
 
 
 def extraction(title, workloads, count=None):
@@ -55,6 +60,14 @@ def classification(workloads):
     return Work(f"{len(prompts)} classifications, as a batch", SMOL, prompts, labels, options)
 
 
+def hybrid(workloads):
+    prompts = [document["text"] for document in workloads["extraction"]["documents"]]
+    options = {"temperature": 0, "max_tokens": 64, "min_tokens": 64}
+    return Work(
+        f"A random LFM2, {len(prompts)} prompts of free text", HYBRID, prompts, None, options
+    )
+
+
 def races(workloads):
     count = len(workloads["extraction"]["documents"])
     samples = {"max_tokens": 100, "min_tokens": 100, "samples": 10}
@@ -63,17 +76,18 @@ def races(workloads):
         "batch": extraction(f"{count} extractions, as a batch", workloads),
         "classify": classification(workloads),
         "samples": Work(
-            "GPT-2, 10 samples of 100 tokens", "gpt2", ["This is a prompt"], None, samples
+            "GPT-2, 10 samples of 100 tokens", GPT2, ["This is a prompt"], None, samples
         ),
+        "hybrid": hybrid(workloads),
     }
 
 
 @cache
-def load(name):
-    weights = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, padding_side="left")
+def load(name, device):
+    weights, tokenizer = networks.load(name, torch.float32 if device == "cpu" else torch.bfloat16)
+    tokenizer.padding_side = "left"
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    return weights, tokenizer, models.transformers(weights, tokenizer=tokenizer)
+    return weights.to(device), tokenizer, models.transformers(weights, tokenizer=tokenizer)
 
 
 def timed(function):
@@ -83,7 +97,7 @@ def timed(function):
 
 
 def run_formcast(work, **options):
-    model = load(work.model)[2]
+    model = load(work.model, work.device)[2]
     model.clear_cache()
     results = Generator(model, work.output_type).run(work.prompts, **work.options | options)
     return results[0] if "samples" in work.options else results
@@ -91,13 +105,18 @@ def run_formcast(work, **options):
 
 def as_texts(work):
     render = partial(
-        load(work.model)[1].apply_chat_template, add_generation_prompt=True, tokenize=False
+        load(work.model, work.device)[1].apply_chat_template,
+        add_generation_prompt=True,
+        tokenize=False,
     )
     return [prompt if isinstance(prompt, str) else render(prompt) for prompt in work.prompts]
 
 
 def generate_options(work, tokens, *, exactly):
-    options = {"max_new_tokens": tokens, "pad_token_id": load(work.model)[1].pad_token_id}
+    options = {
+        "max_new_tokens": tokens,
+        "pad_token_id": load(work.model, work.device)[1].pad_token_id,
+    }
     if exactly or "min_tokens" in work.options:
         options["min_new_tokens"] = tokens
     if "samples" not in work.options:
@@ -107,16 +126,16 @@ def generate_options(work, tokens, *, exactly):
 
 
 def run_generate(work, tokens):
-    weights, tokenizer, _ = load(work.model)
-    inputs = tokenizer(as_texts(work), return_tensors="pt", padding=True)
-    return weights.generate(**inputs, **generate_options(work, tokens, exactly=True))
+    weights, tokenizer, _ = load(work.model, work.device)
+    inputs = tokenizer(as_texts(work), return_tensors="pt", padding=True).to(work.device)
+    return weights.generate(**inputs, **generate_options(work, tokens, exactly=True)).cpu()
 
 
 def outlines_runner(work):
     """Its index for the output type is built here, outside the timings."""
     import outlines
 
-    weights, tokenizer, _ = load(work.model)
+    weights, tokenizer, _ = load(work.model, work.device)
     # Outlines would put every prompt through the chat template, also those that are raw.
     tokenizer = copy.deepcopy(tokenizer)
     tokenizer.chat_template = None
@@ -132,7 +151,7 @@ def outlines_runner(work):
 
 
 def warm_up(work):
-    session = load(work.model)[2].session(work.prompts[0])
+    session = load(work.model, work.device)[2].session(work.prompts[0])
     session.run(work.output_type, max_tokens=8, on_limit="pause")
 
 
@@ -154,6 +173,31 @@ def race(work, runs, outlines_runs):
     rivals = [median(times) for times in (theirs, outlines) if times]
     cells = [f"{seconds:.2f} s | {seconds / median(ours):.2f}×" for seconds in rivals]
     print(f"| {work.title} | {tokens} | {median(ours):.2f} s | {' | '.join(cells)} |", flush=True)
+
+
+def best_rate():
+    """Operations a second in one large float32 product, at its best."""
+    matrix = torch.randn(FLOOR_SIZE, FLOOR_SIZE)
+    return 2 * FLOOR_SIZE**3 / min(timed(lambda: matrix @ matrix)[0] for _ in range(8))
+
+
+def compare_floor(workloads, runs):
+    """The floor is the time for the needed tokens' products with the weights, at the best rate."""
+    work = extraction("", workloads)
+    warm_up(work)
+    rates, times = [], []
+    for _ in range(runs):
+        rates.append(best_rate())
+        seconds, completions = timed(partial(run_formcast, work))
+        times.append(seconds)
+    usages = [completion.usage for completion in completions]
+    tokens = sum(u.prompt_tokens - u.cached_tokens + u.output_tokens for u in usages)
+    print(f"\n{tokens:,} tokens needed, at {max(rates) / 1e9:.0f} GFLOP/s: {median(times):.2f} s")
+    weights = load(SMOL, "cpu")[0]
+    for name, part in [("the layers", weights.base_model), ("the layers and the head", weights)]:
+        size = sum(m.weight.numel() for m in part.modules() if isinstance(m, torch.nn.Linear))
+        floor = 2 * size * tokens / max(rates)
+        print(f"Floor for {name}: {floor:.2f} s. The time is {median(times) / floor:.2f} of that.")
 
 
 def fields_right(value, answer):
@@ -186,7 +230,7 @@ def compare_shortcuts(workloads):
 
 def time_session(runs):
     def chunks(seed):
-        session = load(SMOL)[2].session("Once upon a time")
+        session = load(SMOL, "cpu")[2].session("Once upon a time")
         chunk = partial(session.generate, max_tokens=10, min_tokens=10, seed=seed)
         return [timed(chunk)[0] for _ in range(10)]
 
@@ -214,35 +258,40 @@ def compare_memory(workloads):
 
 
 def main():
-    parts = ["one", "batch", "classify", "samples", "fields", "session", "memory"]
+    anywhere = ["one", "batch", "classify", "samples", "hybrid"]
+    on_cpu = ["floor", "fields", "session", "memory"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("workloads", type=Path)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("workloads", type=Path, nargs="?", default=networks.WORKLOADS)
+    parser.add_argument("--only", nargs="+", choices=anywhere + on_cpu)
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--outlines-runs", type=int, default=1, help="0 leaves Outlines out")
+    parser.add_argument("--outlines-runs", type=int, default=0, help="0 leaves Outlines out")
     arguments = parser.parse_args()
+    only = arguments.only or anywhere + on_cpu * (arguments.device == "cpu")
     workloads = json.loads(arguments.workloads.read_text())
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     torch.manual_seed(0)
     print(
-        f"torch {torch.__version__} on {torch.get_num_threads()} threads; {arguments.runs} runs, "
-        f"{min(arguments.outlines_runs, arguments.runs)} with Outlines\n"
+        f"torch {torch.__version__} on {arguments.device}, {torch.get_num_threads()} threads; "
+        f"{arguments.runs} runs, {min(arguments.outlines_runs, arguments.runs)} with Outlines\n"
     )
 
-    if chosen := [work for name, work in races(workloads).items() if name in arguments.only]:
+    if chosen := [work for name, work in races(workloads).items() if name in only]:
         rivals = ["`generate`", "Outlines"][: 1 + bool(arguments.outlines_runs)]
         columns = ["Work", "Tokens", "Formcast", *(f"{rival} | Speed-up" for rival in rivals)]
         print(f"| {' | '.join(columns)} |\n{'|---' * (3 + 2 * len(rivals))}|")
         for work in chosen:
-            race(work, arguments.runs, arguments.outlines_runs)
-    if "fields" in arguments.only:
+            race(work._replace(device=arguments.device), arguments.runs, arguments.outlines_runs)
+    if "floor" in only:
+        compare_floor(workloads, arguments.runs)
+    if "fields" in only:
         compare_shortcuts(workloads)
-    if "session" in arguments.only:
+    if "session" in only:
         time_session(arguments.runs)
-    if "memory" in arguments.only:
+    if "memory" in only:
         compare_memory(workloads)
 
 

@@ -1,6 +1,6 @@
 """Invoice extraction on llama.cpp: Formcast beside llama-cpp-python's own JSON-schema mode.
 
-    python bench/llamacpp.py WORKLOADS.json [--model FILE.gguf]
+    python bench/llamacpp.py [WORKLOADS.json] [--model FILE.gguf]
 
 Both sides get the same file, messages, schema, token limit and threads, and decode greedily. Each
 run starts from an empty cache, and each side reuses the shared start of the prompts within a run.
@@ -20,6 +20,8 @@ import llama_cpp
 import torch
 
 from formcast import Generator, models
+
+WORKLOADS = Path(__file__).with_name("workloads.json")
 
 
 class Output(NamedTuple):
@@ -73,7 +75,7 @@ def converted(precision):
 def main():
     threads = torch.get_num_threads()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("workloads", type=Path)
+    parser.add_argument("workloads", type=Path, nargs="?", default=WORKLOADS)
     parser.add_argument("--model", type=Path, help="a GGUF file")
     parser.add_argument("--precision", choices=["q8_0", "f16"], default="q8_0")
     parser.add_argument("--threads", type=int, default=threads)

@@ -100,9 +100,9 @@ def check_against_full_passes(backend, model, *, steps=12, seed=0, tolerance=1e-
             expected.append(full_pass(model, tokens, source)[len(tokens) - wanted :])
         expected, ids = torch.cat(expected), None
         if step % 2:
-            ids = torch.tensor(rng.sample(range(256), rng.choice([5, 200])), device=backend.device)
-            expected = expected[:, ids]
-        logits = torch.as_tensor(backend.extend(extensions, ids))
+            ids = torch.tensor(rng.sample(range(256), rng.choice([5, 200])))
+            expected, ids = expected[:, ids], ids.to(backend.device)
+        logits = torch.as_tensor(backend.extend(extensions, ids)).cpu()
         assert logits.dtype == torch.float32
         scale = expected.abs().max().item()
         torch.testing.assert_close(logits, expected, rtol=0, atol=tolerance * scale)

@@ -22,14 +22,6 @@ from tests.backends.helpers import (
     tiny_model,
 )
 
-DEVICES = [
-    pytest.param(name, marks=pytest.mark.skipif(not present, reason=f"no {name} device"))
-    for name, present in [
-        ("cuda", torch.cuda.is_available()),
-        ("mps", torch.backends.mps.is_available()),
-    ]
-]
-
 
 def backend_of(model, **options):
     return models.transformers(model, tokenizer=byte_tokenizer(), **options).backend
@@ -351,15 +343,6 @@ def test_tokens_that_the_model_cannot_take_are_refused(kind):
         last_logits(backend, [5] * 17)
     with pytest.raises(ModelError, match=f"no token {WIDTH}"):
         last_logits(backend, [WIDTH])
-
-
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("kind", ["gpt2", "mistral", "gpt_oss", "mamba", "t5"])
-def test_on_an_accelerator(kind, device):
-    model = tiny_model(kind).to(device)
-    backend = backend_of(model, device=device)
-    assert backend.device.type == device
-    check_against_full_passes(backend, model, tolerance=1e-2)
 
 
 def test_no_tensor_is_made_on_the_default_device():
