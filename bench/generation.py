@@ -3,8 +3,8 @@
     python bench/generation.py [WORKLOADS.json] [--only one batch ...] [--device cuda]
 
 All three run the same weights, in turn within each run, after a short warm-up: float32 on a CPU,
-bfloat16 elsewhere. `model.generate` writes as many tokens as Formcast's longest output, and Outlines
-as many as it wants. No prefix is carried over from one run to the next. Figures are medians of
+bfloat16 elsewhere. `model.generate` writes as many tokens as Formcast's longest output, and
+Outlines as many as it wants. No prefix is carried from one run to the next. Figures are medians of
 `--runs` runs. Outlines takes part in the first `--outlines-runs`, since each adds about a minute.
 
 For another version's figures, put its `src` on PYTHONPATH.

@@ -11,7 +11,6 @@ their dot products stay the same.
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import torch
@@ -21,7 +20,14 @@ from formcast.backends.transformers.attention import attend
 from formcast.backends.transformers.attention_tables import Window
 from formcast.backends.transformers.clone import is_plain
 from formcast.backends.transformers.forward_batch import ForwardBatch, current_batch
-from formcast.backends.transformers.layers import Prepacked, Product, can_pack, is_dense, product
+from formcast.backends.transformers.layers import (
+    Prepacked,
+    Product,
+    can_pack,
+    is_dense,
+    product,
+    rms_norm,
+)
 
 _LAYERS = {
     f"transformers.models.{name.lower()}.modeling_{name.lower()}.{name}DecoderLayer"
@@ -105,10 +111,4 @@ def _joined(*linears: Any, rows: Tensor | slice = slice(None)) -> Product:
 
 
 def _norm(norm: Any, order: Tensor | slice = slice(None)) -> Product:
-    """RMSNorm in four operators, since sqrt(mean(x²) + e) is hypot(|x|, sqrt(n e)) / sqrt(n)."""
-    size = len(norm.weight)
-    weight = norm.weight.detach()[order] * math.sqrt(size)
-    least = weight.new_tensor(math.sqrt(size * norm.variance_epsilon))
-    return lambda x: (x * weight).div_(
-        torch.linalg.vector_norm(x, dim=-1, keepdim=True).hypot_(least)
-    )
+    return rms_norm(norm.weight[order], norm.variance_epsilon)

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
 import torch
 from torch import nn
+from torch.linalg import vector_norm
 from transformers.pytorch_utils import Conv1D
 
 from formcast.backends.transformers.clone import is_plain
@@ -70,6 +73,45 @@ class PackedLinear(Prepacked):
 
     # The clone's own layers have no hooks to run, and there are hundreds of calls in a pass.
     __call__ = forward
+
+
+class ShortNorm(Prepacked):
+    """An RMSNorm on a CPU, in half the operators."""
+
+    def pack(self) -> None:
+        inner = self.inner
+        self._norm: Product = inner.forward
+        epsilon = getattr(inner, "variance_epsilon", None) or getattr(inner, "eps", None)
+        if epsilon and can_shorten(inner):
+            # Its output for ones shows the scale, which in Gemma is 1 + weight.
+            ones = torch.ones_like(inner.weight)[None, None]
+            short = rms_norm(inner(ones)[0, 0] * math.sqrt(1 + epsilon), epsilon)
+            trial = ones.cumsum(-1).log() * math.sqrt(epsilon)
+            if torch.allclose(short(trial), inner(trial), rtol=1e-5):
+                self._norm = short
+
+    def forward(self, hidden: torch.Tensor) -> torch.Tensor:
+        return self._norm(hidden)
+
+    __call__ = forward
+
+
+def can_shorten(module: Any) -> bool:
+    weight = module._parameters.get("weight")
+    return (
+        type(module).__name__.endswith("RMSNorm")
+        and is_plain(module)
+        and len(inspect.signature(module.forward).parameters) == 1
+        and type(weight) is nn.Parameter
+        and (weight.device.type, weight.dtype, weight.ndim) == ("cpu", torch.float32, 1)
+    )
+
+
+def rms_norm(weight: torch.Tensor, epsilon: float) -> Product:
+    """In four operators, since sqrt(mean(x²) + e) is hypot(|x|, sqrt(n e)) / sqrt(n)."""
+    weight = weight.detach() * math.sqrt(len(weight))
+    least = weight.new_tensor(math.sqrt(len(weight) * epsilon))
+    return lambda x: (x * weight).div_(vector_norm(x, dim=-1, keepdim=True).hypot_(least))
 
 
 def is_dense(module: Any) -> bool:

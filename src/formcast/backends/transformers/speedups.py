@@ -7,7 +7,13 @@ from transformers.activations import NewGELUActivation
 
 from formcast.backends.transformers.clone import is_plain
 from formcast.backends.transformers.fused_layer import FusedLayer, can_fuse
-from formcast.backends.transformers.layers import PackedLinear, Prepacked, can_pack
+from formcast.backends.transformers.layers import (
+    PackedLinear,
+    Prepacked,
+    ShortNorm,
+    can_pack,
+    can_shorten,
+)
 from formcast.backends.transformers.loading import memory_bytes
 
 
@@ -36,6 +42,8 @@ class Speedups:
         if self._prepack and module not in self._adapted and module not in self._packed:
             if can_pack(module):
                 self._packed[module] = PackedLinear(module)
+            elif can_shorten(module):
+                self._packed[module] = ShortNorm(module)
             elif self._fuse and can_fuse(module):
                 self._packed[module] = FusedLayer(module)
         return self._packed.get(module)
