@@ -6,10 +6,11 @@ import pytest
 import torch
 
 from formcast import ModelError, models
-from formcast.backends.transformers import cache
+from formcast.backends.transformers import attention, cache
 from formcast.backends.transformers.fused_layer import FusedLayer
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.backends.transformers.rowwise import Feeding
+from formcast.models import Extension
 from tests.backends.architectures import HYBRID, PACKED, ROWWISE
 from tests.backends.helpers import (
     WIDE,
@@ -49,6 +50,18 @@ def test_fused_layers(kind, settings):
     backend = backend_of(model)
     assert all(isinstance(layer, FusedLayer) for layer in backend._model.model.layers)
     check_against_full_passes(backend, model, tolerance=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["gemma2", "olmo2", "gpt_oss"])
+def test_short_norms_scale_as_the_models_own(kind):
+    model = tiny_model(kind, attn_implementation="eager")
+    backend = backend_of(model)
+    for name, parameter in model.named_parameters():
+        if "norm" in name:
+            parameter.detach().add_(0.3 * torch.randn_like(parameter))
+    check_against_full_passes(backend, model, steps=2, tolerance=1e-5)
+    norm = backend._model.model.norm
+    assert norm._norm != norm.inner.forward
 
 
 def test_a_layer_that_was_changed_is_not_fused(monkeypatch):
@@ -96,6 +109,31 @@ def test_a_row_at_a_time_on_the_models_own_cache(kind, settings):
     backend = backend_of(model)
     assert backend.feeding is not Feeding.WHOLE
     check_against_full_passes(backend, model)
+
+
+def test_a_slow_way_is_said_once_and_the_fast_way_never(caplog):
+    backend_of(tiny_model("llama"))
+    model = tiny_model("bloom")
+    backend_of(model)
+    backend_of(model)
+    [said] = [record for record in caplog.records if record.name == "formcast"]
+    assert said.levelname == "WARNING"
+    assert "BloomForCausalLM runs one row at a time" in said.message
+
+
+def test_the_trial_finds_a_fault_that_only_forks_have(monkeypatch):
+    monkeypatch.setattr(attention, "_cpu_kernel", lambda q, *_, **__: (0 * q, q[..., 0]))
+    assert not isinstance(backend_of(tiny_model("llama")), PackedBackend)
+
+
+def test_a_model_with_no_cache_runs_only_when_logits_are_wanted():
+    model, passes = tiny_model("openai-gpt"), []
+    backend = backend_of(model)
+    model.get_input_embeddings().register_forward_hook(lambda *_: passes.append(1))
+    slot = backend.open()
+    for logits in (0, 0, 1):
+        backend.extend([Extension(slot, [5, 6], logits)])
+    assert len(passes) == 1
 
 
 def test_a_model_with_no_cache():

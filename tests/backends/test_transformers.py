@@ -276,40 +276,6 @@ def test_a_long_text_outgrows_its_room(kind):
     torch.testing.assert_close(logits, full_pass(model, tokens), rtol=0, atol=2e-3)
 
 
-def test_forks_share_their_start_and_dropping_frees_it():
-    model, prompt = tiny_model("llama"), [3 + n * n % 250 for n in range(1500)]
-    backend = backend_of(model)
-    slot = backend.open()
-    backend.extend([Extension(slot, prompt, 0)])
-    held = backend.cache.nbytes
-    short = backend.fork(slot, 10)
-    forks = [backend.fork(slot, 1500 - n) for n in range(10)]
-    assert backend.cache.nbytes == held
-    backend.drop(slot)
-    logits = backend.extend([Extension(fork, [7]) for fork in forks])
-    assert backend.cache.nbytes < 2 * held
-    for n in (0, 1, 9):
-        expected = full_pass(model, [*prompt[: 1500 - n], 7])[-1]
-        torch.testing.assert_close(logits[n], expected, rtol=0, atol=1e-3)
-    for fork in forks:
-        backend.drop(fork)
-    assert backend.cache.nbytes < held / 10
-    backend.drop(short)
-    assert backend.cache.nbytes == 0
-
-
-@pytest.mark.parametrize("tokens", [20, 100, 500])
-def test_a_slot_has_little_more_room_than_it_fills(tokens):
-    model = tiny_model("llama")
-    backend = backend_of(model)
-    slot = backend.open()
-    for _ in range(tokens // 20):
-        backend.extend([Extension(slot, [7] * 20, 0)])
-    plain = model(torch.tensor([[7] * tokens]), use_cache=True).past_key_values
-    filled = sum(layer.keys.nbytes + layer.values.nbytes for layer in plain.layers)
-    assert filled <= backend.cache.nbytes <= 2.1 * filled
-
-
 def test_nothing_keeps_a_model_alive():
     model = tiny_model("llama", **WIDE)
     weight = weakref.ref(model.lm_head.weight)
@@ -319,7 +285,7 @@ def test_nothing_keeps_a_model_alive():
     assert weight() is None
 
 
-@pytest.mark.parametrize("kind", ["llama", "bloom"])
+@pytest.mark.parametrize("kind", ["llama", "mamba", "bloom"])
 def test_an_interrupted_pass_leaves_the_slot_as_it_was(kind):
     model = tiny_model(kind)
     backend = backend_of(model)

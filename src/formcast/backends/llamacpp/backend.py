@@ -52,7 +52,7 @@ class LlamaCppBackend:
         self.max_rows = context.sequences
         self.cheap_rewind = not context.recurrent
         # Measured on a CPU, where one token leaves less of the arithmetic idle than on a GPU.
-        self.token_cost = 0.1 if context.offloaded else 0.4
+        self.token_cost = 0.1 if context.offloaded else 0.6
         self._context = context
         self._texts: dict[Slot, _Text] = {}
         self._names = count()

@@ -66,6 +66,7 @@ class PackedBackend:
         self.costs = CPU_COSTS if on_cpu else ACCELERATOR_COSTS
         self.step_tokens = 512 if on_cpu else 2048
         """The most tokens in one pass, which bounds the memory that a long prompt needs."""
+        # Measured on a CPU. An accelerator's pass is bound by its launches and by the weights.
         self.token_cost = 0.1 if on_cpu else 0.02
         self.cuts_head = True
         """Whether the model's logits for some tokens can be had without those for the others."""
