@@ -143,7 +143,7 @@ def test_a_long_row_of_optional_parts_loads():
 @pytest.mark.parametrize("key", [n.Token(7), n.Concat((b"a", n.Capture("inner", b"b")))])
 def test_a_key_is_plain_text(key):
     with pytest.raises(GrammarError, match="a key holds"):
-        Grammar(n.Members(free=((key, b""),))).is_empty()
+        Grammar(n.Members(free=((key, b""),))).probe()
 
 
 def test_a_terminal_cannot_hold_recursion():
