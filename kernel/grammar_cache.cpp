@@ -41,28 +41,38 @@ struct AllCaches {
 Epoch::Epoch(const GrammarCache& cache)
     : resources{{cache.cached_bytes_, cache.cache_bytes_ + kHeadroom}, Fuel(cache.fuel_)},
       exprs(resources, cache.vocabulary().alphabet()),
+      tables(resources, exprs, cache.vocabulary().alphabet()),
       rules(resources, exprs, cache.vocabulary()),
       parser(resources, exprs, rules, cache.vocabulary()),
       token_transitions(resources, exprs, parser, cache.vocabulary()),
-      masks(resources, exprs, parser, cache.vocabulary()),
-      witnesses(resources, parser, cache.vocabulary()),
+      masks(resources, exprs, tables, parser, cache.vocabulary()),
+      planner(resources, exprs, tables, rules, parser, cache.vocabulary()),
       starts(resources.pool) {}
 
 Id Epoch::start(const ProgramPtr& program) {
     resources.pool.prepare();
     return starts.get(program, [&] {
         // Only the parser can tell how many distinct keys there are, and how long they are. Where
-        // that matters, load again with its answer until the answer holds.
+        // that matters, load again with its answer until the answer holds. Sets within keys are
+        // settled first, since there is no answer for the outer set until they are.
         for (SpareKeys assumed;;) {
             Id root = rules.load(*program, assumed);
             SpareKeys found = assumed;
+            bool answered = true;
             for (Id i = 0; i < program->nodes.size(); ++i) {
                 const Node& node = rules[root + i];
-                if (node.member_set && !node.member_set->free.empty() && shortfall(node) > 1) {
-                    found[i] = parser.keys.spare_keys(root + i);
-                }
+                if (!node.member_set || node.member_set->free.empty() || shortfall(node) < 2)
+                    continue;
+                auto unused = parser.keys.shortest_unused(node, kNothing, shortfall(node));
+                if (unused) found[i] = std::move(unused->keys);
+                answered &= unused.has_value();
             }
-            if (found == assumed) return parser.start(root);
+            if (found == assumed && answered) return parser.start(root);
+            if (found == assumed) {
+                throw Error(
+                    Error::Limit,
+                    "unique items that contain themselves have a least count: lower it to 1");
+            }
             assumed = std::move(found);
         }
     });

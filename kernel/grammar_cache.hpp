@@ -6,7 +6,7 @@
 
 #include <mutex>
 
-#include "budget/witnesses.hpp"
+#include "budget/planner.hpp"
 #include "mask/masks.hpp"
 #include "parser/token_transitions.hpp"
 
@@ -24,11 +24,12 @@ struct Epoch {
 
     Resources resources;
     Expressions exprs;
+    TransitionTables tables;
     Rules rules;
     Parser parser;
     TokenTransitions token_transitions;
     Masks masks;
-    Witnesses witnesses;
+    Planner planner;
     ProgramCache starts;
 };
 

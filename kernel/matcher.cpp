@@ -25,9 +25,8 @@ Matcher::Matcher(ProgramPtr program, std::shared_ptr<GrammarCache> cache,
       steps_(Step{}) {
     GrammarCache::Lock guard = cache_->lock();
     move_to(cache_->current());
-    bool spellable =
-        steps_[0].state != kDead &&
-        (!vocabulary().has_gaps() || epoch_->witnesses.cost(steps_[0].state) != kNever);
+    bool spellable = steps_[0].state != kDead &&
+                     (!vocabulary().has_gaps() || epoch_->planner.cost(steps_[0].state) != kNever);
     if (!spellable) {
         throw Error(Error::Grammar,
                     "no text that this vocabulary can spell matches the grammar: it "
@@ -36,16 +35,9 @@ Matcher::Matcher(ProgramPtr program, std::shared_ptr<GrammarCache> cache,
     if (state().length > max_tokens_ || vocabulary().has_gaps()) check_budget();
 }
 
-// The shortest text need not have the fewest tokens, so each first token is tried too.
 void Matcher::check_budget() {
-    Witnesses& witnesses = epoch_->witnesses;
-    Length cost = witnesses.cost(steps_[0].state);
-    if (cost <= max_tokens_) {
-        steps_.back().witnessed = 0;
-        return;
-    }
-    for (Priced priced : witnesses.prices(steps_[0].state))
-        cost = std::min(cost, plus(priced.cost, 1));
+    Length cost = epoch_->planner.plan(steps_[0].state, max_tokens_).cost;
+    steps_.back().witnessed = 0;
     if (cost <= max_tokens_) return;
     throw Error(Error::Budget, "max_tokens=" + std::to_string(max_tokens_) +
                                    " is too few: the shortest valid output found takes " +
@@ -98,27 +90,6 @@ const Mask& Matcher::mask() {
     return epoch_->masks.of(steps_.back().state);
 }
 
-// Calls visit(tokens, cost) for tokens that leave no way to finish within `tokens_left`.
-template <class Visit>
-void Matcher::each_too_costly(Length tokens_left, Visit visit) {
-    GrammarCache::Lock guard = lock();
-    const Step& step = steps_.back();
-    Witnesses& witnesses = epoch_->witnesses;
-    auto too_costly = [&](Length cost) {
-        return cost == kNever || (cost >= tokens_left && tokens_left != kLong);
-    };
-    for (auto [run, cost] : witnesses.prices(step.state)) {
-        if (too_costly(cost)) visit(vocabulary().trie().tokens(run), cost);
-    }
-    std::vector<TokenId> specials;
-    epoch_->parser.add_specials(step.state, specials);
-    for (const TokenId& token : specials) {
-        if (vocabulary().is_end(token) && state().can_end) continue;
-        Length cost = witnesses.cost(witnesses.landing(step.state, token));
-        if (too_costly(cost)) visit(View<TokenId>(&token, 1), cost);
-    }
-}
-
 void Matcher::fill(Word* words, Length tokens_left) {
     if (finished()) {
         std::fill_n(words, vocabulary().words(), 0);
@@ -128,21 +99,22 @@ void Matcher::fill(Word* words, Length tokens_left) {
     const Mask& allowed = mask();
     allowed.write(words, vocabulary().words());
     if (far_from_limits(allowed, tokens_left)) return;
-    each_too_costly(tokens_left, [&](View<TokenId> tokens, Length) {
-        for (TokenId token : tokens) clear_bit(words, token);
-    });
-    if (TokenId token = promised(); token != kNone) set_bit(words, token);
+    TokenId spared = promised();
+    GrammarCache::Lock guard = lock();
+    epoch_->planner.clear_too_costly(steps_.back().state, tokens_left, words);
+    if (spared != kNone) set_bit(words, spared);
 }
 
 bool Matcher::closing() {
     if (finished() || tokens_left() == kLong || far_from_limits(mask(), tokens_left()))
         return false;
-    bool found = false;
-    TokenId spared = promised();
-    each_too_costly(tokens_left(), [&](View<TokenId> tokens, Length cost) {
-        found |= cost != kNever && (tokens.size() > 1 || tokens[0] != spared);
-    });
-    return found;
+    if (GrammarCache::Lock guard = lock();
+        epoch_->planner.all_fit(steps_.back().state, tokens_left()))
+        return false;
+    std::vector<Word> within(vocabulary().words()), without(vocabulary().words());
+    fill_mask(within.data());
+    fill_grammar_mask(without.data());
+    return within != without;
 }
 
 // The next token of the witness, which is always allowed; or kNone.
@@ -151,10 +123,11 @@ TokenId Matcher::promised() {
     if (step == kNone) return kNone;
     if (step != witness_step_) {
         GrammarCache::Lock guard = lock();
-        Witnesses& witnesses = epoch_->witnesses;
-        Id state =
-            step ? witnesses.landing(steps_[step - 1].state, steps_[step].token) : steps_[0].state;
-        witness_ = std::make_shared<std::vector<TokenId>>(witnesses.tokens(state));
+        Planner& planner = epoch_->planner;
+        Plan plan =
+            step ? planner.plan(planner.landing(steps_[step - 1].state, steps_[step].token), kLong)
+                 : planner.plan(steps_[0].state, max_tokens_);
+        witness_ = std::make_shared<std::vector<TokenId>>(std::move(plan.tokens));
         witness_step_ = step;
     }
     return accepted() - step < witness_->size() ? (*witness_)[accepted() - step] : kNone;
@@ -180,8 +153,8 @@ std::optional<Matcher::Step> Matcher::step_by(TokenId token) {
         return Step{next, token};
     }
     GrammarCache::Lock guard = lock();
-    Id landing = epoch_->witnesses.landing(steps_.back().state, token);
-    if (epoch_->witnesses.cost(landing) >= left) return std::nullopt;
+    Id landing = epoch_->planner.landing(steps_.back().state, token);
+    if (epoch_->planner.cost(landing) >= left) return std::nullopt;
     next = epoch_->parser.read(steps_.back().state, token);  // it may have moved
     return Step{next, token, static_cast<uint32_t>(steps_.size())};
 }

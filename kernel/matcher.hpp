@@ -48,8 +48,6 @@ class Matcher {
     bool far_from_limits(const Mask& mask, Length tokens_left) const;
     const Mask& mask();
     void fill(Word* words, Length tokens_left);
-    template <class Visit>
-    void each_too_costly(Length tokens_left, Visit visit);
     TokenId promised();
     Id read(TokenId token);
     std::optional<Step> step_by(TokenId token);

@@ -35,7 +35,7 @@ class Recognizer {
         Parser& parser = epoch->parser;
         Probe probe{offset, parser[state].can_end, parser.next_bytes(state), ""};
         while (!parser[state].can_end) {
-            Symbol symbol = epoch->witnesses.next_symbol(state);
+            Symbol symbol = epoch->planner.next_symbol(state);
             if (symbol < kSpecial) probe.completion.push_back(static_cast<char>(symbol));
             state = parser.step(state, symbol);
         }

@@ -1,12 +1,11 @@
 #include "budget/witnesses.hpp"
 
-#include <queue>
-
 namespace formcast {
 namespace {
 
 constexpr Length kLongWitness = 1 << 17;  // past this many bytes, a token is counted for each
-constexpr size_t kDetourStates = 128;
+constexpr size_t kLongToken = 16;         // a longer one is not worth cutting up again
+constexpr Link kEndOfText;
 
 // The order in which bytes are tried: a quote is the likeliest to close something, and the rest
 // make a readable filling where some text is required.
@@ -15,6 +14,106 @@ constexpr ByteSet kPreferred[] = {ByteSet::range('"', '"'), ByteSet::range('a', 
                                   ByteSet::all()};
 
 }  // namespace
+
+// Looks for the token that leaves the least to write, by branch and bound on a part of the trie.
+class Witnesses::GreedyChoice {
+  public:
+    GreedyChoice(Witnesses& owner, Id state)
+        : owner_(owner),
+          parser_(owner.parser_),
+          trie_(owner.trie_),
+          least_(parser_[state].length),
+          floor_((least_ - 1) / kStride * kStride) {
+        visit_children(trie_[Trie::kRoot], state);
+    }
+
+    TokenId token() const { return token_; }  // kNone if it found none that helps
+
+  private:
+    // No token crosses a multiple of this length, so the witnesses of a long run soon meet.
+    static constexpr Length kStride = 1024;
+    static constexpr size_t kTriedPerClass = 3;
+    static constexpr unsigned kMaxDetours = 48;
+
+    // The children of a node that lead to one state.
+    struct Branch {
+        Id state;
+        std::array<Id, kTriedPerClass> tallest;  // those with the longest tokens below
+        unsigned printable;
+        Id last_printable;
+    };
+    using Branches = SmallVector<Branch, 8>;
+
+    void visit_children(const Trie::Node& node, Id state) {
+        owner_.resources_.fuel.spend();
+        Length length = parser_[state].length;
+        ByteSet bytes = parser_[state].first;
+        if (parser_[state].remembers) {  // each byte would make a state of its own
+            Symbol symbol = owner_.next_symbol(state);
+            bytes = symbol < kSpecial ? ByteSet::only(symbol) : ByteSet{};
+        }
+        Branches branches;
+        constexpr ByteSet kAscii = ByteSet::range(0, 0x7F);
+        if (!sort_children(node, state, bytes & kAscii, branches))
+            sort_children(node, state, bytes & ~kAscii, branches);
+        for (const Branch& branch : branches) {
+            if (parser_[branch.state].length >= length) continue;
+            for (Id child : branch.tallest) {
+                if (child != kNone) visit(child, branch.state);
+            }
+        }
+        // A longer option may be one token, as `information` is beside `xqzj`. Only fixed text is
+        // followed that way: more of a class of characters, or more spaces, would not help.
+        if (parser_[state].capped) return;
+        for (const Branch& branch : branches) {
+            if (parser_[branch.state].length < length || branch.printable != 1) continue;
+            if (node.byte == ' ' && trie_.byte(branch.last_printable) == ' ') continue;
+            if (detours_++ < kMaxDetours) visit(branch.last_printable, branch.state);
+        }
+    }
+
+    // Returns whether any of them brings the end nearer.
+    bool sort_children(const Trie::Node& node, Id state, const ByteSet& bytes, Branches& branches) {
+        bool nearer = false;
+        trie_.each_child(node, bytes, [&](Id child) {
+            uint8_t byte = trie_.byte(child);
+            Id next = parser_.step(state, byte);
+            if (next == kDead) return;
+            nearer |= parser_[next].length < parser_[state].length;
+            Branch* branch = std::ranges::find(branches, next, &Branch::state);
+            if (branch == branches.end()) {
+                branches.push({next, {kNone, kNone, kNone}});
+                branch = &branches.back();
+            }
+            if (byte >= ' ' && byte <= '~') ++branch->printable, branch->last_printable = child;
+            for (Id& held : branch->tallest) {
+                if (held == kNone || trie_[child].height > trie_[held].height)
+                    std::swap(held, child);
+                if (child == kNone) break;
+            }
+        });
+        return nearer;
+    }
+
+    void visit(Id id, Id state) {
+        const Trie::Node& node = trie_[id];
+        Length length = parser_[state].length;
+        if (length < floor_ || least_ == floor_ || length >= plus(least_, node.height - 1)) return;
+        if (View<TokenId> own = trie_.tokens(trie_.own(node)); !own.empty() && length < least_) {
+            token_ = own[0];
+            least_ = length;
+        }
+        if (length > floor_ && node.child_count) visit_children(node, state);
+    }
+
+    Witnesses& owner_;
+    Parser& parser_;
+    const Trie& trie_;
+    TokenId token_ = kNone;
+    Length least_;  // the length that `token_` leaves
+    Length floor_;
+    unsigned detours_ = 0;
+};
 
 Symbol Witnesses::next_symbol(Id state) {
     Length length = parser_[state].length;
@@ -39,225 +138,95 @@ Symbol Witnesses::next_symbol(Id state) {
                 "the shortest valid text is longer than 2 GB: lower the minimum counts");
 }
 
-const Witnesses::Link& Witnesses::link(Id state) {
-    SmallVector<uint64_t, 64> way;
-    const Link* rest;
-    while (!(rest = links_.find(state))) {
+const Link& Witnesses::link(Id state) {
+    struct Place {
+        Id state;  // kNone within a token
+        Link link;
+    };
+    SmallVector<Place, 64> way;
+    auto take = [&](Symbol symbol, bool within_token) {
+        const State& from = parser_[state];
+        way.push({within_token ? kNone : state,
+                  {.symbol = symbol, .keyed = from.remembers, .unsure = from.guessing}});
+        state = parser_.step(state, symbol);
+    };
+    while (!parser_[state = restrictions_.pare(state)].link && !parser_[state].can_end) {
         resources_.fuel.spend(4);
-        if (parser_[state].can_end) {
-            links_.insert(state, {});
-        } else {
-            Symbol symbol = next_symbol(state);
-            way.push(pair_key(state, symbol));
-            state = parser_.step(state, symbol);
+        TokenId token = GreedyChoice(*this, state).token();
+        if (token == kNone) {
+            take(next_symbol(state), false);
+            continue;
         }
+        std::string_view text = vocabulary_.text(token);
+        size_t first = way.size();
+        for (char byte : text) take(static_cast<uint8_t>(byte), way.size() > first);
+        if (text.size() <= kLongToken) continue;
+        Link& whole = way[first].link;
+        whole.symbol = kSpecial + token;
+        while (way.size() > first + 1) whole.unsure |= way.pop().link.unsure;
     }
+    const Link* rest = parser_[state].can_end ? &kEndOfText : parser_[state].link;
     while (!way.empty()) {
-        uint64_t step = way.pop();
-        auto [from, symbol] = std::pair(high_of(step), low_of(step));
-        Link first{symbol, filler(from, symbol), rest, rest->unsure || parser_[from].guessing};
-        segment(first);
-        rest = &links_.insert(from, first);
+        Place place = way.pop();
+        rest = prepend(place.link, rest);
+        if (place.state != kNone) parser_[place.state].link = rest;
     }
     return *rest;
 }
 
-// Without this, a least length of 400 would hold back 100 tokens that the model could use better.
-Symbol Witnesses::filler(Id state, Symbol symbol) {
-    if (symbol >= kSpecial || parser_[state].first.single() || parser_[state].remembers)
-        return symbol;
-    ByteSet same = ByteSet::all();
-    Id next = parser_.step(state, static_cast<uint8_t>(symbol), same);
-    for (char character : vocabulary_.fillers()) {
-        auto byte = static_cast<uint8_t>(character);
-        if (same.has(byte) || parser_.step(state, byte) == next) return byte;
-    }
-    return symbol;
-}
-
 // Picks the first token, given that every later link has its own.
-void Witnesses::segment(Link& link) const {
+const Link* Witnesses::prepend(Link link, const Link* rest) {
+    link.next = rest;
     link.cost = kNever;
+    link.keyed |= rest->keyed;
+    link.unsure |= rest->unsure;
     auto offer = [&](TokenId token, const Link* after) {
         if (plus(after->cost, 1) > link.cost) return;
         link.cost = plus(after->cost, 1);
         link.token = token;
         link.after_token = after;
     };
-    if (link.symbol >= kSpecial) return offer(link.symbol - kSpecial, link.next);
-    // The later offer wins a tie, so a filler is used only where it saves a token.
-    for (Symbol Link::* spelling : {&Link::filler, &Link::symbol}) {
-        Id node = Trie::kRoot;
-        for (const Link* at = &link; at->next && at->symbol < kSpecial; at = at->next) {
-            node = trie_.child(trie_[node], static_cast<uint8_t>(at->*spelling));
-            if (node == kNone) break;
-            if (View<TokenId> tokens = trie_.tokens(trie_.own(trie_[node])); !tokens.empty()) {
-                offer(tokens[0], at->next);
-            }
-        }
+    if (link.symbol >= kSpecial) offer(link.symbol - kSpecial, rest);
+    Id node = Trie::kRoot;
+    for (const Link* at = &link; at->next && at->symbol < kSpecial; at = at->next) {
+        node = trie_.child(trie_[node], static_cast<uint8_t>(at->symbol));
+        if (node == kNone) break;
+        View<TokenId> tokens = trie_.tokens(trie_.own(trie_[node]));
+        if (!tokens.empty()) offer(tokens[0], at->next);
     }
+    return resources_.pool.keep(link);
 }
 
-Length Witnesses::direct_cost(Id state) {
-    Length length = parser_[state].length;
-    return length > kLongWitness || link(state).unsure ? length : link(state).cost;
+// Null where only a token for each byte is sure to be enough.
+const Link* Witnesses::sure_link(Id state) {
+    if (parser_[state].length > kLongWitness) return nullptr;
+    if (parser_[state].crowded && !vocabulary_.has_gaps()) return nullptr;
+    const Link& first = link(state);
+    return first.unsure ? nullptr : &first;
 }
 
-Length Witnesses::find_cost(Id state) {
-    Length cost = direct_cost(state);
-    if (cost == kNever && state != kDead) {
-        if (std::optional<View<TokenId>> way = detour(state))
-            cost = static_cast<Length>(way->size());
-    }
-    return parser_[state].cost = cost;
+Length Witnesses::cost(Id state) {
+    const Link* first = sure_link(state);
+    return first ? first->cost : parser_[state].length;
 }
 
 std::vector<TokenId> Witnesses::tokens(Id state) {
     std::vector<TokenId> tokens;
-    if (parser_[state].length > kLongWitness || link(state).unsure) return tokens;
-    if (link(state).cost == kNever) {
-        if (std::optional<View<TokenId>> way = detour(state))
-            tokens.assign(way->begin(), way->end());
-    } else {
-        for (const Link* at = &link(state); at->next; at = at->after_token)
-            tokens.push_back(at->token);
-    }
+    const Link* at = sure_link(state);
+    for (; at && at->next && at->cost != kNever; at = at->after_token) tokens.push_back(at->token);
     return tokens;
 }
 
-// The vocabulary cannot spell the shortest way to finish, so look for another, token by token.
-std::optional<View<TokenId>> Witnesses::detour(Id start) {
-    return detours_.get(start, [&]() -> std::optional<View<TokenId>> {
-        Numbering states;
-        std::vector<std::pair<Id, TokenId>> arrivals{
-            {kNone, 0}};  // from which state, by which token
-        std::priority_queue<uint64_t, std::vector<uint64_t>, std::greater<>> open;
-        open.push(pair_key(0, states.number(start)));
-        for (size_t tried = 0; !open.empty() && tried < kDetourStates; ++tried) {
-            Id from = low_of(open.top()), state = low_of(states.key(from));
-            open.pop();
-            if (direct_cost(state) != kNever) {
-                std::vector<TokenId> way = tokens(state);
-                for (; from != 0; from = arrivals[from].first)
-                    way.insert(way.begin(), arrivals[from].second);
-                return resources_.pool.keep_all(way);
-            }
-            auto arrive = [&](Id next, TokenId token) {
-                if (next == kDead || !states.insert(next)) return;
-                open.push(pair_key(parser_[next].length, static_cast<Id>(arrivals.size())));
-                arrivals.emplace_back(from, token);
-            };
-            auto walk = [&](auto& self, const Trie::Node& node, Id at) -> void {
-                resources_.fuel.spend();
-                for (TokenId token : trie_.tokens(trie_.own(node))) arrive(parser_.tick(at), token);
-                trie_.each_child(node, parser_[at].first, [&](Id child) {
-                    self(self, trie_[child], parser_.step(at, trie_.byte(child)));
-                });
-            };
-            walk(walk, trie_[Trie::kRoot], state);
-            std::vector<TokenId> specials;
-            parser_.add_specials(state, specials);
-            for (TokenId token : specials) arrive(parser_.read(state, token), token);
-        }
-        return std::nullopt;
-    });
+size_t Witnesses::effort(Id state) {
+    const Link* first = sure_link(state);
+    return first && first->keyed ? parser_[state].length : 1;
 }
 
-Id Witnesses::landing(Id state, TokenId token) {
-    if (!vocabulary_.is_text(token)) return parser_.read(state, token);
-    Id at = parser_.forget(state);
-    for (char byte : vocabulary_.text(token)) {
-        at = parser_.forget(parser_.step(at, static_cast<uint8_t>(byte)));
-        if (parser_[at].approximation != Approximation::None) return parser_.read(state, token);
-    }
-    at = parser_.tick(at);
-    return serves_all(at) ? at : parser_.read(state, token);
-}
-
-// Where bytes are missing, a token for each byte proves nothing, and a detour may pass any key.
-bool Witnesses::serves_all(Id shared) {
-    if (!vocabulary_.has_gaps() || parser_[shared].length > kLongWitness) return true;
-    return !link(shared).unsure && link(shared).cost != kNever;
-}
-
-// `landing` for all tokens at once.
-class Witnesses::PriceWalk {
-  public:
-    PriceWalk(Witnesses& owner, Id start)
-        : owner_(owner), parser_(owner.parser_), trie_(owner.trie_), start_(start) {}
-
-    View<Priced> run() {
-        visit_children(trie_[Trie::kRoot], parser_.forget(start_), nullptr);
-        return owner_.resources_.pool.keep_all(prices_);
-    }
-
-  private:
-    static constexpr uint32_t kManyTokens = 32;
-
-    void visit_children(const Trie::Node& parent, Id state, const CharClasses* loop) {
-        if (!loop && parent.run.end - parent.run.start >= kManyTokens) loop = &loop_of(state);
-        trie_.each_child(parent, parser_[state].first, [&](Id id) {
-            const Trie::Node& node = trie_[id];
-            if (++visits_ % 8 == 0) owner_.resources_.fuel.spend();
-            if (loop && node.below.within(*loop)) {
-                return price_all(node.run, parser_.tick(state));
-            }
-            Id next = step(state, node.byte);
-            if (next == kDead) return;
-            if (parser_[next].approximation != Approximation::None)
-                return price_one_by_one(node.run);
-            price_all(trie_.own(node), parser_.tick(next));
-            visit_children(node, next, next == state ? loop : nullptr);
-        });
-    }
-
-    Id step(Id state, uint8_t byte) { return parser_.forget(parser_.step(state, byte)); }
-
-    // Only ASCII: a token that stops within a character lands elsewhere, at another cost.
-    const CharClasses& loop_of(Id state) {
-        return owner_.loops_.get(state, [&] {
-            ByteSet loop;
-            for (uint8_t byte = 0; byte < 0x80; ++byte) {
-                if (step(state, byte) == state) loop.add(byte);
-            }
-            return CharClasses::of_ascii(loop);
-        });
-    }
-
-    void price_all(Run run, Id shared) {
-        if (run.start == run.end) return;
-        if (owner_.serves_all(shared)) price(run, shared);
-        else price_one_by_one(run);
-    }
-
-    void price_one_by_one(Run run) {
-        owner_.resources_.fuel.spend(run.end - run.start);
-        for (uint32_t place = run.start; TokenId token : trie_.tokens(run)) {
-            price({place, place + 1}, parser_.read(start_, token));
-            ++place;
-        }
-    }
-
-    void price(Run run, Id landing) {
-        Length cost = owner_.cost(landing);
-        if (!prices_.empty() && prices_.back().cost == cost &&
-            prices_.back().run.end == run.start) {
-            prices_.back().run.end = run.end;
-        } else {
-            prices_.push_back({run, cost});
-        }
-    }
-
-    Witnesses& owner_;
-    Parser& parser_;
-    const Trie& trie_;
-    Id start_;
-    std::vector<Priced> prices_;
-    unsigned visits_ = 0;
-};
-
-View<Priced> Witnesses::prices(Id state) {
-    return prices_.get(state, [&] { return PriceWalk(*this, state).run(); });
+// Where bytes are missing, a token for each byte proves nothing, and a search may pass any key.
+bool Witnesses::serves_all(Id state) {
+    if (!vocabulary_.has_gaps() || parser_[state].length > kLongWitness) return true;
+    const Link* first = sure_link(state);
+    return first && first->cost != kNever;
 }
 
 }  // namespace formcast

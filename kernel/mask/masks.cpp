@@ -121,9 +121,9 @@ class Masks::Builder {
     void watch(const Subparse& key, Id frontier, Length tail) {
         bool open_ended = parser_.keys.member_set(key).open_ended;
         Id forbidden = key.forbidden;
-        if (parser_.frames[key.owner].at.vague) {
+        if (parser_.frames[key.owner].at.memory == Progress::Vague) {
             if (!open_ended) return;  // all the tokens here are suspects already
-            forbidden = exprs_.repeat(exprs_.bytes(ByteSet::all()), 0, kUnbounded);
+            forbidden = exprs_.anything();
         }
         if (forbidden == kNothing) return;
         frontiers_.each(frontier, *exprs_[forbidden].first & parser_[key.inner].first,

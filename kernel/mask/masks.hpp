@@ -22,12 +22,13 @@ struct Mask {
 
 class Masks {
   public:
-    Masks(Resources& resources, Expressions& exprs, Parser& parser, const Vocabulary& vocabulary)
+    Masks(Resources& resources, Expressions& exprs, TransitionTables& tables, Parser& parser,
+          const Vocabulary& vocabulary)
         : resources_(resources),
           exprs_(exprs),
           parser_(parser),
           vocabulary_(vocabulary),
-          summaries_(resources, exprs, vocabulary) {}
+          summaries_(resources, exprs, tables, vocabulary) {}
 
     const Mask& of(Id state);
 

@@ -19,6 +19,7 @@ struct Slice {
     };
 
     Guarantee guarantee;
+    bool whole;  // whether tokens that end within a character are left to the rest
     const Word* covered;
     View<Entry> rest;
 };
@@ -31,7 +32,7 @@ class Slices {
           slices_(resources.pool),
           index_(resources.pool) {}
 
-    const Slice& of(const Guarantee& guarantee);
+    const Slice& of(const Guarantee& guarantee, bool whole = false);
 
   private:
     class Cut;

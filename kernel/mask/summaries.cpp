@@ -169,13 +169,14 @@ class Summaries::Walk {
     unsigned visits_ = 0;
 };
 
-Summaries::Summaries(Resources& resources, Expressions& exprs, const Vocabulary& vocabulary)
+Summaries::Summaries(Resources& resources, Expressions& exprs, TransitionTables& tables,
+                     const Vocabulary& vocabulary)
     : resources_(resources),
       exprs_(exprs),
       vocabulary_(vocabulary),
       trie_(vocabulary.trie()),
       frontiers_(resources, trie_),
-      tables_(resources, exprs, vocabulary.alphabet()),
+      tables_(tables),
       slices_(resources, vocabulary),
       summaries_(resources.pool),
       endless_(resources.pool) {}

@@ -22,7 +22,8 @@ struct Summary {
 
 class Summaries {
   public:
-    Summaries(Resources& resources, Expressions& exprs, const Vocabulary& vocabulary);
+    Summaries(Resources& resources, Expressions& exprs, TransitionTables& tables,
+              const Vocabulary& vocabulary);
 
     const Summary& of(Id expr, Id frontier) {
         if (frontier != frontiers_.root())
@@ -54,7 +55,7 @@ class Summaries {
     const Vocabulary& vocabulary_;
     const Trie& trie_;
     Frontiers frontiers_;
-    TransitionTables tables_;
+    TransitionTables& tables_;
     Slices slices_;
     Memo<Summary> summaries_;
     Memo<bool> endless_;

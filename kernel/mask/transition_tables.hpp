@@ -41,7 +41,6 @@ class TransitionTables {
 
     const TransitionTable* make(Id expr);
 
-  private:
     struct CharEdge {
         CharClasses classes;
         Id target;
@@ -55,6 +54,8 @@ class TransitionTables {
     };
 
     const CharTransitions& on_chars(Id expr);
+
+  private:
     bool finish_character(Id expr, Lead lead, SmallVector<Id>& targets);
     void explore(Id expr, CharClasses classes, TransitionTable& table);
 

@@ -74,7 +74,7 @@ class Closure {
 
     void resume_between(const Frame& frame) {
         const Node& node = rules_[frame.node];
-        if (frame.at.vague)
+        if (frame.at.memory == Progress::Vague)
             approximation_ =
                 std::max(approximation_,
                          node.member_set->open_ended ? Approximation::Mild : Approximation::Full);

@@ -76,6 +76,14 @@ Id Frames::between(Id node, const Progress& at, Id parent) {
     });
 }
 
+bool Frames::is_crowded(const Frame& frame) const {
+    if (frame.kind == Frame::Any || frame.kind == Frame::Return) return false;
+    if (frames_[frame.parent].crowded) return true;
+    if (frame.kind != Frame::Between && frame.kind != Frame::Member) return false;
+    const Node& node = rules_[frame.node];
+    return !node.member_set->free.empty() && members_.missing(node, frame.at) > kFewKeys;
+}
+
 // For each node of a cycle, the shortest way from its end to the end of the text.
 const Length* Frames::return_lengths(View<Id> cycle, Id callers) {
     return return_lengths_.get(callers, [&] {

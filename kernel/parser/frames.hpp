@@ -32,9 +32,13 @@ struct Frame {
     Length length = 0;  // of a text that finishes it; the shortest, unless keys must differ
     Id state = kNone;   // the state that it leads to, once known
     Id program = 0;
+    bool crowded = false;  // it, or one that follows it, needs many more free keys
 };
 
 inline constexpr Id kDone = 0;
+
+// The most free keys still to come that a budget tells apart. Past it, they are counted in bytes.
+inline constexpr uint32_t kFewKeys = 16;
 
 class Frames {
   public:
@@ -59,6 +63,7 @@ class Frames {
     Id intern(Frame frame, Measure measure);
 
   private:
+    bool is_crowded(const Frame& frame) const;
     const Length* return_lengths(View<Id> cycle, Id callers);
 
     Resources& resources_;
@@ -75,7 +80,7 @@ Id Frames::intern(Frame frame, Measure measure) {
     resources_.fuel.spend();
     const Progress& at = frame.at;
     uint64_t hash = hash_of(pair_key(frame.node, frame.parent), pair_key(at.place, at.count),
-                            pair_key(at.used, at.keys << 4 | frame.kind << 1 | at.vague));
+                            pair_key(at.used, at.keys << 5 | frame.kind << 2 | at.memory));
     // The last frame of a list is its newest, and so is not `Done`.
     frame.program = frame.kind == Frame::Any ? frames_[lists_[frame.parent].back()].program
                                              : rules_[frame.node].program;
@@ -87,6 +92,7 @@ Id Frames::intern(Frame frame, Measure measure) {
     });
     if (id != kNone) return id;
     frame.length = measure();
+    frame.crowded = is_crowded(frame);
     return table.insert(hash, frames_.add(frame), resources_.pool);
 }
 

@@ -43,7 +43,8 @@ void Keys::add_fresh(Id member, SmallVector<Subparse, 4>& keys) {
                    .pair = pair,
                    .inner = inner,
                    .forbidden = frame.at.used,
-                   .tail = tail});
+                   .tail = tail,
+                   .is_json = rules_[frame.node].member_set->json_keys});
     });
 }
 
@@ -61,8 +62,14 @@ Id Keys::leave(const Subparse& subparse, Id frame) {
     const Frame& owner = frames[subparse.owner];
     const MemberSet& set = member_set(subparse);
     Progress at = parser_.members.after_free(rules_[owner.node], owner.at);
-    if (!subparse.remembers()) at.vague = true;
-    else at.used = exprs_.either(at.used, equal_keys(set, parser_.subparses.text(subparse)));
+    if (subparse.remembers()) {
+        at.used = exprs_.either(at.used, equal_keys(set, parser_.subparses.text(subparse)));
+    } else if (subparse.reserved != kNone) {
+        at.used = exprs_.except(exprs_.anything(), subparse.reserved);
+        at.memory = Progress::Narrowed;
+    } else {
+        at.memory = Progress::Vague;
+    }
     return frames.then(set.free[subparse.pair].value, frames.between(owner.node, at, frame));
 }
 
@@ -73,6 +80,7 @@ struct Keys::Graph {
     Length known(uint64_t pair) const {
         const State& state = keys.parser_[high_of(pair)];
         if (high_of(pair) == kDead || low_of(pair) == kNothing) return state.length;
+        if (low_of(pair) == keys.exprs_.anything()) return kNever;
         if (state.can_end && !keys.exprs_[low_of(pair)].nullable) return 0;
         const Length* length = keys.distances_.find(pair);
         return length ? *length : kUnknown;
@@ -108,11 +116,12 @@ Length Keys::distance(Id inner, Id forbidden) {
     return known != kUnknown ? known : shortest_path(graph, pair, resources_.fuel);
 }
 
-std::string Keys::shortest_text(Id inner, Id forbidden) {
+std::optional<std::string> Keys::shortest_text(Id inner, Id forbidden) {
     std::string text;
     uint64_t at = pair_key(inner, forbidden);
     for (Length left = distance(inner, forbidden); left > 0;) {
         resources_.fuel.spend();
+        Length before = left;
         Graph{*this}.each_edge(at, [&](uint8_t byte, uint64_t next) {
             Length length = distance(high_of(next), low_of(next));
             if (length >= left) return false;
@@ -121,14 +130,16 @@ std::string Keys::shortest_text(Id inner, Id forbidden) {
             left = length;
             return true;
         });
+        if (left == before) return std::nullopt;
     }
     return text;
 }
 
-std::vector<SpareKey> Keys::spare_keys(Id node) {
-    const MemberSet& set = *rules_[node].member_set;
-    std::vector<SpareKey> keys;
-    for (Id used = kNothing; keys.size() < shortfall(rules_[node]);) {
+std::optional<Keys::Unused> Keys::shortest_unused(const Node& node, Id used, uint32_t count) {
+    const MemberSet& set = *node.member_set;
+    Unused unused;
+    SmallVector<Id> found;
+    while (unused.keys.size() < count) {
         SpareKey best{0, kNever};
         Length least = kNever;
         for (uint32_t pair = 0; pair < set.free.size(); ++pair) {
@@ -137,11 +148,15 @@ std::vector<SpareKey> Keys::spare_keys(Id node) {
             if (whole < least) least = whole, best = {pair, key};
         }
         if (least == kNever) break;
-        keys.push_back(best);
-        std::string text = shortest_text(parser_.start(set.free[best.pair].key), used);
-        used = exprs_.either(used, equal_keys(set, text));
+        std::optional<std::string> text =
+            shortest_text(parser_.start(set.free[best.pair].key), used);
+        if (!text) return std::nullopt;
+        unused.keys.push_back(best);
+        found.push(equal_keys(set, *text));
+        used = exprs_.either(used, found.back());
     }
-    return keys;
+    unused.expr = exprs_.either(found);
+    return unused;
 }
 
 }  // namespace formcast

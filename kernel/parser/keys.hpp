@@ -34,8 +34,14 @@ class Keys {
     // The length of a text that finishes `inner` and is not `forbidden`, or kNever.
     Length distance(Id inner, Id forbidden);
 
-    // The shortest distinct keys of a Members node, as many as its `min` could need.
-    std::vector<SpareKey> spare_keys(Id node);
+    struct Unused {
+        std::vector<SpareKey> keys;
+        Id expr = kNothing;  // matches them all
+    };
+
+    // Up to `count` distinct keys that are not `used`: those of the shortest free members. Gives
+    // nothing if the lengths within a key were assumed, and are too low to be met.
+    std::optional<Unused> shortest_unused(const Node& node, Id used, uint32_t count);
 
     const MemberSet& member_set(const Subparse& key) const;
 
@@ -45,7 +51,7 @@ class Keys {
     template <class Visit>
     void each_free(const Node& node, const Progress& at, Visit visit);
     Id equal_keys(const MemberSet& set, std::string_view text);
-    std::string shortest_text(Id inner, Id forbidden);
+    std::optional<std::string> shortest_text(Id inner, Id forbidden);
 
     Resources& resources_;
     Expressions& exprs_;

@@ -44,6 +44,30 @@ Progress Members::after_free(const Node& node, Progress at) const {
     return counted(node, at, true);
 }
 
+std::optional<Progress> Members::only_required(const Node& node, const Progress& at,
+                                               bool needs_one) {
+    const MemberSet& set = *node.member_set;
+    uint32_t required = required_left(set, at);
+    if (at.memory == Progress::Unneeded || missing(node, at) || (needs_one && !required))
+        return std::nullopt;
+    // What can make no more difference is reset, so that many histories give one result.
+    Progress result{.place = at.place,
+                    .count = node.min - std::min(node.min, required),
+                    .memory = Progress::Unneeded};
+    if (set.ordered) {
+        while (result.place < set.listed_count() && !set.listed[result.place].required)
+            ++result.place;
+        return result;
+    }
+    SmallVector<uint32_t> taken;
+    taken.append(lists_[at.place]);
+    for (uint32_t i = 0; i < set.listed_count(); ++i) {
+        if (!set.listed[i].required) clear_bit(&taken[kTakenBits], i);
+    }
+    result.place = lists_.intern(taken);
+    return result;
+}
+
 Length Members::rest_length(const Node& node, const Progress& at) const {
     const MemberSet& set = *node.member_set;
     uint32_t count = required_left(set, at);

@@ -18,11 +18,19 @@ namespace formcast {
 
 // It is part of the continuation, so each parse alternative and level of nesting has its own.
 struct Progress {
+    // All but the first are for states that stand for many (masks.cpp, restrictions.hpp).
+    enum Memory : uint8_t {
+        Exact,
+        Vague,     // a key's text was forgotten, so `used` lacks it
+        Narrowed,  // a key's text was forgotten, so `used` has all keys but a few reserved ones
+        Unneeded,  // only the required members may still come, in order
+    };
+
     uint32_t place = 0;  // in order: the next listed member; else a list that tells which are taken
     uint32_t count = 0;  // members so far, for as long as that matters
     uint32_t keys = 0;   // free members among them, until there are enough members
     Id used = kNothing;  // an expression that matches each free key so far
-    bool vague = false;  // a key's text was forgotten, so `used` lacks it
+    Memory memory = Exact;
     bool operator==(const Progress&) const = default;
 };
 
@@ -35,6 +43,15 @@ class Members {
     Progress after_listed(const Node& node, Progress at, uint32_t index);
     // Counts a free member. The caller adds its key to `used`.
     Progress after_free(const Node& node, Progress at) const;
+
+    // The progress from which only the required members come, if they are enough. With
+    // `needs_one`, there must be one at least.
+    std::optional<Progress> only_required(const Node& node, const Progress& at, bool needs_one);
+
+    // How many more members `min` asks for, beyond the required ones.
+    uint32_t missing(const Node& node, const Progress& at) const {
+        return node.min - std::min(node.min, at.count + required_left(*node.member_set, at));
+    }
 
     // The length of the members that must still come, each with its separator; or kNever.
     Length rest_length(const Node& node, const Progress& at) const;
@@ -66,17 +83,19 @@ bool Members::each_next_listed(const Node& node, const Progress& at, Visit visit
     const MemberSet& set = *node.member_set;
     resources_.fuel.spend(1 + set.listed.size() / 8);
     uint32_t required = required_left(set, at);
+    bool hurried = at.memory == Progress::Unneeded;
     for (uint32_t i = set.ordered ? at.place : 0; i < set.listed_count(); ++i) {
         const MemberSet::Listed& entry = set.listed[i];
+        if (hurried && (!entry.required || is_taken(set, at, i))) continue;
         bool too_early = set.required_ordered && entry.required && entry.required_count < required;
         if (!too_early && !is_taken(set, at, i) && rules_[entry.node].length != kNever) {
             Progress next = after_listed(node, at, i);
             if (Length rest = rest_length(node, next); rest != kNever)
                 visit(entry.node, next, rest);
         }
-        if (set.ordered && entry.required) return false;
+        if ((set.ordered || hurried) && entry.required) return false;
     }
-    return !set.free.empty();
+    return !hurried && !set.free.empty();
 }
 
 }  // namespace formcast

@@ -84,8 +84,10 @@ void Parser::describe(State& state) {
             state.first |= inner.first;
             state.has_special |= inner.has_special;
             state.remembers |= inner.remembers || subparse.remembers();
-            state.guessing |=
-                inner.guessing || (subparse.is_key() && frames[subparse.owner].at.vague);
+            auto memory = subparse.is_key() ? frames[subparse.owner].at.memory : Progress::Exact;
+            state.guessing |= inner.guessing || memory == Progress::Vague;
+            state.narrowed |= inner.narrowed || memory == Progress::Narrowed;
+            state.crowded |= inner.crowded || (subparse.is_key() && frames[subparse.owner].crowded);
             state.capped |= inner.capped || subparse.tokens_left != kUnbounded;
             length = plus(keys.distance(subparse.inner, subparse.forbidden), subparse.tail);
         } else {
@@ -94,6 +96,7 @@ void Parser::describe(State& state) {
             state.has_special |= expr.kind == Expr::Special;
             length = expr.shortest;
         }
+        state.crowded |= frames[item.frame].crowded;
         state.length = std::min(state.length, plus(length, frames[item.frame].length));
     }
 }
@@ -210,17 +213,6 @@ Id Parser::tick_captures(Id state) {
                inner.length <= capture.tokens_left;
     });
     return states_[state].ticked = ticked;
-}
-
-Id Parser::forget_keys(Id state) {
-    if (states_[state].forgotten != kNone) return states_[state].forgotten;
-    Id forgotten = with_subparses(state, [&](Subparse& subparse) {
-        if (subparse.forbidden != kNothing) return true;
-        if (subparse.is_key()) subparse.text = Subparse::kUnkept;
-        subparse.inner = forget(subparse.inner);
-        return true;
-    });
-    return states_[state].forgotten = forgotten;
 }
 
 std::string Parser::next_bytes(Id state, size_t enough) {

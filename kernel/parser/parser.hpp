@@ -55,10 +55,6 @@ class Parser {
     // Counts one token against each capped capture, and drops those that then cannot finish.
     Id tick(Id state) { return states_[state].capped ? tick_captures(state) : state; }
 
-    // The state without the texts of keys that are sure to be new. Many tokens then lead to one
-    // state, at the price of an `Approximation` in what follows those keys.
-    Id forget(Id state) { return states_[state].remembers ? forget_keys(state) : state; }
-
     // The bytes that lead on from a state, whose `first` may hold more. Stops once it has `enough`.
     std::string next_bytes(Id state, size_t enough = 256);
 
@@ -93,7 +89,6 @@ class Parser {
     Id step_afresh(Id state, Symbol symbol, ByteSet& same);
     std::pair<Id, Id> advance_subparse(Item item, Symbol symbol, ByteSet& same);
     Id tick_captures(Id state);
-    Id forget_keys(Id state);
 
     Resources& resources_;
     Expressions& exprs_;

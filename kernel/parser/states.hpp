@@ -33,6 +33,8 @@ struct State {
     bool has_special = false;  // a special token may come next
     bool remembers = false;    // it holds the text of a key
     bool guessing = false;     // it is reading a key that is not checked against all the others
+    bool narrowed = false;     // it is reading a key that may only be a reserved one
+    bool crowded = false;      // see `Frame::crowded`
     bool capped = false;       // it is in a capture with a cap on its tokens
     uint8_t depth = 0;         // of subparses within subparses
     Length length = kNever;    // of a text that finishes it; some next symbol always lowers this
@@ -44,7 +46,8 @@ struct State {
     std::atomic<const struct Mask*> mask{nullptr};
     Id forgotten = kNone;
     Id ticked = kNone;
-    Length cost = kUnknown;
+    Id pared = kNone;
+    const struct Link* link = nullptr;  // its witness
 };
 
 inline constexpr Id kDead = 0;

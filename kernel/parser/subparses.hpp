@@ -11,6 +11,7 @@
 
 #include "parser/program_tables.hpp"
 #include "parser/states.hpp"
+#include "regex/json_equality.hpp"
 
 namespace formcast {
 
@@ -24,8 +25,10 @@ struct Subparse {
     Id inner;
     Id text = kFresh;
     Id forbidden = kNothing;  // what is left of the used keys that the text so far starts
+    Id reserved = kNone;  // of a key whose text is unkept: keys that it is sure not to be, if known
     uint32_t tokens_left = kUnbounded;
-    Length tail = 0;  // the length of what follows the subparse within its owner
+    Length tail = 0;       // the length of what follows the subparse within its owner
+    bool is_json = false;  // of a key: whether it is compared as a JSON value
 
     bool is_key() const { return pair != kNone; }
     bool remembers() const { return is_key() && text != kUnkept; }
@@ -38,7 +41,8 @@ class Subparses {
         : resources_(resources),
           subparses_(resources.pool),
           tables_(resources.pool),
-          key_bytes_(resources.pool) {}
+          key_bytes_(resources.pool),
+          json_texts_(resources.pool) {}
 
     const Subparse& operator[](Item item) const { return subparses_[item.subparse()]; }
 
@@ -48,10 +52,10 @@ class Subparses {
     // Adds to its text, if that is kept.
     void append(Subparse& subparse, std::string_view bytes);
 
-    // As `head_of`, straight after `append`. A text that was made just now is in no other subparse.
+    // As `head_of`, straight after `append`. A plain text that was made just now is in no other.
     Id head_of_appended(const Subparse& subparse) {
-        return subparse.remembers() ? Item::kSubparseBit | subparses_.add(subparse)
-                                    : head_of(subparse);
+        if (!subparse.remembers() || subparse.is_json) return head_of(subparse);
+        return Item::kSubparseBit | subparses_.add(subparse);
     }
 
     // The subparse must remember it.
@@ -62,12 +66,16 @@ class Subparses {
     struct KeyByte {
         Id previous;
         char byte;
+        JsonPlace place;  // after it
     };
+
+    Id append_json(Id text, char byte);
 
     Resources& resources_;
     Arena<Subparse> subparses_;
     ProgramTables tables_;
     Arena<KeyByte> key_bytes_;
+    Memo<Id> json_texts_;
 };
 
 }  // namespace formcast

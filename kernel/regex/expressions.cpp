@@ -52,6 +52,7 @@ Expressions::Expressions(Resources& resources, const ByteSet& alphabet)
       relaxed_(resources.pool) {
     intern(Expr::Nothing, 0);
     intern(Expr::Empty, 0);
+    anything_ = repeat(bytes(alphabet), 0, kUnbounded);
 }
 
 Id Expressions::bytes(const ByteSet& wanted) {

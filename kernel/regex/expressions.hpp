@@ -73,6 +73,7 @@ class Expressions {
     Expr& operator[](Id id) { return exprs_[id]; }
     View<Id> parts(Id id) const { return lists_[exprs_[id].a]; }
 
+    Id anything() const { return anything_; }  // matches every text
     Id bytes(const ByteSet& set);
     Id text(std::string_view text);
     Id chars(View<uint32_t> ranges);  // one code point in UTF-8; low and high bounds in turn
@@ -162,6 +163,7 @@ class Expressions {
     Lists lists_;
     Memo<Id> chars_;
     Memo<Relaxed> relaxed_;
+    Id anything_;
 };
 
 }  // namespace formcast

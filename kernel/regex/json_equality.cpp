@@ -7,7 +7,6 @@ namespace {
 
 constexpr std::string_view kEscapeLetters = "\"\\/bfnrt";
 constexpr std::string_view kEscaped = "\"\\/\b\f\n\r\t";
-constexpr std::string_view kSpace = " \t\r\n";
 constexpr unsigned kMaxNesting = 200;
 
 struct Malformed {};
@@ -16,7 +15,7 @@ class Spellings {
   public:
     Spellings(Expressions& exprs, std::string_view text) : exprs_(exprs), rest_(text) {
         ByteSet space;
-        for (char byte : kSpace) space.add(static_cast<uint8_t>(byte));
+        for (char byte : kJsonSpace) space.add(static_cast<uint8_t>(byte));
         space_ = exprs.repeat(exprs.bytes(space), 0, kUnbounded);
     }
 
@@ -173,7 +172,7 @@ class Spellings {
     }
 
     void skip_space() {
-        rest_.remove_prefix(std::min(rest_.find_first_not_of(kSpace), rest_.size()));
+        rest_.remove_prefix(std::min(rest_.find_first_not_of(kJsonSpace), rest_.size()));
     }
 
     Expressions& exprs_;

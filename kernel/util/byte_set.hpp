@@ -30,6 +30,12 @@ struct ByteSet {
     constexpr bool empty() const { return !(words[0] | words[1] | words[2] | words[3]); }
     constexpr bool meets(const ByteSet& other) const { return !(*this & other).empty(); }
 
+    constexpr int count() const {
+        int count = 0;
+        for (uint64_t word : words) count += std::popcount(word);
+        return count;
+    }
+
     // The set must not be empty.
     constexpr uint8_t lowest() const {
         unsigned i = 0;

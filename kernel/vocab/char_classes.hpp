@@ -47,6 +47,13 @@ struct CharClasses {
         return {bytes.words[0] & kCommon, bytes.words[1]};
     }
 
+    // The classes that hold a character whose first byte is in `bytes`.
+    static CharClasses starting_with(const ByteSet& bytes) {
+        CharClasses classes;
+        bytes.each([&](uint8_t byte) { classes.add(of(byte)); });
+        return classes;
+    }
+
     uint64_t low = 0, high = 0;
 
     void add(unsigned char_class) {
@@ -69,6 +76,7 @@ struct CharClasses {
     bool operator==(const CharClasses&) const = default;
     CharClasses operator|(CharClasses other) const { return {low | other.low, high | other.high}; }
     CharClasses operator~() const { return {~low, ~high}; }
+    void operator&=(CharClasses other) { low &= other.low, high &= other.high; }
     void operator|=(CharClasses other) { low |= other.low, high |= other.high; }
 };
 

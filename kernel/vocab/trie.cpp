@@ -52,16 +52,18 @@ void Trie::branch(Id id, size_t depth, View<std::string_view> texts) {
     }
     auto last = static_cast<Id>(nodes_.size());
     nodes_[id].children = first;
-    nodes_[id].child_count = static_cast<uint16_t>(last - first);
+    nodes_[id].child_count = (last - first) & 0x7FFF;
     for (Id child = first; child < last; ++child) branch(child, depth + 1, texts);
 }
 
-// Adds one token to `below` and `height` of each node on its path.
+// Adds one token to `below`, `splits` and `height` of each node on its path.
 void Trie::describe(std::string_view text) {
     std::vector<CharClasses> from(text.size() + 1);
+    bool splits = false;
     for (size_t i = text.size(); i-- > 0;) {
         auto byte = static_cast<uint8_t>(text[i]);
         size_t wide = wide_character(text.substr(i));
+        splits |= wide && wide < utf8_lead(byte)->length;
         from[i] = from[i + std::max<size_t>(wide, 1)];
         from[i].add(wide || byte < 0x80 ? CharClasses::of(byte) : CharClasses::kOther);
     }
@@ -70,6 +72,7 @@ void Trie::describe(std::string_view text) {
         id = child(nodes_[id], static_cast<uint8_t>(text[i]));
         Node& node = nodes_[id];
         node.below |= from[i];
+        node.splits |= splits;
         node.height = static_cast<uint8_t>(std::clamp<size_t>(text.size() - i, node.height, kTall));
     }
 }

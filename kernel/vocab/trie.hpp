@@ -25,7 +25,8 @@ class Trie {
         CharClasses below;  // of the tokens in the subtree, from this node's byte on
         Run run;            // the tokens in the subtree; those that end here come first
         Id children;        // the first; the others follow it, in the order of their bytes
-        uint16_t child_count;
+        uint16_t child_count : 15;
+        uint16_t splits : 1;  // whether a token in the subtree ends within a character
         uint8_t byte;
         uint8_t height;  // the most bytes in such a token from this one on, or kTall if no fewer
 

@@ -1,11 +1,6 @@
 #include "vocab/vocabulary.hpp"
 
 namespace formcast {
-namespace {
-
-constexpr size_t kShortestRun = 8;  // ordinary words are about as long
-
-}  // namespace
 
 Vocabulary::Vocabulary(View<std::string_view> texts, View<TokenId> end_tokens,
                        View<TokenId> specials)
@@ -38,22 +33,6 @@ Vocabulary::Vocabulary(View<std::string_view> texts, View<TokenId> end_tokens,
     }
     has_gaps_ = alphabet_ != singles_;
     trie_.emplace(ordinary);
-    find_fillers();
-}
-
-void Vocabulary::find_fillers() {
-    std::array<size_t, 128> longest{};
-    for (TokenId token : trie().tokens(trie()[Trie::kRoot].run)) {
-        std::string_view run = text(token);
-        auto byte = static_cast<uint8_t>(run[0]);
-        if (byte > ' ' && byte <= '~' && run.find_first_not_of(run[0]) == run.npos)
-            longest[byte] = std::max(longest[byte], run.size());
-    }
-    for (size_t byte = 0; byte < longest.size(); ++byte) {
-        if (longest[byte] >= kShortestRun) fillers_.push_back(static_cast<char>(byte));
-    }
-    std::ranges::stable_sort(fillers_, std::greater{},
-                             [&](char byte) { return longest[static_cast<size_t>(byte)]; });
 }
 
 std::unique_ptr<Vocabulary> Vocabulary::of_bytes() {

@@ -46,17 +46,13 @@ class Vocabulary {
     Length longest_token() const { return longest_token_; }
     const ByteSet& alphabet() const { return alphabet_; }  // the bytes in any token
     const ByteSet& singles() const { return singles_; }    // the bytes that are tokens
-    // The visible ASCII characters of which one token holds a run, the longest runs first.
-    std::string_view fillers() const { return fillers_; }
     // Whether some text over the alphabet might have no tokenization.
     bool has_gaps() const { return has_gaps_; }
 
   private:
     enum class Role : uint8_t { Text, Special, End };
 
-    void find_fillers();
-
-    std::string characters_, fillers_;
+    std::string characters_;
     std::vector<size_t> starts_;
     std::vector<Role> roles_;
     std::vector<TokenId> end_tokens_;
