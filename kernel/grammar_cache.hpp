@@ -1,67 +1,73 @@
-// A vocabulary and its tables, which all its matchers share.
+// A vocabulary, and the epochs of tables that its matchers share.
 //
-// The tables only ever grow. To bound them they come in epochs: matchers pin the one that
-// they use, and once it is large, new matchers start another. It is freed when the last leaves.
+// Nearly all grammars go into one shared epoch, where each finds the work of those before it. Once
+// that is large, new matchers start another, which bounds the memory. Two kinds are kept out:
+//
+// - A grammar that is made for one prompt would soon fill it, and send every other back to a cold
+//   start. Those share an epoch among themselves.
+// - A grammar that is slow to load would hold the lock that every other caller's masks need. So
+//   each gets a small ration of fuel in the shared epoch. One that runs out starts again in an
+//   epoch of its own, which is kept for its later matchers.
 #pragma once
 
-#include <mutex>
+#include <deque>
+#include <functional>
 
-#include "budget/planner.hpp"
-#include "mask/masks.hpp"
-#include "parser/token_transitions.hpp"
+#include "epoch.hpp"
 
 namespace formcast {
 
-class GrammarCache;
+using EpochPtr = std::shared_ptr<Epoch>;
 
-struct Epoch {
-    explicit Epoch(const GrammarCache& cache);
-
-    // The program's first state: kDead if no text over the vocabulary's bytes matches it.
-    Id start(const ProgramPtr& program);
-
-    size_t bytes() const { return resources.pool.bytes(); }
-
-    Resources resources;
-    Expressions exprs;
-    TransitionTables tables;
-    Rules rules;
-    Parser parser;
-    TokenTransitions token_transitions;
-    Masks masks;
-    Planner planner;
-    ProgramCache starts;
-};
+// Runs work that may take long. Python's lets its other threads go on meanwhile.
+using SlowRunner = void (*)(const std::function<void()>& work);
 
 class GrammarCache {
   public:
-    using Lock = std::unique_lock<std::mutex>;
-
-    GrammarCache(std::unique_ptr<Vocabulary> vocabulary, size_t cache_bytes, int64_t fuel);
-    ~GrammarCache();
+    GrammarCache(std::unique_ptr<Vocabulary> vocabulary, size_t cache_bytes, int64_t fuel)
+        : vocabulary_(std::move(vocabulary)), cache_bytes_(cache_bytes), fuel_(fuel) {}
 
     const Vocabulary& vocabulary() const { return *vocabulary_; }
     size_t cached_bytes() const { return *cached_bytes_; }
 
-    // Held for all that changes the tables. Following what is in them already takes no lock.
-    Lock lock() { return Lock(mutex_); }
-
-    // The epoch for a new matcher, with its fuel filled. Needs the lock.
-    std::shared_ptr<Epoch> current();
+    // Calls work(epoch) with the epoch for `program`, locked. The work may be started twice.
+    template <class Work>
+    void open(const ProgramPtr& program, SlowRunner run_slowly, Work work);
 
     // Whether the matchers of `epoch` should move on rather than add to it.
     bool overgrown(const Epoch& epoch) const { return epoch.bytes() > cache_bytes_ / 2; }
 
   private:
-    friend Epoch;
-    friend struct AllCaches;
+    static constexpr int64_t kSharedRation = 100'000;  // a few milliseconds
+
+    EpochPtr shared_epoch(const Program& program);  // null if the program has one of its own
+    EpochPtr own_epoch(const ProgramPtr& program);
+    EpochPtr new_epoch() const;
 
     std::unique_ptr<Vocabulary> vocabulary_;
     size_t cache_bytes_;
     int64_t fuel_;
     std::shared_ptr<std::atomic<size_t>> cached_bytes_ = std::make_shared<std::atomic<size_t>>(0);
-    std::mutex mutex_;
-    std::shared_ptr<Epoch> current_;
+    ForkSafeMutex mutex_;  // guards only the choice of an epoch
+    EpochPtr shared_, single_use_;
+    std::deque<std::pair<ProgramPtr, EpochPtr>> own_;  // the most recently used first
 };
+
+template <class Work>
+void GrammarCache::open(const ProgramPtr& program, SlowRunner run_slowly, Work work) {
+    if (EpochPtr epoch = shared_epoch(*program)) {
+        Epoch::Lock guard = epoch->lock(kSharedRation);
+        try {
+            return work(epoch);
+        } catch (const Error&) {
+            if (!epoch->resources.fuel.is_dry()) throw;
+        }
+    }
+    run_slowly([&] {
+        EpochPtr epoch = own_epoch(program);
+        Epoch::Lock guard = epoch->lock();
+        work(epoch);
+    });
+}
 
 }  // namespace formcast

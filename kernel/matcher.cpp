@@ -18,13 +18,18 @@ std::string quoted(std::string_view bytes) {
 }  // namespace
 
 Matcher::Matcher(ProgramPtr program, std::shared_ptr<GrammarCache> cache,
-                 std::optional<uint32_t> max_tokens)
+                 std::optional<uint32_t> max_tokens, SlowRunner run_slowly)
     : cache_(std::move(cache)),
       program_(std::move(program)),
       max_tokens_(std::min(max_tokens.value_or(kLong), kLong)),
       steps_(Step{}) {
-    GrammarCache::Lock guard = cache_->lock();
-    move_to(cache_->current());
+    cache_->open(program_, run_slowly, [&](const EpochPtr& epoch) {
+        enter(epoch, History<Step>(Step{epoch->start(program_)}));
+        check_start();
+    });
+}
+
+void Matcher::check_start() {
     bool spellable = steps_[0].state != kDead &&
                      (!vocabulary().has_gaps() || epoch_->planner.cost(steps_[0].state) != kNever);
     if (!spellable) {
@@ -32,10 +37,7 @@ Matcher::Matcher(ProgramPtr program, std::shared_ptr<GrammarCache> cache,
                     "no text that this vocabulary can spell matches the grammar: it "
                     "is unsatisfiable, or needs characters or tokens that the model lacks");
     }
-    if (state().length > max_tokens_ || vocabulary().has_gaps()) check_budget();
-}
-
-void Matcher::check_budget() {
+    if (state().length <= max_tokens_ && !vocabulary().has_gaps()) return;
     Length cost = epoch_->planner.plan(steps_[0].state, max_tokens_).cost;
     steps_.back().witnessed = 0;
     if (cost <= max_tokens_) return;
@@ -44,33 +46,36 @@ void Matcher::check_budget() {
                                    std::to_string(cost) + " tokens, so allow at least that many");
 }
 
+void Matcher::enter(const EpochPtr& epoch, History<Step> steps) {
+    if (program_->has_captures)
+        captures_ = std::make_shared<CaptureReader>(*epoch, vocabulary(), steps[0].state);
+    steps_ = std::move(steps);
+    epoch_ = epoch;
+}
+
 // Ids mean nothing in another epoch, so the tokens are read again there.
-void Matcher::move_to(std::shared_ptr<Epoch> epoch) {
+void Matcher::move_on() {
     std::vector<Step> steps = steps_.items();
-    History<Step> moved(Step{.state = epoch->start(program_), .witnessed = steps[0].witnessed});
-    for (Step step : View<Step>(steps).subspan(1)) {
-        epoch->resources.fuel.refill();
-        if (step.state != kFinished)
-            step.state = epoch->parser.read(moved.back().state, step.token);
-        moved.push(step);
-    }
-    steps_ = std::move(moved);
-    epoch_ = std::move(epoch);
-    epoch_->resources.fuel.refill();
+    auto run_here = [](const std::function<void()>& work) { work(); };
+    cache_->open(program_, run_here, [&](const EpochPtr& epoch) {
+        size_t before = epoch->bytes();
+        History<Step> moved(Step{.state = epoch->start(program_), .witnessed = steps[0].witnessed});
+        for (Step step : View<Step>(steps).subspan(1)) {
+            epoch->resources.fuel.refill();
+            if (step.state != kFinished)
+                step.state = epoch->parser.read(moved.back().state, step.token);
+            moved.push(step);
+        }
+        enter(epoch, std::move(moved));
+        bytes_on_arrival_ = epoch->bytes() - before;
+    });
 }
 
 // May move the matcher, so no state or mask that was looked up before is of use after.
-GrammarCache::Lock Matcher::lock() {
-    GrammarCache::Lock guard = cache_->lock();
-    // A sequence that fills the epoch all by itself moves only each time that they double.
-    if (cache_->overgrown(*epoch_) && epoch_->bytes() > 2 * bytes_on_arrival_) {
-        std::shared_ptr<Epoch> next = cache_->current();
-        size_t before = next->bytes();
-        move_to(std::move(next));
-        bytes_on_arrival_ = epoch_->bytes() - before;
-    }
-    epoch_->resources.fuel.refill();
-    return guard;
+Epoch::Lock Matcher::lock() {
+    // A sequence that fills the tables all by itself moves only each time that they double.
+    if (cache_->overgrown(*epoch_) && epoch_->bytes() > 2 * bytes_on_arrival_) move_on();
+    return epoch_->lock();
 }
 
 Length Matcher::tokens_left() const {
@@ -86,7 +91,7 @@ bool Matcher::far_from_limits(const Mask& mask, Length tokens_left) const {
 
 const Mask& Matcher::mask() {
     if (const Mask* known = state().mask.load(std::memory_order_acquire)) return *known;
-    GrammarCache::Lock guard = lock();
+    Epoch::Lock guard = lock();
     return epoch_->masks.of(steps_.back().state);
 }
 
@@ -100,7 +105,7 @@ void Matcher::fill(Word* words, Length tokens_left) {
     allowed.write(words, vocabulary().words());
     if (far_from_limits(allowed, tokens_left)) return;
     TokenId spared = promised();
-    GrammarCache::Lock guard = lock();
+    Epoch::Lock guard = lock();
     epoch_->planner.clear_too_costly(steps_.back().state, tokens_left, words);
     if (spared != kNone) set_bit(words, spared);
 }
@@ -108,8 +113,7 @@ void Matcher::fill(Word* words, Length tokens_left) {
 bool Matcher::closing() {
     if (finished() || tokens_left() == kLong || far_from_limits(mask(), tokens_left()))
         return false;
-    if (GrammarCache::Lock guard = lock();
-        epoch_->planner.all_fit(steps_.back().state, tokens_left()))
+    if (Epoch::Lock guard = lock(); epoch_->planner.all_fit(steps_.back().state, tokens_left()))
         return false;
     std::vector<Word> within(vocabulary().words()), without(vocabulary().words());
     fill_mask(within.data());
@@ -122,7 +126,7 @@ TokenId Matcher::promised() {
     uint32_t step = steps_.back().witnessed;
     if (step == kNone) return kNone;
     if (step != witness_step_) {
-        GrammarCache::Lock guard = lock();
+        Epoch::Lock guard = lock();
         Planner& planner = epoch_->planner;
         Plan plan =
             step ? planner.plan(planner.landing(steps_[step - 1].state, steps_[step].token), kLong)
@@ -136,7 +140,7 @@ TokenId Matcher::promised() {
 Id Matcher::read(TokenId token) {
     if (Id known = epoch_->token_transitions.peek(steps_.back().state, token); known != kNone)
         return known;
-    GrammarCache::Lock guard = lock();
+    Epoch::Lock guard = lock();
     return epoch_->token_transitions.read(steps_.back().state, token);
 }
 
@@ -152,7 +156,7 @@ std::optional<Matcher::Step> Matcher::step_by(TokenId token) {
     if (!vocabulary().has_gaps() && (left == kLong || epoch_->parser[next].length < left)) {
         return Step{next, token};
     }
-    GrammarCache::Lock guard = lock();
+    Epoch::Lock guard = lock();
     Id landing = epoch_->planner.landing(steps_.back().state, token);
     if (epoch_->planner.cost(landing) >= left) return std::nullopt;
     next = epoch_->parser.read(steps_.back().state, token);  // it may have moved
@@ -176,14 +180,14 @@ void Matcher::rollback(size_t count) {
 
 bool Matcher::must_end() {
     if (finished() || !state().can_end) return finished();
-    GrammarCache::Lock guard = lock();
+    Epoch::Lock guard = lock();
     return !state().has_special && epoch_->parser.next_bytes(steps_.back().state, 1).empty();
 }
 
 std::string Matcher::forced_bytes() {
     std::string forced;
     if (finished()) return forced;
-    GrammarCache::Lock guard = lock();
+    Epoch::Lock guard = lock();
     Parser& parser = epoch_->parser;
     for (Id at = steps_.back().state; forced.size() < kMaxForced;) {
         if (parser[at].can_end || parser[at].has_special) break;
@@ -201,8 +205,10 @@ std::vector<Captured> Matcher::captures() {
     std::vector<Step> steps = steps_.items();
     for (size_t i = 1; i < steps.size() && steps[i].state != kFinished; ++i)
         tokens.push_back(steps[i].token);
-    GrammarCache::Lock guard = lock();
-    return find_captures(*epoch_, vocabulary(), steps_[0].state, tokens);
+    Epoch::Lock guard = lock();
+    if (!captures_->can_go_on_to(tokens))
+        captures_ = std::make_shared<CaptureReader>(*epoch_, vocabulary(), steps_[0].state);
+    return captures_->read(tokens);
 }
 
 std::string Matcher::objection(TokenId token) {
@@ -212,7 +218,7 @@ std::string Matcher::objection(TokenId token) {
     if (finished())
         return subject + " comes after the end token: roll back, or start a new matcher";
     if (read(token) != kDead) return subject + " leaves no way to finish within the budget" + place;
-    GrammarCache::Lock guard = lock();
+    Epoch::Lock guard = lock();
     std::string bytes = epoch_->parser.next_bytes(steps_.back().state, 256);
     std::string hint =
         bytes.empty() || bytes.size() > 32 ? "" : "; the next byte is one of " + quoted(bytes);

@@ -1,7 +1,15 @@
-// One sequence's place in a grammar. A call that fails leaves the matcher as it was.
+// One sequence's place in a grammar: a parser state for each token so far, and a budget.
+//
+// While the budget is above what any token of a mask could need, even at a token for each byte, it
+// costs one comparison. Nearer the end a token is allowed only with a plan that fits (planner.hpp).
+// The matcher keeps that plan and always allows its next token, since a plan made afresh from the
+// next state might be longer, and strand the sequence.
+//
+// A call that fails leaves the matcher as it was.
 #pragma once
 
-#include "parser/captures.hpp"
+#include "captures.hpp"
+#include "grammar_cache.hpp"
 #include "util/history.hpp"
 
 namespace formcast {
@@ -9,7 +17,7 @@ namespace formcast {
 class Matcher {
   public:
     Matcher(ProgramPtr program, std::shared_ptr<GrammarCache> cache,
-            std::optional<uint32_t> max_tokens);
+            std::optional<uint32_t> max_tokens, SlowRunner run_slowly);
 
     const Vocabulary& vocabulary() const { return cache_->vocabulary(); }
 
@@ -51,13 +59,15 @@ class Matcher {
     TokenId promised();
     Id read(TokenId token);
     std::optional<Step> step_by(TokenId token);
-    void check_budget();
-    GrammarCache::Lock lock();
-    void move_to(std::shared_ptr<Epoch> epoch);
+    void check_start();
+    void enter(const EpochPtr& epoch, History<Step> steps);
+    void move_on();
+    Epoch::Lock lock();
 
     std::shared_ptr<GrammarCache> cache_;
     ProgramPtr program_;
-    std::shared_ptr<Epoch> epoch_;
+    EpochPtr epoch_;
+    std::shared_ptr<CaptureReader> captures_;  // copies share it, under the epoch's lock
     size_t bytes_on_arrival_ = 0;
     Length max_tokens_;
     History<Step> steps_;  // the start, and one for each token

@@ -55,6 +55,7 @@ struct Program {
     std::vector<std::shared_ptr<const Program>> terminals;
     uint64_t hash = 0;
     bool has_captures = false;
+    bool single_use = false;       // it has a terminal that was made for one prompt
     bool plainly_matches = false;  // if not, only loading it tells whether any text does
     unsigned nesting = 0;          // of terminals within terminals
 

@@ -42,6 +42,11 @@ auto forward(PyMatcher& self) {
     return self.use([](Matcher& matcher) { return (matcher.*method)(); });
 }
 
+void run_without_gil(const std::function<void()>& work) {
+    nb::gil_scoped_release released;
+    work();
+}
+
 void raise_in_python(const Error& error) {
     static constexpr const char* kClasses[] = {"GrammarError", "LimitError", "BudgetError",
                                                "TokenRejected", "OptionError"};
@@ -251,7 +256,8 @@ void bind_matcher(nb::module_& module) {
                nb::handle max_tokens) {
                 std::optional<uint32_t> budget;
                 if (!max_tokens.is_none()) budget = to_count(max_tokens, "max_tokens");
-                new (self) PyMatcher(Matcher(program.program, cache.cache, budget));
+                new (self)
+                    PyMatcher(Matcher(program.program, cache.cache, budget, run_without_gil));
             },
             "program"_a, "cache"_a, "max_tokens"_a.none())
         .def("__init__",
@@ -290,7 +296,10 @@ void bind_matcher(nb::module_& module) {
 
 void bind_recognizer(nb::module_& module) {
     nb::class_<Recognizer>(module, "Recognizer")
-        .def(nb::init<size_t, int64_t>())
+        .def("__init__",
+             [](Recognizer* self, size_t cache_bytes, int64_t fuel) {
+                 new (self) Recognizer(cache_bytes, fuel, run_without_gil);
+             })
         .def("is_empty", [](Recognizer& self,
                             const PyProgram& program) { return self.is_empty(program.program); })
         .def("matches",
@@ -338,6 +347,5 @@ NB_MODULE(_kernel, module) {
     bind_matcher(module);
     bind_plain_lowering(module);
     bind_recognizer(module);
-    module.attr("Speller") = module.attr("Recognizer");
     module.def("fill_masks", fill_masks, "matchers"_a, "words"_a.none(), "threads"_a);
 }

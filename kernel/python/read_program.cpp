@@ -34,7 +34,8 @@ struct Names {
                open_ended = word("open_ended"), opening = word("opening"),
                options = word("options"), ordered = word("ordered"), parts = word("parts"),
                program = word("program"), ranges = word("ranges"), required = word("required"),
-               separator = word("separator"), token = word("token");
+               separator = word("separator"), single_use = word("single_use"),
+               token = word("token");
 };
 
 [[noreturn]] void ill_formed(const std::string& what) {
@@ -221,6 +222,8 @@ class Reader {
             inner = Reader(nodes_left_, nesting_ + 1).read(field(node, names_.body));
             nb::setattr(node, names_.program, nb::cast(PyProgram{inner}));
         }
+        program_.single_use |=
+            field(node, names_.single_use).is(Py_True) || (inner && inner->single_use);
         if (!inner || inner->nesting >= kMaxTerminalNesting) {
             node_.kind = Program::Intersection;  // of one part, which is a terminal all the same
             return add_child(field(node, names_.body));

@@ -51,9 +51,14 @@ struct Error : std::runtime_error {
 // Bounds the work of one call. A unit is roughly one table lookup.
 class Fuel {
   public:
-    explicit Fuel(int64_t tank) : tank_(tank), left_(tank) {}
+    static constexpr int64_t kNoRation = INT64_MAX;
 
-    void refill() { left_ = tank_; }
+    explicit Fuel(int64_t tank) : tank_(tank), fill_(tank), left_(tank) {}
+
+    // Fills the tank with no more than `units`, this time and at each `refill`.
+    void ration(int64_t units) { left_ = fill_ = std::min(units, tank_); }
+    void refill() { left_ = fill_; }
+    bool is_dry() const { return left_ < 0; }
 
     void spend(size_t units = 1) {
         left_ -= static_cast<int64_t>(units);
@@ -69,6 +74,7 @@ class Fuel {
     }
 
     int64_t tank_;
+    int64_t fill_;
     int64_t left_;
 };
 

@@ -37,8 +37,6 @@ class Recognizer:
     def matches(self, program: Program, text: bytes) -> bool: ...
     def probe(self, program: Program, text: bytes) -> tuple[int, bool, bytes, bytes] | None: ...
 
-Speller = Recognizer
-
 class PlainLowering:
     """Lowers the plain subschemas of a JSON Schema: see `formcast.schema.plain`."""
 

@@ -3,13 +3,15 @@
 import os
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 import numpy as np
 import pytest
 
-from formcast import Matcher, fill_masks, grammars
+from formcast import Grammar, LimitError, Matcher, fill_masks, grammars
+from formcast.ir.nodes import Choice, Intersection, Multiple, Repeat, Terminal
 from tests.kernel.support import BYTES, allowed, ids_in, vocabulary_of
 
 TOKENS = [*BYTES, b'{"', b'":', b'",', b'"}', b'": "', b"ab", b"12", b"true", b"],"]
@@ -45,7 +47,7 @@ def test_tables_keep_to_their_limit():
     assert SMALL / 4 < peak <= SMALL
 
 
-def test_one_long_sequence_outlives_many_generations():
+def test_one_long_sequence_outlives_many_epochs():
     small, roomy = vocabulary_of(TOKENS, cache_bytes=SMALL), vocabulary_of(TOKENS)
     matcher, steps = Matcher(schema_number(0), small, 100), record(0, roomy)
     for place, (mask, token) in enumerate(steps):
@@ -78,6 +80,41 @@ def test_threads_share_tables_that_are_being_evicted():
 
     with ThreadPoolExecutor(4) as pool:
         assert sum(pool.map(replay, range(12))) == 96
+
+
+def test_threads_get_their_masks_while_a_slow_grammar_loads():
+    slow = Grammar(Intersection((Multiple(2**31 - 1), Repeat(b"7", 1))))
+    vocabulary, other = vocabulary_of(TOKENS), schema_number(0)
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(Matcher, slow, vocabulary)
+        while vocabulary.cached_bytes < 16 << 20 and not loading.done():
+            time.sleep(0.001)
+        assert ord("{") in allowed(Matcher(other, vocabulary), vocabulary)
+        size = vocabulary.cached_bytes
+        assert isinstance(loading.exception(), LimitError)
+        assert size < vocabulary.cached_bytes, "the mask waited until the loading was over"
+
+
+def test_a_slow_grammar_is_loaded_once():
+    vocabulary = vocabulary_of(TOKENS)
+    slow = Grammar(Choice(tuple(b"%d;" % number for number in range(60_000))))
+    assert allowed(Matcher(slow, vocabulary), vocabulary) == {*b"0123456789", TOKENS.index(b"12")}
+    size = vocabulary.cached_bytes
+    again = [Matcher(Grammar(slow.root), vocabulary) for _ in range(3)]
+    assert all(matcher.allows(ord("7")) for matcher in again)
+    assert vocabulary.cached_bytes < 1.2 * size
+
+
+def test_single_use_grammars_leave_the_shared_tables_warm():
+    vocabulary = vocabulary_of(TOKENS, cache_bytes=4 * SMALL)
+    record(0, vocabulary)
+    for number in range(100):
+        quote = Terminal(Choice(tuple(b"%d:%d" % (number, end) for end in range(1_000))))
+        quote.single_use = True
+        Matcher(Grammar(quote), vocabulary)
+    size = vocabulary.cached_bytes
+    record(0, vocabulary)
+    assert vocabulary.cached_bytes == size < 2 * SMALL
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no fork")

@@ -3,6 +3,7 @@ import copy
 import pickle
 import subprocess
 import sys
+from random import Random
 
 import numpy as np
 import pytest
@@ -244,6 +245,23 @@ def test_spans_come_from_a_parse_that_ends():
     for piece in (b"b", b"<tool>", b"a"):
         matcher.accept(WORDS.tokens.index(piece))
     assert matcher.spans() == [("pair", "abb<tool>"), ("left", "ab"), ("right", "a")]
+
+
+def test_spans_follow_each_copy_through_forks_and_rollbacks():
+    word = Capture("word", Terminal(Repeat(Choice((b"a", b"b")), 1)))
+    grammar = Grammar(Repeat(Concat((Capture("line", Repeat(Concat((word, b" ")))), b";"))))
+    random, places = Random(0), [(Matcher(grammar, WORDS), b"")]
+    for _ in range(300):
+        matcher, text = random.choice(places[-3:])
+        matcher = matcher.copy()
+        if text and random.random() < 0.1:
+            matcher.rollback(1)
+            text = text[:-1]
+        byte = random.choice(sorted(allowed(matcher, WORDS) - {END} & set(range(256))))
+        matcher.accept(byte)
+        text += bytes([byte])
+        assert matcher.spans() == matcher_after(grammar, WORDS, *(BYTES[b] for b in text)).spans()
+        places.append((matcher, text))
 
 
 def test_a_cap_closes_a_span_at_a_whole_character():

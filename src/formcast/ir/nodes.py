@@ -98,6 +98,9 @@ class Terminal:
     body: Node
     program: object = field(default=None, init=False, repr=False)
     """The kernel's copy of `body`, which the kernel stores here on first use."""
+    single_use: bool = field(default=False, init=False, repr=False)
+    """Set for a terminal that is made for one prompt. The grammars that have one get tables apart,
+    so that they do not crowd out what the others share."""
 
 
 @dataclass(slots=True, eq=False)

@@ -49,7 +49,7 @@ class Matcher(_kernel.Matcher):
         return self.copy()
 
     def spans(self) -> list[Span]:
-        """What the grammar's captures have matched so far. Reads the whole text again."""
+        """What the grammar's captures have matched so far. Each token is read for this once."""
         return [Span(name, data.decode(errors="ignore")) for name, data in self._spans()]
 
 
