@@ -6,10 +6,10 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel, Field
 
-from formcast import Grammar, GrammarError, Matcher, Quote, grammars
+from formcast import Grammar, GrammarError, Matcher, Quote, Vocabulary, grammars
 from formcast.outputs import grammar_for
 from formcast.outputs.quotes import PLAIN_QUOTE, has_quotes, quote_spans, with_source
-from tests.outputs.helpers import PLAIN, bounded, random_text, read
+from tests.outputs.helpers import BYTES, END, PLAIN, bounded, random_text, read
 
 TEXT = 'Put Okafor down for 4, at "Chez Léa" on 2025-06-01.'
 QUOTED = {"type": "string", "x-quote": True}
@@ -168,3 +168,15 @@ def test_a_grammar_with_quotes_is_a_value_like_any_other():
 def test_a_long_text_that_repeats_itself():
     text = "la " * 20_000 + "fin"
     assert allowed(Quote, ["la " * 500 + "fin", "fin la"], text) == ["la " * 500 + "fin"]
+
+
+def test_many_texts_do_not_evict_the_tables_of_other_grammars():
+    vocabulary = Vocabulary([*BYTES, b"<end>"], [END], cache_bytes=8 << 20)
+    other = grammars.choice(f"option {n}" for n in range(1000))
+    Matcher(other, vocabulary)
+    for seed in range(60):
+        text = " ".join(map(str, random.Random(seed).sample(range(10**6), 500)))
+        Matcher(with_source(grammar_for(Quote), text), vocabulary)
+    before = vocabulary.cached_bytes
+    Matcher(other, vocabulary)
+    assert vocabulary.cached_bytes == before

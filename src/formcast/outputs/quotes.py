@@ -78,7 +78,9 @@ def quote_spans(text: str, quote: str) -> Iterator[tuple[int, int]]:
 
 @lru_cache(maxsize=8)
 def _quotes_of(text: str, spelling: str) -> Node:
-    return Terminal(stretches(text, _SPELLINGS[spelling]))
+    terminal = Terminal(stretches(text, _SPELLINGS[spelling]))
+    terminal.single_use = True  # type: ignore[misc]
+    return terminal
 
 
 @lru_cache(maxsize=8)
