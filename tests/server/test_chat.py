@@ -110,6 +110,12 @@ def test_each_servers_field_constrains_the_output(server, puppet, fields, is_val
     assert is_valid(choice["message"]["content"])
 
 
+def test_json_is_on_one_line_however_the_model_would_space_it(server, puppet):
+    puppet.says = json.dumps(json.loads(OSLO), indent=2)
+    [choice] = server.ok(ROUTE, messages=HELLO, json_schema=CITY, max_tokens=40)["choices"]
+    assert re.fullmatch(r'{"name": ".*", "people": -?\d+}', choice["message"]["content"])
+
+
 def test_the_type_is_shown_after_the_system_message(server, puppet):
     puppet.says = OSLO
     messages = [{"role": "developer", "content": "Be brief."}, *HELLO]

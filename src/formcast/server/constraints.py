@@ -84,7 +84,8 @@ def compile_constraint(constraint: Constraint) -> Compiled:
 
 
 def _json(text: str) -> Grammar:
-    return grammars.json_schema(_checked(parse_schema(text)))
+    # Programs read these answers. With fixed white space, twice as many tokens are forced.
+    return grammars.json_schema(_checked(parse_schema(text)), whitespace="spaced")
 
 
 def _checked(schema: Any) -> Any:
