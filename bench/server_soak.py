@@ -119,7 +119,8 @@ def outputs_of(case, reply):
         bodies = [reply.json()]
     if case.route == "responses":
         items = bodies[-1].get("response", bodies[-1])["output"]
-        return [item.get("arguments") or item["content"][0]["text"] for item in items]
+        answers = (item for item in items if item["type"] != "reasoning")
+        return [item.get("arguments") or item["content"][0]["text"] for item in answers]
 
     texts = {}
     for choice in (choice for body in bodies for choice in body["choices"]):
@@ -177,13 +178,6 @@ async def soak(url, server, requests, clients):
     return verdicts
 
 
-def save_tiny_model(folder):
-    sys.path.insert(0, str(Path(__file__).parent.parent))
-    from tests.server.serving import save_tiny_model
-
-    save_tiny_model(folder)
-
-
 @contextmanager
 def serving(folder):
     command = [sys.executable, "-m", "formcast", "serve", "--model", folder, "--port", "0"]
@@ -203,6 +197,9 @@ def main():
     parser.add_argument("--requests", type=int, default=5000)
     parser.add_argument("--clients", type=int, default=64)
     arguments = parser.parse_args()
+    sys.path.insert(0, str(Path(__file__).parent.parent))
+    from tests.server.serving import save_tiny_model
+
     with tempfile.TemporaryDirectory() as folder:
         save_tiny_model(folder)
         with serving(folder) as (url, server):
