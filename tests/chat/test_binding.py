@@ -12,10 +12,13 @@ OFF = {"chat_template_kwargs": {"enable_thinking": False}}
 OWN_MARKERS = template(
     thoughts="{% if m.thinking %}<|muse|>aside\n{{ m.thinking }}<|mused|>{% endif %}"
 )
+ALWAYS_CLOSED = template(prompt="<mull></mull>", thoughts="<mull>{{ m.reasoning_content }}</mull>")
 REASONED = [
     (OPENED, "Hm.\n\nSo.\n</think>\n\n"),
     (template(prompt="[THINK]") + "{# [/THINK] #}", "Hm.\n\nSo.[/THINK]"),
+    (template(prompt="<|start_thought|>") + "{# <|end_thought|> #}", "Hm.\n\nSo.<|end_thought|>"),
     (CHANNELS, ANALYSIS + FINAL),
+    (CHANNELS.replace("if m.thinking", "if false"), ANALYSIS + FINAL),
 ]
 MAY_REASON = [
     (THINKING, "<think>\nHm.\n\nSo.</think>\n\n"),
@@ -27,7 +30,7 @@ def ping():
     pass
 
 
-@pytest.mark.parametrize(("source", "thoughts"), REASONED, ids=["opened", "by name", "channels"])
+@pytest.mark.parametrize(("source", "thoughts"), REASONED, ids="abcde")
 def test_reasoning_that_the_template_calls_for_comes_before_a_typed_answer(source, thoughts):
     actor = Actor(source, thoughts + "[7]")
     done = actor.run(list[int])
@@ -35,7 +38,7 @@ def test_reasoning_that_the_template_calls_for_comes_before_a_typed_answer(sourc
     assert done.token_ids == actor.encode(thoughts + "[7]")
 
 
-@pytest.mark.parametrize(("source", "thoughts"), REASONED + MAY_REASON, ids=range(5))
+@pytest.mark.parametrize(("source", "thoughts"), REASONED + MAY_REASON, ids="abcdefg")
 @pytest.mark.parametrize("output_type", [None, grammars.reasoning(str)], ids=["free", "asked"])
 def test_reasoning_is_told_from_text_and_no_stop_string_fires_in_it(source, thoughts, output_type):
     actor = Actor(source, thoughts + "Blue\n\nMore")
@@ -64,9 +67,10 @@ def test_an_answer_cannot_skip_the_end_of_the_block_or_its_channel():
     assert FINAL in Actor(CHANNELS, "[7]").run(list[int], max_tokens=40).text
 
 
-def test_a_block_that_the_template_closed_is_not_opened_again():
+@pytest.mark.parametrize("source", [OPENED, ALWAYS_CLOSED], ids=["switched off", "always"])
+def test_a_block_that_the_template_closed_is_not_opened_again(source):
     for output_type in (list[int], grammars.reasoning(list[int])):
-        done = Actor(OPENED, "[4, 2]").run(output_type, **OFF)
+        done = Actor(source, "[4, 2]").run(output_type, **OFF)
         assert (done.text, done.value) == ("[4, 2]", [4, 2])
 
 

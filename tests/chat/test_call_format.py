@@ -7,7 +7,7 @@ import jsonschema
 import numpy as np
 import pytest
 
-from formcast import Generator, OutputError, Quote, ToolCall, grammars, models
+from formcast import Generator, LimitError, OutputError, Quote, ToolCall, grammars, models
 from formcast.api.prompts import format_of
 from formcast.chat.binding import Place, bind
 from tests.chat.templates import (
@@ -196,6 +196,11 @@ def test_a_recursive_grammar_is_an_argument_and_fails_aloud_if_it_writes_the_clo
     assert actor.run(tools).value == [ToolCall("f", {"x": "((a))"})]
     with pytest.raises(OutputError, match="holds the marker"):
         actor.run(tools)
+
+
+def test_parameters_too_long_to_respell_are_refused():
+    with pytest.raises(LimitError, match="too deep or too long"):
+        bound("python", spec(x={"type": "array", "prefixItems": [{"type": "string"}] * 600}))
 
 
 def test_harmony_may_name_the_tool_after_the_channel_and_reason_first():

@@ -1,4 +1,6 @@
+import gc
 import random
+import weakref
 
 import pytest
 
@@ -16,6 +18,7 @@ from tests.chat.templates import (
     calling,
     own_words,
     template,
+    tokenizer_for,
 )
 
 LOOP = "{% for m in messages %}"
@@ -119,6 +122,17 @@ def test_a_session_takes_a_templates_variables_and_a_begun_reply():
     session.generate(**actor.options())
     session.append(ASK)
     assert "<|bot|>It is blue.<|end|>" in session.text
+
+
+def test_a_format_does_not_keep_its_model_alive():
+    tokenizer = tokenizer_for(THINKING)
+    model = models.from_function(lambda tokens: [0.0] * len(tokenizer), tokenizer)
+    format_of(model)
+    kept = weakref.ref(model.backend.tokenizer)
+    del model
+    gc.collect()
+    gc.collect()
+    assert kept() is None
 
 
 class Released:

@@ -101,9 +101,7 @@ def test_calls_made_together_are_parted_for_a_template_that_takes_one():
 
 
 def test_calls_are_not_lost_when_only_the_template_for_tools_writes_them():
-    actor = Actor(
-        CALLING["tagged"].replace("{% if m.tool_calls %}", "{% if m.tool_calls and tools %}")
-    )
+    actor = Actor(CALLING["tagged"].replace("if m.tool_calls", "if m.tool_calls and tools"))
     actor.run(prompt=[*ASK, calling(LAMP), result("lit")], max_tokens=1)
     assert '{"name": "lamp", "arguments": {"on": true}}' in actor.prompts[0]
 

@@ -9,6 +9,7 @@ import transformers
 
 from formcast import BudgetError, ModelError, OptionError, Vocabulary, grammars
 from formcast.integrations.transformers import LogitsProcessor
+from tests.chat.templates import CALLING, tokenizer_for
 
 PATTERN = r"( [a-z]{2,5}){2}: \d\d\."
 WORDS = grammars.regex(PATTERN)
@@ -209,3 +210,13 @@ def test_bad_arguments_are_refused_at_once(tokenizer):
         LogitsProcessor(Pet, "gpt2")
     with pytest.raises(OptionError, match="no end token"):
         LogitsProcessor(int, Vocabulary([b"1"]))
+
+
+def test_tools_are_called_in_the_format_of_the_tokenizers_template():
+    tokenizer = tokenizer_for(CALLING["python"])
+    tools = grammars.tools([{"name": "ping"}], choice="required", parallel=False)
+    processor, tokens = LogitsProcessor(tools, tokenizer), tokenizer.encode("a")
+    for token in tokenizer.encode("<|calls|>[ping()]<|called|>"):
+        scores = processor(torch.tensor([tokens]), torch.zeros(1, len(tokenizer)))
+        assert scores[0, token] == 0
+        tokens.append(token)

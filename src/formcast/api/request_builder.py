@@ -12,7 +12,7 @@ from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
 from formcast.api.prompts import Context, Prompt, context_of, format_of
 from formcast.api.seam import Seam, seam_of
-from formcast.chat.binding import Binding, bind
+from formcast.chat.binding import Binding, bind, needs_format
 from formcast.engine.detokenizer import Detokenizer, StopConditions
 from formcast.engine.grammar_state import GrammarState
 from formcast.engine.jump_forward import can_outgrow
@@ -92,8 +92,10 @@ class RequestBuilder:
 
     def _bound(self, context: Context) -> Binding:
         """The output type as it is for this model, after this very prompt."""
-        format, ending = context.format or format_of(self._model), context.ending(self._model)
-        grammar, reader = bind(self.grammar, format, context.place, ending)
+        grammar, reader = self.grammar, self.reader
+        if context.format is not None or needs_format(reader):
+            format, ending = context.format or format_of(self._model), context.ending(self._model)
+            grammar, reader = bind(grammar, format, context.place, ending)
         return Binding(grammar and with_source(grammar, context.quotable), reader)
 
     def _build(

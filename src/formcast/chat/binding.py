@@ -122,12 +122,9 @@ def _with_reasoning(
     open_block = None if own is None or own.optional else own
     # A model that knows no reasoning, and is allowed none, needs no empty block.
     is_needless = thinking is None and asked == Block(max_tokens=0) and reader.asked[1] == AUTO
+    is_over = (is_own and own is None) or _is_closed(asked, ending)
     block: Block | None = asked
-    if (
-        (is_own and own is None)
-        or _is_closed(asked, ending)
-        or (is_needless and place is Place.TURN)
-    ):
+    if is_over or (is_needless and place is Place.TURN):
         block = None
     elif (is_own and open_block) or _is_open(asked, ending):
         block = replace(asked, start="")

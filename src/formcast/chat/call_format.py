@@ -166,7 +166,8 @@ class _CallReader:
                 first, later, last = (
                     re.sub(r"\b\d\b", NUMBER, text) for text in (first, later, last)
                 )
-        if NAME in first:
+        # An output would end at a token that ends a turn, before any call had begun.
+        if NAME in first and self.trials.before_end(first) == first:
             yield ToolLayout(first, later, last, keyed)
 
     def _around(self, arguments: str, calls: list[dict[str, str]]) -> list[str]:

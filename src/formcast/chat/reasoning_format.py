@@ -40,6 +40,9 @@ class Thinking:
     """Whether `end` also opens every turn, as in harmony, so that it shows no closed block."""
 
 
+_HARMONY = Thinking("<|channel|>analysis<|message|>", "<|end|><|start|>assistant", ends_header=True)
+
+
 def read_thinking(trials: Trials) -> Thinking | None:
     # Some templates show reasoning only beside a call.
     for reply, word, tools in ((ANSWERED, ANSWER, None), (_CALLED, TOOL_NAMES[0], TOOLS)):
@@ -92,9 +95,11 @@ def _around_thoughts(
     end = end or next(iter(TAG.findall(closing)), closing.strip())
     if not end:
         return None
-    opened = max(opening, prompt, key=len).rstrip()
+    # A prompt may open the block with words that the template leaves out of its history.
+    is_open = len(prompt) > len(opening) and end not in prompt.removeprefix(header)
+    opened = (prompt if is_open else opening).rstrip()
     starts = [
-        opened.removeprefix(header.rstrip()).partition(end)[0],
+        opened.removeprefix(header.rstrip()),
         # Where every turn opens a block: what the prompt lacks without one, or its last tag.
         opened.removeprefix(trials.shared_start(opened, without) or opened),
         *(tag for tag in TAG.findall(opened) if opened.endswith(tag)),
@@ -105,13 +110,24 @@ def _around_thoughts(
     return None if start is None else Thinking(start, end, key, header.rstrip().endswith(end))
 
 
+def _closers(tag: str) -> list[str]:
+    """The usual names of the tag that ends what `tag` begins."""
+    ended = re.sub("BEGIN|START", "END", re.sub("begin|start", "end", tag))
+    return [ended, re.sub(r"(?<=\A.)(\|?)", r"\1/", tag, count=1)]
+
+
 def _by_name(trials: Trials) -> Thinking | None:
-    """A tag such as `<think>` in a prompt, or one that the template strips from earlier replies."""
+    """For a template that writes no reasoning: a tag in a prompt, or one that it strips."""
     prompts = "".join(trials.text([ASKED], **switches) for switches in (_ON, _OFF))
-    if tag := _THINK_TAG.search(prompts):
-        start, end = tag[1] + tag[2], f"{tag[1]}/{tag[2]}"
-        if end in prompts or trials.turn(**_ON).rstrip().endswith(start):
-            return Thinking(start, end)
+    for bracket, name in _THINK_TAG.findall(prompts):
+        start = bracket + name
+        is_open = trials.turn(**_ON).rstrip().endswith(start)
+        for end in _closers(start):
+            is_plausible = "|" not in end or trials.has_control(end)
+            if end != start and (end in prompts or (is_open and is_plausible)):
+                return Thinking(start, end)
+    if f"<|channel|>final<|message|>{ANSWER}" in trials.turn(ANSWERED):
+        return _HARMONY
     earlier = {"role": "assistant", "content": f"<think>{THOUGHTS}</think>{ANSWER}"}
     text = trials.text([ASKED, earlier, ASKED, ANSWERED, ASKED])
     return (

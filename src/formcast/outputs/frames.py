@@ -4,7 +4,7 @@ gpt-oss may not say anything before it has named a channel: `<|channel|>final<|m
 markers are the answer's frame. The value, and a stream's content, are what stands within it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +59,7 @@ class FramedStream(StreamReader):
         self._content: list[str] = []
         self._calls: list[CallDelta] = []
         self._is_past_answer = False
-        self._snapshot = Delta().snapshot
+        self._snapshot: Callable[[], Any] | None = None
 
     def feed(self, text: str, *, last: bool = False) -> Delta:
         self._scanner.add(text, last)

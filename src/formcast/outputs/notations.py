@@ -83,7 +83,7 @@ class NotationRewriter(Rewriter):
 
     def __init__(self, notation: Notation, marker: Marker) -> None:
         super().__init__()
-        self._notation, self._marker = notation, marker
+        self._notation, self.marker = notation, marker
         self.raw = Respeller(RAW)
         self._single = Respeller(SINGLE)
 
@@ -117,7 +117,7 @@ class NotationRewriter(Rewriter):
             return node
         if quote == "'":
             return Choice((node, Concat((b"'", self._single(node), b"'"))))
-        return Concat((self._marker(quote), self.raw_string(node, quote), self._marker(quote)))
+        return Concat((self.marker(quote), self.raw_string(node, quote), self.marker(quote)))
 
     def _object(self, members: Members) -> Node:
         """A key's opening mark moves from the punctuation before it to the key."""

@@ -13,10 +13,11 @@ of value, the string cannot look like one of them: for `str | None`, `null` is `
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
+from formcast.errors import LimitError
 from formcast.ir.nodes import ANY_TEXT, Choice, Concat, Difference, Members, Node, Terminal
 from formcast.outputs.markers import Marker
 from formcast.outputs.notations import (
@@ -80,9 +81,16 @@ class KeyedArguments:
     forms: tuple[Form, ...]
     notation: Notation
 
-    def respelled(self, arguments: Node, marker: Marker) -> Node:
-        """The grammar of the same arguments as `arguments`, which is that of a JSON object."""
-        return _Builder(self, arguments, marker).node()
+    def respelled(self, tools: Mapping[str, Node], marker: Marker) -> dict[str, Node]:
+        """The grammar of each tool's arguments in this spelling, given that of a JSON object."""
+        values = NotationRewriter(self.notation, marker)
+        try:
+            return {name: _Builder(self, node, values).node() for name, node in tools.items()}
+        except RecursionError:
+            raise LimitError(
+                "a tool's parameters are too deep or too long to spell in this model's format: "
+                'simplify them, or give style="hermes"'
+            ) from None
 
     def read(self, scanner: Scanner, key_kinds: KeyKinds, write: Write) -> Steps[None]:
         """Reads a call's arguments, and writes them as a JSON object."""
@@ -142,9 +150,9 @@ def kinds_by_key(arguments: Node) -> KeyKinds:
 
 
 class _Builder:
-    def __init__(self, spelling: KeyedArguments, arguments: Node, marker: Marker) -> None:
-        self._spelling, self._arguments, self._marker = spelling, arguments, marker
-        self._values = NotationRewriter(spelling.notation, marker)
+    def __init__(self, spelling: KeyedArguments, arguments: Node, values: NotationRewriter) -> None:
+        self._spelling, self._arguments = spelling, arguments
+        self._values, self._marker = values, values.marker
         self._kinds = dict(kinds_by_key(arguments))
 
     def node(self) -> Node:

@@ -143,7 +143,7 @@ def restyled(
         kinds = {name: kinds_by_key(node) for name, node in arguments.items()}
         offered = (replace(tool, kinds=kinds.get(tool.name, ())) for tool in reader.offered)
         reader = replace(reader, offered=tuple(offered))
-        arguments = {name: style.keyed.respelled(node, marker) for name, node in arguments.items()}
+        arguments = style.keyed.respelled(arguments, marker)
     return Grammar(_root(reader, arguments, answer, marker, reserved), grammar.notes, reader)
 
 
@@ -179,9 +179,8 @@ def _root(
         body = _plain_text([*frame.closers, style.trigger], [*openings, reserved])
         if calls and not openings:
             # Some text may come before calls that start with a marker.
-            return Concat(
-                (body, maybe(either([*calls, marker(frame.closing)] if frame.closing else calls)))
-            )
+            closings = [marker(frame.closing)] if frame.closing else []
+            return Concat((body, maybe(either(calls + closings))))
     return either([frame.around(body, marker), *(Concat((PAUSE, call)) for call in calls)])
 
 
