@@ -180,6 +180,7 @@ def test_tools_beside_a_schema_give_a_call_or_the_typed_answer(ask, puppet):
     fields = {"tools": [REST], "response_format": AS_CITY, "max_tokens": 80}
     puppet.says = call_text("rest", "{}")
     assert calls_of(ask(**fields)) == [("rest", {})]
+    assert "what its people call it" in puppet.prompt
     puppet.says = OSLO
     choice = ask(**fields)
     assert (choice.message.content, choice.finish_reason, calls_of(choice)) == (OSLO, "stop", [])

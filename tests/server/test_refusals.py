@@ -169,6 +169,7 @@ def test_a_broken_model_is_the_servers_fault_and_its_log_has_no_prompt(server, p
     assert failed["response"]["error"]["code"] == "server_error"
     assert caplog.text.count("a request failed with ModelError") == 3
     assert secret not in caplog.text
+    assert server.metric("formcast_outputs_total", finish_reason="error") >= 3
 
 
 def test_other_routes_and_methods_are_refused_in_the_same_form(server):

@@ -73,7 +73,8 @@ def serve(
         logging.basicConfig(format="formcast: %(message)s")
         server = listener.Server(app, on_ready)
         # Having finished its requests, uvicorn passes the signal on, and that is no failure.
-        signal.signal(signal.SIGTERM, server.handle_exit)
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, server.handle_exit)
         server.run([socket])
 
 

@@ -80,7 +80,10 @@ def compile_constraint(constraint: Constraint) -> Compiled:
             )
     if constraint.reasoning is not None:
         grammar = grammars.reasoning(grammar, max_tokens=constraint.reasoning.max_tokens)
-    return Compiled(grammar, "" if answer is None else describe(answer))
+    description = describe(answer)
+    if description and constraint.tools and constraint.tool_choice == "auto":
+        description = f"When you need no tool:\n{description}"
+    return Compiled(grammar, description)
 
 
 def _json(text: str) -> Grammar:

@@ -75,11 +75,12 @@ class Generation:
                         self.metrics.first_token_seconds.observe(time.perf_counter() - self.began)
                         is_first = False
                     yield chunk, self._add(chunk)
-            except ContextLengthError:
+            except Exception as error:
+                self.metrics.outputs.labels("error").inc()
+                if isinstance(error, ModelError) and not isinstance(error, ContextLengthError):
+                    # The prompt was accepted, so it is the model that has failed.
+                    raise server_error(error, str(error)) from error
                 raise
-            except ModelError as error:
-                # The prompt was accepted, so it is the model that has failed.
-                raise server_error(error, str(error)) from error
         self.metrics.count_tokens(self.usage())
 
     async def finish(self) -> list[Output]:

@@ -201,6 +201,8 @@ def with_instruction(messages: list[Message], instruction: str) -> list[Message]
 
     The user's own message is left alone, since it is the text that quotes are taken from.
     """
+    if not instruction:
+        return messages
     match messages:
         case [{"role": "system", "content": str(content)} as first, *rest]:
             return [{**first, "content": f"{content}\n\n{instruction}"}, *rest]

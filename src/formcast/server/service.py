@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from formcast.api import Chunk, Generator
-from formcast.api.prompts import Prompt
 from formcast.chat.images import ImageLimits, with_images_read
 from formcast.errors import ContextLengthError
 from formcast.models import Message, Model
@@ -85,16 +84,13 @@ class Service:
     def _stream(self, job: Job, compiled: Compiled) -> AsyncGenerator[Chunk, None]:
         """Decodes the images, tokenizes the prompts and loads the grammar."""
         shown = self.settings.show_type if job.show_type is None else job.show_type
-        prompts: list[Prompt] = []
-        for prompt in job.prompts:
-            if isinstance(prompt, str):
-                prompts.append(self.checked_text(prompt))
-            elif shown and compiled.description:
-                prompts.append(
-                    with_instruction(self.checked_messages(prompt), compiled.description)
-                )
-            else:
-                prompts.append(self.checked_messages(prompt))
+        instruction = compiled.description if shown else ""
+        prompts = [
+            self.checked_text(prompt)
+            if isinstance(prompt, str)
+            else with_instruction(self.checked_messages(prompt), instruction)
+            for prompt in job.prompts
+        ]
         budgets = filter(None, (job.options["max_tokens"], self.settings.max_tokens))
         options: dict[str, Any] = job.options | {"max_tokens": min(budgets, default=None)}
         generator = Generator(self.model, compiled.grammar, progress=False)
