@@ -147,6 +147,9 @@ def test_the_room_in_the_cache_follows_from_the_memory(monkeypatch):
     )
     # Two layers of keys and values, in two heads of eight float32 numbers.
     assert dense.cache_tokens == pytest.approx((1 << 29) / (2 * 2 * 2 * 8 * 4), rel=0.01)
+    # With four heads, twice as many.
+    rowwise = backend_of(tiny_model("bloom"))
+    assert rowwise.cache_tokens == pytest.approx(dense.cache_tokens / 2, rel=0.01)
     assert dense.max_rows is None
     assert mixed.cache_tokens
     assert mixed.max_rows > recurrent.max_rows

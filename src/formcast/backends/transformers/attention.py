@@ -79,6 +79,7 @@ def attend(
         totals = _joined([part.log_sum_exp for part in parts if part.log_sum_exp is not None])
         for call, places in tables.prefixes:
             prefix, total = layer.run(call)
+            assert total is not None
             rest = totals.index_select(0, places)
             share = (total - rest).sigmoid_().to(output.dtype)
             output[places] = output.index_select(0, places).lerp_(prefix, share)
@@ -98,7 +99,7 @@ class _Layer:
     def run(self, call: Call, sinks: Tensor | None = None) -> _Part:
         queries = embedding(call.queries, self.queries)
         keys, values = _read(self.keys, call), _read(self.values, call)
-        # Every kernel here accumulates in float32: 16 bits lose Qwen 2's large scores.
+        # Each way accumulates scores in float32. Qwen 2's are so large that 16 bits blur them.
         if self.softcap is None and not call.partial and sinks is None:
             return _Part(self._by_kernel(queries, keys, values, call.mask).flatten(0, 2), None)
         if self.softcap is None and _cpu_kernel and keys.is_cpu and keys.shape == values.shape:
@@ -137,7 +138,7 @@ def _read(tensor: Tensor, call: Call) -> Tensor:
     if isinstance(call.pages, slice):
         pages = tensor[:, None, call.pages]
     else:
-        # Indexing copies a number at a time. This copies whole rows.
+        # This copies whole rows, where indexing would copy a number at a time.
         pages = embedding(call.pages, tensor.flatten(0, 1))
     batch = call.queries.shape[1]
     return pages if pages.shape[1] == batch else pages.expand(-1, batch, -1, -1)
@@ -173,8 +174,8 @@ def _window(*, local_size: int | None = None, **arguments: Any) -> Window:
         if local_size is None and arguments.get("use_vmap"):
             # Gemma writes an image's window into the mask function, and does not pass its size.
             local_size = getattr(arguments["config"], "sliding_window", None)
-        whole = {**arguments, "attention_mask": None, "allow_is_causal_skip": False}
-        return Window(local_size, masking_utils.sdpa_mask(**whole))
+        arguments.update(attention_mask=None, allow_is_causal_skip=False)
+        return Window(local_size, masking_utils.sdpa_mask(**arguments))
     if arguments.get("use_vmap"):
         raise NotImplementedError("it lays a mask of its own over the causal one")
     return Window(local_size)

@@ -46,7 +46,7 @@ class Costs:
 
 CPU_COSTS = Costs(call=3e5, query=1 / 12, most=4e6, block_tokens=128)
 # From 1 TB/s, 50 TFLOP/s and 10 µs an operator. These are not measured.
-ACCELERATOR_COSTS = Costs(call=2e7, query=1 / 150, most=3e8, block_tokens=512)
+ACCELERATOR_COSTS = Costs(call=4e7, query=1 / 150, most=3e8, block_tokens=512)
 
 
 class Block(NamedTuple):

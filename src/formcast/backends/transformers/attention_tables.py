@@ -150,7 +150,8 @@ class _CallMaker:
     def _queries(self, places: Pages) -> Pages:
         """(key head, row, token, query head) for the tokens at `places`, which are (row, token)."""
         heads = np.arange(self.shape.heads * self.shape.queries).reshape(self.shape.heads, 1, 1, -1)
-        return places[:, :, None] * heads.size + heads
+        indices: Pages = places[:, :, None] * heads.size + heads
+        return indices
 
     def _located(self, pages: Pages) -> Tensor | slice:
         if len(pages) == 1 and (np.diff(pages) == 1).all():
@@ -172,4 +173,5 @@ class _CallMaker:
 def _steps(group: Group) -> Pages:
     """(row, token): 0, 1, 2 and so on, and then each row's last number again."""
     sizes = np.array([block.size for block in group])
-    return np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
+    steps: Pages = np.minimum(np.arange(sizes.max()), sizes[:, None] - 1)
+    return steps

@@ -29,7 +29,7 @@ class ModuleProxy(nn.Module):
     def __init__(self, inner: nn.Module) -> None:
         super().__init__()
         self.training = False
-        self.inner = inner
+        self.inner: Any = inner
 
     def __getattr__(self, name: str) -> Any:
         inner = self._modules["inner"]

@@ -78,10 +78,11 @@ class Pool:
         self._holders[table[table != FREED]] += 1
 
     def copy(self, sources: Pages, targets: Pages) -> None:
-        moves, across = torch.from_numpy(np.stack((sources, targets))), (slice(None),) * self._axis
+        moves = torch.from_numpy(np.stack((sources, targets)))
         for name, old in list(self.tensors.items()):
             moves = moves.to(old.device)
-            self.tensor(name, old)[*across, moves[1]] = old.index_select(self._axis, moves[0])
+            pages = self.tensor(name, old).movedim(self._axis, 0)
+            pages[moves[1]] = pages[moves[0]]
 
     def is_shared(self, pages: Pages) -> NDArray[np.bool_]:
         return self._holders[pages] > 1

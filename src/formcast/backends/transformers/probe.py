@@ -98,7 +98,7 @@ class Probe:
                 Extension(fork, branch[-1:]),
                 Extension(short, text[3:4]),
             ]
-            return torch.cat([backend.extend(uneven, ids), backend.extend(even, ids)])
+            return torch.cat([torch.as_tensor(backend.extend(e, ids)) for e in (uneven, even)])
         finally:
             for slot in slots:
                 backend.drop(slot)

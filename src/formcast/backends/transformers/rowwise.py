@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -20,12 +21,12 @@ from transformers import DynamicCache, DynamicLayer, EncoderDecoderCache
 from formcast.backends.protocol import Extension, Media, Slot, Tokenizer
 from formcast.backends.transformers.clone import clone_sharing_weights
 from formcast.backends.transformers.media import Piece, Vision, before, next_piece
+from formcast.backends.transformers.memory import how_many_fit
 from formcast.backends.transformers.model_info import ModelInfo, bare
 from formcast.backends.transformers.speedups import Speedups
 from formcast.errors import ModelError
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
-_CHUNK_TOKENS = 512
 
 
 class Feeding(Enum):
@@ -57,6 +58,7 @@ class _Row:
 class RowwiseBackend:
     max_slots = None
     max_cached_tokens = None
+    step_tokens = 512
 
     def __init__(
         self,
@@ -73,7 +75,8 @@ class RowwiseBackend:
         self.decoder_start = info.decoder_start
         self.feeding = feeding
         self.cheap_rewind = False
-        """Learned from the first cache that the model returns."""
+        """Learned from the first cache that the model returns. So is `cache_tokens`."""
+        self.cache_tokens: int | None = None
         self._info = info
         self._vision = vision
         self._speedups = speedups
@@ -150,7 +153,7 @@ class RowwiseBackend:
         parts = []
         while row.cached < length:
             if self.feeding is Feeding.CHUNKS and not rescaled:
-                end = min(length, row.cached + _CHUNK_TOKENS)
+                end = min(length, row.cached + self.step_tokens)
             else:
                 end = row.cached + 1 if row.cached else length
             piece = next_piece(row.cached, end, row.media)
@@ -173,6 +176,8 @@ class RowwiseBackend:
         if caching:
             row.cache = output[self._cache_name]
             self.cheap_rewind = _only_grows(row.cache) and self._info.rescales_after is None
+            if self.cache_tokens is None:
+                self.cache_tokens = how_many_fit(_token_bytes(row.cache), self._speedups.nbytes)
         row.cached = piece.end
         logits: torch.Tensor = output.logits[0]
         return logits[len(logits) - wanted :].to(self.device, torch.float32)
@@ -192,6 +197,17 @@ class RowwiseBackend:
 
     def _tensor(self, tokens: Sequence[int]) -> torch.Tensor:
         return torch.tensor([tokens], device=self.device)
+
+
+def _token_bytes(cache: Any) -> Counter[torch.device]:
+    """What a token's keys and values take on each device, if `cache` has any."""
+    sizes: Counter[torch.device] = Counter()
+    for layer in getattr(getattr(cache, "self_attention_cache", cache), "layers", ()):
+        if isinstance(layer, DynamicLayer) and layer.get_seq_length():
+            for tensor in (layer.keys, layer.values):
+                assert tensor is not None
+                sizes[tensor.device] += tensor.nbytes // tensor.shape[-2]
+    return sizes
 
 
 def _only_grows(cache: Any) -> bool:

@@ -69,10 +69,10 @@ def _why_not_packed(model: Any, info: ModelInfo) -> str | None:
     known = _ATTENTION_LAYERS | _HYBRID_LAYERS if has_mixers else _ATTENTION_LAYERS
     if model.config.is_encoder_decoder:
         return "it has an encoder"
-    if others := set(getattr(config, "layer_types", None) or ()) - known:
-        return f"it has {min(others)} layers"
     if not has_mixers and getattr(bare(model), "_is_stateful", False):
         return "its recurrent layers keep their states in a way of their own"
+    if others := set(getattr(config, "layer_types", None) or ()) - known:
+        return f"it has {min(others)} layers"
     # Hybrid models say no because of their mixers, though their attention can be replaced.
     if not has_mixers and not getattr(bare(model), "_supports_attention_backend", False):
         return "its attention cannot be replaced"

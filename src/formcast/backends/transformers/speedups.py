@@ -31,7 +31,7 @@ class Speedups:
         self._adapted = {
             part
             for module in model.modules()
-            if hasattr(module, "base_layer")
+            if hasattr(module, "base_layer") or hasattr(module, "original_module")
             for part in module.modules()
         }
 
