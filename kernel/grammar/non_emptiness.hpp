@@ -1,4 +1,8 @@
-// Sees that a program matches some text, without the cost of loading it.
+// A quick non-emptiness check: sees that a program matches some text, without loading it.
+//
+// A compiler asks of each schema whether anything satisfies it. An object of two required strings
+// plainly does, whatever its optional members are. An intersection may or may not, and gets no
+// answer.
 #pragma once
 
 #include "grammar/program.hpp"

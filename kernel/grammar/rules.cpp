@@ -28,6 +28,7 @@ uint32_t Rules::first_children(const Node& node) const {
     }
 }
 
+// Copies a program's nodes, measures them until no length falls, and then ranks them.
 class Rules::Loader {
   public:
     Loader(Rules& rules, const Program& program, const SpareKeys& spare_keys)

@@ -1,5 +1,14 @@
-// Programs as the parser needs them: with terminals lowered, and each node's shortest text and
-// place in the order of prediction worked out.
+// Programs as the parser needs them: with terminals lowered, and two things worked out for each
+// node.
+//
+// Its `length` is that of its shortest text. A node with none is never entered, so the parser has
+// no dead ends. Its `rank` is above that of whatever it can start with, which gives the closure its
+// order. In
+//
+//   sum = sum "+" term | term      term = NUMBER | "(" sum ")"
+//
+// `sum` outranks `term`. It also starts with itself, and such a left-recursive cycle shares one
+// rank.
 #pragma once
 
 #include <map>
@@ -8,7 +17,7 @@
 
 namespace formcast {
 
-// The parts of a Members node.
+// The parts of a Members node: `opening member (separator member)*`.
 struct MemberSet {
     struct Listed {
         Id node;

@@ -1,5 +1,9 @@
-// Summaries of terminal states that are near a known one: a key that must differ from some names,
-// or a counter short of its limit. Only the parts of the trie where the two can differ are walked.
+// Delta masks: summaries of terminal states that are near a known one.
+//
+// A key that may be anything but `id` treats nearly every token as any key does. So the summary of
+// "any key" is copied, and the two are compared only on the trie below `i`. Of the tokens
+// {a, i, id, id", idea"}, that loses one: id". In the same way, a string with room for 60 more
+// characters differs from one with no limit only on the few tokens that are longer than that.
 #include "mask/summaries.hpp"
 
 namespace formcast {

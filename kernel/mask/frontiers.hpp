@@ -1,4 +1,7 @@
-// Sets of trie nodes at which a terminal can start in the middle of a token.
+// Frontiers: sets of trie nodes at which a terminal can start in the middle of a token.
+//
+// A string ends within the tokens `",` and `x"}`. So what follows the string starts at the
+// frontier of their last bytes, `,` and `}`.
 #pragma once
 
 #include "util/small_vector.hpp"

@@ -68,7 +68,8 @@ class Masks::Builder {
         const ByteSet& bytes =
             frontier == frontiers_.root() ? undecided_ : frontiers_.bytes(frontier);
         owner_.resources_.fuel.spend(1 + parser_[state].items.size() / 4);
-        // Spans come last, and a key that may be anything leaves little for the listed ones to add.
+        // Subparses come last, and a key that may be anything leaves little for the listed ones to
+        // add.
         for (Item item : parser_[state].items | std::views::reverse) {
             Length tail = plus(parser_.frames[item.frame].length, within ? within->tail : 0);
             if (item.is_subparse()) {

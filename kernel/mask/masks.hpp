@@ -1,4 +1,9 @@
 // The tokens that a parser state allows, put together from the summaries of its terminals.
+//
+// A token may cross several terminals: `",` ends a string and reads a comma. So a mask starts each
+// item's terminal at the start of every token, and takes the tokens that end inside it. Where
+// others leave it, the terminals that follow start in their turn, until no token is left. The
+// architecture page works one through.
 #pragma once
 
 #include "mask/summaries.hpp"
@@ -15,7 +20,7 @@ struct Mask {
     View<TokenId> vetoed;  // they would repeat a key, or leave none to finish with
 
     Length reach = 0;       // after any of its tokens, the text can be finished within this length
-    bool near_cap = false;  // it may hold tokens that a subparse's cap forbids
+    bool near_cap = false;  // it may hold tokens that a capture's cap forbids
 
     void write(Word* words, size_t count) const;
 };

@@ -1,7 +1,9 @@
-// The vocabulary cut in two by a guarantee: the tokens that it covers, and a trie of the others.
+// Slices: the vocabulary cut in two, into the tokens that a guarantee covers and a trie of the
+// rest.
 //
-// Most wide terminal states take any run of ordinary characters, so they share a few slices, and
-// each then has only the few thousand tokens with a quote, a line break or the like to walk.
+// Most wide terminal states take any run of ordinary characters, so they share a few slices. Of
+// {the, them, the", \n}, the first two are then one bitset that is ready, and only the paths to the
+// last two are walked. In a real vocabulary that leaves a few thousand tokens out of 100,000.
 #pragma once
 
 #include "mask/transition_tables.hpp"

@@ -1,4 +1,5 @@
-// Summaries by one walk of the trie.
+// Summaries by one walk of the trie beside the terminal's DFA. Delta masks and slices are tried
+// first, since each saves most of that walk.
 #include "mask/summaries.hpp"
 
 namespace formcast {

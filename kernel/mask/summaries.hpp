@@ -1,4 +1,7 @@
-// What a terminal state makes of the tokens below a frontier. No grammar enters into it.
+// Summaries: what a terminal's state makes of the tokens below a frontier.
+//
+// For /[0-9]*/ at the start of the tokens {1, 12, 1], a}, the tokens 1 and 12 end inside it, and
+// 1] leaves it at its `]`. No grammar enters into that, so it is worked out once for them all.
 #pragma once
 
 #include "mask/frontiers.hpp"
@@ -16,7 +19,8 @@ struct Summary {
     Id exits = kNowhere;
     // After any of the former, the terminal can be finished within this length.
     Length reach = 0;
-    // At the start of a token: some classes, all of whose tokens stay inside.
+    // Every token that starts with a character of these classes stays inside, so the state's other
+    // terminals need not look at those. Only a summary at the root has any.
     CharClasses whole;
 };
 

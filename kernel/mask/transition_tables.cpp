@@ -14,7 +14,7 @@ const TransitionTable* TransitionTables::make(Id expr) {
         bytes.each([&](uint8_t byte) { table.next[byte] = next; });
     });
 
-    // A char_class that leads somewhere much narrower, as a closing quote does, is no part of a
+    // A class that leads somewhere much narrower, as a closing quote does, is no part of a
     // run.
     const CharTransitions& here = on_chars(expr);
     CharClasses leaving, narrowing;

@@ -1,4 +1,8 @@
-// What lets a walk of the trie go quickly through a terminal state that it keeps visiting.
+// Transition tables, for the terminal states that walks of the trie keep visiting.
+//
+// A table has the next state for each byte, in place of a list of edges. It also has guarantees
+// about whole texts. For /[a-z]{0,5}"/, any text of [a-z] with at most 5 bytes stays inside, so a
+// subtree that has only those letters and that height needs no walk.
 #pragma once
 
 #include "regex/expressions.hpp"

@@ -1,4 +1,9 @@
 // Derivatives of expressions, and the search that tells whether one can finish.
+//
+// Each derivative also finds the other bytes that would give the same result, so /[a-z]+/ has one
+// edge and not 26. An intersection may be empty without looking so, as /a+/ & /a*b/ is. Its
+// shortest text is found by A* over its derivatives, and one with none counts as dead, so no mask
+// leads there.
 #include "regex/expressions.hpp"
 #include "util/shortest_path.hpp"
 

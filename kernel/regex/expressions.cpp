@@ -1,4 +1,7 @@
 // Building expressions in a normal form, and what is known of each from its shape.
+//
+// An expression has finitely many derivatives only if unions that differ just in order, grouping
+// or repeats are one: /b|a|b/ must be /a|b/. So every expression is made here, and then interned.
 #include "regex/expressions.hpp"
 
 #include <queue>

@@ -1,7 +1,11 @@
-// Terminals: hash-consed regular expressions over bytes.
+// Terminals: hash-consed regular expressions over bytes, matched by Brzozowski derivatives.
 //
-// The derivative of an expression by a byte is another interned expression, so each one is also
-// a state of a DFA that is built as it is needed and shared by every grammar.
+// The derivative of an expression by a byte matches what may follow that byte. That of /ab*c/ by
+// `a` is /b*c/, and that of /b*c/ by `b` is /b*c/ again. Equal expressions have one id, so each is
+// also a state of a DFA, which is built as it is needed and shared by every grammar.
+//
+// Derivatives need no more for intersection and difference, and a count stays a number: that of
+// /a{3,1000}/ by `a` is /a{2,999}/.
 #pragma once
 
 #include <string_view>
@@ -48,9 +52,8 @@ struct Expr {
     Length slack = 0;                // if plain, an upper bound on `shortest` of every derivative
     const ByteSet* first = nullptr;  // holds each byte that a text can start with
     const Edge* edges = nullptr;
-    const struct Summary* summary = nullptr;  // of all the tokens
-    const struct TransitionTable* table =
-        nullptr;  // all the edges at once, for a state that walks keep visiting
+    const struct Summary* summary = nullptr;        // of all the tokens
+    const struct TransitionTable* table = nullptr;  // if walks keep visiting it
 };
 
 struct Move {

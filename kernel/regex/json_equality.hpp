@@ -1,4 +1,7 @@
-// The one thing that the kernel knows of JSON: which texts have the same value.
+// The one thing that the masks know of JSON: which texts have the same value.
+//
+// `uniqueItems` compares values, not texts. Once `[1,"a"]` is used, so is `[ 1.0, "\u0061" ]`. All
+// the spellings of one value are a regular language, so a used value is kept as an expression.
 #pragma once
 
 #include "regex/expressions.hpp"

@@ -1,4 +1,7 @@
 // A set of code points as an expression over the bytes of UTF-8.
+//
+// A token may end within a character, so the automaton must read bytes. [é-ü] becomes
+// \xC3 [\xA9-\xBC], and first bytes that allow the same rest share one branch.
 #include "regex/expressions.hpp"
 
 namespace formcast {

@@ -1,4 +1,4 @@
-// Shortest paths in a graph that is built as it is searched.
+// Shortest paths by A*, in a graph that is built as it is searched.
 #pragma once
 
 #include "util/small_vector.hpp"

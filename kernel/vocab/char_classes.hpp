@@ -1,4 +1,8 @@
-// A 128-bit summary of the characters in some texts.
+// Character classes: a 128-bit summary of the characters in some texts.
+//
+// Each trie node has one for all the tokens below it, and a terminal's state has one for the
+// characters that keep it alive. If {i, n, g} is within [a-z], then `i`, `in` and `ing` all match,
+// and two instructions have saved a walk.
 #pragma once
 
 #include <optional>
@@ -28,7 +32,7 @@ constexpr std::optional<Lead> utf8_lead(unsigned byte) {
 struct CharClasses {
     static constexpr unsigned kOther = 0;
 
-    // The char_class of a character that starts with `byte`.
+    // The class of a character that starts with `byte`.
     static constexpr unsigned of(unsigned byte) {
         if (byte < 0x80)
             return byte >= ' ' || byte == '\t' || byte == '\n' || byte == '\r' ? byte : kOther;

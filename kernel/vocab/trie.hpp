@@ -1,4 +1,11 @@
 // The tokens of a vocabulary, as a trie in one flat array.
+//
+// Tokens are also kept in sorted order, where those below a node are one run. For a, an, and, at:
+//
+//   a [0, 4) --+-- n [1, 3) ---- d [2, 3)
+//              +-- t [3, 4)
+//
+// So a subtree is taken whole as two numbers.
 #pragma once
 
 #include <optional>
