@@ -15,26 +15,12 @@
 // matter.
 #pragma once
 
+#include "budget/landing.hpp"
 #include "budget/plateaus.hpp"
 #include "budget/witnesses.hpp"
 #include "mask/slices.hpp"
 
 namespace formcast {
-
-// It may also hold tokens that the state does not allow.
-struct Landing {
-    Id state;  // kDead if they would pass the cap of a capture
-    View<View<TokenId>> tokens;
-    // Or else those of `bulk` that are in `within` and not in `without`, less any that another
-    // landing lists. Those two may be null.
-    const Word* bulk = nullptr;
-    const Word* within = nullptr;
-    const Word* without = nullptr;
-
-    Word bulk_word(size_t i) const {
-        return bulk[i] & (within ? within[i] : ~Word{0}) & ~(without ? without[i] : 0);
-    }
-};
 
 class Landings {
   public:
@@ -59,7 +45,6 @@ class Landings {
     Id after(Id state, TokenId token);
 
   private:
-    class Grouping;
     class Walk;
 
     // A trie node at which a walk stopped, with the number of bytes and the state before its own.
