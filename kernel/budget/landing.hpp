@@ -25,7 +25,8 @@ struct Landing {
 class Grouping {
   public:
     void add(Id state, View<TokenId> tokens) {
-        if (state == last_state_ && entries_.back().tokens.end() == tokens.begin()) {
+        if (state == last_state_ &&
+            std::to_address(entries_.back().tokens.end()) == tokens.data()) {
             View<TokenId>& last = entries_.back().tokens;
             last = {last.data(), last.size() + tokens.size()};
             return;

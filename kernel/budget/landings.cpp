@@ -237,24 +237,37 @@ View<Landing> Landings::of(Id state) {
         return walk.finish();
     });
     if (shared.stops.empty() && !parser_[state].has_special) return shared.landings;
-    return landings_.get(state, [&] {
-        Walk walk(*this, Walk::Exact);
+    return landings_.get(state, [&] { return complete(state, shared); });
+}
+
+View<Landing> Landings::exactly(Id state) {
+    return exact_landings_.get(state, [&] {
         const Trie& trie = vocabulary_.trie();
-        for (Stop stop : shared.stops) {
-            std::string_view text = vocabulary_.text(trie.tokens(trie[stop.node].run)[0]);
-            stop.state = state;
-            for (char byte : text.substr(0, stop.depth))
-                stop.state = parser_.step(stop.state, static_cast<uint8_t>(byte));
-            walk.visit(stop, {});
-        }
-        std::vector<TokenId> specials;
-        parser_.add_specials(state, specials);
-        for (const TokenId& token : resources_.pool.keep_all(specials)) {
-            if (!vocabulary_.is_end(token) || !parser_[state].can_end)
-                walk.land({&token, 1}, true_landing(state, token));
-        }
-        return walk.finish(shared.landings).landings;
+        SmallVector<Stop> starts;
+        trie.each_child(trie[Trie::kRoot], parser_[state].first,
+                        [&](Id node) { starts.push({node, 0}); });
+        return complete(state, {.stops = starts});
     });
+}
+
+// Adds the special tokens, and those at which a walk stopped, as the true state reads them.
+View<Landing> Landings::complete(Id state, const Walked& shared) {
+    Walk walk(*this, Walk::Exact);
+    const Trie& trie = vocabulary_.trie();
+    for (Stop stop : shared.stops) {
+        std::string_view text = vocabulary_.text(trie.tokens(trie[stop.node].run)[0]);
+        stop.state = state;
+        for (char byte : text.substr(0, stop.depth))
+            stop.state = parser_.step(stop.state, static_cast<uint8_t>(byte));
+        walk.visit(stop, {});
+    }
+    std::vector<TokenId> specials;
+    parser_.add_specials(state, specials);
+    for (const TokenId& token : resources_.pool.keep_all(specials)) {
+        if (!vocabulary_.is_end(token) || !parser_[state].can_end)
+            walk.land({&token, 1}, true_landing(state, token));
+    }
+    return walk.finish(shared.landings).landings;
 }
 
 Id Landings::after(Id state, TokenId token) {

@@ -36,10 +36,14 @@ class Landings {
           vocabulary_(vocabulary),
           terminal_walks_(resources.pool),
           walks_(resources.pool),
-          landings_(resources.pool) {}
+          landings_(resources.pool),
+          exact_landings_(resources.pool) {}
 
     // Of each token that the state allows, but the end tokens where it can end.
     View<Landing> of(Id state);
+
+    // The same with no key forgotten. Where bytes are missing, this alone needs no witnesses.
+    View<Landing> exactly(Id state);
 
     // The state of the landing that an allowed token is in.
     Id after(Id state, TokenId token);
@@ -59,6 +63,7 @@ class Landings {
         View<Stop> stops;  // their subtrees are in no landing yet
     };
 
+    View<Landing> complete(Id state, const Walked& shared);
     Id sole_terminal(Id state);
     Id with_terminal(Id state, Id expr);
     const Walked& terminal_walk(Id expr);
@@ -79,7 +84,7 @@ class Landings {
     const Vocabulary& vocabulary_;
     Memo<Walked> terminal_walks_;  // by expression
     Memo<Walked> walks_;           // by state, without the texts of its keys
-    Memo<View<Landing>> landings_;
+    Memo<View<Landing>> landings_, exact_landings_;
 };
 
 }  // namespace formcast

@@ -1,6 +1,8 @@
 #include "budget/planner.hpp"
 
 #include <queue>
+#include <tuple>
+#include <unordered_map>
 
 namespace formcast {
 namespace {
@@ -28,16 +30,24 @@ Plan Planner::plan(Id start, Length enough) {
     std::unordered_map<Id, Length> fewest{{start, 0}};
     Id best = 0;
     size_t states = 0, effort = 0;
-    while (visits[best].total > enough && !open.empty() && states < kSearchedStates &&
-           effort < kSearchEffort) {
+    auto estimate = [&](Id id) {
+        effort += witnesses_.effort(visits[id].state);
+        visits[id].total = plus(visits[id].tokens, witnesses_.cost(visits[id].state));
+        if (visits[id].total < visits[best].total) best = id;
+    };
+    auto goes_on = [&] { return visits[best].total > enough && effort < kSearchEffort; };
+    while (goes_on() && !open.empty() && states < kSearchedStates) {
         Id from = open.top();
         open.pop();
+        if (visits[from].total == kNever) estimate(from);
         Id state = visits[from].state;
         Length tokens = visits[from].tokens + 1;
-        if (tokens >= visits[best].total || tokens > fewest[state] + 1) continue;
+        if (!goes_on() || tokens >= visits[best].total || tokens > fewest[state] + 1) continue;
         ++states;
-        for (const Landing& landing : landings_.of(state)) {
-            if (effort >= kSearchEffort) break;
+        // Until some text can be spelled, the shortest comes first and the witnesses can wait.
+        bool spelled = visits[best].total != kNever;
+        for (const Landing& landing : spelled ? landings_.of(state) : landings_.exactly(state)) {
+            if (!goes_on()) break;
             // A landing may have forgotten a key, so the search goes on from one of its tokens.
             TokenId token = landing.state == kDead ? kNone : allowed_token(state, landing);
             if (token == kNone) continue;
@@ -45,12 +55,10 @@ Plan Planner::plan(Id start, Length enough) {
             auto [known, is_new] = fewest.try_emplace(next, tokens);
             if (!is_new && known->second <= tokens) continue;
             known->second = tokens;
-            effort += witnesses_.effort(next);
             auto id = static_cast<Id>(visits.size());
-            Length total = plus(tokens, witnesses_.cost(next));
-            visits.push_back({next, from, token, tokens, total});
+            visits.push_back({next, from, token, tokens, kNever});
+            if (spelled) estimate(id);
             open.push(id);
-            if (total < visits[best].total) best = id;
         }
     }
     Plan plan{visits[best].total};
