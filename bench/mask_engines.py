@@ -1,7 +1,7 @@
 """The engines of the mask benchmark, each behind its quickest public calls.
 
-All are asked for the same language: any JSON white space, and extra keys where the schema
-does not forbid them.
+All are asked for the same language: any JSON white space, keys in their declared order, and extra
+keys where the schema does not forbid them.
 """
 
 import json
@@ -51,11 +51,11 @@ def formcast(llama):
 
     vocabulary = Vocabulary(llama.tokens, [END], llama.specials)
 
-    def start(grammar):
-        matcher = Matcher(grammar, vocabulary)
+    def start(grammar, max_tokens=None):
+        matcher = Matcher(grammar, vocabulary, max_tokens)
         return Sequence(partial(matcher.fill_mask, llama.words), matcher.accept)
 
-    read = partial(grammars.json_schema, whitespace="any", extra_keys=True)
+    read = partial(grammars.json_schema, whitespace="any", extra_keys=True, key_order="declared")
     return lambda schema: partial(start, read(schema))
 
 
@@ -132,6 +132,7 @@ def outlines_core(llama):
 ENGINES = {
     "formcast": formcast,
     "formcast-cold": formcast,  # made anew for each schema, so that no table is shared
+    "formcast-budget": formcast,  # each text has a budget of just its own tokens
     "llguidance": llguidance,
     "xgrammar": xgrammar,
     "glrmask": glrmask,

@@ -21,6 +21,8 @@ from typing import NamedTuple
 import numpy as np
 from mask_engines import ENGINES, Llama3
 
+from formcast import BudgetError
+
 STEP_POINTS, FIRST_POINTS = (50, 99, 99.9), (50, 99)
 
 
@@ -29,7 +31,7 @@ class Timing(NamedTuple):
     steps: list[int]
 
 
-def time_case(compile_schema, llama, case):
+def time_case(compile_schema, llama, case, budget):
     """The times in nanoseconds, or None if the engine refuses the schema or a valid text."""
     began = now()
     try:
@@ -39,8 +41,12 @@ def time_case(compile_schema, llama, case):
         return None
     timing, words = Timing(now() - began, []), memoryview(llama.words)
     for text in case["accept"]:
-        fill, accept = start()
-        for token in llama.encoding.encode_ordinary(text):
+        tokens = llama.encoding.encode_ordinary(text)
+        try:
+            fill, accept = start(len(tokens)) if budget else start()
+        except BudgetError:
+            return None
+        for token in tokens:
             began = now()
             fill()
             if not words[token // 32] >> token % 32 & 1:
@@ -56,7 +62,7 @@ def serve(name, connection):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # some engines warn about each schema
     while True:
         connection.send("ready")
-        connection.send(time_case(compile_schema, llama, connection.recv()))
+        connection.send(time_case(compile_schema, llama, connection.recv(), name.endswith("-budget")))
         if name.endswith("-cold"):
             compile_schema = ENGINES[name](llama)
 
