@@ -178,6 +178,12 @@ class Masks::Builder {
             }
         }
         layers.sort_unique();
+        while (layers.size() > 1) {
+            const Word* both = owner_.united(layers[layers.size() - 2], layers.back());
+            if (!both) break;
+            layers.pop();
+            layers.back() = both;
+        }
         if (!mask_.base && !layers.empty()) mask_.base = layers.pop();
         mask_.layers = pool_.keep_all(layers);
         mask_.lists = pool_.keep_all(lists_);
@@ -214,6 +220,17 @@ class Masks::Builder {
     Id subparses_entered_ = 0;
     bool approximate_ = false;
 };
+
+// The same few bitsets meet in many masks, as digits and white space do, and one is written in half
+// the time of two. Gives null the first time, since many pairs never meet again.
+const Word* Masks::united(const Word* a, const Word* b) {
+    auto [entry, is_new] = unions_.try_emplace({a, b}, nullptr);
+    if (is_new || entry->second) return entry->second;
+    Word* bits = resources_.pool.allocate<Word>(vocabulary_.words());
+    std::copy_n(a, vocabulary_.words(), bits);
+    add_layer(bits, b, vocabulary_.words());
+    return entry->second = bits;
+}
 
 const Mask& Masks::of(Id state) {
     std::atomic<const Mask*>& mask = parser_[state].mask;

@@ -40,11 +40,14 @@ class Masks {
   private:
     class Builder;
 
+    const Word* united(const Word* a, const Word* b);
+
     Resources& resources_;
     Expressions& exprs_;
     Parser& parser_;
     const Vocabulary& vocabulary_;
     Summaries summaries_;
+    std::map<std::pair<const Word*, const Word*>, const Word*> unions_;
     std::vector<Word> scratch_;
 };
 
