@@ -62,7 +62,9 @@ def serve(name, connection):
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # some engines warn about each schema
     while True:
         connection.send("ready")
-        connection.send(time_case(compile_schema, llama, connection.recv(), name.endswith("-budget")))
+        connection.send(
+            time_case(compile_schema, llama, connection.recv(), name.endswith("-budget"))
+        )
         if name.endswith("-cold"):
             compile_schema = ENGINES[name](llama)
 
