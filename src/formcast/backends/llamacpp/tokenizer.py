@@ -30,7 +30,8 @@ def read_tokenizer(llama: Any) -> FileTokenizer:
     if llama_cpp.llama_vocab_type(vocab) == llama_cpp.LLAMA_VOCAB_TYPE_NONE:
         raise ModelError(f"{llama.model_path} holds no tokenizer: convert the model with its own")
     ids = range(llama_cpp.llama_vocab_n_tokens(vocab))
-    tokens = [_piece(vocab, token) for token in ids]
+    buffer = ctypes.create_string_buffer(64)
+    tokens = [_piece(vocab, token, buffer) for token in ids]
     attributes = [llama_cpp.llama_vocab_get_attr(vocab, token) for token in ids]
 
     def having(attribute: int) -> list[int]:
@@ -65,11 +66,12 @@ def read_tokenizer(llama: Any) -> FileTokenizer:
     )
 
 
-def _piece(vocab: Any, token: int, size: int = 64) -> bytes:
+def _piece(vocab: Any, token: int, buffer: ctypes.Array[ctypes.c_char]) -> bytes:
     # `Llama.detokenize` gives nothing for a token of more than 32 bytes.
-    buffer = ctypes.create_string_buffer(size)
-    length = llama_cpp.llama_token_to_piece(vocab, token, buffer, size, 0, True)
-    return buffer.raw[:length] if length >= 0 else _piece(vocab, token, -length)
+    length = llama_cpp.llama_token_to_piece(vocab, token, buffer, len(buffer), 0, True)
+    if length < 0:
+        return _piece(vocab, token, ctypes.create_string_buffer(-length))
+    return buffer.raw[:length]
 
 
 def _tokenize(llama: Any, vocab: Any, text: str) -> list[int]:
