@@ -173,6 +173,14 @@ def test_packed_weights_give_the_same_logits_and_follow_training(saved_as):
     assert_agrees(backend, model)
 
 
+@pytest.mark.skipif(torch.backends.quantized.engine not in ("x86", "fbgemm"), reason="no FBGEMM")
+def test_only_weights_that_were_saved_in_16_bits_are_kept_in_half_the_bytes():
+    weight = 0.01 * torch.randn(256, 256, generator=torch.Generator().manual_seed(0))
+    assert layers._in_half_the_bytes(weight.bfloat16().float(), None)
+    assert not layers._in_half_the_bytes(weight, None)
+    assert not layers._in_half_the_bytes(1e7 * weight.bfloat16().float(), None)
+
+
 @pytest.mark.parametrize("pack", [lambda *_: torch.ops.mkldnn.gone(), lambda *_: torch.neg])
 def test_a_packing_kernel_that_is_missing_or_wrong_is_not_used(monkeypatch, pack):
     monkeypatch.setattr(layers, "_for_onednn", pack)

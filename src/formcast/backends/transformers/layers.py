@@ -156,12 +156,12 @@ def product(weight: torch.Tensor, bias: torch.Tensor | None) -> Product:
 def _in_half_the_bytes(weight: torch.Tensor, bias: torch.Tensor | None) -> Product | None:
     """FBGEMM keeps weights as float16 and computes in float32, which halves a pass's reading.
 
-    That suits a checkpoint that was saved in 16 bits, and only such a one: no weight may move by
-    more than float32 rounds one of average size.
+    That suits a checkpoint that was saved in 16 bits, and only such a one. bfloat16's tiniest
+    weights do move, but in all by less than a float32 product rounds.
     """
     if torch.backends.quantized.engine not in ("x86", "fbgemm"):
         return None
-    if (weight.half().float() - weight).abs().max() > 2**-20 * weight.abs().mean():
+    if (weight.half().float() - weight).norm() > 2**-22 * weight.norm():
         return None
     packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
     multiply = torch.ops.quantized.linear_dynamic_fp16.default
