@@ -28,7 +28,7 @@ from typing import Literal, NamedTuple
 import networks
 import torch
 import transformers
-from networks import GPT2, HYBRID, SMOL
+from networks import GPT2, HYBRID, HYBRID_IN_16_BITS, SMOL
 
 from formcast import Generator, models
 
@@ -60,12 +60,10 @@ def classification(workloads):
     return Work(f"{len(prompts)} classifications, as a batch", SMOL, prompts, labels, options)
 
 
-def hybrid(workloads):
+def free_text(name, workloads):
     prompts = [document["text"] for document in workloads["extraction"]["documents"]]
     options = {"temperature": 0, "max_tokens": 64, "min_tokens": 64}
-    return Work(
-        f"A random LFM2, {len(prompts)} prompts of free text", HYBRID, prompts, None, options
-    )
+    return Work(f"{name}, {len(prompts)} prompts of free text", name, prompts, None, options)
 
 
 def races(workloads):
@@ -78,7 +76,8 @@ def races(workloads):
         "samples": Work(
             "GPT-2, 10 samples of 100 tokens", GPT2, ["This is a prompt"], None, samples
         ),
-        "hybrid": hybrid(workloads),
+        "hybrid": free_text(HYBRID, workloads),
+        "hybrid16": free_text(HYBRID_IN_16_BITS, workloads),
     }
 
 
@@ -258,7 +257,7 @@ def compare_memory(workloads):
 
 
 def main():
-    anywhere = ["one", "batch", "classify", "samples", "hybrid"]
+    anywhere = ["one", "batch", "classify", "samples", "hybrid", "hybrid16"]
     on_cpu = ["floor", "fields", "session", "memory"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

@@ -12,7 +12,9 @@ WORKLOADS = Path(__file__).with_name("workloads.json")
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "gpt2"
-HYBRID = "a random LFM2"
+HYBRID = "A random LFM2"
+# As published checkpoints are. Formcast keeps such weights in half the bytes.
+HYBRID_IN_16_BITS = "A random LFM2 saved in 16 bits"
 
 _SMOL_SIZES = {
     "vocab_size": 49152,
@@ -40,6 +42,9 @@ _CHAT_TEMPLATE = "{% for message in messages %}{{ message.content }}\n{% endfor 
 
 def load(name, dtype):
     """The weights and the tokenizer. If the hub is out of reach, random ones of the same shape."""
+    if name == HYBRID_IN_16_BITS:
+        weights, tokenizer = load(HYBRID, torch.bfloat16)
+        return weights.to(dtype), tokenizer
     if name != HYBRID:
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(name)

@@ -17,13 +17,14 @@ from formcast.errors import ModelError, OptionError
 
 _SIBLINGS = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
 _TRIAL = """
-import pickle, sys
+import os, pickle, sys
 sys.path[:] = pickle.load(sys.stdin.buffer)
 load, options = pickle.load(sys.stdin.buffer)
 try:
-    load(**options)
+    loaded = load(**options)
 except Exception as error:
     sys.exit(str(error))
+os._exit(0)  # The caller waits, so nothing is freed piece by piece.
 """
 
 
