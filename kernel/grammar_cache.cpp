@@ -19,8 +19,10 @@ EpochPtr GrammarCache::shared_epoch(const Program& program) {
     if (std::ranges::any_of(own_, [&](const auto& own) { return *own.first == program; }))
         return nullptr;
     EpochPtr& epoch = program.single_use ? single_use_ : shared_;
-    if (!epoch || epoch->bytes() > cache_bytes_ / 5 * (program.single_use ? 1 : 2))
-        retired = std::exchange(epoch, new_epoch());
+    // Single-use grammars share only their common terminals, so little is lost by starting afresh.
+    size_t few_masks = (size_t{2} << 20) + 256 * sizeof(Word) * vocabulary_->words();
+    size_t room = program.single_use ? std::min(cache_bytes_ / 5, few_masks) : cache_bytes_ / 5 * 2;
+    if (!epoch || epoch->bytes() > room) retired = std::exchange(epoch, new_epoch());
     return epoch;
 }
 
