@@ -32,7 +32,7 @@ class Landings::Walk {
             return visit_children({Trie::kRoot, 0, state}, {});
 
         Length longest = plateau->levels_off ? kLong : static_cast<Length>(plateau->stairs.size());
-        const Slice& slice = owner_.slices_.of({plateau->classes, longest}, true);
+        const Slice& slice = owner_.slices_.of({plateau->classes, longest});
         land_in_bulk(*plateau, slice);
         visit_rest(slice.rest, 0, static_cast<uint32_t>(slice.rest.size()), 0, state);
         if (reference != state) visit_children({Trie::kRoot, 0, state}, {reference});

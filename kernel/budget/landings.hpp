@@ -28,7 +28,7 @@ class Landings {
              Plateaus& plateaus, Witnesses& witnesses, const Vocabulary& vocabulary)
         : resources_(resources),
           exprs_(exprs),
-          slices_(resources, vocabulary),
+          slices_(resources, vocabulary, true),
           parser_(parser),
           restrictions_(restrictions),
           plateaus_(plateaus),

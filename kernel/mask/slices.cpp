@@ -57,18 +57,16 @@ class Slices::Cut {
     bool whole_;
 };
 
-const Slice& Slices::of(const Guarantee& guarantee, bool whole) {
+const Slice& Slices::of(const Guarantee& guarantee) {
     uint64_t hash = hash_of(guarantee.classes.low, guarantee.classes.high, guarantee.length);
-    Id id = index_.find(hash, [&](Id other) {
-        return slices_[other].guarantee == guarantee && slices_[other].whole == whole;
-    });
+    Id id = index_.find(hash, [&](Id other) { return slices_[other].guarantee == guarantee; });
     if (id != kNone) return slices_[id];
-    Cut cut(vocabulary_.trie(), guarantee, whole);
+    Cut cut(vocabulary_.trie(), guarantee, whole_characters_);
     resources_.fuel.spend(1000 + cut.rest.size() / 8);
     Word* bits = resources_.pool.allocate<Word>(vocabulary_.words());
     vocabulary_.write_runs(cut.covered, bits);
-    return slices_[index_.insert(
-        hash, slices_.add(guarantee, whole, bits, resources_.pool.keep_all(cut.rest)))];
+    return slices_[index_.insert(hash,
+                                 slices_.add(guarantee, bits, resources_.pool.keep_all(cut.rest)))];
 }
 
 }  // namespace formcast

@@ -21,26 +21,28 @@ struct Slice {
     };
 
     Guarantee guarantee;
-    bool whole;  // whether tokens that end within a character are left to the rest
     const Word* covered;
     View<Entry> rest;
 };
 
 class Slices {
   public:
-    Slices(Resources& resources, const Vocabulary& vocabulary)
+    // With `whole_characters`, a token that ends within a character is left to the rest.
+    Slices(Resources& resources, const Vocabulary& vocabulary, bool whole_characters)
         : resources_(resources),
           vocabulary_(vocabulary),
+          whole_characters_(whole_characters),
           slices_(resources.pool),
           index_(resources.pool) {}
 
-    const Slice& of(const Guarantee& guarantee, bool whole = false);
+    const Slice& of(const Guarantee& guarantee);
 
   private:
     class Cut;
 
     Resources& resources_;
     const Vocabulary& vocabulary_;
+    bool whole_characters_;
     Arena<Slice> slices_;
     Index index_;
 };

@@ -178,7 +178,7 @@ Summaries::Summaries(Resources& resources, Expressions& exprs, TransitionTables&
       trie_(vocabulary.trie()),
       frontiers_(resources, trie_),
       tables_(tables),
-      slices_(resources, vocabulary),
+      slices_(resources, vocabulary, false),
       summaries_(resources.pool),
       endless_(resources.pool) {}
 
