@@ -41,3 +41,17 @@ def test_defaults_and_descriptions_do_not_count():
         return create_model("M", seen=(str, Field(now, description=now, examples=[now])))
 
     assert defined(model("10:00")) == defined(model("10:01"))
+
+
+@pytest.mark.parametrize(
+    ("output_type", "released"),
+    [
+        (int, '{"type": "integer"}'),
+        (str, '{"type": "string"}'),
+        (bool, ["false", "true"]),
+        (Literal["a"] | None, ["a", "null"]),
+        (set[float], '{"items": {"type": "number"}, "type": "array", "uniqueItems": true}'),
+    ],
+)
+def test_a_type_counts_as_it_did_in_the_first_release(output_type, released):
+    assert definition(output_type, grammar_for(output_type) or grammars.text()) == released

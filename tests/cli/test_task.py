@@ -29,7 +29,7 @@ def model(smol, monkeypatch):
 
 
 @pytest.fixture
-def roomy_model(quick_model, gpt2_tokenizer, monkeypatch):
+def roomy_model(gpt2_tokenizer, monkeypatch):
     """Costs nothing, and has room for a task's prompt."""
     logits = [0.0] * len(gpt2_tokenizer)
     model = models.from_function(lambda _: logits, gpt2_tokenizer, context_length=1024)
@@ -121,6 +121,14 @@ def test_a_cell_is_read_as_an_answer_of_the_type(tmp_path, output_type, written,
         rows = Input(file, ["answer"], Layout())
         examples = read_examples(rows, None, "answer", grammar_for(output_type))
     assert json.dumps(examples) == json.dumps([["room 12", answer]])
+
+
+@pytest.mark.parametrize(("output_type", "answers"), [(int, [1]), (int | None, [1, None])])
+def test_null_is_an_answer_only_where_the_type_takes_it(tmp_path, output_type, answers):
+    (tmp_path / "a.jsonl").write_text('{"text": "a", "n": 1}\n{"text": "b", "n": null}\n')
+    with open_input(tmp_path / "a.jsonl") as file:
+        examples = read_examples(Input(file, ["n"], Layout()), None, "n", grammar_for(output_type))
+    assert [answer for _, answer in examples] == answers
 
 
 @pytest.mark.parametrize(

@@ -21,12 +21,12 @@ _BY_NAME = {"$defs", "definitions", "dependentSchemas", "patternProperties", "pr
 
 def definition(output_type: Any, grammar: Grammar) -> Any:
     """JSON that is the same in every release, or `None` if only the grammar's nodes can tell."""
-    if options := not isinstance(output_type, (dict, bool)) and grammar.reader.choices():
+    if isinstance(output_type, (dict, bool)):
+        return None if _holds_grammar(output_type) else _text(_essence(output_type))
+    if options := grammar.reader.choices():
         return sorted(options)
     if isinstance(output_type, (Grammar, re.Pattern)) or output_type is None:
         return None
-    if isinstance(output_type, (dict, bool)):
-        return None if _holds_grammar(output_type) else _text(_essence(output_type))
     from formcast.outputs.python_types import TypeReader, describe, plain_schema
 
     if type(grammar.reader) is TypeReader and _holds_grammar(describe(output_type)[0]):
@@ -35,10 +35,9 @@ def definition(output_type: Any, grammar: Grammar) -> Any:
 
 
 def _holds_grammar(schema: Any) -> bool:
-    parts = (
-        schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ()
-    )
-    return isinstance(schema, Grammar) or any(map(_holds_grammar, parts))
+    if isinstance(schema, (dict, list)):
+        return any(map(_holds_grammar, schema.values() if isinstance(schema, dict) else schema))
+    return isinstance(schema, Grammar)
 
 
 def _essence(schema: Any) -> Any:

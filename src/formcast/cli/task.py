@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from formcast.cli.console import FileError, counted, listed, tell
 from formcast.cli.inputs.row import RowError, as_text, cell, folded, missing
 from formcast.cli.inputs.rows import Input
-from formcast.cli.values import could_give
 from formcast.ir import Grammar
 
 if TYPE_CHECKING:
@@ -46,12 +45,13 @@ def read_examples(
     from formcast.tasks.forms import form_of
 
     form, examples = form_of(grammar), []
+    takes_null = _takes_null(form)
     for number, row in enumerate(rows, 1):
         try:
             if row.error:
                 raise RowError(row.error)
             given = "" if missing([answer], row.cells) else cell(row.cells, answer)
-            if given != "" and (given is not None or could_give(grammar, None)):
+            if given != "" and (given is not None or takes_null):
                 source = as_text(cell(row.cells, _text_column(row.cells, text, answer)))
                 with redirect_stdout(sys.stderr):
                     examples.append((source, _answer(given, source, form)))
@@ -62,6 +62,13 @@ def read_examples(
     if skipped := rows.count - len(examples):
         tell(f"{rows.file.name}: skipped {counted(skipped, 'row')} with no {answer!r}")
     return tuple(examples)
+
+
+def _takes_null(form: "Form") -> bool:
+    with suppress(FormcastError), redirect_stdout(sys.stderr):
+        form.checked(None, "")
+        return True
+    return False
 
 
 def _text_column(cells: Mapping[str, Any], named: str | None, answer: str) -> str:

@@ -51,6 +51,7 @@ class _Dialect:
 
     def records(self, lines: Iterable[str], number: int = 1) -> Iterator[Record]:
         while True:
+            # Each way of reading looks ahead on its own copy, so a failed one uses no lines up.
             lines, strictly, leniently = tee(lines, 3)
             cells, count = self._split(strictly)
             cells, count = self._salvage(leniently) if cells is None else (cells, count)
@@ -76,6 +77,7 @@ class _Dialect:
         cells, count = self._split(padding.sub('"', line.replace('\\"', '""')) for line in ahead)
         if cells and self.width in (0, len(cells)) and not self._are_rows(ahead[:count]):
             return cells, count
+        # A broken cell of several lines goes on to the last quote before the next row.
         others = takewhile(lambda line: not self._is_a_row(line), rest)
         count = max((at for at, line in enumerate(others, 2) if '"' in line), default=1)
         cells = first.split(self.separator)
@@ -90,6 +92,7 @@ class _Dialect:
         if text.strip() == "```" or (self.separator == "|" and _FRAME.fullmatch(text)):
             return Record(number, [])
         record = Record(number, [cell.strip() for cell in cells], text)
+        # In Markdown, a cell too many would take the place of the right border.
         if 0 < self.width < record.width + (text.startswith("|") and len(cells) > self.width):
             cause = f"{len(cells)} cells under {self.width} columns; is a cell missing its quotes?"
             return Record(number, [], text, cause)

@@ -26,6 +26,7 @@ def _finite(text: str | Decimal) -> float | None:
 
 def json_rows(file: InputFile, columns: Sequence[str]) -> Iterator[InputRow]:
     lines = (line.strip() for line in islice(file.lines(_PIECE), HEAD_LINES))
+    # The first and the last character of each line tell the layout.
     head = [line[0] + line[1:][-1:] for line in lines if not _IGNORED.match(line)] or ["{}"]
     # An indented file has lines that close a value; one bad row in JSON Lines is cut short.
     is_indented = head[0] != "{}" and any(ends == "{" or ends[0] == "}" for ends in head)

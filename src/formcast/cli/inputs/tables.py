@@ -1,4 +1,8 @@
-"""Finds the header of a text table or a sheet, and names the cells below it."""
+"""Finds the header of a text table or a sheet, and names the cells below it.
+
+The header is the widest line that has the columns asked for. So with `text`, it is `id,text` and
+not a title `Text` above that.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial

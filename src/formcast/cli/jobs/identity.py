@@ -18,14 +18,13 @@ import hashlib
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import formcast
 from formcast.cli.console import json_line, tell
+from formcast.cli.jobs.evidence import lines_fit
 from formcast.cli.jobs.job import Job
 from formcast.cli.jobs.result_log import ResultLog
 from formcast.cli.settings import EARLIER_DEFAULT_MODEL
-from formcast.cli.values import could_give
 
 
 def identify(job: Job, log: ResultLog) -> tuple[str, Job]:
@@ -39,7 +38,7 @@ def identify(job: Job, log: ResultLog) -> tuple[str, Job]:
             return stored, candidate
     if stored and job.output_type.nodes:
         command, *lowering = stored.split("-")
-        if not lowering and job.task is None and _lines_fit(job, log):
+        if not lowering and job.task is None and lines_fit(job, log):
             tell(
                 f"{log.name} was begun by an earlier release. Its rows and outputs fit this job, "
                 "but its template, model and options cannot be checked: if you have changed "
@@ -48,7 +47,7 @@ def identify(job: Job, log: ResultLog) -> tuple[str, Job]:
             return stored, earlier
         for candidate in job, earlier:
             is_rebuilt = lowering and lowering[0] != _build() and command == _command(candidate)
-            if is_rebuilt and _lines_fit(job, log):
+            if is_rebuilt and lines_fit(job, log):
                 return stored, candidate
     return job_id(job), job
 
@@ -71,23 +70,3 @@ def _build() -> str:
     """A hash of the sources, since the version stays the same from one commit to the next."""
     sources = sorted(Path(formcast.__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:6]
-
-
-def _lines_fit(job: Job, log: ResultLog) -> bool:
-    """Whether each stored line has its row's cells, and an output that the type could give."""
-    # The lines may be in any order, so each side adds up a hash of each row.
-    is_stored, balance = bytearray(job.rows.count), 0
-    for line in log.stored_lines():
-        number = line.get("row")
-        if type(number) is not int or not 0 <= number < job.rows.count:
-            return False
-        if "output" in line and not could_give(job.output_type.grammar, line["output"]):
-            return False
-        if not is_stored[number]:
-            is_stored[number], balance = True, balance + _row_hash(number, line.get("input"))
-    rows = enumerate(job.rows)
-    return balance == sum(_row_hash(number, row.cells) for number, row in rows if is_stored[number])
-
-
-def _row_hash(number: int, cells: Any) -> int:
-    return int.from_bytes(hashlib.sha256(json_line([number, cells])).digest())
