@@ -58,7 +58,7 @@ def chosen(
             "--choice A --choice B, or --grammar FILE"
         )
     value, build = given[0]
-    with warnings.catch_warnings(record=True) as remarks:
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as remarks:
         found: OutputType = build(value)
     for remark in remarks:
         tell(str(remark.message))
