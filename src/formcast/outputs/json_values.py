@@ -1,4 +1,4 @@
-"""JSON as an output: a schema in any of its forms, and the value of a whole or partial text."""
+"""JSON as an output: a schema in any of its forms, and the value of its text."""
 
 import json
 import warnings

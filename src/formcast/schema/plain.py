@@ -1,6 +1,6 @@
 """The common case: subschemas that need no algebra.
 
-Nine subschemas in ten are *plain*. They are a local `$ref`, a list of strings, or one type, perhaps
+Nine subschemas in ten are *plain*. They are a local `$ref`, an enum of strings, or one type, perhaps
 with `null`, and a few of its keywords: `{"type": "array", "items": ...}`. Making terms and shapes
 of those would be most of the time to the first mask. So `kernel/python/plain_lowering.cpp` walks
 their dicts and makes the very nodes that the general way would. Whatever else it meets, a fault
