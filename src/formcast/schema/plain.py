@@ -1,10 +1,10 @@
 """The common case: subschemas that need no algebra.
 
-Nine subschemas in ten are *plain*. They are a local `$ref`, an enum of strings, or one type, perhaps
-with `null`, and a few of its keywords: `{"type": "array", "items": ...}`. Making terms and shapes
-of those would be most of the time to the first mask. So `kernel/python/plain_lowering.cpp` walks
-their dicts and makes the very nodes that the general way would. Whatever else it meets, a fault
-too, goes to the general way, which hands the plain subschemas below it back.
+Most subschemas are *plain*. They are a local `$ref`, an enum of strings, or one type, perhaps with
+`null`, and a few of its keywords: `{"type": "array", "items": ...}`. Making terms and shapes of
+those would be most of the time to the first mask. So `kernel/python/plain_lowering.cpp` walks their
+dicts and makes the very nodes that the general way would. Whatever else it meets, a fault too, goes
+to the general way, which hands the plain subschemas below it back.
 
 This module says what is plain, and holds all that the walk needs from Python.
 """
