@@ -75,6 +75,11 @@ class ExactSchema(GenerateJsonSchema):
 
     def str_schema(self, schema: Any) -> Schema:
         found = super().str_schema(schema)
+        # Before 2.14, pydantic leaves out the lengths that a model's config sets.
+        if self._config.str_min_length:
+            found.setdefault("minLength", self._config.str_min_length)
+        if self._config.str_max_length is not None:
+            found.setdefault("maxLength", self._config.str_max_length)
         if "pattern" in schema:
             engine = schema.get("regex_engine", self._config.regex_engine)
             found["pattern"] = read_by_pydantic(schema["pattern"], engine)
