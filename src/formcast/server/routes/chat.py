@@ -5,12 +5,11 @@ from contextlib import aclosing
 from typing import Literal
 
 from formcast.api import Chunk, TokenRecord
+from formcast.server.conversation_fields import ConversationBody, Effort
 from formcast.server.endpoint import Events, Json
 from formcast.server.errors import ApiError
 from formcast.server.fields import (
     Budget,
-    ConversationBody,
-    Effort,
     Format,
     Job,
     Samples,

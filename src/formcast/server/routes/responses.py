@@ -8,9 +8,10 @@ from typing import Literal
 from pydantic import Field
 
 from formcast.server.bodies import Fields
+from formcast.server.conversation_fields import ConversationBody, Effort
 from formcast.server.endpoint import Events, Json, event
 from formcast.server.errors import api_error
-from formcast.server.fields import Budget, ConversationBody, Effort, Format, Job, TopLogprobs
+from formcast.server.fields import Budget, Format, Job, TopLogprobs
 from formcast.server.generation import Generation
 from formcast.server.messages import Items, messages_of
 from formcast.server.routes.output_items import OutputItems
