@@ -56,6 +56,7 @@ def asking(**question):
         (CHAT, {"n": limits.MAX_OUTPUTS + 1}, "n"),
         (CHAT, {"temperature": -1}, "temperature"),
         (CHAT, {"temperature": "hot"}, "temperature"),
+        (CHAT, {"repetition_penalty": 1e-320}, "repetition_penalty"),
         (CHAT, {"max_tokens": 0}, "max_tokens"),
         (CHAT, {"stop": ["x"] * (limits.MAX_STOPS + 1)}, "stop"),
         (CHAT, {"stop": ""}, "stop[0]"),

@@ -59,7 +59,7 @@ class Format(Tagged):
     type: Literal["text", "json_object", "json_schema"]
     name: str = "answer"
     description: str | None = None
-    definition: Any = Field(None, alias="schema")
+    definition: dict[str, Any] | None = Field(None, alias="schema")
     strict: bool | None = None  # A schema is enforced either way.
 
     @model_validator(mode="after")
@@ -74,9 +74,8 @@ class Format(Tagged):
         if self.type == "text":
             return None
         schema = {"type": "object"} if self.definition is None else self.definition
-        if self.description and isinstance(schema, dict):
-            schema = {"description": self.description} | schema
-        return _json_text(schema)
+        about = {"description": self.description} if self.description else {}
+        return json.dumps(about | schema)
 
 
 class StructuredOutputs(Fields):
@@ -106,7 +105,7 @@ class GeneratingBody(Body):
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
     presence_penalty: float | None = Field(None, ge=-2, le=2)
     frequency_penalty: float | None = Field(None, ge=-2, le=2)
-    repetition_penalty: float | None = Field(None, gt=0)
+    repetition_penalty: float | None = Field(None, ge=0.01, le=100)
     logit_bias: dict[int, Annotated[float, Field(ge=-100, le=100)]] | None = Field(
         None, max_length=limits.MAX_BIASES
     )
