@@ -22,7 +22,7 @@ import httpx
 import jsonschema
 
 CHAT = "/v1/chat/completions"
-SLOW_SIZES = (1_000, 3_000, 30_000)
+SLOW_SIZES = (3_000, 10_000, 100_000)
 """Numbers of properties, from a large schema to one that is past the limits."""
 
 

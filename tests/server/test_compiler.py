@@ -4,7 +4,7 @@ import multiprocessing
 
 import pytest
 
-from formcast.server import compiler
+from formcast.server import compiler, limits
 from formcast.server.compiler import Compiler
 from formcast.server.constraints import Constraint, Source
 from formcast.server.errors import ApiError
@@ -61,6 +61,13 @@ def test_a_slow_schema_holds_up_no_other_and_outlives_a_client_who_leaves(starte
         assert (await slow).grammar.matches('{"key1": "ab"}')
 
     run(race())
+
+
+def test_a_grammar_too_large_to_load_beside_others_is_refused(started):
+    made, run, _ = started
+    options = [f"{number:0100}" for number in range(limits.MAX_GRAMMAR_BYTES // 100)]
+    with pytest.raises(ApiError, match="this server takes at most 2,097,152"):
+        run(compiled(made, Constraint(Source("choice", json.dumps(options), "choice"))))
 
 
 def test_a_killed_worker_is_replaced(started):

@@ -1,6 +1,8 @@
 """Bad requests get a 4xx in OpenAI's form, which names the field."""
 
 import json
+import re
+from pathlib import Path
 
 import openai
 import pytest
@@ -177,3 +179,11 @@ def test_other_routes_and_methods_are_refused_in_the_same_form(server):
     assert "/v1/chat/completions" in server.refused("embeddings", 404, input="Hi")["message"]
     reply = server.http.get("/v1/responses")
     assert (reply.status_code, reply.headers["allow"]) == (405, "POST")
+
+
+def test_the_manual_gives_each_limit():
+    page = (Path(__file__).parents[2] / "docs" / "server.md").read_text(encoding="utf-8")
+    table = page.partition("## Limits and errors")[2].partition("\n\n")[2].partition("\n\n")[0]
+    stated = re.findall(r"\d+(?:,\d{3})*", table)
+    for name in filter(str.isupper, vars(limits)):
+        assert f"{getattr(limits, name):,}" in stated, name

@@ -16,6 +16,8 @@ from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import suppress
 from typing import TypeAlias
 
+from formcast.errors import LimitError
+from formcast.server import limits
 from formcast.server.constraints import (
     Compiled,
     Constraint,
@@ -128,4 +130,10 @@ def _exit_with_server() -> None:
 
 
 def _pickled(constraint: Constraint) -> bytes:
-    return pickle.dumps(compile_constraint(constraint))
+    data = pickle.dumps(compile_constraint(constraint))
+    if len(data) > limits.MAX_GRAMMAR_BYTES:
+        raise LimitError(
+            f"the type and tools compile to {len(data):,} bytes, and this server takes at most "
+            f"{limits.MAX_GRAMMAR_BYTES:,}\nSend a smaller type, or fewer tools"
+        )
+    return data

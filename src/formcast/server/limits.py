@@ -5,6 +5,12 @@ from typing import Final
 MAX_BODY_BYTES: Final = 16 << 20
 """A request's body, images included."""
 
+MAX_GRAMMAR_BYTES: Final = 2 << 20
+"""A request's type and tools, compiled and pickled. Loading more would pause the other streams.
+
+That is about 15,000 properties. The largest of 5,704 real schemas take a third of it.
+"""
+
 MAX_OUTPUTS: Final = 32
 """`n`, times the number of prompts."""
 
