@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from formcast.api.completion import Completion
 from formcast.api.options import Options
-from formcast.api.prompts import Prompt
+from formcast.api.prompts import Context
 from formcast.engine.request import FinishReason, Usage
 from formcast.errors import FormcastError
 from formcast.tasks.texts import Text
@@ -39,6 +39,8 @@ class Answer:
     """The generation that gave the value, just as it stands."""
     error: FormcastError | None = None
     """Why there is no value."""
+    part: Text | None = None
+    """The part of a long text that it is for."""
 
     @classmethod
     def scalar(cls, value: Any, confidence: float, span: tuple[int, int] | None = None) -> Answer:
@@ -53,7 +55,7 @@ class Answer:
             if f"{place}/".startswith(f"{start}/")
         }
         confidence = min((one.confidence for one in fields.values()), default=self.confidence)
-        return Answer(self.value[key], confidence, fields)
+        return Answer(self.value[key], confidence, fields, part=self.part)
 
     def made_from(self, answers: Collection[Answer]) -> Answer:
         """With the cost of `answers`, and closed early if any of them was."""
@@ -74,7 +76,7 @@ class Solver(Protocol):
     def room(self) -> int:
         """The most tokens in a text."""
 
-    def prompts(self, text: Text) -> list[Prompt]:
+    def prompts(self, text: Text) -> list[Context]:
         """What the model reads for `text`."""
 
     def solve(self, texts: Sequence[Text], options: Options) -> list[Answer]: ...

@@ -15,7 +15,7 @@ from typing import Any
 
 from formcast.api.model import Model
 from formcast.api.options import Options
-from formcast.api.prompts import Prompt, format_of
+from formcast.api.prompts import Context, format_of
 from formcast.chat.messages import reply_message
 from formcast.errors import OutputError
 from formcast.ir import Grammar
@@ -33,7 +33,8 @@ from formcast.tasks.texts import Text
 from formcast.tasks.writer import Writer, grounded, read_answer
 
 _KEYS = {"name", "arguments"}
-_NO_TOOL = Label(None, "Anything else: a greeting, a remark or a question that needs no tool.")
+_NO_TOOL = Label("small talk", "Hello, thank you, goodbye.")
+"""No tool can have this name, since it has a space."""
 
 
 class CallsForm(Form):
@@ -146,15 +147,12 @@ class Router:
     def __init__(
         self, model: Model, form: CallsForm, instructions: str, examples: Examples, options: Options
     ) -> None:
-        forms: dict[str | None, Form] = {**form.tools}
+        forms: dict[str, Form] = dict(form.tools)
         labels = [Label(name, tool.shape.description) for name, tool in form.tools.items()]
         if form.answer is not None:
-            forms[None] = form.answer
+            forms[_NO_TOOL.value] = form.answer
             labels.append(_NO_TOOL)
-        steps = [
-            (text, *((it[0]["name"], it[0]["arguments"]) if form.is_calls(it) else (None, it)))
-            for text, it in examples
-        ]
+        steps = [(text, *_step(answer, form)) for text, answer in examples]
         chosen = Examples(Example(text, name) for text, name, _ in steps)
         self._classifier = Classifier(model, labels, instructions, chosen, options)
         self._writers = {
@@ -172,9 +170,9 @@ class Router:
 
     @property
     def room(self) -> int:
-        return min(solver.room for solver in (self._classifier, *self._writers.values()))
+        return min(self._classifier.room, *(writer.room for writer in self._writers.values()))
 
-    def prompts(self, text: Text) -> list[Prompt]:
+    def prompts(self, text: Text) -> list[Context]:
         """The second depends on the tool, so this runs the model."""
         [tool] = self._classifier.solve([text], self._options)
         return self._classifier.prompts(text) + self._writers[tool.value].prompts(text)
@@ -188,10 +186,17 @@ class Router:
         return [_routed(tool, next(filled[tool.value])) for tool in tools]
 
 
+def _step(answer: Any, form: CallsForm) -> tuple[str, Any]:
+    """An example's answer as the label to choose, and what is then to be written."""
+    if form.is_calls(answer):
+        return answer[0]["name"], answer[0]["arguments"]
+    return _NO_TOOL.value, answer
+
+
 def _routed(tool: Answer, filled: Answer) -> Answer:
     if filled.error is not None:
         return filled
-    if tool.value is None:
+    if tool.value == _NO_TOOL.value:
         answer = replace(filled, confidence=tool.confidence * filled.confidence)
     else:
         answer = _calls((tool, filled))

@@ -17,8 +17,9 @@ from typing import Any
 from formcast.ir import Grammar
 from formcast.tasks.shapes import Label, Schema, Shape
 
-MOST_LINES = 200
-MOST_LISTED_LABELS = 100
+_MOST_LINES = 200
+_MOST_LENGTH = 20_000
+_MOST_LISTED_LABELS = 100
 _MOST_LINE_LENGTH = 2_000
 _MOST_DEPTH = 4
 _MOST_ALTERNATIVES = 8
@@ -44,13 +45,13 @@ def describe(grammar: Grammar | None) -> str:
 def outline(shape: Shape) -> str:
     """The type's description, and a line for each of its fields."""
     kind = "" if shape.properties else f"Type: {_kind(shape)}"[:_MOST_LINE_LENGTH]
-    lines = [line[:_MOST_LINE_LENGTH] for line in islice(_field_lines(shape, ()), MOST_LINES)]
-    return paragraph(shape.description[:_MOST_LINE_LENGTH], kind, *lines)
+    lines = [line[:_MOST_LINE_LENGTH] for line in islice(_field_lines(shape, ()), _MOST_LINES)]
+    return paragraph(shape.description[:_MOST_LINE_LENGTH], kind, *lines)[:_MOST_LENGTH]
 
 
 def listing(lead: str, labels: Sequence[tuple[str, str]]) -> str:
     """Names and their descriptions after `lead`; empty if there are too many to be of use."""
-    if not 0 < len(labels) <= MOST_LISTED_LABELS:
+    if not 0 < len(labels) <= _MOST_LISTED_LABELS:
         return ""
     if not any(description for _, description in labels):
         return f"{lead}: {', '.join(name for name, _ in labels)}"
@@ -108,7 +109,7 @@ def _kind(shape: Shape, nested: bool = False) -> str:
     if len(labels := shape.labels) > 1 and shape.main.get("type") != "boolean":
         shown = (
             json.dumps(value, ensure_ascii=False) + (f" for {about}" if about else "")
-            for value, about in labels[:MOST_LISTED_LABELS]
+            for value, about in labels[:_MOST_LISTED_LABELS]
         )
         return f"one of {', '.join(shown)}"
     branches = shape.branches[:_MOST_ALTERNATIVES]

@@ -62,10 +62,8 @@ class Examples:
         shown = (it for it in others if not (text.held_out and it.text == text))
         return list(islice(shown, count))[::-1]
 
-    def sample(self, most: int, kind: Callable[[Any], Hashable] = lambda _: None) -> list[Example]:
-        """Up to `most`, the same each time, with about as many for each `kind` of answer."""
-        if len(self) <= most:
-            return list(self)
+    def sample(self, most: int, kind: Callable[[Any], Hashable] = type) -> list[Example]:
+        """Up to `most`, shuffled the same way each time. Each `kind` of answer takes its turn."""
         seen: Counter[Hashable] = Counter()
         turns = {}
         for place in np.random.default_rng(0).permutation(len(self)):

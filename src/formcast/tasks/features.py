@@ -66,12 +66,12 @@ def probe_tokens(vocabulary: Vocabulary) -> list[int]:
 
 def levelled(logprobs: Matrix) -> Matrix:
     """Each row less its mean, which takes out what softmax added to the logits."""
-    return logprobs - logprobs.mean(-1, keepdims=True)
+    return np.asarray(logprobs - logprobs.mean(-1, keepdims=True))
 
 
 def unit(vectors: Matrix) -> Matrix:
     """Each row at length 1. One of next to no length stays short, since it is only rounding."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 0.01)
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(min=0.01))
 
 
 def _grams(texts: Sequence[str]) -> Matrix:

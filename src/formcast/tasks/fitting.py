@@ -42,7 +42,7 @@ class Ridge:
             return predicted
         # Taking rows out of the Gram matrix changes its inverse by a Schur complement.
         change = np.linalg.solve(self._inverse[np.ix_(rows, rows)], self._dual[rows])
-        return predicted - vectors @ self._vectors.T @ self._inverse[:, rows] @ change
+        return np.asarray(predicted - vectors @ self._vectors.T @ self._inverse[:, rows] @ change)
 
 
 class Case(NamedTuple):

@@ -13,7 +13,7 @@ import numpy as np
 
 from formcast.api.model import Model
 from formcast.api.options import Options
-from formcast.api.prompts import Prompt
+from formcast.api.prompts import Context
 from formcast.engine.request import Usage
 from formcast.tasks import demonstrations
 from formcast.tasks.answers import Answer, container
@@ -29,7 +29,7 @@ from formcast.tasks.texts import Text
 
 _MOST_ASKED = 16
 _SHOWN_EXAMPLES = 2
-_WEIGHTS = (-2.5, 8.0, 1.0)
+_WEIGHTS = (-2.0, 10.0, 0.5)
 """Of a label's being there at all, its likeness, and the model's log-odds."""
 
 
@@ -69,8 +69,8 @@ class MultiClassifier:
     def room(self) -> int:
         return min(self._prompter.room, self._glancer.room)
 
-    def prompts(self, text: Text) -> list[Prompt]:
-        return [self._prompter.fitted(text, self._shots(text), f"{self._names[0]}:")[0]]
+    def prompts(self, text: Text) -> list[Context]:
+        return [self._prompter.context(text, self._shots(text), f"{self._names[0]}:")]
 
     def solve(self, texts: Sequence[Text], options: Options) -> list[Answer]:
         rows = zip(texts, self.probabilities(texts, options), strict=True)
@@ -99,12 +99,14 @@ class MultiClassifier:
 
     def _learn(self) -> tuple[Likeness, Matrix]:
         examples = self._examples.clipped(self._model, self.room).sample(MOST_LEARNED)
-        known = [*anchors(self.labels, self._names), *(Known(*it) for it in examples)]
+        # Texts on other matters show what it is like to have no label.
+        others = [Known(Text(it.text), ()) for it in demonstrations.QUOTED]
+        known = [*anchors(self.labels, self._names), *others, *(Known(*it) for it in examples)]
         likeness = Likeness(self._glancer, self._question, self._names, known, self._options)
         tried = Examples(examples).sample(HELD_OUT)
         evidence = self._evidence(likeness, [text for text, _ in tried], self._options)
         cases = (
-            Case(np.array([np.zeros_like(row), row]), label in example.answer)
+            Case(np.array([np.zeros_like(row), row]), int(label in example.answer))
             for example, rows in zip(tried, evidence, strict=True)
             for label, row in enumerate(rows)
         )
@@ -128,7 +130,7 @@ class MultiClassifier:
             odds = logprobs[::2] - logprobs[1::2]
             column = np.full(len(scores), min(odds.min(), 0))
             column[labels] = odds
-            evidence.append(np.column_stack([np.ones(len(scores)), scores - scores.mean(), column]))
+            evidence.append(np.column_stack([np.ones(len(scores)), scores, column]))
         return evidence
 
     def _shots(self, text: Text) -> list[Shot]:

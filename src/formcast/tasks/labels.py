@@ -16,7 +16,7 @@ import numpy as np
 
 from formcast.api.model import Model
 from formcast.api.options import Options
-from formcast.api.prompts import Prompt
+from formcast.api.prompts import Context
 from formcast.engine.request import Usage
 from formcast.tasks import demonstrations
 from formcast.tasks.answers import Answer
@@ -41,6 +41,8 @@ _SHOWN_EXAMPLES = 3
 _PLAUSIBLE = 1 / 30
 """The least probability of a label that is still open, beside that of the likeliest."""
 _BIAS_TEXTS = 7
+_LEAST_YES_NO_BIAS = -1.5
+"""A good model is sure of its "no" for texts on other matters, and that is no bias."""
 _LIKENESS_WEIGHT, _LOGPROB_WEIGHT = 10.0, 0.4
 
 
@@ -71,7 +73,8 @@ class Classifier:
         self._examples = Examples(Example(*it) for it in answered if it[1] is not None)
         self._spellings = [line_tokens(model, f" {name}", "\n\n") for name in self._names]
 
-        if {"yes", "no"} <= set(self._names):
+        self._is_yes_or_no = {"yes", "no"} <= set(self._names) and len(labels) <= 3
+        if self._is_yes_or_no:
             self._question, header, shots = yes_or_no(instructions, labels, self._names)
             self._anchors: list[Known] = []
         else:
@@ -86,15 +89,15 @@ class Classifier:
     def room(self) -> int:
         return self._prompter.room
 
-    def prompts(self, text: Text) -> list[Prompt]:
-        return [self._prompter.fitted(text, self._shots(text), self._question)[0]]
+    def prompts(self, text: Text) -> list[Context]:
+        return [self._prompter.context(text, self._shots(text), self._question)]
 
     def solve(self, texts: Sequence[Text], options: Options) -> list[Answer]:
         rows = zip(texts, self.probabilities(texts, options), strict=True)
         return [self.answer(shares, self.usage(text)) for text, shares in rows]
 
     def answer(self, shares: Matrix, usage: Usage) -> Answer:
-        likeliest = Answer.scalar(self.labels[shares.argmax()].value, float(shares.max()))
+        likeliest = Answer.scalar(self.labels[int(shares.argmax())].value, float(shares.max()))
         return replace(likeliest, usage=usage)
 
     def pooled(self, parts: Matrix) -> Matrix:
@@ -102,7 +105,7 @@ class Classifier:
 
         A yes in any part holds for the whole. Else each part counts by how sure it is.
         """
-        if {"yes", "no"} <= set(self._names):
+        if self._is_yes_or_no:
             shares: Matrix = parts[parts[:, self._names.index("yes")].argmax()]
             return shares
         return np.average(parts, axis=0, weights=parts.max(1) ** 2)
@@ -123,9 +126,7 @@ class Classifier:
 
     def _learn(self) -> _Learned:
         options, likeness = self._options, None
-        examples = self._examples.clipped(self._model, self.room).sample(
-            MOST_LEARNED, lambda it: it
-        )
+        examples = self._examples.clipped(self._model, self.room).sample(MOST_LEARNED, kind=int)
         if known := [*self._anchors, *(Known(text, [answer]) for text, answer in examples)]:
             likeness = Likeness(self._prompter, self._question, self._names, known, options)
         # Without the labels' own words to go by, likeness is worth little until examples abound.
@@ -135,9 +136,10 @@ class Classifier:
         texts, answers = [it.text for it in tried], [it.answer for it in tried]
         alike = self._alike(likeness, texts, options)
         cases = (Case(row[:, None], right) for row, right in zip(alike, answers, strict=True))
-        [first] = fit_weights(cases, [trust * _LIKENESS_WEIGHT])
+        [first] = fit_weights(cases, [trust * _LIKENESS_WEIGHT]).clip(min=0)
         evidence = self._evidence(texts[:HELD_OUT], alike[:HELD_OUT], first, options)
-        cases = (Case(*it) for it in zip(evidence, answers, strict=False) if it[0] is not None)
+        pairs = zip(evidence, answers, strict=False)
+        cases = (Case(rows, right) for rows, right in pairs if rows is not None)
         second = fit_weights(cases, [first, _LOGPROB_WEIGHT if self._anchors else 1.0])
         return _Learned(likeness, first, second)
 
@@ -180,7 +182,10 @@ class Classifier:
         texts = [text for text, _ in self._anchors] or [Text(it) for it in demonstrations.LABELLED]
         places = np.linspace(0, len(texts) - 1, min(len(texts), _BIAS_TEXTS)).round().astype(int)
         logprobs = self._ask(((texts[place], (), new) for place in places), options)
-        self._biases.update(zip(new, np.median(logprobs, axis=0).tolist(), strict=True))
+        biases = np.median(logprobs, axis=0)
+        if self._is_yes_or_no:
+            biases = biases.clip(min=_LEAST_YES_NO_BIAS)
+        self._biases.update(zip(new, biases.tolist(), strict=True))
 
     def _ask(
         self, asked: Iterable[tuple[Text, Sequence[Shot], Sequence[int]]], options: Options
@@ -219,8 +224,9 @@ def which_label(
     return Wording("Label:", header and f"{header}\n", shots)
 
 
-def yes_or_no(question: str, labels: Sequence[Label], names: Sequence[str]) -> Wording:
-    """The question comes after each text, where a small model still has it in mind."""
+def yes_or_no(instructions: str, labels: Sequence[Label], names: Sequence[str]) -> Wording:
+    """The instructions' last line comes after each text, where a small model has it in mind."""
+    about, _, question = instructions.strip().rpartition("\n")
     described = [(name, it.description) for name, it in zip(names, labels, strict=True)]
     is_plain = len(labels) == 2 and not any(label.description for label in labels)
     shots = [
@@ -228,7 +234,9 @@ def yes_or_no(question: str, labels: Sequence[Label], names: Sequence[str]) -> W
         for text, asked, holds in demonstrations.ASKED
     ]
     asked = paragraph(question and f"Question: {question}", "Answer:")
-    return Wording(asked, "" if is_plain else listing("Answers", described), shots)
+    return Wording(
+        asked, paragraph(about, None if is_plain else listing("Answers", described)), shots
+    )
 
 
 def anchors(labels: Sequence[Label], names: Sequence[str]) -> list[Known]:

@@ -16,17 +16,20 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
+from formcast.outputs.quotes import quote_spans
 from formcast.tasks.answers import Answer, container
 from formcast.tasks.shapes import Shape
+from formcast.tasks.texts import Text
 
 
-def moved(answer: Answer, start: int) -> Answer:
-    """With its spans counted from `start` code points earlier."""
+def placed(answer: Answer, part: Text) -> Answer:
+    """The answer for `part`, with its spans counted from the start of the whole text."""
+    start = part.start
     fields = {
         place: replace(one, span=one.span and (one.span[0] + start, one.span[1] + start))
         for place, one in answer.fields.items()
     }
-    return replace(answer, fields=fields)
+    return replace(answer, fields=fields, part=part)
 
 
 def merged(answers: Sequence[Answer], shape: Shape, lost: list[object]) -> Answer:
@@ -77,18 +80,27 @@ def _joined_lists(answers: Sequence[Answer], shape: Shape, lost: list[object]) -
     before: Counter[Hashable] = Counter()
     for answer in answers:
         here = [answer.member(place) for place in range(len(answer.value))]
-        names = [_identity(item, is_set) for item in here]
-        for item, name in zip(here, names, strict=True):
-            if before[name] <= 0:
+        now: Counter[Hashable] = Counter()
+        for item in here:
+            now[name := _identity(item, is_set)] += 1
+            if now[name] > min(before[name], math.inf if is_set else _times_in_overlap(item)):
                 items.append(item)
-            before[name] -= not is_set
-        before = before + Counter(names) if is_set else Counter(names)
+        before = before + now if is_set else now
     ranked = sorted(range(len(items)), key=lambda place: -items[place].confidence)
     kept = set(ranked[: shape.main.get("maxItems")])
     lost += [item.value for place, item in enumerate(items) if place not in kept]
     items = [items[place] for place in sorted(kept)]
     weighed = items or answers
     return container(items, math.prod(item.confidence for item in weighed))
+
+
+def _times_in_overlap(item: Answer) -> float:
+    """How often the item can stand where its part overlaps the one before, going by its values."""
+    part = item.part
+    assert part is not None
+    found = ([*quote_spans(part.content, str(one.value))] for one in item.fields.values())
+    counts = (sum(start < part.overlap for start, _ in spans) for spans in found if spans)
+    return min(counts, default=math.inf)
 
 
 def _identity(item: Answer, is_set: bool) -> Hashable:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,7 +27,7 @@ from formcast.tasks.features import Matrix
 from formcast.tasks.forms import ChoiceForm, Form, JsonForm, answer_within, form_of
 from formcast.tasks.label_sets import MultiClassifier
 from formcast.tasks.labels import Classifier
-from formcast.tasks.merging import moved, surest
+from formcast.tasks.merging import placed, surest
 from formcast.tasks.prompts import encode, printed
 from formcast.tasks.records import RecordFiller, is_scored, labeller_for
 from formcast.tasks.texts import Text, parts_of
@@ -97,8 +98,10 @@ class Plan:
     def _needs_writing(self, text: Text, done: Completion, options: Options) -> bool:
         if self._solver_of(text) is self._writer:
             return False
-        is_long = options.max_tokens is not None and len(done.token_ids) > options.max_tokens
-        return done.error is not None or (is_long and len(self._parts(text)) == 1)
+        # The budget holds for each part of a long text, and for a routed call's arguments.
+        if done.error is None and len(done.token_ids) > (options.max_tokens or math.inf):
+            return not isinstance(self._solver, Router) and len(self._parts(text)) == 1
+        return done.error is not None
 
     def _solver_of(self, text: Text) -> Solver:
         return self._writer if text.images else self._solver
@@ -124,7 +127,7 @@ class Plan:
 
     def _seen(self, text: Text, options: Options) -> tuple[Matrix, Usage]:
         """The options' own probabilities after an image, which has no likeness to words."""
-        _, context = self._writer.fitted(text, options)
+        context = self._writer.context(text, options)
         [shares] = choices.probabilities(
             self._model, self._form.grammar, [context.at_answer(self._model)], options
         )
@@ -140,7 +143,7 @@ class Plan:
             ]
             answers[solver] = iter(solver.solve(own, options))
         return [
-            self._whole([moved(next(answers[solver]), part.start) for part in its])
+            self._whole([placed(next(answers[solver]), part) for part in its])
             for solver, its in zip(solvers, parts, strict=True)
         ]
 

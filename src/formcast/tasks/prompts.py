@@ -34,7 +34,7 @@ from formcast.tasks.description import paragraph
 from formcast.tasks.features import Matrix
 from formcast.tasks.texts import Text
 
-SLACK = 16
+_SLACK = 16
 """Tokens that pieces may gain when they are joined."""
 
 _AFTER_DEMONSTRATIONS = "Answer from the text, in JSON. Leave out what the text does not give."
@@ -71,34 +71,28 @@ class Prompter:
     @cached_property
     def room(self) -> int:
         """The most tokens in a text, once every shot has made way for it."""
-        _, bare = self.fitted(Text(""), most_shots=0)
-        return self.model.context_length - len(bare) - self._reserve - SLACK
+        bare = self._encoded(self._laid_out((), Text(""), ""))
+        return self.model.context_length - len(bare) - self._reserve - _SLACK
 
-    def fitted(
+    def context(
         self,
         text: Text,
         examples: Sequence[Shot] = (),
         question: str = "",
-        *,
-        options: Options = Options(),  # noqa: B008 (frozen)
-        most_shots: int | None = None,
-    ) -> tuple[Prompt, Context]:
+        options: Options | None = None,
+    ) -> Context:
         """The prompt, with as many of the last shots as the model's context has room for."""
-        shots = [*self._demonstrations, *examples][:most_shots]
+        shots = [*self._demonstrations, *examples]
         while True:
-            prompt = self._laid_out(shots, text, question)
-            context = self._encoded(prompt, options)
+            context = self._encoded(self._laid_out(shots, text, question), options)
             if not shots or len(context) + self._reserve <= self.model.context_length:
                 quotable = None if text.images and not text.content else text.content
-                return prompt, replace(context, quotable=quotable)
+                return replace(context, quotable=quotable)
             del shots[0]
-
-    def context(self, text: Text, examples: Sequence[Shot] = (), question: str = "") -> Context:
-        return self.fitted(text, examples, question)[1]
 
     def opening(self) -> Context:
         """The header alone, up to where a text starts."""
-        return self._encoded(paragraph(self._header, "Text:"), Options())
+        return self._encoded(paragraph(self._header, "Text:"))
 
     def _laid_out(self, shots: Sequence[Shot], text: Text, question: str) -> Prompt:
         blocks, header = [], self._header
@@ -107,8 +101,8 @@ class Prompter:
             blocks.append(paragraph(above, f"Text: {shot.text.content}\n{shot.answer}"))
         return "\n\n".join(blocks)
 
-    def _encoded(self, prompt: Prompt, options: Options) -> Context:
-        context = self._builder.context(prompt, options)
+    def _encoded(self, prompt: Prompt, options: Options | None = None) -> Context:
+        context = self._builder.context(prompt, options or Options())
         if not isinstance(prompt, str):
             return context
         if context.source is not None:
@@ -163,12 +157,8 @@ def _user_turn(text: Text, header: str | None) -> Message:
     return {"role": "user", "content": parts + [{"type": "text", "text": content}] * bool(content)}
 
 
-def printed(model: Model, prompt: Prompt) -> str:
-    if isinstance(prompt, str):
-        return prompt
-    return model._index.spell(RequestBuilder(model, None).context(prompt, Options()).tokens).decode(
-        errors="replace"
-    )
+def printed(model: Model, context: Context) -> str:
+    return model._index.spell(context.source or context.tokens).decode(errors="replace")
 
 
 def encode(model: Model, text: str) -> list[int]:
@@ -206,4 +196,4 @@ def next_logprobs(
 
 def floored(logprobs: Any) -> Matrix:
     """A back end may rule a token out, and sums of infinities cannot be compared."""
-    return np.maximum(logprobs, -100, dtype=np.float32)
+    return np.asarray(logprobs, np.float32).clip(min=-100)

@@ -7,15 +7,15 @@ we also note how likely they are for the other fields, and ask which field "Oslo
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from formcast.api.model import Model
 from formcast.api.options import Options
-from formcast.api.prompts import Context, Prompt
+from formcast.api.prompts import Context
 from formcast.api.scoring import score
 from formcast.syntax.words import word_spans
 from formcast.tasks import demonstrations
@@ -34,16 +34,11 @@ from formcast.tasks.prompts import (
 from formcast.tasks.tagger import Stretch
 from formcast.tasks.texts import Text
 
-EVIDENCE = ("logprob", "rivals", "role", "none")
-"""The log-probability of a stretch as the answer, that of its first token for any field, how much
-it suggests the field's name, and the log-probability of the answer "none"."""
-
 _TASK = "Copy each detail from the text. Write none if the text does not give it.\n"
 _BEAM = 3
 _STRIDE = 4
 """How many more words are scored in one pass, where the words so far occur only once."""
-_HOPELESS = -7.0
-"""A log-probability from which no stretch comes back, where the field may be absent."""
+_GROUP_WORDS = 1000
 _LONGEST_QUOTE = 256
 
 
@@ -75,6 +70,12 @@ class Inquiry(NamedTuple):
     """The fields to ask about, each with the stretches to score besides those that are found."""
 
 
+Reply: TypeAlias = dict[int, dict[Stretch, list[float]]]
+"""For each field that was asked about, and each of its likely stretches, the evidence: its
+log-probability as the answer, that of its first token for any field, how much it suggests the
+field's name, and the log-probability of the answer "none"."""
+
+
 @dataclass(slots=True)
 class _Search:
     """A beam search for one field's answer among the stretches of one text."""
@@ -88,10 +89,8 @@ class _Search:
 
 
 class Questioner:
-    def __init__(
-        self, model: Model, about: str, details: Sequence[Detail], options: Options
-    ) -> None:
-        self._model, self._details, self._options = model, details, options
+    def __init__(self, model: Model, about: str, details: Sequence[Detail]) -> None:
+        self._model, self._details = model, details
         self._heads = [encode(model, _head(detail)) for detail in details]
         self._longest = min(_LONGEST_QUOTE, model.context_length // 8)
         reserve = max(map(len, self._heads)) + self._longest
@@ -116,14 +115,22 @@ class Questioner:
     def room(self) -> int:
         return min(self.prompter.room, self._roles.room)
 
-    def prompt(self, text: Text, examples: Sequence[Shot]) -> Prompt:
+    def prompt(self, text: Text, examples: Sequence[Shot]) -> Context:
         """With every question. The model reads each one by itself, straight after the text."""
-        return self.prompter.fitted(text, examples, paragraph(*map(_head, self._details)))[0]
+        return self.prompter.context(text, examples, paragraph(*map(_head, self._details)))
 
-    def ask(
-        self, inquiries: Sequence[Inquiry], options: Options
-    ) -> list[dict[int, dict[Stretch, list[float]]]]:
-        """For each inquiry, each of its fields and each likely stretch: the `EVIDENCE`."""
+    def ask(self, inquiries: Iterable[Inquiry], options: Options) -> Iterator[Reply]:
+        """A few texts at a time, so that each is still in the prefix cache for its next pass."""
+        group, words = [], 0
+        for inquiry in inquiries:
+            group.append(inquiry)
+            if (words := words + len(inquiry.words)) >= _GROUP_WORDS:
+                yield from self._replies(group, options)
+                group, words = [], 0
+        if group:
+            yield from self._replies(group, options)
+
+    def _replies(self, inquiries: Sequence[Inquiry], options: Options) -> list[Reply]:
         searches = self._begin(inquiries, options)
         every = [search for fields in searches for search in fields.values()]
         while active := [search for search in every if search.waiting]:

@@ -10,13 +10,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from formcast.api.model import Model
 from formcast.api.options import Options
-from formcast.api.prompts import Prompt
+from formcast.api.prompts import Context
 from formcast.engine.request import Usage
 from formcast.outputs.quotes import quote_spans
 from formcast.tasks.answers import Answer, container
@@ -34,45 +34,47 @@ from formcast.tasks.texts import Text
 
 MOST_LEARNED = 400
 
-_SHOWN_EXAMPLES = 1
+_SHOWN_EXAMPLES = 2
 _TAGGED = 4
 _SETTLED = 0.9
 """The tagger's probability from which the model is not asked about a field."""
 _GAIN_WEIGHT = 12.0
 _PRESENT_WEIGHT = 1.0
 _QUESTION_WEIGHTS = (0.8, -0.5, 1.0, -0.25)
-"""For each kind of `questions.EVIDENCE`."""
+"""For each kind of evidence in a `questions.Reply`."""
 _OVERLAP_COST = 2.0
 """Two fields seldom quote the same words, though a full name and a surname do."""
 
-_PLAIN = {
-    "type",
-    "x-quote",
-    "title",
-    "description",
-    "default",
-    "examples",
-    "minLength",
-    "maxLength",
-}
+_PLAIN = {"type", "x-quote", "minLength", "maxLength"}
+_REMARKS = {"title", "description", "default", "examples"}
 
 
 def is_plain_quote(shape: Shape) -> bool:
     """Whether nearly any stretch will do. The masks find a quote that must fit a pattern."""
-    return shape.is_quote and shape.main.get("type") == "string" and shape.main.keys() <= _PLAIN
+    is_string = shape.main.get("type") == "string"
+    return shape.is_quote and is_string and shape.main.keys() - _REMARKS <= _PLAIN
+
+
+class _Weights(NamedTuple):
+    tagged: Matrix
+    """Of a quote's being present at all, and of the tagger's gain."""
+    asked: Matrix
+    """Of those and of what the model said, for a field that it was asked about."""
 
 
 class _Decision(NamedTuple):
     """For one field of one text."""
 
     candidates: list[Stretch | None]
-    """`None` is for absent."""
+    """The last is `None`, for absent."""
     evidence: Matrix
-    """Its being present and the tagger's gain and then, if the model was asked, what that says."""
 
+    @property
+    def was_asked(self) -> bool:
+        return bool(self.evidence.shape[1] > 2)
 
-_Weights: TypeAlias = dict[int, Matrix]
-"""By how many kinds of evidence there are."""
+    def scores(self, weights: _Weights) -> Matrix:
+        return self.evidence @ (weights.asked if self.was_asked else weights.tagged)
 
 
 class _Learned(NamedTuple):
@@ -102,7 +104,7 @@ class QuoteFinder:
             Detail(in_words(key), it.description, None)
             for key, it in zip(keys, shapes, strict=True)
         ]
-        self._questioner = Questioner(model, about, self._details, options)
+        self._questioner = Questioner(model, about, self._details)
         self._examples = examples.without_images()
         self._learned = Once(self._learn)
 
@@ -110,13 +112,13 @@ class QuoteFinder:
     def room(self) -> int:
         return self._questioner.room
 
-    def prompts(self, text: Text) -> list[Prompt]:
+    def prompts(self, text: Text) -> list[Context]:
         return [self._questioner.prompt(text, self._shots(text))]
 
     def solve(self, texts: Sequence[Text], options: Options) -> list[Answer]:
         tagger, weights, power = self._learned()
         all_words = [Words(text) for text in texts]
-        decisions = self._decisions(all_words, tagger, weights, options)
+        decisions = self._decisions(all_words, tagger, weights.tagged, options)
         return [
             self._answer(words, fields, weights).raised(power)
             for words, fields in zip(all_words, decisions, strict=True)
@@ -133,16 +135,14 @@ class QuoteFinder:
         tagger = Tagger(self._questioner.prompter, known, self._options) if known else None
         trust = len(known) / (len(known) + ENOUGH / 2)
 
-        tagged = [
-            self._tagged(*it)
-            for it in zip(all_words, self._gains(all_words, tagger, self._options), strict=True)
-        ]
-        first = fit_weights(_cases(all_words, tagged, truths, 2), [0, trust * _GAIN_WEIGHT])
+        gains = self._gains(all_words, tagger, self._options)
+        cases = _cases(all_words, [*map(self._tagged, all_words, gains)], truths, asked=False)
+        tagged = fit_weights(cases, [0, trust * _GAIN_WEIGHT])
         all_words, truths = all_words[:HELD_OUT], truths[:HELD_OUT]
-        decisions = self._decisions(all_words, tagger, {2: first}, self._options)
+        decisions = self._decisions(all_words, tagger, tagged, self._options)
         defaults = [_PRESENT_WEIGHT, trust * _GAIN_WEIGHT / 2, *_QUESTION_WEIGHTS]
-        second = fit_weights(_cases(all_words, decisions, truths, len(defaults)), defaults)
-        weights = {len(it): it for it in (first, second)}
+        cases = _cases(all_words, decisions, truths, asked=True)
+        weights = _Weights(tagged, fit_weights(cases, defaults))
 
         answers = [self._answer(*it, weights) for it in zip(all_words, decisions, strict=True)]
         right = [
@@ -152,22 +152,23 @@ class QuoteFinder:
         return _Learned(tagger, weights, fit_power([it.confidence for it in answers], right))
 
     def _decisions(
-        self, all_words: Sequence[Words], tagger: Tagger | None, weights: _Weights, options: Options
+        self, all_words: Sequence[Words], tagger: Tagger | None, weights: Matrix, options: Options
     ) -> list[list[_Decision]]:
+        """The model is asked about the fields that the tagger, by its `weights`, leaves open."""
         gains = self._gains(all_words, tagger, options)
-        decisions = [self._tagged(*it) for it in zip(all_words, gains, strict=True)]
+        decisions = [*map(self._tagged, all_words, gains)]
         inquiries = {}
         for n, (words, fields) in enumerate(zip(all_words, decisions, strict=True)):
             open_fields = {
                 f: [] if tagger is None else [it for it in one.candidates if it is not None]
                 for f, one in enumerate(fields)
-                if not self._is_settled(one, weights[2])
+                if not self._is_settled(one, weights)
             }
             if open_fields and len(words):
                 inquiries[n] = Inquiry(words, self._shots(words.text), open_fields)
-        answers = self._questioner.ask(list(inquiries.values()), options) if inquiries else []
-        for n, fields in zip(inquiries, answers, strict=True):
-            for f, said in fields.items():
+        replies = self._questioner.ask(inquiries.values(), options)
+        for n, reply in zip(inquiries, replies, strict=True):
+            for f, said in reply.items():
                 decisions[n][f] = self._decision(all_words[n], f, gains[n], said)
         return decisions
 
@@ -194,9 +195,7 @@ class QuoteFinder:
             for one, more in said.items()
             if least <= len(words.quote(one)) <= most
         }
-        # A required quote that is absent fails the type's grammar, and is then generated.
-        if self._optional[place] or not rows:
-            rows[None] = [0] * max(map(len, rows.values()), default=2)
+        rows[None] = [0] * max(map(len, rows.values()), default=2)
         return _Decision(list(rows), np.array(list(rows.values())))
 
     def _is_settled(self, decision: _Decision, weights: Matrix) -> bool:
@@ -205,7 +204,7 @@ class QuoteFinder:
 
     def _answer(self, words: Words, decisions: Sequence[_Decision], weights: _Weights) -> Answer:
         """The surest field chooses first, and makes its words dearer for the others."""
-        scores = [it.evidence @ weights[it.evidence.shape[1]] for it in decisions]
+        scores = [decision.scores(weights) for decision in decisions]
         chosen: dict[int, Answer] = {}
         taken: list[Stretch] = []
         for f in sorted(range(len(scores)), key=lambda f: -scores[f].max()):
@@ -213,7 +212,9 @@ class QuoteFinder:
             clashes = [one is not None and any(map(one.overlaps, taken)) for one in candidates]
             shares = softmax(scores[f] - _OVERLAP_COST * np.array(clashes))
             quotes = [one and words.quote(one) for one in candidates]
-            best = int(shares.argmax())
+            # A required quote is only less sure for seeming absent. With no candidate at all it
+            # fails the type's grammar, and the record is generated.
+            best = int(shares[: None if self._optional[f] else -1].argmax()) if any(quotes) else 0
             confidence = min(float(shares[[quote == quotes[best] for quote in quotes]].sum()), 1)
             stretch = candidates[best]
             taken += [stretch] if stretch else []
@@ -246,11 +247,12 @@ def _cases(
     all_words: Sequence[Words],
     decisions: Sequence[Sequence[_Decision]],
     truths: Sequence[Sequence[Stretch | None]],
-    kinds: int,
+    *,
+    asked: bool,
 ) -> Iterator[Case]:
-    """The decisions with so many `kinds` of evidence, and with the truth among their candidates."""
+    """The decisions that were `asked` or not, and have the truth among their candidates."""
     for words, fields, stretches in zip(all_words, decisions, truths, strict=True):
-        for (candidates, evidence), truth in zip(fields, stretches, strict=True):
-            wanted, *quotes = (one and words.quote(one) for one in (truth, *candidates))
-            if evidence.shape[1] == kinds and wanted in quotes:
-                yield Case(evidence, quotes.index(wanted))
+        for decision, truth in zip(fields, stretches, strict=True):
+            wanted, *quotes = (one and words.quote(one) for one in (truth, *decision.candidates))
+            if decision.was_asked == asked and wanted in quotes:
+                yield Case(decision.evidence, quotes.index(wanted))

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from formcast.api.model import Model
 from formcast.api.options import Options
-from formcast.api.prompts import Prompt
+from formcast.api.prompts import Context
 from formcast.tasks.answers import Answer, Solver, container
 from formcast.tasks.description import in_words, paragraph
 from formcast.tasks.examples import Example, Examples
@@ -48,28 +48,31 @@ class RecordFiller:
         about = paragraph(instructions, shape.description)
         scored = {key: field for key, field in shape.properties.items() if is_scored(field)}
         quotes = [key for key, field in scored.items() if is_plain_quote(field)]
-        self._finder = self._writer = None
-        if quotes:
-            self._finder = QuoteFinder(model, shape, quotes, about, examples, options)
+        self._recorders: list[Solver] = []
+        """Those that answer with an object. A later one's fields replace an earlier one's."""
         if len(scored) < len(shape.properties):
-            self._writer = Writer(
-                model, form.grammar, form, instructions, examples, options, scored
-            )
+            writer = Writer(model, form.grammar, form, instructions, examples, options, scored)
+            self._recorders.append(writer)
+        if quotes:
+            self._recorders.append(QuoteFinder(model, shape, quotes, about, examples, options))
         self._labellers: dict[str, Solver] = {}
         for key, field in scored.items():
-            asked = paragraph(about, f"{in_words(key)}: {field.description}".removesuffix(": "))
+            name = in_words(key)
+            asked = paragraph(
+                about, f"{name}: {field.description}" if field.description else f"{name}?"
+            )
             answered = Examples(
                 Example(it.text, it.answer[key]) for it in examples if key in it.answer
             )
             if labeller := labeller_for(model, field, asked, answered, options):
                 self._labellers[key] = labeller
-        self._solvers = [it for it in (self._writer, self._finder, *self._labellers.values()) if it]
+        self._solvers = [*self._recorders, *self._labellers.values()]
 
     @property
     def room(self) -> int:
         return min(solver.room for solver in self._solvers)
 
-    def prompts(self, text: Text) -> list[Prompt]:
+    def prompts(self, text: Text) -> list[Context]:
         return [prompt for solver in self._solvers for prompt in solver.prompts(text)]
 
     def solve(self, texts: Sequence[Text], options: Options) -> list[Answer]:
@@ -79,9 +82,9 @@ class RecordFiller:
     def _joined(self, answers: dict[Solver, Answer]) -> Answer:
         if failed := next((answer for answer in answers.values() if answer.error), None):
             return failed
-        members = {}
-        for solver in filter(None, (self._writer, self._finder)):
-            members |= {key: answers[solver].member(key) for key in answers[solver].value}
+        members: dict[str, Answer] = {}
+        for record in (answers[solver] for solver in self._recorders):
+            members |= {key: record.member(key) for key in record.value}
         members |= {key: answers[labeller] for key, labeller in self._labellers.items()}
         for key, field in self._shape.properties.items():
             if is_plain_quote(field) and members[key].value is None and not field.nullable:

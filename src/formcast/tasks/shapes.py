@@ -145,7 +145,7 @@ class Shape:
 def _joined(one: Any, other: Any) -> Schema:
     """The keywords of both schemas. Where they differ, `other` wins."""
     one, other = (schema if isinstance(schema, dict) else {} for schema in (one, other))
-    joined = one | other
+    joined: Schema = one | other
     if _properties(one) and _properties(other):
         joined["properties"] = _properties(one) | _properties(other)
     for keyword in ("required", "allOf"):

@@ -56,11 +56,10 @@ class Tagger:
         self._states = dict(zip(texts, states, strict=True))
         targets = [_targets(len(rows) - 1, it) for rows, (_, it) in zip(states, known, strict=True)]
         kept = _worth_learning(targets)
+        vectors = map(self._vectors, texts, states)
         self._ridge = Ridge(
-            np.vstack(
-                [self._vectors(*it)[rows] for *it, rows in zip(texts, states, kept, strict=True)]
-            ),
-            np.vstack([target[rows] for target, rows in zip(targets, kept, strict=True)]),
+            np.vstack([matrix[rows] for matrix, rows in zip(vectors, kept, strict=True)]),
+            np.vstack([matrix[rows] for matrix, rows in zip(targets, kept, strict=True)]),
             [text for text, rows in zip(texts, kept, strict=True) for _ in rows],
         )
 

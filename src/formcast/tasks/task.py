@@ -22,7 +22,7 @@ from formcast.api.options import AllOptions, CallOptions, Options
 from formcast.api.progress import with_progress
 from formcast.api.seeds import KeptSeed, seeds_for
 from formcast.engine.request import Usage
-from formcast.errors import OptionError
+from formcast.errors import FormcastError, OptionError
 from formcast.ir import Grammar
 from formcast.outputs import grammar_for
 from formcast.tasks.plan import Plan
@@ -186,5 +186,15 @@ class Task(Generic[_T]):
         """A few batches at a time, so that memory does not grow with the number of texts."""
         size = 4 * options.batch_size
         for start in range(0, len(texts), size):
-            completions = self._plan.complete(texts[start : start + size], options, scaled=scaled)
+            completions = self._isolated(texts[start : start + size], options, scaled)
             yield from (Event(*numbered) for numbered in enumerate(completions, start))
+
+    def _isolated(self, texts: Sequence[Text], options: Options, scaled: bool) -> list[Completion]:
+        """A text that cannot be read fails alone: the batch is halved until it is found."""
+        try:
+            return self._plan.complete(texts, options, scaled=scaled)
+        except FormcastError as error:
+            if len(texts) == 1:
+                return [Completion("", "error", error=error, confidence=0.0, fields={})]
+        halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
+        return [done for half in halves for done in self._isolated(half, options, scaled)]

@@ -6,6 +6,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from formcast.api.model import Model
 from formcast.chat.images import Image, is_image, read_image
@@ -28,6 +29,8 @@ class Text:
     images: tuple[Image, ...] = ()
     start: int = 0
     """Where it starts in the whole text, if it is a part."""
+    overlap: int = 0
+    """How many of its first characters the part before it has too."""
     seed: int = 0
     held_out: bool = False
     """Whether it is an example's, which is to be answered as if that example were not known."""
@@ -69,8 +72,11 @@ def parts_of(text: Text, room: int, model: Model) -> list[Text]:
             f"the task's own prompt leaves no room for a text in {model.context_length:,} tokens\n"
             "Shorten the instructions and the descriptions, or use a model with a longer context"
         )
-    spans = _spans(text.content, min(room // 2, LONGEST_PART), count)
-    return [replace(text, content=text.content[start:end], start=start) for start, end in spans]
+    spans = [(0, 0), *_spans(text.content, min(room // 2, LONGEST_PART), count)]
+    return [
+        replace(text, content=text.content[start:end], start=start, overlap=before - start)
+        for (_, before), (start, end) in pairwise(spans)
+    ]
 
 
 def _spans(text: str, most: int, count: Callable[[str], int]) -> Iterator[tuple[int, int]]:

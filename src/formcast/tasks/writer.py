@@ -14,7 +14,7 @@ from formcast.api.call import Attempt, Refusal, events_of
 from formcast.api.events import Event
 from formcast.api.model import Model
 from formcast.api.options import Options
-from formcast.api.prompts import Context, Prompt
+from formcast.api.prompts import Context
 from formcast.api.request_builder import RequestBuilder
 from formcast.errors import FormcastError, OutputError
 from formcast.ir import Grammar
@@ -66,13 +66,13 @@ class Writer:
     def room(self) -> int:
         return self._prompter.room
 
-    def prompts(self, text: Text) -> list[Prompt]:
-        return [self.fitted(text, self._options)[0]]
+    def prompts(self, text: Text) -> list[Context]:
+        return [self.context(text, self._options)]
 
-    def fitted(self, text: Text, options: Options) -> tuple[Prompt, Context]:
+    def context(self, text: Text, options: Options) -> Context:
         nearest = self._examples.nearest(text, _SHOWN_EXAMPLES)
         shots = [Shot(it.text, self._shown(it.answer)) for it in nearest]
-        return self._prompter.fitted(text, shots, options=options)
+        return self._prompter.context(text, shots, options=options)
 
     def solve(self, texts: Sequence[Text], options: Options) -> list[Answer]:
         """Without `logprobs` nobody will see the confidences, so they are not put on a scale."""
@@ -123,7 +123,7 @@ class Writer:
     def _attempts(self, texts: Sequence[Text], options: Options) -> Iterator[Attempt | Refusal]:
         for number, text in enumerate(texts):
             try:
-                prepared = self._builder.build(self.fitted(text, options)[1], options)
+                prepared = self._builder.build(self.context(text, options), options)
             except FormcastError as error:
                 yield Refusal(number, error)
             else:
