@@ -1,0 +1,109 @@
+import enum
+import itertools
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import Field
+
+from formcast import OptionError, Task, grammars
+from tests.tasks.helpers import answering, blank, erratic
+
+THINGS = {"x": ["apple", "pear", "plum"], "y": ["hammer", "wrench", "drill"]}
+FRAMES = ["one {} please", "where is my {}", "that {} again", "sell the {}", "no {} today"]
+EXAMPLES = [
+    (frame.format(thing), label)
+    for label, things in THINGS.items()
+    for thing, frame in itertools.product(things, FRAMES)
+]
+
+
+class Desk(enum.Enum):
+    BILLING = "billing"
+    SHIPPING = "shipping"
+
+
+def test_a_real_model_routes_by_the_descriptions(smol):
+    route = Task(smol, grammars.choice({"billing": "charges and refunds", "shipping": "parcels"}))
+    assert route(["I was charged twice", "My box never came"]) == ["billing", "shipping"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (Desk, list(Desk)),
+        (bool, [True, False]),
+        (Literal[1, 2, 3], [1, 2, 3]),
+        (Literal["a", "ab", None], ["a", "ab", None]),
+        (Literal["only"], ["only"]),
+        (grammars.choice(["", "a\nb", "é"]), ["", "a\nb", "é"]),
+    ],
+)
+def test_a_choice_is_the_likeliest_of_its_probabilities(bytewise, kind, values):
+    task = Task(erratic(bytewise), kind, "Which?")
+    for text in ("some words", ""):
+        shares, done = task.probabilities(text), task.run(text)
+        assert list(shares) == values
+        assert sum(shares.values()) == pytest.approx(1)
+        assert done.value == max(shares, key=shares.get)
+        assert done.confidence == done.fields[""].confidence == pytest.approx(max(shares.values()))
+        assert task.grammar.matches(done.text)
+
+
+@pytest.mark.parametrize("labels", [["cat", "dog"], ["yes", "no"]])
+def test_a_favourite_label_loses_its_head_start(bytewise, labels):
+    favourite, other = labels
+
+    def answers(text):
+        return {favourite: 0.6, other: 0.4} if "hint" in text else {favourite: 0.95, other: 0.05}
+
+    model = answering(bytewise, answers, "Label:" if favourite == "cat" else "Answer:")
+    assert Task(model, grammars.choice(labels))("a hint") == other
+
+
+def test_labels_that_start_alike_are_told_apart_by_their_ends(bytewise):
+    def answers(text):
+        return {"card": 0.9, "card lost": 0.1} if text == "?" else {"card": 0.1, "card lost": 0.9}
+
+    assert Task(answering(bytewise, answers, "Label:"), Literal["card_lost", "card"])("?") == "card"
+
+
+@pytest.mark.parametrize("examples", [EXAMPLES[::5], EXAMPLES])
+def test_examples_teach_labels_that_mean_nothing(bytewise, examples):
+    task = Task(blank(bytewise), Literal["x", "y"], examples=examples)
+    assert task(["two apples", "a big hammer"]) == ["x", "y"]
+
+
+def test_examples_put_confidence_on_a_true_scale(bytewise):
+    learnable = Task(blank(bytewise), Literal["x", "y"], examples=EXAMPLES)
+    at_random = [(text, "xy"[n * n % 7 % 2]) for n, (text, _) in enumerate(EXAMPLES)]
+    hopeless = Task(blank(bytewise), Literal["x", "y"], examples=at_random)
+    assert learnable.run("sell the pear!").confidence > 0.9
+    assert hopeless.run("sell the pear!").confidence < 0.8
+
+
+def test_a_choice_may_have_500_labels(bytewise):
+    model = blank(bytewise)
+    task = Task(model, grammars.choice(["yes", "no", *(f"t{n}x" for n in range(498))]))
+    assert len(task.probabilities("about t7x")) == 500
+    assert task("about t321x") == "t321x"
+
+
+def test_a_set_takes_any_number_of_labels(bytewise):
+    examples = [(text, {label}) for text, label in EXAMPLES[::2]]
+    examples += [("a plum and a drill", {"x", "y"}), *((f.format("thing"), []) for f in FRAMES)]
+    task = Task(blank(bytewise), set[Literal["x", "y", "z"]], examples=examples)
+    texts = ["apple pear hammer drill", "wrench", "where is my thing?"]
+    assert task(texts) == [{"x", "y"}, {"y"}, set()]
+    shares = task.probabilities(texts[0])
+    assert shares["x"] + shares["y"] > 1 > shares["z"]
+
+
+@pytest.mark.parametrize("bounds", [{"min_length": 2}, {"min_length": 2, "max_length": 2}])
+def test_a_set_keeps_its_bounds(bytewise, bounds):
+    kind = Annotated[set[Literal["x", "y", "z"]], Field(**bounds)]
+    assert len(Task(blank(bytewise), kind)("nothing")) == 2
+
+
+def test_only_labels_have_probabilities(bytewise):
+    with pytest.raises(OptionError, match="needs labels"):
+        Task(blank(bytewise), int).probabilities("1")

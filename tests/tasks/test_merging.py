@@ -1,0 +1,101 @@
+"""Texts that are longer than the context."""
+
+import itertools
+import json
+import re
+from typing import Annotated, Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from formcast import Quote, Task
+from formcast.errors import ContextLengthError
+from formcast.tasks.texts import Text, parts_of
+from tests.tasks.helpers import answering, blank, quote, record
+
+CODES = [f"K{n}" for n in range(12)]
+LOG = "".join(f"We then packed the box {code}. Nothing else happened here.\n" for code in CODES)
+
+
+def reciting(tokenizer, answer):
+    return answering(tokenizer, lambda text: {json.dumps(answer(text)): 1}, context_length=600)
+
+
+def codes_in(text):
+    return re.findall(r"K\d+", text)
+
+
+@pytest.mark.parametrize("text", [LOG, "word " * 300, "字" * 900, "x" * 900, " " * 900])
+def test_parts_fit_and_cover_the_text(bytewise, text):
+    parts = parts_of(Text(text), 300, blank(bytewise))
+    assert parts[0].start == 0
+    assert text[parts[-1].start :] == parts[-1].content
+    for part, following in itertools.pairwise(parts):
+        assert text.startswith(part.content, part.start)
+        assert len(part.content.encode()) <= 150
+        assert part.start < following.start <= part.start + len(part.content)
+
+
+def test_parts_overlap_and_cut_no_word(bytewise):
+    parts = parts_of(Text("word " * 300), 300, blank(bytewise))
+    assert {word for part in parts for word in part.content.split()} == {"word"}
+    assert all(b.start < a.start + len(a.content) for a, b in itertools.pairwise(parts))
+
+
+@pytest.mark.parametrize("item", [Quote, str])
+def test_lists_are_joined_without_what_the_overlap_repeats(bytewise, item):
+    text = " ".join(f"{code} is a box" for code in CODES * 5)
+    done = Task(reciting(bytewise, codes_in), list[item]).run(text)
+    assert done.value == CODES * 5
+    if item is Quote:
+        spans = [found.span() for found in re.finditer(r"K\d+", text)]
+        assert [field.span for field in done.fields.values()] == spans
+
+
+def test_a_value_wins_over_null_and_keeps_its_rivals(bytewise):
+    class Report(BaseModel):
+        last: int | None
+        any: str
+
+    def answer(text):
+        return {"last": 11 if "K11" in text else None, "any": (codes_in(text) or ["?"])[0]}
+
+    done = Task(reciting(bytewise, answer), Report).run(LOG)
+    assert done.value.last == 11
+    assert done.fields["/last"].confidence > 0.9
+    assert done.fields["/any"].alternatives
+    assert done.fields["/any"].confidence < 0.5
+
+
+def test_a_found_quote_has_its_place_in_the_whole_text(bytewise):
+    model = answering(bytewise, lambda text: {"K9" if "K9" in text else "none": 1}, "box:", 600)
+    field = Task(model, record(box=quote())).run(LOG).fields["/box"]
+    assert field.span == (LOG.index("K9"), LOG.index("K9") + 2)
+
+
+def test_what_a_list_has_no_room_for_is_reported(bytewise):
+    task = Task(reciting(bytewise, codes_in), Annotated[list[Quote], Field(max_length=5)])
+    with pytest.warns(UserWarning, match="7 values are left out"):
+        assert len(task(LOG)) == 5
+
+
+def test_a_yes_in_one_part_holds_for_the_whole(bytewise):
+    def answers(text):
+        return {"yes": 0.99, "no": 0.01} if "K7" in text else {"yes": 0.01, "no": 0.99}
+
+    assert Task(answering(bytewise, answers, context_length=600), bool, "Is it there?")(LOG) is True
+
+
+def test_a_label_goes_by_the_part_that_is_surest(bytewise):
+    task = Task(blank(bytewise, 600), Literal["parcel", "refund"])
+    assert task(LOG + "refund, refund!") == "refund"
+
+
+def test_free_text_keeps_every_part(bytewise):
+    model = answering(bytewise, lambda text: {" ".join(codes_in(text)): 1}, context_length=600)
+    assert set(Task(model, str, "List the boxes.")(LOG).split()) == set(CODES)
+
+
+def test_instructions_that_fill_the_context_are_refused(bytewise):
+    with pytest.raises(ContextLengthError, match="Shorten the instructions"):
+        Task(blank(bytewise, 600), int, "Count. " * 100)("three")
