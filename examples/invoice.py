@@ -1,4 +1,4 @@
-"""A small model turns an invoice into a valid Pydantic object.
+"""A small model turns an invoice into a Pydantic object, and says how sure it is of each field.
 
 Usage: python examples/invoice.py [MODEL]
 """
@@ -9,20 +9,23 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from formcast import Generator, models
+from formcast import Quote, Task, models
 
 
 class Item(BaseModel):
-    description: str = Field(max_length=60)
+    description: Quote
     quantity: int = Field(ge=1)
     unit_price: float = Field(ge=0)
 
 
 class Invoice(BaseModel):
-    vendor: str = Field(max_length=60)
-    number: str = Field(pattern=r"^[A-Z]{2}-[0-9]{4}$")
+    """An invoice from a supplier."""
+
+    vendor: Quote = Field(description="the company that sent it")
+    number: Quote = Field(pattern=r"^[A-Z]{2}-[0-9]{4}$")
     issued: date
     items: list[Item] = Field(min_length=1, max_length=10)
+    contact: Quote | None = Field(description="the person to write to")
     status: Literal["paid", "open", "overdue"]
 
 
@@ -40,6 +43,7 @@ EXAMPLE_ANSWER = Invoice(
         Item(description="poster", quantity=50, unit_price=1.2),
         Item(description="banner", quantity=2, unit_price=35),
     ],
+    contact=None,
     status="paid",
 )
 
@@ -52,20 +56,14 @@ Status: overdue"""
 
 def main() -> None:
     name = sys.argv[1] if len(sys.argv) > 1 else "HuggingFaceTB/SmolLM2-135M-Instruct"
-    extract = Generator(models.transformers(name), Invoice, temperature=0, max_tokens=200)
-    messages = [
-        {"role": "system", "content": "Extract each invoice as JSON."},
-        {"role": "user", "content": EXAMPLE},
-        {"role": "assistant", "content": EXAMPLE_ANSWER.model_dump_json()},
-        {"role": "user", "content": TEXT},
-    ]
+    extract = Task(models.transformers(name), Invoice, examples=[(EXAMPLE, EXAMPLE_ANSWER)])
 
     print(TEXT, end="\n\n")
-    for chunk in extract.stream(messages):
-        print(chunk, end="", flush=True)
-    invoice, usage = chunk.completion.value, chunk.completion.usage
-    print(f"\n\n{invoice!r}\n")
-    print(f"{usage.output_tokens} tokens in {usage.forward_passes} forward passes")
+    done = extract.run(TEXT, max_tokens=200)
+    print(f"{done.value!r}\n")
+    for pointer, field in (done.fields or {}).items():
+        place = "" if field.span is None else "text[{}:{}]".format(*field.span)
+        print(f"{pointer:22}{field.value!r:26}{field.confidence:4.0%} sure  {place}")
 
 
 if __name__ == "__main__":
