@@ -1,10 +1,10 @@
-"""How often each model is right on invoices and tickets, prompted as `formcast run` prompts it.
+"""How often each model is right on invoices and tickets, as `formcast run --text` asks it.
 
 Usage: python bench/default_model.py WORKLOADS.json MODEL [MODEL ...]
 
-The file holds "extraction" (a "schema", a "zero_shot" instruction and "documents") and
-"classification" ("labels", an "instruction" and "documents"). A document has a "text" and its
-"answer". Prints a row of a Markdown table for each model.
+The file holds "extraction" (a "schema" and "documents") and "classification" ("labels" and
+"documents"). A document has a "text" and its "answer". Each is a `Task` with no examples. Prints a
+row of a Markdown table for each model.
 """
 
 import argparse
@@ -13,9 +13,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from formcast import Generator, grammars, models
+from formcast import Task, grammars, models
 
 MAX_TOKENS = 200
+TICKET_CUE = "\nCategory:"
+"""A ticket in the file ends with this, for the benchmarks that use it as a raw prompt."""
 
 
 def normalized(value: Any) -> Any:
@@ -27,38 +29,26 @@ def normalized(value: Any) -> Any:
     return value.strip().casefold() if isinstance(value, str) else value
 
 
-def answers(model: models.Model, output_type: Any, texts: list[str], *, chat: bool) -> list[Any]:
-    prompts = [[{"role": "user", "content": text}] for text in texts] if chat else texts
-    generator = Generator(model, output_type, temperature=0, max_tokens=MAX_TOKENS)
-    return [normalized(completion.value) for completion in generator.run(prompts)]
-
-
-def fields_right(model: models.Model, work: dict[str, Any]) -> list[list[bool]]:
-    texts = [work["zero_shot"] + document["text"] for document in work["documents"]]
-    found = answers(model, work["schema"], texts, chat=True)
-    return [
-        [invoice[key] == value for key, value in normalized(document["answer"]).items()]
-        for invoice, document in zip(found, work["documents"], strict=True)
-    ]
-
-
-def labels_right(model: models.Model, work: dict[str, Any], *, chat: bool) -> list[bool]:
-    texts = [work["instruction"] + document["text"] for document in work["documents"]]
-    found = answers(model, grammars.choice(work["labels"]), texts, chat=chat)
-    return [
-        label == normalized(document["answer"])
-        for label, document in zip(found, work["documents"], strict=True)
-    ]
+def pairs(model: models.Model, output_type: Any, documents: list[Any]) -> list[tuple[Any, Any]]:
+    """What the model gave for each document, and what is right."""
+    texts = [document["text"].removesuffix(TICKET_CUE) for document in documents]
+    values = Task(model, output_type, max_tokens=MAX_TOKENS)(texts)
+    answers = [document["answer"] for document in documents]
+    return list(zip(normalized(values), normalized(answers), strict=True))
 
 
 def measure(name: str, workloads: dict[str, Any]) -> list[str]:
     model = models.transformers(name)
+    extraction, classification = workloads["extraction"], workloads["classification"]
     started = time.process_time()
-    fields = fields_right(model, workloads["extraction"])
-    in_chat = labels_right(model, workloads["classification"], chat=True)
+    invoices = pairs(model, extraction["schema"], extraction["documents"])
+    tickets = pairs(model, grammars.choice(classification["labels"]), classification["documents"])
     seconds = time.process_time() - started
-    raw = labels_right(model, workloads["classification"], chat=False)
-    scores = [[right for row in fields for right in row], [*map(all, fields)], in_chat, raw]
+    scores = [
+        [found[key] == answer[key] for found, answer in invoices for key in answer],
+        [found == answer for found, answer in invoices],
+        [found == answer for found, answer in tickets],
+    ]
     return [name, *(f"{sum(score)}/{len(score)}" for score in scores), f"{seconds:.0f}"]
 
 
@@ -68,8 +58,8 @@ def main() -> None:
     parser.add_argument("models", nargs="+")
     arguments = parser.parse_args()
     workloads = json.loads(arguments.workloads.read_text(encoding="utf-8"))
-    print("| Model | Invoice fields | Whole invoices | Tickets | Tickets, raw | CPU seconds |")
-    print("|---|---|---|---|---|---|")
+    print("| Model | Invoice fields | Whole invoices | Tickets | CPU seconds |")
+    print("|---|---|---|---|---|")
     for name in arguments.models:
         print(f"| {' | '.join(measure(name, workloads))} |", flush=True)
 
