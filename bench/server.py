@@ -56,13 +56,14 @@ def extract(client, model, work, document):
 
 
 def send_slow_schemas(client, model, done):
-    """Gives how many were answered. They ask for one token, so they cost only their schemas."""
+    """Gives how many were answered. With one token and no type shown, only the schemas cost."""
     for number, size in enumerate(itertools.cycle(SLOW_SIZES)):
         if done.is_set():
             return number
         names = (f"{(number << 20 | place) * 2654435761 % 2**40:x}" for place in range(size))
         fields = {name: {"type": "string", "maxLength": at + 1} for at, name in enumerate(names)}
-        client.post(CHAT, json=request(model, "Hi", {"type": "object", "properties": fields}, 1))
+        body = request(model, "Hi", {"type": "object", "properties": fields}, 1)
+        client.post(CHAT, json=body | {"show_type": False})
     raise AssertionError
 
 
