@@ -62,6 +62,7 @@ class Watched:
         self.inner = backend
         self.lengths = {}
         self.passes = self.tokens = self.most_slots = self.most_rows = self.rewinds = 0
+        self.most_tokens = 0
         vars(self).update(limits)
 
     def __getattr__(self, name):
@@ -93,12 +94,14 @@ class Watched:
             self.tokens += len(extension.tokens)
         assert max(self.lengths.values()) <= self.context_length
         assert sum(self.lengths.values()) <= (self.max_cached_tokens or float("inf"))
+        self.most_tokens = max(self.most_tokens, sum(self.lengths.values()))
         self.passes += 1
         self.most_rows = max(self.most_rows, len(extensions))
         return self.inner.extend(extensions, ids)
 
     def _opened(self, slot, length):
         self.lengths[slot] = length
+        self.most_tokens = max(self.most_tokens, sum(self.lengths.values()))
         self.most_slots = max(self.most_slots, len(self.lengths))
         assert self.most_slots <= (self.max_slots or float("inf"))
         return slot

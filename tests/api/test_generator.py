@@ -113,6 +113,23 @@ def test_logprob_sums_the_models_own_log_probabilities(gpt2, gpt2_hf, gpt2_token
     assert (plain.logprob, plain.token_ids) == (None, completion.token_ids)
 
 
+def test_each_token_has_a_record_with_the_likeliest_others(gpt2, gpt2_hf, gpt2_tokenizer):
+    generator = generate.regex(gpt2, r" (red|blue), of course", temperature=0)
+    completion = generator.run("The sky is", top_logprobs=3)
+    tokens = torch.tensor([gpt2_tokenizer.encode("The sky is") + completion.token_ids])
+    with torch.no_grad():
+        rows = gpt2_hf(tokens).logits[0, 2:-1].log_softmax(1)
+    assert [record.id for record in completion.tokens] == completion.token_ids
+    assert b"".join(record.bytes for record in completion.tokens) == completion.text.encode()
+    for record, row in zip(completion.tokens, rows, strict=True):
+        assert record.logprob == pytest.approx(row[record.id].item(), abs=1e-2)
+        assert record.logprob <= record.allowed_logprob <= 0
+        assert [other.id for other in record.top] == row.topk(3).indices.tolist()
+    chunks = generator.stream("The sky is", top_logprobs=3)
+    assert [record.id for chunk in chunks for record in chunk.tokens] == completion.token_ids
+    assert generator.run("The sky is").tokens is None
+
+
 def test_special_tokens_are_spelled_out_only_where_the_grammar_names_them(bytewise):
     model = scripted(bytewise, "xa<pad>b")
     assert model("x") == "ab"
@@ -197,6 +214,9 @@ def test_a_failed_row_raises_only_when_its_value_is_read(toy):
         ("a", None, {"samples": True}, OptionError, "samples=True"),
         ("a", None, {"temperature": float("nan")}, OptionError, "temperature=nan"),
         ("a", None, {"top_p": 1.5}, OptionError, "top_p"),
+        ("a", None, {"presence_penalty": 3}, OptionError, "from -2 to 2"),
+        ("a", None, {"logit_bias": {"a": 1}}, OptionError, "token ids"),
+        ("a", None, {"logit_bias": {999: 1}}, OptionError, "token 999"),
         ("a", None, {"stop_at": ["x", ""]}, OptionError, "stop_at"),
         ("a", None, {"shortcuts": ["fast"]}, OptionError, "'forced'"),
         ("a", None, {"seed": [1, 2]}, OptionError, "length 2, not 1"),

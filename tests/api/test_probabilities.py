@@ -40,6 +40,16 @@ def test_the_options_take_one_pass_after_the_prompt(toy):
     assert not model.backend.lengths
 
 
+def test_options_keep_to_the_batch_size_and_share_their_first_tokens(toy):
+    model = watched(toy)
+    options = [f"{n} x y" for n in range(10, 50)]
+    shares = generate.choice(model, options).probabilities("Pick\n", batch_size=2)
+    assert model.backend.most_rows == 2
+    alone = [generate.regex(toy, o).run("Pick\n", logprobs=True).logprob for o in options]
+    assert list(shares.values()) == pytest.approx(torch.tensor(alone).softmax(0).tolist(), rel=1e-3)
+    assert model.backend.tokens < 5 + 40 * 5
+
+
 def test_a_batch_of_many_options_gives_a_dict_a_prompt(toy):
     generator = generate.choice(toy, [f"{n:03}" for n in range(1000)])
     first, second = generator.probabilities(["a", "b"])

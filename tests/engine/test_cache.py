@@ -1,9 +1,11 @@
+import gc
+
 import pytest
 import torch
 
-from formcast import Generator, generate, grammars, models
+from formcast import Generator, ModelError, OptionError, generate, grammars, models
 from tests.backends.helpers import full_pass, tiny_model
-from tests.scripted import watched
+from tests.scripted import Watched, watched
 
 TEMPLATE = "Here is a long instruction that every one of the rows starts with: "
 WORD = grammars.regex("[a-z]{2,9}")
@@ -102,3 +104,68 @@ def test_every_kind_of_cache_gives_what_passes_with_no_cache_give(bytewise, kind
     session = model.session(prompts[1])
     halves = [session.generate(grammars.regex("[abc]{8}"), temperature=0) for _ in range(2)]
     assert "".join(halves) == wanted[1]
+
+
+def test_rows_wait_or_are_computed_again_within_cache_tokens(toy):
+    model = models.Model(Watched(toy.backend), cache_tokens=100)
+    prompts = [f"Prompt number {n}" for n in range(8)]
+    long = grammars.regex("[a-z]{80}")
+    session = model.session("s" * 60)
+    session.generate(WORD, seed=0)
+    assert model(prompts, long, seed=0) == toy(prompts, long, seed=0)
+    assert model("a", long, beams=3) == toy("a", long, beams=3)
+    expected = toy(session.text, WORD, temperature=0)
+    assert session.generate(WORD, temperature=0) == expected
+    assert model.backend.most_tokens <= 100
+
+
+def test_a_prompt_beyond_cache_tokens_is_refused_by_that_name(toy):
+    model = models.Model(toy.backend, cache_tokens=50)
+    with pytest.raises(ModelError, match="no room in cache_tokens=50"):
+        model("x" * 50)
+    assert Generator(model).run("x" * 40, min_tokens=99).usage.output_tokens == 10
+
+
+@pytest.mark.parametrize("name", ["cache_tokens", "prefix_tokens"])
+def test_a_loader_checks_the_sizes(bytewise, name):
+    with pytest.raises(OptionError, match=f"{name}=-1"):
+        models.from_function(lambda _: None, bytewise, **{name: -1})
+
+
+def test_a_prefix_is_found_among_hundreds_of_kept_prompts(toy):
+    model = models.Model(toy.backend)
+    prompts = [f"{n:03} " * 10 for n in range(300)]
+    for prompt in prompts:
+        model(prompt + "?", max_tokens=1)
+    again = Generator(model).run([prompt + "!" for prompt in prompts], max_tokens=1)
+    assert {completion.usage.cached_tokens for completion in again} == {40}
+
+
+def test_a_prefix_of_thousands_of_tokens_is_read_once_for_all_probabilities(bytewise):
+    flat = models.from_function(lambda _: torch.zeros(258), bytewise, context_length=9000)
+    model = models.Model(Watched(flat.backend))
+    choose = generate.choice(model, ["yes", "no"])
+    choose.probabilities(["word " * 1200 + f"{n}:" for n in range(16)])
+    choose.probabilities("word " * 1200 + "last:")
+    assert model.backend.tokens < 6300
+
+
+def test_the_next_turn_of_a_plain_history_reuses_the_last_output(toy):
+    model = watched(toy)
+    reply = model(TEMPLATE + ".", WORD, seed=0)
+    completion = Generator(model, WORD).run(TEMPLATE + "." + reply + " More:")
+    assert completion.usage.cached_tokens >= len(TEMPLATE + reply)
+
+
+def test_a_model_that_cannot_rewind_keeps_what_separate_calls_share(toy):
+    model = watched(toy, cheap_rewind=False)
+    cached = [Generator(model, WORD).run(TEMPLATE + c).usage.cached_tokens for c in "abcd"]
+    assert cached == [0, 0, len(TEMPLATE), len(TEMPLATE)]
+    assert model.backend.rewinds == 0
+
+
+def test_a_discarded_model_frees_its_slots(toy):
+    backend = Watched(toy.backend)
+    models.Model(backend)(TEMPLATE, WORD)
+    gc.collect()
+    assert not backend.lengths

@@ -7,7 +7,7 @@ import torch
 from formcast import generate
 from formcast.sampling import SamplingParams
 from formcast.sampling.host import weigh
-from tests.scripted import constant
+from tests.scripted import constant, watched
 
 SHARES = {"a": 0.5, "b": 0.25, "~": 0.15, "!": 0.1}
 
@@ -75,3 +75,27 @@ def test_torch_governs_where_there_is_no_seed(toy):
         rng = torch.Generator().manual_seed(1)
         assert [generator("a", rng=rng), generator("a", rng=rng)] == [first, second]
         assert generator("a") == first != second
+
+
+@pytest.mark.parametrize("token_cost", [0.01, 1])
+@pytest.mark.parametrize(("presence", "frequency"), [(0.9, 0), (0, 0.35), (-0.4, 0.7)])
+def test_presence_and_frequency_penalties_count_the_output(
+    bytewise, presence, frequency, token_cost
+):
+    logits = {"a": 3.0, "b": 2.45, "c": 1.87}
+    expected = ""
+    for _ in range(30):
+        cost = {t: presence * (t in expected) + frequency * expected.count(t) for t in logits}
+        expected += max(logits, key=lambda token: logits[token] - cost[token])
+    model = watched(constant(bytewise, logits), token_cost=token_cost)
+    options = {"presence_penalty": presence, "frequency_penalty": frequency}
+    assert model("aaab", max_tokens=30, temperature=0, **options) == expected
+
+
+def test_a_bias_favours_or_bans_a_token_and_the_grammar_wins_over_a_ban(bytewise):
+    model = constant(bytewise, {"a": 2, "b": 1})
+    a, b = bytewise.encode("ab")
+    assert model("x", max_tokens=2, temperature=0, logit_bias={str(b): 1.5}) == "bb"
+    for ban in (-100, -math.inf):
+        assert generate.regex(model, "[ab]{9}")("x", logit_bias={a: ban}) == "b" * 9
+        assert generate.regex(model, "ba")("x", logit_bias={a: ban}, shortcuts=()) == "ba"

@@ -1,0 +1,113 @@
+"""`add`, `abort` and `step`, with no threads around them, and what a broken model does."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from formcast import Generator, ModelError, generate, grammars, models
+from formcast.api.options import Options
+from formcast.api.request_builder import RequestBuilder
+from formcast.backends.protocol import Media
+from formcast.engine.engine import Engine
+from tests.scripted import Watched, watched
+
+LETTERS = grammars.regex("[a-z]{6}")
+
+
+def request_for(model, prompt, **changes):
+    builder, options = RequestBuilder(model, LETTERS), Options(temperature=0)
+    request = builder.build(builder.context(prompt, options), options).request
+    return replace(request, prompt=replace(request.prompt, **changes))
+
+
+def finish(engine, *requests):
+    outputs = {}
+    while len(outputs) < len(requests):
+        outputs.update((update.request, update.outputs[0]) for _, update in engine.step())
+    return [outputs[request] for request in requests]
+
+
+def test_requests_join_and_leave_between_any_two_steps(toy):
+    engine = Engine(backend := Watched(toy.backend), cache_tokens=100, prefix_tokens=0)
+    first, aborted, late = (request_for(toy, prompt) for prompt in "abc")
+    engine.add(first)
+    engine.add(aborted)
+    assert engine.step() == []
+    engine.abort(aborted)
+    assert len(backend.lengths) == 1
+    engine.add(late)
+    texts = [output.text for output in finish(engine, first, late)]
+    assert texts == toy(["a", "c"], LETTERS, temperature=0)
+    assert backend.passes <= 7
+    assert (engine.step(), backend.lengths) == ([], {})
+
+
+def test_an_image_is_read_whole_and_shared_only_with_the_same_image(toy):
+    seen = []
+
+    class Seeing(Watched):
+        def extend(self, extensions, ids=None):
+            for extension in extensions:
+                start = self.lengths[extension.slot]
+                seen.extend((start, len(extension.tokens), it.digest) for it in extension.media)
+            return super().extend(extensions, ids)
+
+    engine = Engine(Seeing(toy.backend, step_tokens=32), cache_tokens=999, prefix_tokens=999)
+
+    def cached_tokens(*digests):
+        media = [(Media(20, 50, digest, None),) for digest in digests]
+        requests = [request_for(toy, "x" * 100, media=images) for images in media]
+        for request in requests:
+            engine.add(request)
+        return [output.usage.cached_tokens for output in finish(engine, *requests)]
+
+    assert cached_tokens(b"cat", b"dog", b"cat") == [0, 20, 99]
+    assert cached_tokens(b"owl") == [20]
+    assert sorted(digest for _, _, digest in seen) == [b"cat", b"dog", b"owl"]
+    assert all(start <= 20 and start + size >= 70 for start, size, _ in seen)
+
+
+@pytest.fixture
+def overflowing(bytewise):
+    """Gives NaN for one token once it has read a "!"."""
+    [mark] = bytewise.encode("!")
+
+    def next_logits(tokens):
+        logits = np.zeros(len(bytewise), np.float32)
+        logits[bytewise.encode("a")] = math.nan if mark in tokens else 1
+        return logits
+
+    return watched(models.from_function(next_logits, bytewise))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"temperature": 0}, {"beams": 2}, {"logprobs": True}, {"top_p": 0.5}]
+)
+@pytest.mark.parametrize("kind", [None, LETTERS, grammars.choice(["approve", "reject"])])
+def test_nan_logits_fail_their_row_and_name_the_likely_cause(overflowing, kind, options):
+    generator = Generator(overflowing, kind, max_tokens=8, **options)
+    broken, sound = generator.run(["Decide!", "Decide."])
+    assert (broken.finish_reason, sound.error) == ("error", None)
+    with pytest.raises(ModelError, match=r"(?s)NaN.*float16"):
+        generator("Decide!")
+
+
+def test_nan_logits_give_no_probabilities_and_leave_nothing_in_the_cache(overflowing):
+    with pytest.raises(ModelError, match="NaN"):
+        generate.choice(overflowing, ["approve", "reject"]).probabilities("Decide!")
+    with pytest.raises(ModelError, match="NaN"):
+        overflowing("Decide!")
+    assert not overflowing.backend.lengths
+
+
+def test_nan_after_a_wrong_draft_fails_nothing(bytewise):
+    def next_logits(tokens):
+        logits = np.zeros(len(bytewise), np.float32)
+        logits[bytewise.encode("z")] = math.nan if tokens[-1] == bytewise.encode("!")[0] else 9
+        return logits
+
+    model = watched(models.from_function(next_logits, bytewise), token_cost=0.01)
+    assert model("abcdef!abcdef", max_tokens=3, temperature=0) == "zzz"
+    assert model.backend.tokens > len("abcdef!abcdefzz")
