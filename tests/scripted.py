@@ -21,6 +21,13 @@ def chat(text):
     return [{"role": "user", "content": text}]
 
 
+def drafting(next_logits, tokenizer, **settings):
+    """A function as a model whose further tokens are cheap, as a real one's are."""
+    model = models.from_function(next_logits, tokenizer, **settings)
+    model.backend.token_cost = 0.1
+    return model
+
+
 def noisy(tokenizer, memory=2, sharpness=4.0, **settings):
     """Random logits that depend on the last `memory` tokens alone, so that texts repeat."""
 
@@ -28,7 +35,7 @@ def noisy(tokenizer, memory=2, sharpness=4.0, **settings):
         rng = torch.Generator().manual_seed(zlib.crc32(repr(tokens[-memory:]).encode()))
         return sharpness * torch.randn(len(tokenizer), generator=rng)
 
-    return models.from_function(next_logits, tokenizer, **settings)
+    return drafting(next_logits, tokenizer, **settings)
 
 
 def scripted(tokenizer, *texts, **settings):
@@ -43,7 +50,7 @@ def scripted(tokenizer, *texts, **settings):
                 break
         return logits
 
-    return models.from_function(next_logits, tokenizer, **settings)
+    return drafting(next_logits, tokenizer, **settings)
 
 
 def constant(tokenizer, wishes, rest=-30.0):
@@ -52,7 +59,7 @@ def constant(tokenizer, wishes, rest=-30.0):
     for text, logit in wishes.items():
         [token] = tokenizer.encode(text)
         logits[token] = logit
-    return models.from_function(lambda tokens: logits, tokenizer)
+    return drafting(lambda tokens: logits, tokenizer)
 
 
 class Watched:
