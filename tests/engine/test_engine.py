@@ -77,6 +77,7 @@ def overflowing(bytewise):
     def next_logits(tokens):
         logits = np.zeros(len(bytewise), np.float32)
         logits[bytewise.encode("a")] = math.nan if mark in tokens else 1
+        logits[mark] = -50
         return logits
 
     return watched(models.from_function(next_logits, bytewise))

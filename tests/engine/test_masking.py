@@ -68,4 +68,4 @@ def test_a_number_goes_on_where_the_grammar_or_min_tokens_says_so(bytewise):
 def test_a_real_model_gives_the_number_that_it_writes_freely(request, name, ending, kind):
     model, prompt = request.getfixturevalue(name), "The Berlin Wall fell in" + ending
     said = re.match(r" ?(\d+)", model(prompt, max_tokens=6, temperature=0))[1]
-    assert float(model(prompt, kind, temperature=0)) == float(said)
+    assert float(model(prompt, kind, temperature=0, max_tokens=12)) == float(said)

@@ -144,7 +144,7 @@ class Generator(Generic[_T]):
         prompts, batch = split_batch(prompt)
         settings = self._defaults.updated(options)
         values = [self.grammar.reader.value(choice, ()) for choice in choices]
-        contexts = (self._builder.context(prompt, settings) for prompt in prompts)
+        contexts = (self._builder.context(it, settings).at_answer(self.model) for it in prompts)
         results = [
             dict(zip(values, shares, strict=True))
             for shares in probabilities(self.model, self.grammar, contexts, settings)

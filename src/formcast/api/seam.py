@@ -13,7 +13,6 @@ import numpy as np
 
 from formcast.api.loaded_model import LoadedModel
 from formcast.api.prompts import Context
-from formcast.engine.token_index import DIGITS
 from formcast.ir import Grammar
 from formcast.ir.nodes import Concat, Repeat
 from formcast.masks import Matcher
@@ -56,15 +55,15 @@ def _may_lead(context: Context, grammar: Grammar | None, model: LoadedModel) -> 
     matcher = Matcher(grammar, model.vocabulary)
     first = np.empty(model.vocabulary.mask_words, np.int32)
     matcher.fill_mask(first.data)
-    others = model._index.not_starting_with
-    if (first & ~others(b" ")).any():
+    index = model._index
+    if (first & index.starting_with(b" ")).any():
         return False
-    if stripped or not (first & ~others(DIGITS)).any():
+    if stripped or not (first & index.digit_mask).any():
         return stripped
     if (fixed := matcher.forced_bytes()) and grammar.matches(fixed.decode(errors="ignore")):
         # The caller has written this number, and the model has none to choose.
         return False
-    words = first & others(DIGITS + b"+-.") & ~model._index.end_mask
+    words = first & ~(index.digit_mask | index.starting_with(b"+-.") | index.end_mask)
     return isinstance(grammar.reader, JsonReader) or not words.any()
 
 

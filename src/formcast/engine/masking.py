@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from formcast.engine.grammar_state import GrammarState
 from formcast.engine.sequence import Position, Verdict
-from formcast.engine.token_index import DIGITS, TokenIndex, has_token
+from formcast.engine.token_index import TokenIndex, has_token
 from formcast.errors import ModelError
 from formcast.sampling import Answer, Mask, Query
 
@@ -72,7 +72,7 @@ def masked(position: Position) -> MaskedPosition:
     ways_out = None if query.best else _ways_out_of_number(position.recent, allowed, state.index)
     if ways_out is None:
         return MaskedPosition(position, query._replace(mask=allowed), fitting=fitting)
-    wider = query._replace(mask=allowed | state.index.not_starting_with(DIGITS))
+    wider = query._replace(mask=allowed | ~state.index.digit_mask)
     return MaskedPosition(position, wider, allowed, query._replace(mask=ways_out), fitting)
 
 
@@ -110,7 +110,7 @@ def _ways_out_of_number(recent: bytes, allowed: Mask, index: TokenIndex) -> Mask
     after_point = recent[:1].isdigit() and recent[1:] == b"."
     if not (after_point or recent[-1:].isdigit()):
         return None
-    others: Mask = allowed & index.not_starting_with(DIGITS)
+    others: Mask = allowed & ~index.digit_mask
     if after_point:
         # The point of "42." ended a sentence, and the nearest number is 42.0.
         zero = index.find(b"0")
@@ -118,5 +118,5 @@ def _ways_out_of_number(recent: bytes, allowed: Mask, index: TokenIndex) -> Mask
         return index.mask_of([zero]) if zero is not None and needs_digit else None
     if not others.any() or np.array_equal(others, allowed):
         return None
-    ending: Mask = others & index.not_starting_with(b".eE")
+    ending: Mask = others & ~index.starting_with(b".eE")
     return ending if ending.any() else others

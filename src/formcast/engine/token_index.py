@@ -19,8 +19,6 @@ from formcast.sampling import Mask
 LEFT_CONTEXT = 4
 """How many tokens before a text can sway the way it is split."""
 
-DIGITS = b"0123456789"
-
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
@@ -36,7 +34,7 @@ class TokenIndex:
         self.specials = self.ends.union(self.vocabulary.special_ids)
         self._encode_text = tokenizer.encode_text
         self._encode_short = lru_cache(maxsize=1024)(tokenizer.encode_text)
-        self._not_starting: dict[bytes, Mask] = {}
+        self._starting: dict[bytes, Mask] = {}
 
     def spell(self, tokens: Iterable[int]) -> bytes:
         """The bytes of `tokens`, with special tokens spelled out."""
@@ -57,12 +55,26 @@ class TokenIndex:
         np.bitwise_or.at(mask, ids >> 5, np.uint32(1) << (ids & 31).astype(np.uint32))
         return mask.view(np.int32)
 
-    def not_starting_with(self, first_bytes: bytes) -> Mask:
-        """All tokens, special ones too, but those that start with one of these bytes."""
-        if first_bytes not in self._not_starting:
-            others = [piece[0] not in first_bytes if piece else False for piece in self.pieces]
-            self._not_starting[first_bytes] = self.mask_of(np.flatnonzero(others)) | self.end_mask
-        return self._not_starting[first_bytes]
+    def starting_with(self, first_bytes: bytes) -> Mask:
+        """The tokens that start with one of these bytes."""
+        if first_bytes not in self._starting:
+            tokens = [t for t, piece in enumerate(self.pieces) if piece and piece[0] in first_bytes]
+            self._starting[first_bytes] = self.mask_of(tokens)
+        return self._starting[first_bytes]
+
+    @cached_property
+    def digit_mask(self) -> Mask:
+        """The tokens that start with a digit of any script, or with the first bytes of one."""
+        digits = {char.encode() for char in filter(str.isdecimal, map(chr, range(0x20000)))}
+        starts = {digit[:size] for digit in digits for size in range(1, 4)}
+        leads = {digit[0] for digit in digits}
+        tokens = [
+            token
+            for token, piece in enumerate(self.pieces)
+            if piece and piece[0] in leads
+            if piece in starts or any(piece[:size] in digits for size in range(1, 5))
+        ]
+        return self.mask_of(tokens)
 
     @cached_property
     def end_mask(self) -> Mask:
