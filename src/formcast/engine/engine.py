@@ -8,7 +8,7 @@ at a time: `runner.py` shares it among many.
 from __future__ import annotations
 
 import threading
-from collections import abc
+from collections import Counter, abc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -54,29 +54,30 @@ class Engine:
         self._scheduler = Scheduler(backend, self.cache)
         self._acceptance = AcceptanceStats()
         self._groups: dict[Request, SequenceGroup] = {}
-        self._unstarted: list[SequenceGroup] = []
+        self._unstarted: set[Request] = set()
         self._updates: list[tuple[object, Update]] = []
         self._suspects: set[object] = set()
         """The callers of a pass that failed. Each runs alone until it is cleared or to blame."""
-        self._running: list[Row] = []
+        self._running: Counter[Request] = Counter()
+        """How many rows each request had in the last pass."""
         self._gives_arrays = False
         self._passes = self._computed = 0
 
     def add(self, request: Request, caller: object = None) -> None:
         """The requests of one `caller` share a batch size, and fail together if the model does."""
-        self._groups[request] = group = group_for(request, caller, self.cache)
-        self._unstarted.append(group)
+        self._groups[request] = group_for(request, caller, self.cache)
+        self._unstarted.add(request)
 
     def abort(self, request: Request) -> None:
         """Ends a request with no more updates, and frees its cache. It may have ended already."""
-        if (group := self._groups.pop(request, None)) is not None:
+        if (group := self._groups.get(request)) is not None:
+            self._remove(request)
             group.abort()
 
     def step(self, callers: abc.Container[object] | None = None) -> list[tuple[object, Update]]:
         """Runs at most one pass, for all or only for these `callers`, and gives each its news."""
         groups = [g for g in self._groups.values() if callers is None or g.caller in callers]
-        self._settle([group for group in groups if group in self._unstarted])
-        self._unstarted = [group for group in self._unstarted if self._is_new(group, groups)]
+        self._settle([group for group in groups if group.request in self._unstarted])
         groups = [group for group in groups if group.request in self._groups]
 
         self._suspects &= {group.caller for group in self._groups.values()}
@@ -89,19 +90,20 @@ class Engine:
 
     def stats(self) -> EngineStats:
         """Safe from any thread, also during a step."""
-        groups = self._groups.copy()
-        rows = sum(len(group.sequences) for group in groups.values())
-        running = min(sum(row.group.request in groups for row in self._running), rows)
+        rows = sum(len(group.sequences) for group in list(self._groups.values()))
+        running = min(self._running.total(), rows)
         cache = self.cache
         counts = cache.tokens, cache.capacity, self._passes, self._computed
         return EngineStats(running, rows - running, *counts)
 
-    def _is_new(self, group: SequenceGroup, settled: list[SequenceGroup]) -> bool:
-        return group.request in self._groups and group not in settled
+    def _remove(self, request: Request) -> None:
+        del self._groups[request], self._running[request]
+        self._unstarted.discard(request)
 
     def _serve(self, admitted: list[Row]) -> None:
         try:
-            self._running = rows = self._scheduler.prepare(admitted)
+            rows = self._scheduler.prepare(admitted)
+            self._running = Counter(row.group.request for row in rows)
             plans = self._plan(
                 rows, self.cache.capacity - sum(len(r.sequence.text) for r in admitted)
             )
@@ -185,6 +187,7 @@ class Engine:
         for group in groups:
             if group.request not in self._groups:
                 continue
+            self._unstarted.discard(group.request)
             try:
                 update = group.settle()
             except BaseException as error:
@@ -193,7 +196,7 @@ class Engine:
             if update is not None:
                 self._updates.append((group.caller, update))
                 if update.finished:
-                    del self._groups[group.request]
+                    self._remove(group.request)
 
     @contextmanager
     def _isolated(self, row: Row) -> Iterator[None]:

@@ -94,8 +94,11 @@ def _adjust(scores: Tensor, queries: Sequence[Query]) -> None:
         return
     width, flat = scores.shape[1], scores.view(-1)
     places = _upload(np.concatenate([row * width + it.tokens for row, it in adjusted]), scores)
-    numbers = np.concatenate([[it.divisors, it.shifts] for _, it in adjusted], axis=1)
-    divisors, shifts = _upload(numbers, scores)
+    numbers = [
+        [np.ones_like(it.shifts) if it.divisors is None else it.divisors, it.shifts]
+        for _, it in adjusted
+    ]
+    divisors, shifts = _upload(np.concatenate(numbers, axis=1), scores)
     old = flat.gather(0, places)
     new = torch.where(old < 0, old * divisors, old / divisors) + shifts
     flat.scatter_(0, places, new.clamp(-LARGEST_LOGIT, LARGEST_LOGIT))

@@ -53,9 +53,10 @@ def _choose(scores: Scores, query: Query) -> list[int]:
 
 def _adjust(scores: Scores, adjustment: Adjustment) -> None:
     tokens, divisors, shifts = adjustment
-    old = scores[tokens]
-    new = np.where(old < 0, old * divisors, old / divisors) + shifts
-    scores[tokens] = new.clip(-LARGEST_LOGIT, LARGEST_LOGIT)
+    old = scores.take(tokens)
+    if divisors is not None:
+        old = np.where(old < 0, old * divisors, old / divisors)
+    scores[tokens] = (old + shifts).clip(-LARGEST_LOGIT, LARGEST_LOGIT)
 
 
 def weigh(scores: Scores, params: SamplingParams) -> Scores:

@@ -18,7 +18,7 @@ class Adjustment(NamedTuple):
     """The logit of each of `tokens` is divided, or multiplied if negative, and then shifted."""
 
     tokens: NDArray[np.int64]
-    divisors: NDArray[np.float32]
+    divisors: NDArray[np.float32] | None
     shifts: NDArray[np.float32]
 
 
@@ -32,28 +32,30 @@ class Penalties:
     def __init__(self, params: SamplingParams, prompt: Iterable[int]) -> None:
         self._params = params
         self._places: MutableMapping[int, int] = {}
-        self._tokens, self._counts = array("q"), array("q")
-        self._divisors, self._biases = array("f"), array("f")
+        self._tokens, self._generated = array("q"), bytearray()
+        self._divisors, self._shifts = array("f"), array("f")
         for token, bias in params.logit_bias:
-            self._biases[self._place(token)] = bias
+            self._shifts[self._place(token)] = bias
         if params.repetition_penalty != 1:
             for token in set(prompt):
                 self._divisors[self._place(token)] = params.repetition_penalty
 
     def add(self, token: int) -> None:
         place = self._place(token)
-        self._counts[place] += 1
-        self._divisors[place] = self._params.repetition_penalty
+        params = self._params
+        self._divisors[place] = params.repetition_penalty
+        self._shifts[place] -= params.frequency_penalty
+        if not self._generated[place]:
+            self._generated[place] = True
+            self._shifts[place] -= params.presence_penalty
 
     def after(self, drafts: Iterable[int]) -> Adjustment:
         """The adjustment as it will be if `drafts` come next."""
         ahead = self._with(ChainMap({}, self._places))
         for token in drafts:
             ahead.add(token)
-        counts = np.asarray(ahead._counts, np.float32)
-        shifts = np.asarray(ahead._biases) - counts * np.float32(self._params.frequency_penalty)
-        shifts -= (counts > 0) * np.float32(self._params.presence_penalty)
-        return Adjustment(np.asarray(ahead._tokens), np.asarray(ahead._divisors), shifts)
+        divisors = None if self._params.repetition_penalty == 1 else np.asarray(ahead._divisors)
+        return Adjustment(np.asarray(ahead._tokens), divisors, np.asarray(ahead._shifts))
 
     def copy(self) -> Penalties:
         return self._with(dict(self._places))
@@ -61,15 +63,15 @@ class Penalties:
     def _with(self, places: MutableMapping[int, int]) -> Penalties:
         other = copy(self)
         other._places = places
-        other._tokens, other._counts = self._tokens[:], self._counts[:]
-        other._divisors, other._biases = self._divisors[:], self._biases[:]
+        other._tokens, other._generated = self._tokens[:], self._generated[:]
+        other._divisors, other._shifts = self._divisors[:], self._shifts[:]
         return other
 
     def _place(self, token: int) -> int:
         place = self._places.setdefault(token, len(self._tokens))
         if place == len(self._tokens):
             self._tokens.append(token)
-            self._counts.append(0)
+            self._generated.append(0)
             self._divisors.append(1)
-            self._biases.append(0)
+            self._shifts.append(0)
         return place

@@ -14,8 +14,11 @@ from formcast.engine.request import GenerationRequest, Update
 from formcast.engine.strategies.sample import Sampling
 from formcast.engine.strategies.trie import ContinuationTrie
 
-_FIRST_WIDTH = 2
-"""How many options the pass after the prompt scores. Each later one scores twice as many."""
+_FIRST_MARGIN = 1.0
+"""The pass after the prompt scores the options whose bounds are this near to the best, in nats.
+
+The margin doubles with each later pass.
+"""
 
 
 class BestFirstSearch(Sampling):
@@ -24,7 +27,7 @@ class BestFirstSearch(Sampling):
     def __init__(self, request: GenerationRequest, caller: object, cache: KVCacheManager) -> None:
         super().__init__(request, caller, cache)
         self._trie = ContinuationTrie(self, request.options)
-        self._width = _FIRST_WIDTH
+        self._margin = _FIRST_MARGIN
 
     def settle(self) -> Update | None:
         if self.sequence is None:
@@ -45,16 +48,19 @@ class BestFirstSearch(Sampling):
         if len(options) == 1:
             return 0
         if trie.first is None:
-            trie.begin(max(numbers, key=lambda n: len(options[n].tokens)), self.request.cache)
+            # The longest option goes in with the prompt, as a draft, where that may save a pass.
+            longest = max(numbers, key=lambda number: len(options[number].tokens))
+            trie.begin(longest, self.request.cache, chance=1 / len(options))
         elif trie.error is None and not trie.running():
-            room = self._width
-            self._width = min(2 * self._width, self.request.batch_size)
-            for number in sorted(numbers, key=trie.bound, reverse=True):
-                if trie.is_scored(number) and not trie.running():
-                    return number
-                if trie.is_scored(number) or not room:
+            ranked = sorted(numbers, key=trie.bound, reverse=True)
+            if trie.is_scored(ranked[0]):
+                return ranked[0]
+            least = trie.bound(ranked[0]) - self._margin
+            self._margin *= 2
+            for number in ranked[: self.request.batch_size]:
+                if trie.is_scored(number) or trie.bound(number) < least:
                     break
-                room -= trie.follow(number) is not None
+                trie.follow(number)
         self.sequences = trie.running()
         return None
 

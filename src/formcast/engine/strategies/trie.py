@@ -43,9 +43,16 @@ class Branch(Sequence):
         super().__init__(replace(prompt, tokens=prompt.tokens + path))
         self.work = trie.work
         self.nodes = nodes
+        self.chance: float | None = None
+        """Where the nodes after the first are only a guess, how likely they are to be needed."""
         self._trie = trie
 
     def plan(self, speculation: Speculation) -> list[Position]:
+        least = speculation.least_chance
+        if self.chance is not None and (least is None or self.chance < least):
+            for node in self.nodes[1:]:
+                node.claimed = False
+            del self.nodes[1:]
         nodes = self.nodes[: speculation.positions]
         drafts = [*(node.token for node in nodes[1:]), None]
         return [
@@ -96,12 +103,14 @@ class ContinuationTrie:
     def error(self) -> FormcastError | None:
         return next((branch.error for branch in self._branches if branch.error), None)
 
-    def begin(self, number: int, handle: CacheHandle | None = None) -> None:
+    def begin(
+        self, number: int, handle: CacheHandle | None = None, chance: float | None = None
+    ) -> None:
         """Starts on the prompt, and on continuation `number` if that costs the others nothing."""
         rewinds = self.group.cache.backend.cheap_rewind or len(self._paths) == 1
         self.first = self.follow(number, None if rewinds else 1)
-        if self.first is not None and handle is not None:
-            self.first.handle = handle
+        if self.first is not None:
+            self.first.handle, self.first.chance = handle or self.first.handle, chance
 
     def follow(self, number: int, most: int | None = None) -> Branch | None:
         """Starts a branch for what no other scores of continuation `number`, if there is any."""
