@@ -4,25 +4,28 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
-KERNEL := $(wildcard kernel/*.?pp kernel/python/*.?pp)
+PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadfile
+KERNEL := $(wildcard kernel/*.?pp kernel/*/*.?pp)
 SANITIZE ?= address,undefined
+DEVICE ?= cuda
 WORKLOADS ?= bench/workloads.json
 
-.PHONY: demo test test-all lint sanitize packages bench clean
+.PHONY: demo test test-all lint sanitize packages gpu bench clean
 
 demo: $(VENV)/.built
 	$(BIN)/python examples/invoice.py
 
 test: lint
-	$(BIN)/pytest -q
+	$(PYTEST)
 
 test-all: $(VENV)/.extras
-	$(BIN)/pytest -q -m "$(or $(MARKS),extras or not extras)"
+	$(PYTEST) -m "$(or $(MARKS),extras or not extras)"
 
 lint: $(VENV)/.built
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(KERNEL)
 
 sanitize:
@@ -31,9 +34,15 @@ sanitize:
 packages: $(VENV)/.built
 	.ci/check-packages $(BIN)/python
 
+# On a real accelerator. It downloads no model.
+gpu: $(VENV)/.built
+	FORMCAST_TEST_DEVICE=$(DEVICE) $(BIN)/pytest -q tests/backends/test_devices.py
+	$(BIN)/python bench/generation.py --device $(DEVICE)
+
 # The mask benchmark runs if CORPUS names its data: see docs/performance.md.
 bench: $(VENV)/.peers
 	$(BIN)/python bench/generation.py $(WORKLOADS) --outlines-runs 3
+	$(BIN)/python bench/engine.py
 	$(BIN)/python bench/llamacpp.py $(WORKLOADS)
 	$(BIN)/python bench/grammars.py
 	$(BIN)/python bench/limits.py

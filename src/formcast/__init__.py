@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from formcast.errors import (
     BudgetError,
     BudgetWarning,
+    ContextLengthError,
     FormcastError,
     GrammarError,
     LimitError,
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from formcast.api import Chunk, Completion, Generator, Session, TokenRecord, Usage
     from formcast.masks.apply import apply_masks
     from formcast.outputs import ToolCall
+    from formcast.outputs.quotes import Quote
+    from formcast.tasks import Task
 
 __version__ = "0.1.0"
 
@@ -30,6 +33,7 @@ __all__ = [
     "BudgetWarning",
     "Chunk",
     "Completion",
+    "ContextLengthError",
     "FormcastError",
     "Generator",
     "Grammar",
@@ -39,7 +43,9 @@ __all__ = [
     "ModelError",
     "OptionError",
     "OutputError",
+    "Quote",
     "Session",
+    "Task",
     "TokenRecord",
     "TokenRejected",
     "ToolCall",
