@@ -198,6 +198,14 @@ def test_a_recursive_grammar_is_an_argument_and_fails_aloud_if_it_writes_the_clo
         actor.run(tools)
 
 
+def test_a_model_that_wants_prose_gives_the_typed_answer_and_no_further_call():
+    tokenizer = tokenizer_for(CALLING["python"])
+    logits = np.zeros(len(tokenizer), np.float32)
+    logits[tokenizer.encode("I<|calls|>t")] = 9, 2, 1
+    model = models.from_function(lambda tokens: logits, tokenizer)
+    assert model(ASK, grammars.tools([ping], answer=bool), temperature=0) is True
+
+
 def test_parameters_too_long_to_respell_are_refused():
     with pytest.raises(LimitError, match="too deep or too long"):
         bound("python", spec(x={"type": "array", "prefixItems": [{"type": "string"}] * 600}))

@@ -105,7 +105,7 @@ class RequestBuilder:
         budget = self._budget(context, options)
         tokens = context.tokens[: len(context.tokens) - bool(seam.healed)]
         jumps, before = "forced" in options.shortcuts, tuple(tokens[-LEFT_CONTEXT:])
-        state = GrammarState(self._index, None, jumps, before)
+        state = GrammarState(self._index, None, jumps, before, openers=self._openers(binding))
         if grammar is not None:
             state = replace(state, matcher=self._matcher(seam.before(grammar), budget, options))
         elif seam.healed:
@@ -122,6 +122,18 @@ class RequestBuilder:
         )
         request = self._with_options(request, reader, seam, context.room(self._model))
         return PreparedRequest(request, reader, options, seam)
+
+    def _openers(self, binding: Binding) -> tuple[int, ...]:
+        """The tokens with which a call may begin in a typed answer's place; the usual one first."""
+        trigger = binding.rival_of_answer
+        usual = self._index.encode_raw(trigger)[:1] if trigger else []
+        if self._index.specials.issuperset(usual):
+            return tuple(usual)
+        starts = [trigger[:size] for size in range(1, len(trigger) + 1)]
+        found = (
+            self._index.find((lead + start).encode()) for start in starts for lead in ("", " ")
+        )
+        return (*usual, *(token for token in found if token is not None))
 
     def _settings(self, binding: Binding, options: Options) -> dict[str, Any]:
         """The fields of a request that its prompt has no part in."""

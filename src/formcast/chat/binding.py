@@ -47,6 +47,14 @@ class Binding(NamedTuple):
         return self.reader.block if isinstance(self.reader, ReasoningReader) else None
 
     @property
+    def rival_of_answer(self) -> str:
+        """The marker that opens a call, if a typed answer may stand in the very same place."""
+        tools = _tool_reader(self.reader)
+        if tools is None or tools.answer is None or tools.frame.opening:
+            return ""
+        return tools.style.trigger
+
+    @property
     def markers(self) -> list[str]:
         """The texts by which the reader finds its way."""
         answer = self.reader.answer if isinstance(self.reader, ReasoningReader) else self.reader

@@ -22,6 +22,8 @@ class GrammarState:
     """The last few tokens."""
     free_after: int | None = None
     """For healed free text, how many more bytes the matcher has a say in."""
+    openers: tuple[int, ...] = ()
+    """The tokens that open a tool call, where a typed answer may come in the call's place."""
     _run: tuple[int, ...] | None = field(default=None, repr=False)
     """The forced tokens ahead, once known. A run is split once, wherever it is interrupted."""
 
@@ -63,7 +65,9 @@ class GrammarState:
         matcher.accept(token)
         before, run = (*self.before, token)[-LEFT_CONTEXT:], self._run or ()
         rest = run[1:] if run[:1] == (token,) else ()
-        return GrammarState(self.index, matcher, self.jumps, before, free_after, rest or None)
+        return GrammarState(
+            self.index, matcher, self.jumps, before, free_after, self.openers, rest or None
+        )
 
     def copy(self) -> GrammarState:
         """The same state for another thread, since a matcher serves one at a time."""

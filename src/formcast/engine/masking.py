@@ -5,6 +5,9 @@ A mask must not change an answer more than the grammar needs, so a position may 
 - After a digit, the model first chooses with every token that would leave the number let in. If it
   writes "1989" and wants a comma, the number has ended, though the grammar has no comma there: the
   second query picks among the ways out that it has. A plain mask would leave only digits likely.
+- Between a tool call and a typed answer, the model first chooses with no mask. If it wants to say
+  "It is 21 degrees", it wants no call: the second query picks among the answer's first tokens. A
+  plain mask would weigh two unlikely tokens, and the model would often call the tool for ever.
 - Near the end of the budget, it first chooses as if there were none. That is how an output knows
   that it was closed early.
 """
@@ -30,10 +33,10 @@ _LARGEST_CUT = 1 / 8
 class MaskedPosition(NamedTuple):
     position: Position
     query: Query
-    """With the grammar's mask, or a wider one after a digit."""
+    """With the grammar's mask, or a wider one."""
     allowed: Mask | None = None
     leaving: Query | None = None
-    """What to pick if `query` leaves a number by a token that is not `allowed`."""
+    """What to pick if `query` picks a token that is not `allowed`."""
     fitting: Query | None = None
     """What to pick if the model's choice does not fit in the budget."""
 
@@ -69,6 +72,8 @@ def masked(position: Position) -> MaskedPosition:
     closing = state.closing
     allowed = _mask(state, position.may_end, within_budget=not closing)
     fitting = query._replace(mask=_mask(state, position.may_end, True)) if closing else None
+    if not query.best and (others := _other_than_call(state, allowed)) is not None:
+        return MaskedPosition(position, query, allowed, query._replace(mask=others), fitting)
     ways_out = None if query.best else _ways_out_of_number(position.recent, allowed, state.index)
     if ways_out is None:
         return MaskedPosition(position, query._replace(mask=allowed), fitting=fitting)
@@ -103,6 +108,16 @@ def _mask(state: GrammarState, may_end: bool, within_budget: bool) -> Mask:
     # `min_tokens` holds the end tokens back only where something else is allowed.
     going_on: Mask = mask & ~state.index.end_mask
     return going_on if going_on.any() else mask
+
+
+def _other_than_call(state: GrammarState, allowed: Mask) -> Mask | None:
+    """The allowed tokens that open no call, if one could open here and they are few."""
+    if not state.openers or not has_token(allowed, state.openers[0]):
+        return None
+    others: Mask = allowed & ~state.index.mask_of(state.openers)
+    count = np.count_nonzero(np.unpackbits(others.view(np.uint8)))
+    # Within a string, such a token is only more text.
+    return others if 0 < count < len(state.index.pieces) // 2 else None
 
 
 def _ways_out_of_number(recent: bytes, allowed: Mask, index: TokenIndex) -> Mask | None:
