@@ -15,7 +15,7 @@ from formcast.api.asynchronous import in_background, in_thread
 from formcast.api.call import Attempt, Events, Refusal, attempts_at, events_of
 from formcast.api.choices import probabilities
 from formcast.api.completion import Chunk, Completion, bare_values
-from formcast.api.loaded_model import LoadedModel
+from formcast.api.loaded_model import check_model
 from formcast.api.options import AllOptions, CallOptions, Options
 from formcast.api.prompts import Prompt, Prompts, split_batch
 from formcast.api.request_builder import PreparedRequest, RequestBuilder
@@ -58,12 +58,7 @@ class Generator(Generic[_T]):
         **defaults: Unpack[AllOptions],
     ) -> None: ...
     def __init__(self, model: Model, output_type: object = None, **defaults: Any) -> None:
-        if not isinstance(model, LoadedModel):
-            raise OptionError(
-                f"the first argument must be a Formcast model, not {type(model).__name__}\n"
-                "Load one with models.transformers(name), or wrap your own with "
-                "models.transformers(model, tokenizer=tokenizer)"
-            )
+        check_model(model)
         self.model = model
         self._defaults = Options().updated(defaults)
         self._builder = RequestBuilder(model, output_type)
@@ -86,7 +81,7 @@ class Generator(Generic[_T]):
         if batch:
             self._check_all(prompts, settings)
         values = bare_values(self._completions(prompts, batch, settings))
-        return _shaped(values, batch, settings)
+        return shaped(values, batch, settings)
 
     @overload
     def run(self, prompt: Prompt, **options: Unpack[CallOptions]) -> Completion[_T]: ...
@@ -100,7 +95,7 @@ class Generator(Generic[_T]):
         """The `Completion`. Where there are several, one that failed raises only for its value."""
         prompts, batch = split_batch(prompt)
         settings = self._defaults.updated(options)
-        return _shaped(self._completions(prompts, batch, settings), batch, settings)
+        return shaped(self._completions(prompts, batch, settings), batch, settings)
 
     @overload
     async def arun(self, prompt: Prompt, **options: Unpack[CallOptions]) -> Completion[_T]: ...
@@ -201,7 +196,8 @@ class Generator(Generic[_T]):
                 yield from attempts_at(prepared, first)
 
 
-def _shaped(results: list[Any], batch: bool, options: Options) -> Any:
+def shaped(results: list[Any], batch: bool, options: Options) -> Any:
+    """The results of all rows, in a list for a batch and in lists of their samples."""
     if (samples := options.samples) is not None:
         results = [results[start : start + samples] for start in range(0, len(results), samples)]
     return results if batch else results[0]

@@ -45,7 +45,8 @@ class KVCacheManager:
         self.capacity = capacity
         self.tokens = 0
         self.backend = backend
-        self._prefixes: PrefixCache[CacheHandle] = PrefixCache(prefix_tokens)
+        max_rows = getattr(backend, "max_rows", None)
+        self._prefixes: PrefixCache[CacheHandle] = PrefixCache(prefix_tokens, max_rows)
         self._owned: dict[CacheHandle, None] = {}
         """The handles of sequences and sessions that have a slot, the least recently used first."""
 

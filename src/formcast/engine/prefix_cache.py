@@ -8,8 +8,6 @@ from typing import Generic, NamedTuple, TypeVar
 from formcast.engine.tokens import TokenPrompt
 
 MOST_PREFIXES = 1024
-MOST_RECURRENT_PREFIXES = 256
-"""A model that cannot rewind has a state for each slot, which takes room however short its text."""
 
 PASS_COST = 16
 """A pass of its own costs about as much as this many more tokens in another pass."""
@@ -27,8 +25,11 @@ class _Kept(NamedTuple):
 class PrefixCache(Generic[_Key]):
     """The texts kept between requests, up to `capacity` tokens, the least recently used first."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, max_rows: int | None) -> None:
         self.capacity = capacity
+        # A model that cannot rewind has a state for each slot, however short its text. Its
+        # `max_rows` is how many of those the memory holds, and half are left for running rows.
+        self._most_states = min(max((max_rows or MOST_PREFIXES) // 2, 1), MOST_PREFIXES // 4)
         self._kept: dict[_Key, _Kept] = {}
         self._tokens = 0
 
@@ -48,7 +49,7 @@ class PrefixCache(Generic[_Key]):
             self.remove(old)
         self._kept[key] = new
         self._tokens += new.size
-        most = MOST_PREFIXES if rewinds else MOST_RECURRENT_PREFIXES
+        most = MOST_PREFIXES if rewinds else self._most_states
         while self._tokens > self.capacity or len(self._kept) > most:
             dropped.append(oldest := next(iter(self._kept)))
             self.remove(oldest)

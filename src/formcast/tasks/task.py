@@ -16,7 +16,8 @@ from typing_extensions import TypeVar
 from formcast.api.asynchronous import in_thread
 from formcast.api.completion import Completion, bare_values
 from formcast.api.events import Event
-from formcast.api.generator import _shaped as shaped
+from formcast.api.generator import shaped
+from formcast.api.loaded_model import check_model
 from formcast.api.model import Model
 from formcast.api.options import AllOptions, CallOptions, Options
 from formcast.api.progress import with_progress
@@ -75,11 +76,7 @@ class Task(Generic[_T]):
         examples: Iterable[tuple[Any, Any]] | None = None,
         **defaults: Any,
     ) -> None:
-        if not isinstance(model, Model):
-            raise OptionError(
-                f"the first argument must be a Formcast model, not {type(model).__name__}\n"
-                "Load one with models.transformers(name)"
-            )
+        check_model(model)
         if not isinstance(instructions, str | None):
             raise OptionError(f"instructions={instructions!r:.60}: give a str")
         self.model = model
