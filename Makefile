@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 KERNEL := $(wildcard kernel/*.?pp kernel/*/*.?pp)
-SANITIZE ?= address,undefined
+SANITIZE ?= address,undefined thread
 DEVICE ?= cuda
 WORKLOADS ?= bench/workloads.json
 
@@ -20,6 +20,7 @@ test: lint
 
 test-all: $(VENV)/.extras
 	$(PYTEST) -m "$(or $(MARKS),extras or not extras)"
+	PYTHONPATH=$(VENV)/mistral $(BIN)/pytest -q tests/backends/test_mistral_tokenizer.py
 
 lint: $(VENV)/.built
 	$(BIN)/ruff check .
@@ -44,6 +45,10 @@ bench: $(VENV)/.peers
 	$(BIN)/python bench/generation.py $(WORKLOADS) --outlines-runs 3
 	$(BIN)/python bench/engine.py
 	$(BIN)/python bench/llamacpp.py $(WORKLOADS)
+	$(BIN)/python bench/launches.py
+	$(BIN)/python bench/startup.py
+	$(BIN)/python bench/server_soak.py
+	$(BIN)/python bench/command.py
 	$(BIN)/python bench/grammars.py
 	$(BIN)/python bench/limits.py
 	$(if $(CORPUS),$(BIN)/python bench/masks.py $(CORPUS))
