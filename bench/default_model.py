@@ -9,6 +9,7 @@ row of a Markdown table for each model.
 
 import argparse
 import json
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,8 @@ from typing import Any
 from formcast import Task, grammars, models
 
 MAX_TOKENS = 200
-TICKET_CUE = "\nCategory:"
-"""A ticket in the file ends with this, for the benchmarks that use it as a raw prompt."""
+CUE = re.compile(r"\n\w+:$")
+"""A ticket's last line is a cue such as "Trade:", for the benchmarks that use it as a prompt."""
 
 
 def normalized(value: Any) -> Any:
@@ -31,7 +32,7 @@ def normalized(value: Any) -> Any:
 
 def pairs(model: models.Model, output_type: Any, documents: list[Any]) -> list[tuple[Any, Any]]:
     """What the model gave for each document, and what is right."""
-    texts = [document["text"].removesuffix(TICKET_CUE) for document in documents]
+    texts = [CUE.sub("", document["text"]) for document in documents]
     values = Task(model, output_type, max_tokens=MAX_TOKENS)(texts)
     answers = [document["answer"] for document in documents]
     return list(zip(normalized(values), normalized(answers), strict=True))
