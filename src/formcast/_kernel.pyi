@@ -13,7 +13,7 @@ class Program:
     def __init__(self, root: object, max_nodes: int) -> None: ...
     @property
     def plainly_matches(self) -> bool:
-        """True only if some text matches. Takes no work, where `Recognizer.is_empty` loads it all."""
+        """True only if some text matches. Unlike `Recognizer.is_empty`, it takes no work."""
 
 class GrammarCache:
     """A vocabulary's token trie, and its tables."""
