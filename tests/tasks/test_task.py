@@ -257,3 +257,33 @@ def test_the_demo_gets_its_invoice_right_with_a_real_model(smol, monkeypatch, ca
     assert "Item(description='bag of compost', quantity=3, unit_price=12.4)" in printed
     assert "contact=None, status='overdue'" in printed
     assert "text[0:22]" in printed
+
+
+@pytest.mark.filterwarnings("ignore::formcast.BudgetWarning")
+def test_an_encoder_decoder_model_will_do(bytewise):
+    import transformers
+
+    transformers.set_seed(0)
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    ends = {"eos_token_id": bytewise.eos_token_id, "decoder_start_token_id": bytewise.pad_token_id}
+    config = transformers.T5Config(vocab_size=len(bytewise), **sizes, **ends)
+    model = models.transformers(
+        transformers.T5ForConditionalGeneration(config).eval(), tokenizer=bytewise
+    )
+    schema = record(who=quote(), late={"type": "boolean"}, count={"enum": [1]})
+    examples = [("Ana came", {"who": "Ana", "late": False, "count": 1})]
+    done = Task(model, schema, examples=examples, max_tokens=60).run("Bo")
+    assert done.value["who"] in ("Bo", None)
+    assert list(done.fields) == ["/who", "/late", "/count"]
+
+
+@pytest.mark.extras
+def test_a_real_model_on_llama_cpp_routes_and_quotes():
+    from tests.backends.contract import files
+
+    model = models.llamacpp(files.smol_gguf())
+    route = Task(model, grammars.choice({"billing": "charges and refunds", "shipping": "parcels"}))
+    assert route(["I was charged twice", "My box never came"]) == ["billing", "shipping"]
+    schema = record("A request to book a table.", name=quote("the guest's name"))
+    book = Task(model, schema, examples=[("Two, for Ana", {"name": "Ana"})])
+    assert book("Put Okafor down for four") == {"name": "Okafor"}
