@@ -212,7 +212,7 @@ def test_a_long_prompt_is_read_in_chunks_beside_the_rows_that_decode(toy):
     short, long = at_once(model, partial(ask, model, 1), lambda: model("x" * 350, LETTERS, seed=0))
     assert (short.result(), long.result()) == (ask(toy, 1), toy("x" * 350, LETTERS, seed=0))
     assert max(map(sum, model.backend.sizes)) <= 32 + 16
-    assert sum(len(sizes) == 2 and max(sizes) > 8 for sizes in model.backend.sizes) >= 10
+    assert sum(len(sizes) == 2 and max(sizes) >= 8 for sizes in model.backend.sizes) >= 10
 
 
 def test_python_exits_cleanly_while_the_worker_runs():

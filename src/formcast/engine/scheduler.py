@@ -156,7 +156,8 @@ class Scheduler:
             return
         budget = self._step_tokens
         if len(prompts) < len(rows) and len({row.group.caller for row in rows}) > 1:
-            budget //= 2
+            # Another caller is waiting for each token.
+            budget //= 4
         oldest, *others = prompts
         reserved = min(oldest.new_tokens, budget // 2)
         budget -= reserved
