@@ -13,6 +13,9 @@ from numpy.typing import NDArray
 
 from formcast.sampling.params import SamplingParams
 
+# Anything smaller would round to 0 in float32.
+_SMALLEST_DIVISOR = 1e-30
+
 
 class Adjustment(NamedTuple):
     """The logit of each of `tokens` is divided, or multiplied if negative, and then shifted."""
@@ -31,6 +34,7 @@ class Penalties:
 
     def __init__(self, params: SamplingParams, prompt: Iterable[int]) -> None:
         self._params = params
+        self._divisor = max(params.repetition_penalty, _SMALLEST_DIVISOR)
         self._places: MutableMapping[int, int] = {}
         self._tokens, self._generated = array("q"), bytearray()
         self._divisors, self._shifts = array("f"), array("f")
@@ -38,12 +42,12 @@ class Penalties:
             self._shifts[self._place(token)] = bias
         if params.repetition_penalty != 1:
             for token in set(prompt):
-                self._divisors[self._place(token)] = params.repetition_penalty
+                self._divisors[self._place(token)] = self._divisor
 
     def add(self, token: int) -> None:
         place = self._place(token)
         params = self._params
-        self._divisors[place] = params.repetition_penalty
+        self._divisors[place] = self._divisor
         self._shifts[place] -= params.frequency_penalty
         if not self._generated[place]:
             self._generated[place] = True
