@@ -8,6 +8,8 @@ import pytest
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["MKL_NUM_THREADS"] = "1"
 
+pytest.register_assert_rewrite("tests.server.protocol", "tests.server.serving")
+
 GPT2 = "gpt2"
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 

@@ -4,7 +4,7 @@ import pydantic
 import pytest
 
 from formcast import LimitError, ModelError, OptionError, grammars, integrations
-from formcast.integrations._follower import Cursor
+from formcast.integrations._follower import Follower
 from tests.backends.contract import files
 
 pytestmark = pytest.mark.extras
@@ -85,7 +85,7 @@ def test_an_error_in_mid_output_ends_it_and_is_logged(llama, monkeypatch, caplog
             raise LimitError("too much work")
 
     processor = integrations.llamacpp.LogitsProcessor(grammars.regex(r"\d{5}"), llama)
-    monkeypatch.setattr(Cursor, "advance", advance)
+    monkeypatch.setattr(Follower, "advance", advance)
     assert re.fullmatch(r"\d", complete(llama, "Zip: ", processor))
     assert "too much work" in caplog.text
 

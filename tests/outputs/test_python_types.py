@@ -339,7 +339,7 @@ class Unfinished(BaseModel):
 @pytest.mark.parametrize(
     "bad",
     ["a.*", ["a", "b"], 42, len, Cat(), Callable[[], int], re.Match, Unfinished, dict[Point, int]],
-    ids=repr,
+    ids=lambda kind: re.sub(r" at 0x\w+", "", repr(kind)),
 )
 def test_what_cannot_be_an_output_type_is_refused(bad):
     with pytest.raises(GrammarError):

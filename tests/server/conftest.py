@@ -2,8 +2,6 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("tests.server.protocol", "tests.server.serving")
-
 
 @pytest.fixture(scope="package", autouse=True)
 def clients_stay_on_loopback():
