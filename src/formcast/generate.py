@@ -10,11 +10,9 @@ from typing import Any
 from formcast import grammars
 from formcast.api import Generator
 from formcast.api.model import Model
+from formcast.syntax.grammar_files import MAX_IGNORED
 
 __all__ = ["cfg", "choice", "continuation", "json", "regex", "text"]
-
-# Lark ignores any amount of white space, and a model may never tire of it.
-_MAX_IGNORED = 32
 
 
 def text(model: Model, max_tokens: int | None = None, **defaults: Any) -> Generator:
@@ -47,4 +45,4 @@ def json(
 
 def cfg(model: Model, lark_grammar: str, **defaults: Any) -> Generator:
     """A text of a Lark grammar, with at most 32 ignored characters in a row."""
-    return Generator(model, grammars.lark(lark_grammar, max_ignored=_MAX_IGNORED), **defaults)
+    return Generator(model, grammars.lark(lark_grammar, max_ignored=MAX_IGNORED), **defaults)

@@ -21,9 +21,8 @@ from formcast.errors import GrammarError, LimitError, OptionError
 from formcast.ir import Grammar
 from formcast.outputs import grammar_for
 from formcast.outputs.json_values import parse_schema
+from formcast.syntax.grammar_files import MAX_IGNORED, is_gbnf
 
-_MAX_IGNORED = 32
-_GBNF_RULE = re.compile(r"^\s*[\w-]+\s*::=", re.MULTILINE)
 _LARK_RULE = re.compile(r"^[?!]?start\s*(?:\.\d+)?:", re.MULTILINE)
 
 
@@ -84,7 +83,7 @@ def from_any_file(path: Path) -> OutputType:
     if path.suffix.lower() == ".py":
         raise OptionError(f"{path} is Python: name a type in it, with --type {path}:Name")
     source = _read_source(path)
-    has_rules = _GBNF_RULE.search(source) or _LARK_RULE.search(source)
+    has_rules = is_gbnf(source) or _LARK_RULE.search(source)
     is_grammar = path.suffix.lower() in (".lark", ".gbnf") or has_rules
     return _grammar(path, source) if is_grammar else _schema(path, source)
 
@@ -131,9 +130,9 @@ def _schema(path: Path, source: str) -> OutputType:
 def _grammar(path: Path, source: str) -> OutputType:
     suffix = path.suffix.lower()
     with _naming(path):
-        if suffix == ".gbnf" or (suffix != ".lark" and _GBNF_RULE.search(source)):
+        if suffix == ".gbnf" or (suffix != ".lark" and is_gbnf(source)):
             return OutputType(grammars.gbnf(source), {"gbnf": source})
-        return OutputType(grammars.lark(source, max_ignored=_MAX_IGNORED), {"lark": source})
+        return OutputType(grammars.lark(source, max_ignored=MAX_IGNORED), {"lark": source})
 
 
 @contextmanager

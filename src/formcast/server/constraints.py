@@ -4,7 +4,6 @@ A constraint holds only text and numbers, so it can be a cache's key and be sent
 """
 
 import json
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,12 +14,10 @@ from formcast.errors import FormcastError, GrammarError
 from formcast.ir import Grammar
 from formcast.outputs.json_values import parse_schema
 from formcast.outputs.wrappers import stray_fields, unwrapped
+from formcast.syntax.grammar_files import MAX_IGNORED, is_gbnf
 from formcast.tasks import describe
 
 Language: TypeAlias = Literal["json", "regex", "choice", "lark", "gbnf", "gbnf or lark", "text"]
-
-_GBNF_RULE = re.compile(r"^[ \t]*[\w-]+[ \t]*::=", re.MULTILINE)
-_MAX_IGNORED = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +96,7 @@ def _checked(schema: Any) -> Any:
 
 
 def _lark(text: str) -> Grammar:
-    return grammars.lark(text, max_ignored=_MAX_IGNORED)
+    return grammars.lark(text, max_ignored=MAX_IGNORED)
 
 
 _BUILDERS: dict[Language, Callable[[str], Grammar]] = {
@@ -108,7 +105,7 @@ _BUILDERS: dict[Language, Callable[[str], Grammar]] = {
     "choice": lambda text: grammars.choice(json.loads(text)),
     "lark": _lark,
     "gbnf": grammars.gbnf,
-    "gbnf or lark": lambda text: grammars.gbnf(text) if _GBNF_RULE.search(text) else _lark(text),
+    "gbnf or lark": lambda text: grammars.gbnf(text) if is_gbnf(text) else _lark(text),
     "text": lambda _: grammars.text(),
 }
 
