@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
@@ -36,7 +37,7 @@ class ModuleProxy(nn.Module):
         return inner if name == "inner" else getattr(inner, name)
 
 
-class Prepacked(ModuleProxy):
+class Prepacked(ModuleProxy, ABC):
     """A stand-in that holds a copy of `inner`'s weights, laid out for a CPU."""
 
     def __init__(self, inner: nn.Module) -> None:
@@ -53,8 +54,9 @@ class Prepacked(ModuleProxy):
             self.pack()
             self._packed_from = state
 
+    @abstractmethod
     def pack(self) -> None:
-        raise NotImplementedError
+        """Lays the weights out as they are now."""
 
 
 class PackedLinear(Prepacked):
