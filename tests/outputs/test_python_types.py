@@ -285,7 +285,12 @@ TYPES = [
 ]
 
 
-@pytest.mark.parametrize("output_type", TYPES, ids=lambda t: f"{t!r:.150}")
+def name_of(kind):
+    """The same in every process, as the workers of a parallel run need."""
+    return re.sub(r" at 0x\w+", "", repr(kind))[:150]
+
+
+@pytest.mark.parametrize("output_type", TYPES, ids=name_of)
 def test_whatever_the_grammar_allows_validates(output_type):
     grammar = grammar_for(output_type)
     rejected = []
@@ -339,7 +344,7 @@ class Unfinished(BaseModel):
 @pytest.mark.parametrize(
     "bad",
     ["a.*", ["a", "b"], 42, len, Cat(), Callable[[], int], re.Match, Unfinished, dict[Point, int]],
-    ids=lambda kind: re.sub(r" at 0x\w+", "", repr(kind)),
+    ids=name_of,
 )
 def test_what_cannot_be_an_output_type_is_refused(bad):
     with pytest.raises(GrammarError):
