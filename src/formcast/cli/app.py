@@ -23,7 +23,7 @@ from formcast.cli.console import Status, tell
 from formcast.cli.export import export_results
 from formcast.cli.run import run
 from formcast.cli.serve import serve
-from formcast.errors import FormcastError
+from formcast.errors import FormcastError, labelled
 
 app = typer.Typer(
     help="Make a local language model's output follow a schema, type, regex, choice or grammar.",
@@ -107,7 +107,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     try:
         app(arguments, prog_name="formcast")
     except FormcastError as error:
-        tell(f"{type(error).__name__}: {error}")
+        tell(labelled(error))
     except OSError as error:
         tell(str(error))
     sys.exit(Status.ERROR)
