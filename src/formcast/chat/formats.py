@@ -8,7 +8,7 @@ from formcast.chat.call_format import CallFormat, read_calls
 from formcast.chat.encoder import Template
 from formcast.chat.messages import Message, Tools
 from formcast.chat.reasoning_format import Thinking, read_frame, read_thinking
-from formcast.chat.trials import ASKED, TOOL_NAMES, TOOLS, Trials
+from formcast.chat.trials import ASKED, QUESTION, TOOL_NAMES, TOOLS, Trials
 from formcast.outputs.frames import Frame
 
 
@@ -38,6 +38,11 @@ class ChatFormat:
     @cached_property
     def shows_tools(self) -> bool:
         return TOOL_NAMES[0] in self._trials.text([ASKED], TOOLS)
+
+    @cached_property
+    def shows_messages(self) -> bool:
+        """Whether tools that are described in a message would reach the model at all."""
+        return QUESTION in self._trials.text([ASKED], TOOLS)
 
     @cached_property
     def shows_system(self) -> bool:

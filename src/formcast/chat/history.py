@@ -60,7 +60,7 @@ def _with_tools(
             messages = list(_one_call_each(messages))
     if is_ours or not format.shows_results:
         messages = list(_with_results_as_text(messages))
-    if not tools or (format.shows_tools and not is_ours):
+    if not tools or (format.shows_tools and not (is_ours and format.shows_messages)):
         return messages, tools
     example = style.written([("tool_name", {"parameter": "value"})])
     if calls is not None and calls.style is not None and named is None:
