@@ -2,7 +2,10 @@
 
 import subprocess
 import sys
+from dataclasses import fields
 from pathlib import Path
+
+from formcast.api.options import AllOptions, Options
 
 PROGRAM = """
 from typing import Any, Literal, assert_type
@@ -34,10 +37,11 @@ async def calls(model: models.Model) -> None:
 """
 
 
-def test_mypy_knows_each_result_and_finds_a_misspelled_option():
+def test_mypy_knows_each_result_and_finds_a_misspelled_option(tmp_path):
     """It runs with the project's settings, under which an ignore that is not needed is an error."""
+    (program := tmp_path / "program.py").write_text(PROGRAM)
     done = subprocess.run(
-        [sys.executable, "-m", "mypy", "--follow-imports=silent", "-c", PROGRAM],
+        [sys.executable, "-m", "mypy", "--follow-imports=silent", program],
         cwd=Path(__file__).parents[2],
         capture_output=True,
         text=True,
@@ -46,8 +50,4 @@ def test_mypy_knows_each_result_and_finds_a_misspelled_option():
 
 
 def test_the_typed_options_are_all_the_options():
-    from dataclasses import fields
-
-    from formcast.api.options import AllOptions, Options
-
     assert AllOptions.__optional_keys__ == {field.name for field in fields(Options)}

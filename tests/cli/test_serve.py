@@ -54,9 +54,9 @@ def test_it_serves_on_loopback_and_finishes_its_requests_at_sigterm(tmp_path):
             deltas = (chunk["choices"][0]["delta"] for chunk in events_in(text))
             assert sum(len(delta.get("content", "")) for delta in deltas) == 300
             assert (process.wait(120), process.stderr.read()) == (0, "")
-            assert not any(
-                worker.is_running() and worker.status() != "zombie" for worker in workers
-            )
+            # Python's tracker of the pool's resources ends a moment after the server does.
+            _, left = psutil.wait_procs(workers, timeout=10)
+            assert all(worker.status() == "zombie" for worker in left)
         finally:
             process.kill()
 

@@ -176,10 +176,13 @@ def test_cancelling_arun_frees_its_rows(toy):
     assert model.backend.passes < 200
 
 
-def test_ctrl_c_ends_the_main_threads_call_and_no_other(toy):
+def test_ctrl_c_ends_the_main_threads_call_and_no_other(toy, request):
     model, main = slow(toy), threading.main_thread()
     if threading.current_thread() is not main:
         pytest.skip("only the main thread gets signals")
+    # A process that was started in the background ignores the signal.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
 
     def interrupt_once_shared(extensions):
         if len(extensions) == 2:
