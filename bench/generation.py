@@ -212,6 +212,7 @@ def compare_shortcuts(workloads):
     work = extraction("", workloads)
     answers = [document["answer"] for document in workloads["extraction"]["documents"]]
     total = fields_right(answers, answers)
+    run_formcast(extraction("", workloads, 1))
     print("\n| Shortcuts | Fields right | Time | Output tokens | Forced | Drafted | Passes a row |")
     print("|---|---|---|---|---|---|---|")
     for name, shortcuts in [("on", None), ("off", ())]:
