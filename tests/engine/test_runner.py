@@ -211,7 +211,7 @@ def test_a_stream_that_nobody_reads_waits_and_holds_up_no_other(toy):
 
 
 def test_a_long_prompt_is_read_in_chunks_beside_the_rows_that_decode(toy):
-    model = models.Model(Slow(toy.backend, step_tokens=32))
+    model = models.Model(Slow(toy.backend, step_tokens=32, token_cost=1))
     short, long = at_once(model, partial(ask, model, 1), lambda: model("x" * 350, LETTERS, seed=0))
     assert (short.result(), long.result()) == (ask(toy, 1), toy("x" * 350, LETTERS, seed=0))
     assert max(map(sum, model.backend.sizes)) <= 32 + 16
