@@ -2,6 +2,7 @@
 
 from formcast.tasks.answers import Field
 from formcast.tasks.description import describe
+from formcast.tasks.plan import answer_checker
 from formcast.tasks.task import Task
 
-__all__ = ["Field", "Task", "describe"]
+__all__ = ["Field", "Task", "answer_checker", "describe"]

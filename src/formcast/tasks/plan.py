@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -187,6 +187,14 @@ class Plan:
         return Completion(
             text, answer.finish, encode(self._model, text), _value=value, message=message
         )
+
+
+def answer_checker(grammar: Grammar | None) -> Callable[[Any, str], Any]:
+    """A function that checks an example's answer and text as a `Task` would, with no model.
+
+    It returns the answer as JSON, or raises a `FormcastError` that says what does not fit.
+    """
+    return _form_of(grammar).checked
 
 
 def _form_of(grammar: Grammar | None) -> Form:
