@@ -8,9 +8,9 @@ import pytest
 
 from formcast import models
 from formcast.cli import settings
-from formcast.cli.inputs.files import open_input
-from formcast.cli.inputs.rows import Input, Layout
 from formcast.cli.task import read_examples
+from formcast.files.input_file import open_input
+from formcast.files.rows import Input, Layout
 from formcast.outputs import grammar_for
 
 GUEST = {

@@ -19,7 +19,7 @@ from formcast.cli.arguments import (
     file_text,
     text_or_stdin,
 )
-from formcast.cli.console import Status, tell
+from formcast.cli.console import Status, tell, telling_remarks
 from formcast.cli.export import export_results
 from formcast.cli.run import run
 from formcast.cli.serve import serve
@@ -105,7 +105,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="formcast")
+        with telling_remarks():
+            app(arguments, prog_name="formcast")
     except FormcastError as error:
         tell(labelled(error))
     except OSError as error:

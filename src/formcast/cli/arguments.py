@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from formcast.cli.inputs.files import open_input
+from formcast.files.input_file import open_input
 
 Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema.")]
 Type = Annotated[str | None, Option("--type", metavar="module:Name", help="A Python type.")]

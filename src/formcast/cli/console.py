@@ -1,12 +1,12 @@
 """What the command says, and the statuses that it exits with."""
 
-import json
+import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
-from typing import Any
 
-from formcast.errors import FormcastError
+from formcast.files.messages import log
 
 
 class Status(IntEnum):
@@ -16,27 +16,18 @@ class Status(IntEnum):
     INTERRUPTED = 130
 
 
-class FileError(FormcastError):
-    """A file cannot be read or written."""
-
-
 def tell(message: str) -> None:
     """A remark for the person, kept apart from the results."""
     print(f"formcast: {message}", file=sys.stderr, flush=True)
 
 
-def json_line(value: Any) -> bytes:
-    """`value` as one line of JSON in UTF-8, for any reader's idea of a line."""
-    text = json.dumps(value, ensure_ascii=False, allow_nan=False)
-    for separator in "\x85\u2028\u2029":
-        text = text.replace(separator, f"\\u{ord(separator):04x}")
-    # A lone surrogate has no UTF-8, and its backslash escape is also its JSON escape.
-    return f"{text}\n".encode(errors="backslashreplace")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(names: Iterable[str]) -> str:
-    return f"{', '.join(repr(name) for name in names if name):.300}"
+@contextmanager
+def telling_remarks() -> Iterator[None]:
+    """Shows what the readers of files log, in the same way as the command's own remarks."""
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(logging.Formatter("formcast: %(message)s"))
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)

@@ -14,10 +14,11 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from formcast import grammars, limits
-from formcast.cli.console import FileError, tell
+from formcast.cli.console import tell
 from formcast.cli.definitions import definition, fingerprint
-from formcast.cli.inputs.files import open_input
 from formcast.errors import GrammarError, LimitError, OptionError
+from formcast.files.errors import FileError
+from formcast.files.input_file import open_input
 from formcast.ir import Grammar
 from formcast.outputs import grammar_for
 from formcast.outputs.json_values import parse_schema

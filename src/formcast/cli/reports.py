@@ -7,7 +7,8 @@ from itertools import groupby
 
 from rich.cells import cell_len
 
-from formcast.cli.console import Status, counted, tell
+from formcast.cli.console import Status, tell
+from formcast.files.messages import counted
 from formcast.ir import Grammar
 from formcast.ir.template import Template
 from formcast.outputs.quotes import has_quotes, with_source

@@ -18,18 +18,18 @@ from formcast.cli.arguments import (
     file_text,
     text_or_stdin,
 )
-from formcast.cli.console import FileError
 from formcast.cli.export import SUFFIXES
-from formcast.cli.inputs.files import open_input
-from formcast.cli.inputs.rows import Format, Input, Layout
-from formcast.cli.inputs.template import Template, TextColumn
 from formcast.cli.jobs.batch import run_job
 from formcast.cli.jobs.job import Job
 from formcast.cli.jobs.result_log import has_job
+from formcast.cli.jobs.template import Template, TextColumn
 from formcast.cli.settings import DEFAULT_MODEL, DEFAULT_VISION_MODEL, Settings
 from formcast.cli.single import run_prompt, run_task
 from formcast.cli.task import TaskOptions, read_examples
 from formcast.errors import OptionError
+from formcast.files.errors import FileError
+from formcast.files.input_file import open_input
+from formcast.files.rows import Format, Input, Layout
 
 _SOURCES = ("PROMPT", "--input", "--text-file", "--image")
 _TASKS = ("--text", "--text-file", "--image")

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from formcast.cli.console import json_line, tell
+from formcast.cli.console import tell
 from formcast.cli.runners import PromptRunner, TaskRunner
 from formcast.cli.settings import Settings
 from formcast.cli.task import TaskOptions
 from formcast.cli.values import jsonable
+from formcast.files.json_lines import json_line
 from formcast.ir import Grammar
 
 if TYPE_CHECKING:

@@ -7,9 +7,11 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from formcast.cli.console import FileError, counted, listed, tell
-from formcast.cli.inputs.row import RowError, as_text, cell, folded, missing
-from formcast.cli.inputs.rows import Input
+from formcast.cli.console import tell
+from formcast.files.errors import FileError, RowError
+from formcast.files.messages import counted, listed
+from formcast.files.row import as_text, cell, folded, missing
+from formcast.files.rows import Input
 from formcast.ir import Grammar
 
 if TYPE_CHECKING:

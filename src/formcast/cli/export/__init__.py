@@ -3,12 +3,14 @@
 import os
 from pathlib import Path
 
-from formcast.cli.console import FileError, counted, tell
+from formcast.cli.console import tell
 from formcast.cli.export.page import write_page
 from formcast.cli.export.results import Results
 from formcast.cli.export.writers import write_csv, write_parquet, write_workbook
-from formcast.cli.inputs.files import open_input
 from formcast.errors import OptionError
+from formcast.files.errors import FileError
+from formcast.files.input_file import open_input
+from formcast.files.messages import counted
 
 _WRITERS = {
     ".csv": write_csv,

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from formcast.cli.export.results import Line, Results
-from formcast.cli.inputs.row import as_text
+from formcast.files.row import as_text
 
 Key: TypeAlias = tuple[str, ...]
 """The way to a cell within a line, such as ("output", "address", "city")."""

@@ -16,7 +16,7 @@ from typing import Any
 
 from formcast.cli.export.columns import leaves
 from formcast.cli.export.results import Line, Results
-from formcast.cli.inputs.row import as_text
+from formcast.files.row import as_text
 
 
 def write_page(results: Results, path: Path) -> None:

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from formcast.cli.console import FileError, counted, tell
-from formcast.cli.inputs.files import InputFile
+from formcast.cli.console import tell
 from formcast.cli.jobs.result_log import parsed
+from formcast.files.errors import FileError
+from formcast.files.input_file import InputFile
+from formcast.files.messages import counted
 
 Line = dict[str, Any]
 

@@ -6,9 +6,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from formcast.cli.console import FileError, counted, tell
+from formcast.cli.console import tell
 from formcast.cli.export.columns import Cell, Table
 from formcast.cli.export.results import Results
+from formcast.files.errors import FileError
+from formcast.files.messages import counted
 
 _FORMULA = re.compile(r"(?![-+]\d+([.,]\d+)*\Z|[-+]\Z)(\s*[-+=@]|[\t\r])")
 """The start of a CSV cell that a spreadsheet would run. A signed number is not one."""

@@ -8,9 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from formcast.cli.console import Status, counted, tell
-from formcast.cli.inputs.row import InputRow, RowError
-from formcast.cli.inputs.rows import Input
+from formcast.cli.console import Status, tell
 from formcast.cli.jobs.identity import identify
 from formcast.cli.jobs.job import Job
 from formcast.cli.jobs.progress import progress
@@ -18,6 +16,10 @@ from formcast.cli.jobs.result_log import ResultLog, open_log
 from formcast.cli.runners import PromptRunner, Runner, TaskRunner
 from formcast.cli.values import jsonable
 from formcast.errors import FormcastError
+from formcast.files.errors import RowError
+from formcast.files.messages import counted
+from formcast.files.row import InputRow
+from formcast.files.rows import Input
 from formcast.ir import Reader
 
 if TYPE_CHECKING:

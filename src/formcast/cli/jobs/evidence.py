@@ -9,11 +9,11 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from formcast.cli.console import json_line
 from formcast.cli.jobs.job import Job
 from formcast.cli.jobs.result_log import ResultLog
 from formcast.cli.values import answer_reader
 from formcast.errors import FormcastError
+from formcast.files.json_lines import json_line
 from formcast.ir import Grammar, Reader
 from formcast.outputs.json_values import JsonReader, SchemaReader, json_schema
 from formcast.outputs.quotes import has_quotes

@@ -20,11 +20,12 @@ from functools import cache
 from pathlib import Path
 
 import formcast
-from formcast.cli.console import json_line, tell
+from formcast.cli.console import tell
 from formcast.cli.jobs.evidence import lines_fit
 from formcast.cli.jobs.job import Job
 from formcast.cli.jobs.result_log import ResultLog
 from formcast.cli.settings import EARLIER_DEFAULT_MODEL
+from formcast.files.json_lines import json_line
 
 
 def identify(job: Job, log: ResultLog) -> tuple[str, Job]:

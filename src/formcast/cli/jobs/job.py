@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from formcast.cli.inputs.rows import Input
-from formcast.cli.inputs.template import Template, TextColumn
+from formcast.cli.jobs.template import Template, TextColumn
 from formcast.cli.output_types import OutputType
 from formcast.cli.settings import Settings
 from formcast.cli.task import TaskOptions
+from formcast.files.rows import Input
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
-from formcast.cli.console import FileError, json_line
 from formcast.cli.jobs.tally import Tally
+from formcast.files.errors import FileError
+from formcast.files.json_lines import json_line
 
 _SYNC_SECONDS = 5
 _OPENING = b'{"row": , "job": "'

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from formcast.cli.console import counted
+from formcast.files.messages import counted
 
 _MOST_ANSWERS = 1000
 _FEWEST_ROWS = 10

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from formcast.cli.inputs.row import RowError, as_text, cell
 from formcast.errors import OptionError
+from formcast.files.errors import RowError
+from formcast.files.row import as_text, cell
 
 _FIELD = r"""\{\s*([^{}"'\s][^{}"\n]*?)\s*\}"""
 

@@ -8,9 +8,9 @@ from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from formcast.cli.console import FileError
-from formcast.cli.inputs.files import HEAD_LINES, InputFile
-from formcast.cli.inputs.row import InputRow, missing, unreadable
+from formcast.files.errors import FileError
+from formcast.files.input_file import HEAD_LINES, InputFile
+from formcast.files.row import InputRow, missing, unreadable
 
 _PIECE, _DEEPEST = 1 << 16, 500
 _IGNORED = re.compile(r"\s*(#|//|```|$)")

@@ -7,11 +7,10 @@ import tracemalloc
 
 import pytest
 
-from formcast.cli.console import FileError
-from formcast.cli.inputs.files import open_input
-from formcast.cli.inputs.row import RowError
-from formcast.cli.inputs.rows import Format, Input, Layout
-from formcast.cli.inputs.template import Template
+from formcast.cli.jobs.template import Template
+from formcast.files.errors import FileError, RowError
+from formcast.files.input_file import open_input
+from formcast.files.rows import Format, Input, Layout
 
 ROWS = [
     {"id": "1", "text": "Café, {id} and €5"},
@@ -94,11 +93,11 @@ def test_a_file_as_people_save_it_gives_the_clean_rows(load, name):
         ("Exported by:,Ann Lee\n", "name,text\nbob,a\n", "text"),
     ],
 )
-def test_a_title_is_skipped_with_a_remark(load, capsys, title, table, column):
+def test_a_title_is_skipped_with_a_remark(load, remarks, title, table, column):
     clean = load("a.csv", table, f"{{{column}}}")
-    assert (len(clean), capsys.readouterr().err) == (table.count("\n") - 1, "")
+    assert (len(clean), remarks()) == (table.count("\n") - 1, "")
     assert load("a.csv", title + table, f"{{{column}}}") == clean
-    assert f"line {len(title.splitlines()) + 1} is the header" in capsys.readouterr().err
+    assert f"line {len(title.splitlines()) + 1} is the header" in remarks()
 
 
 @pytest.mark.parametrize(
@@ -141,13 +140,13 @@ def test_a_later_row_does_not_displace_the_header(load, content):
 
 @pytest.mark.parametrize("title", ["Text,Open\n\n", "Text,March\n", "Text\n\n"])
 def test_a_line_that_might_be_the_header_is_kept_with_a_remark_until_it_is_named(
-    load, capsys, title
+    load, remarks, title
 ):
     table, line = ("name,text\nbob,a\n" if "," in title else "text\na\n"), title.count("\n") + 1
     assert len(load("a.csv", title + table)) == 2
-    assert f"line {line} is read as a row; if it is the header" in capsys.readouterr().err
+    assert f"line {line} is read as a row; if it is the header" in remarks()
     assert [row["text"] for row in load("a.csv", title + table, header_row=line)] == ["a"]
-    assert capsys.readouterr().err == ""
+    assert remarks() == ""
 
 
 def test_a_named_header_may_be_anywhere_and_must_have_the_columns(load):
@@ -226,15 +225,15 @@ def test_quotes_used_as_ordinary_characters_stay(load):
 
 
 @pytest.mark.parametrize("separator", ["\t", ","])
-def test_quotes_that_swallow_rows_get_a_remark(load, capsys, separator):
+def test_quotes_that_swallow_rows_get_a_remark(load, remarks, separator):
     content = 'id,text\n1,"Refund please\n2,Where is it\n3,My screen is 15"\n4,ok\n'
     assert len(load("a.csv", content.replace(",", separator))) == 2
-    assert "one row of lines 2 to 4" in capsys.readouterr().err
+    assert "one row of lines 2 to 4" in remarks()
 
 
-def test_a_cell_of_several_lines_gets_no_remark(load, capsys):
+def test_a_cell_of_several_lines_gets_no_remark(load, remarks):
     assert len(load("a.csv", 'name,text\nbob,"Dear team\nThanks, Bob"\n')) == 1
-    assert capsys.readouterr().err == ""
+    assert remarks() == ""
 
 
 @pytest.mark.parametrize(
@@ -323,9 +322,9 @@ def test_western_text_is_read_however_late_its_first_accent_comes(load, encoding
         assert load("a.csv", content.encode(encoding))[-1]["text"] == text
 
 
-def test_a_guessed_encoding_is_shown_on_a_word(load, capsys):
+def test_a_guessed_encoding_is_shown_on_a_word(load, remarks):
     load("a.csv", "text\nZoë cannot log in\n".encode("cp1252"))
-    assert "Windows-1252. If 'Zoë' is wrong, give --encoding" in capsys.readouterr().err
+    assert "Windows-1252. If 'Zoë' is wrong, give --encoding" in remarks()
 
 
 @pytest.mark.parametrize("indent", [None, 2])

@@ -2,7 +2,7 @@ from datetime import date, datetime, time, timedelta
 
 import pytest
 
-from formcast.cli.inputs.number_formats import shown
+from formcast.files.number_formats import shown
 
 MOMENT = datetime(2024, 3, 1, 14, 5, 9, 250_000)
 ACCOUNTING = r'_(* #,##0.00_);_(* \(#,##0.00\);_(* "-"??_);_(@_)'

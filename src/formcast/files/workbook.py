@@ -8,11 +8,12 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from formcast.cli.console import FileError, listed, tell
-from formcast.cli.inputs.files import HEAD_LINES, InputFile
-from formcast.cli.inputs.number_formats import shown
-from formcast.cli.inputs.row import InputRow, folded
-from formcast.cli.inputs.tables import Record, header_of, headers, table_rows
+from formcast.files.errors import FileError
+from formcast.files.input_file import HEAD_LINES, InputFile
+from formcast.files.messages import listed, log
+from formcast.files.number_formats import shown
+from formcast.files.row import InputRow, folded
+from formcast.files.tables import Record, header_of, headers, table_rows
 
 _ESCAPE = re.compile("_x(00[01][0-9A-Fa-f])_")
 """How a workbook spells a control character."""
@@ -37,7 +38,7 @@ def sheet_reader(
     name = f"{file.name} (sheet {title!r})"
     if others:
         fit = "have the columns too: choose with --sheet" if found else "lack the columns too"
-        tell(f"{name} is read. The sheets {listed(others)} {fit}")
+        log.warning(f"{name} is read. The sheets {listed(others)} {fit}")
     header = header_of(name, heads[title], columns, header_row)
     return lambda: table_rows(islice(book.records(title), header.number, None), header)
 

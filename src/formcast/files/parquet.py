@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from formcast.cli.console import FileError
-from formcast.cli.inputs.files import InputFile
-from formcast.cli.inputs.row import InputRow
+from formcast.files.errors import FileError
+from formcast.files.input_file import InputFile
+from formcast.files.row import InputRow
 
 _BATCH_ROWS = 1024
 

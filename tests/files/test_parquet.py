@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from formcast.cli.console import FileError
+from formcast.files.errors import FileError
 
 
 def saved(**columns):

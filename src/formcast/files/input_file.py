@@ -13,7 +13,8 @@ from functools import cached_property, partial
 from pathlib import Path, PurePath
 from typing import IO, Any
 
-from formcast.cli.console import FileError, tell
+from formcast.files.errors import FileError
+from formcast.files.messages import log
 
 HEAD_LINES = 200
 """How many lines tell a file's layout."""
@@ -75,7 +76,9 @@ class InputFile:
             raise FileError(f"{self.name} is not UTF-8, and its encoding is unclear. {_ADVICE}")
         if found.encoding == "cp1252":
             word = re.findall(r"\w*[^\0-\x7f]\S*", str(found))[0]
-            tell(f"{self.name} is read as Windows-1252. If {word!r:.40} is wrong, give --encoding")
+            log.warning(
+                f"{self.name} is read as Windows-1252. If {word!r:.40} is wrong, give --encoding"
+            )
         return found.encoding
 
     def _text(self, encoding: str) -> IO[str]:

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 import xlsxwriter
 
-from formcast.cli.console import FileError
+from formcast.files.errors import FileError
 
 TABLE = [["id", "text"], [1, "a"], [2, "b"]]
 ROWS = [{"id": "1", "text": "a"}, {"id": "2", "text": "b"}]
@@ -52,18 +52,18 @@ def test_cells_are_read_as_the_sheet_shows_them(load, date_1904):
     assert [row["text"] for row in load("a.xlsx", file.getvalue())] == wanted
 
 
-def test_a_title_a_margin_and_empty_rows_are_skipped_and_a_side_note_is_kept(load, capsys):
+def test_a_title_a_margin_and_empty_rows_are_skipped_and_a_side_note_is_kept(load, remarks):
     rows = [["Text"], [], [None, "id", "text"], [None, 1, "a"], [], [None, 2, "b", None, "note"]]
     assert load("a.xlsx", saved(Data=rows)) == [ROWS[0], ROWS[1] | {"column (5)": "note"}]
-    assert "line 3 is the header" in capsys.readouterr().err
+    assert "line 3 is the header" in remarks()
     assert load("a.xlsx", saved(Data=[["text", "x", "y"], *TABLE]), header_row=2) == ROWS
 
 
-def test_the_first_visible_sheet_that_fits_is_read_unless_one_is_named(load, capsys):
+def test_the_first_visible_sheet_that_fits_is_read_unless_one_is_named(load, remarks):
     other = [["text"], ["z"]]
     content = saved(["Old"], Notes=[["Read me"]], Old=other, May=TABLE, June=other)
     assert load("a.xlsx", content) == ROWS
-    assert "'June' have the columns too: choose with --sheet" in capsys.readouterr().err
+    assert "'June' have the columns too: choose with --sheet" in remarks()
     for sheet in "june", "Old":
         assert load("a.xlsx", content, sheet=sheet) == [{"text": "z"}]
     with pytest.raises(FileError, match="no sheet 'July': give --sheet one of 'Notes', 'Old'"):
@@ -74,10 +74,10 @@ def test_the_first_visible_sheet_that_fits_is_read_unless_one_is_named(load, cap
         load("a.csv", "text\na\n", sheet="May")
 
 
-def test_a_formula_that_was_never_computed_is_not_taken_for_an_empty_cell(load, capsys):
+def test_a_formula_that_was_never_computed_is_not_taken_for_an_empty_cell(load, remarks):
     rows = load("a.xlsx", saved(Data=[*TABLE, [3, "=B2&B3"], [4, "=1+1"]]))
     assert [row["text"] for row in rows] == ["a", "b", "=B2&B3", "=1+1"]
-    assert "B4 has no saved result" in capsys.readouterr().err
+    assert "B4 has no saved result" in remarks()
 
 
 def edited(content, change):

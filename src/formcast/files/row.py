@@ -6,11 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from formcast.errors import FormcastError
-
-
-class RowError(FormcastError):
-    """One row cannot be made into a prompt."""
+from formcast.files.errors import RowError
 
 
 class InputRow(NamedTuple):

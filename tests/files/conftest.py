@@ -1,8 +1,8 @@
 import pytest
 
-from formcast.cli.inputs.files import open_input
-from formcast.cli.inputs.rows import Input, Layout
-from formcast.cli.inputs.template import Template
+from formcast.cli.jobs.template import Template
+from formcast.files.input_file import open_input
+from formcast.files.rows import Input, Layout
 
 
 @pytest.fixture
@@ -19,3 +19,15 @@ def load(tmp_path):
         return [row.error or row.cells for row in found]
 
     return load
+
+
+@pytest.fixture
+def remarks(caplog):
+    """Gives what the readers have logged since it was last called."""
+
+    def taken():
+        text = "\n".join(caplog.messages)
+        caplog.clear()
+        return text
+
+    return taken

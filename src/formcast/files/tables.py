@@ -9,8 +9,9 @@ from functools import cache, partial
 from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
-from formcast.cli.console import FileError, listed, tell
-from formcast.cli.inputs.row import InputRow, missing, unreadable
+from formcast.files.errors import FileError
+from formcast.files.messages import listed, log
+from formcast.files.row import InputRow, missing, unreadable
 
 
 class Record(NamedTuple):
@@ -56,9 +57,11 @@ def header_of(name: str, head: list[Record], columns: Sequence[str], given: int 
         if column and header.cells.count(column) > 1 and not missing([column], columns):
             raise FileError(f"{name} has two columns named {column!r}: rename one")
     if not given and any(record.width or record.error for record in head[: head.index(header)]):
-        tell(f"{name}: line {header.number} is the header, so the lines above it are skipped")
+        log.warning(
+            f"{name}: line {header.number} is the header, so the lines above it are skipped"
+        )
     for rival in [r for r in found if r.number > header.number and not _repeats(r, header)][:1]:
-        tell(
+        log.warning(
             f"{name}: line {rival.number} is read as a row; if it is the header, give --header-row"
         )
     return header

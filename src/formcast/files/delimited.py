@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, takewhile, tee
 
-from formcast.cli.inputs.files import HEAD_LINES, InputFile
-from formcast.cli.inputs.row import InputRow
-from formcast.cli.inputs.tables import Record, header_of, headers, table_rows
+from formcast.files.input_file import HEAD_LINES, InputFile
+from formcast.files.row import InputRow
+from formcast.files.tables import Record, header_of, headers, table_rows
 
 _LONGEST_CELL = 1 << 22
 _FRAME = re.compile(r"[\s|:+-]*(---|:-|-:)[\s|:+-]*|(\|-+)+\|\s*|\(\d+ rows?\)\s*")

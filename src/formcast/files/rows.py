@@ -6,13 +6,15 @@ from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
 
-from formcast.cli.console import FileError, counted, json_line, listed, tell
-from formcast.cli.inputs.delimited import TextTable
-from formcast.cli.inputs.files import InputFile
-from formcast.cli.inputs.json_rows import json_rows
-from formcast.cli.inputs.parquet import parquet_rows
-from formcast.cli.inputs.row import InputRow, missing
-from formcast.cli.inputs.workbook import sheet_reader
+from formcast.files.delimited import TextTable
+from formcast.files.errors import FileError
+from formcast.files.input_file import InputFile
+from formcast.files.json_lines import json_line
+from formcast.files.json_rows import json_rows
+from formcast.files.messages import counted, listed, log
+from formcast.files.parquet import parquet_rows
+from formcast.files.row import InputRow, missing
+from formcast.files.workbook import sheet_reader
 
 
 class Format(StrEnum):
@@ -49,7 +51,7 @@ class Input:
         if not is_usable:
             raise FileError(f"{file.name} has no row that can be used: {_fault(first, columns)}")
         if doubt:
-            tell(f"{file.name}: {doubt} ({counted(doubts, 'such row')})")
+            log.warning(f"{file.name}: {doubt} ({counted(doubts, 'such row')})")
 
     def __iter__(self) -> Iterator[InputRow]:
         return self._read()

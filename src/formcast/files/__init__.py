@@ -1,0 +1,1 @@
+"""Reads the files that users have: text tables, JSON, plain lines, workbooks and Parquet."""
