@@ -20,7 +20,7 @@ from formcast.cli.arguments import (
     text_or_stdin,
 )
 from formcast.cli.console import Status, tell, telling_remarks
-from formcast.cli.export import export_results
+from formcast.cli.export import export
 from formcast.cli.run import run
 from formcast.cli.serve import serve
 from formcast.errors import FormcastError, labelled
@@ -53,15 +53,7 @@ def _options(
 
 
 app.command()(run)
-
-
-@app.command()
-def export(
-    results: Annotated[Path, Argument(help="A job's output, finished or not.")],
-    target: Annotated[Path, Argument(help="A .csv, .xlsx, .parquet or .html file to write.")],
-) -> None:
-    """Turn a job's output into a table, or a page to review."""
-    export_results(results, target)
+app.command()(export)
 
 
 @app.command()

@@ -18,7 +18,6 @@ from formcast.cli.arguments import (
     file_text,
     text_or_stdin,
 )
-from formcast.cli.export import SUFFIXES
 from formcast.cli.jobs.batch import run_job
 from formcast.cli.jobs.job import Job
 from formcast.cli.jobs.result_log import has_job
@@ -28,6 +27,7 @@ from formcast.cli.single import run_prompt, run_task
 from formcast.cli.task import TaskOptions, read_examples
 from formcast.errors import OptionError
 from formcast.files.errors import FileError
+from formcast.files.export import SUFFIXES
 from formcast.files.input_file import open_input
 from formcast.files.rows import Format, Input, Layout
 

@@ -142,7 +142,7 @@ def test_a_jobs_own_file_is_never_the_target(export, formcast):
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
 def test_memory_does_not_grow_with_the_rows(export, name, monkeypatch):
-    monkeypatch.setattr("formcast.cli.export.writers._GROUP_ROWS", 100)
+    monkeypatch.setattr("formcast.files.export.writers._GROUP_ROWS", 100)
 
     def peak(count):
         tracemalloc.start()

@@ -1,15 +1,14 @@
 """A job's output file, read back in the order of its rows."""
 
+import json
 from array import array
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from formcast.cli.console import tell
-from formcast.cli.jobs.result_log import parsed
 from formcast.files.errors import FileError
 from formcast.files.input_file import InputFile
-from formcast.files.messages import counted
+from formcast.files.messages import counted, log
 
 Line = dict[str, Any]
 
@@ -29,7 +28,9 @@ class Results:
         if any(earlier >= later for earlier, later in pairwise(rows)):
             self._sort(rows)
         if absent := max(rows) + 1 - len(rows):
-            tell(f"{self.name} lacks {counted(absent, 'row')}: the job's command completes it")
+            log.warning(
+                f"{self.name} lacks {counted(absent, 'row')}: the job's command completes it"
+            )
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -37,7 +38,7 @@ class Results:
     def __iter__(self) -> Iterator[Line]:
         for offset in self._offsets:
             self._data.seek(offset)
-            line = parsed(self._data.readline())
+            line = _parsed(self._data.readline())
             if not _is_result(line):
                 raise FileError(f"{self.name} changed while it was being read: export it again")
             yield line
@@ -45,14 +46,14 @@ class Results:
     def _scan(self) -> Iterator[tuple[int, Line]]:
         offset, job = 0, None
         for number, text in enumerate(self._data, 1):
-            line = parsed(text)
+            line = _parsed(text)
             if _is_result(line):
                 job = job or line["job"]
                 if line["job"] != job:
                     raise FileError(f"{self.name}, line {number}: another job's: export each alone")
                 yield offset, line
             elif not text.endswith(b"\n") and (job or text.startswith(b'{"row"')):
-                tell(f"{self.name} ends in a half-written line, which is left out")
+                log.warning(f"{self.name} ends in a half-written line, which is left out")
                 return
             elif text.strip():
                 raise FileError(
@@ -72,9 +73,17 @@ class Results:
         self._offsets = array("q", np.asarray(self._offsets)[places].tobytes())
 
 
-def _is_result(line: Line) -> bool:
+def _parsed(text: bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (RecursionError, ValueError):
+        return None
+
+
+def _is_result(line: Any) -> bool:
     return (
-        type(line.get("row")) is int
+        isinstance(line, dict)
+        and type(line.get("row")) is int
         and 0 <= line["row"] < 1 << 62
         and isinstance(line.get("job"), str)
         and isinstance(line.get("input"), dict)

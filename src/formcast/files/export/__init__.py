@@ -1,16 +1,14 @@
-"""`formcast export`: a job's output as CSV, a workbook, Parquet or a page to review."""
+"""Writes a job's output as CSV, a workbook, Parquet or a page to review."""
 
 import os
 from pathlib import Path
 
-from formcast.cli.console import tell
-from formcast.cli.export.page import write_page
-from formcast.cli.export.results import Results
-from formcast.cli.export.writers import write_csv, write_parquet, write_workbook
 from formcast.errors import OptionError
 from formcast.files.errors import FileError
+from formcast.files.export.page import write_page
+from formcast.files.export.results import Results
+from formcast.files.export.writers import write_csv, write_parquet, write_workbook
 from formcast.files.input_file import open_input
-from formcast.files.messages import counted
 
 _WRITERS = {
     ".csv": write_csv,
@@ -21,7 +19,8 @@ _WRITERS = {
 SUFFIXES = tuple(_WRITERS)
 
 
-def export_results(source: Path, target: Path) -> None:
+def export_results(source: Path, target: Path) -> int:
+    """Writes `target` in the format that its suffix names, and returns the number of rows."""
     write = _WRITERS.get(target.suffix.lower())
     if write is None:
         raise OptionError(
@@ -40,4 +39,4 @@ def export_results(source: Path, target: Path) -> None:
             raise FileError(f"cannot write {target}: {error.strerror or error}") from None
         finally:
             draft.unlink(missing_ok=True)
-    tell(f"wrote {counted(len(results), 'row')} to {target}")
+    return len(results)

@@ -14,8 +14,8 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from formcast.cli.export.columns import leaves
-from formcast.cli.export.results import Line, Results
+from formcast.files.export.columns import leaves
+from formcast.files.export.results import Line, Results
 from formcast.files.row import as_text
 
 

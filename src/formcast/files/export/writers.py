@@ -6,11 +6,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from formcast.cli.console import tell
-from formcast.cli.export.columns import Cell, Table
-from formcast.cli.export.results import Results
 from formcast.files.errors import FileError
-from formcast.files.messages import counted
+from formcast.files.export.columns import Cell, Table
+from formcast.files.export.results import Results
+from formcast.files.messages import counted, log
 
 _FORMULA = re.compile(r"(?![-+]\d+([.,]\d+)*\Z|[-+]\Z)(\s*[-+=@]|[\t\r])")
 """The start of a CSV cell that a spreadsheet would run. A signed number is not one."""
@@ -61,7 +60,7 @@ def write_workbook(results: Results, path: Path) -> None:
     except XlsxFileError as error:
         raise OSError(getattr(error.args[0], "strerror", error)) from error
     if cut:
-        tell(
+        log.warning(
             f"{counted(cut, 'cell')} had to be cut to a sheet's {_CELL_LENGTH:,} characters: "
             ".csv and .parquet hold all of the text"
         )

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from formcast.cli.export.results import Line, Results
+from formcast.files.export.results import Line, Results
 from formcast.files.row import as_text
 
 Key: TypeAlias = tuple[str, ...]

@@ -1,0 +1,19 @@
+"""`formcast export`: a job's output as CSV, a workbook, Parquet or a page to review."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from formcast.cli.console import tell
+from formcast.files.export import export_results
+from formcast.files.messages import counted
+
+
+def export(
+    results: Annotated[Path, Argument(help="A job's output, finished or not.")],
+    target: Annotated[Path, Argument(help="A .csv, .xlsx, .parquet or .html file to write.")],
+) -> None:
+    """Turn a job's output into a table, or a page to review."""
+    rows = export_results(results, target)
+    tell(f"wrote {counted(rows, 'row')} to {target}")
