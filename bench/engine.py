@@ -76,7 +76,7 @@ def threads(arguments):
     texts = [task["one_shot"] + document["text"] for document in task["documents"]]
     prompts = [[{"role": "user", "content": text}] for text in texts]
     model = models.transformers(SMOL, "cpu")
-    extract = Generator(model, task["schema"], temperature=0, max_tokens=256)
+    extract = Generator(model, task["schema"], temperature=0, max_tokens=256, on_limit="close")
     extract.run(prompts[0])
 
     def from_threads():
@@ -109,7 +109,9 @@ def tokens(arguments):
     }
     print(f"{'microseconds a token':38}{EARLY:>8,}{LATE:>8,}")
     for name, (kind, options) in kinds.items():
-        generator = Generator(model, kind, max_tokens=LATE + 2 * WINDOW, seed=0, **options)
+        generator = Generator(
+            model, kind, max_tokens=LATE + 2 * WINDOW, seed=0, on_limit="close", **options
+        )
         for way, run in (("", generator.run), (", streamed", generator.stream)):
             figures = []
             for _ in range(arguments.runs):

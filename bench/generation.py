@@ -98,7 +98,9 @@ def timed(function):
 def run_formcast(work, **options):
     model = load(work.model, work.device)[2]
     model.clear_cache()
-    results = Generator(model, work.output_type).run(work.prompts, **work.options | options)
+    results = Generator(model, work.output_type, on_limit="close").run(
+        work.prompts, **work.options | options
+    )
     return results[0] if "samples" in work.options else results
 
 

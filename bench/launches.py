@@ -34,7 +34,7 @@ def count(kind, rows, shared, device):
 
     def ours(tokens):
         model.clear_cache()
-        letters.run(prompts, min_tokens=tokens, max_tokens=tokens, seed=0)
+        letters.run(prompts, min_tokens=tokens, max_tokens=tokens, on_limit="close", seed=0)
 
     def theirs(tokens):
         lengths = {"min_new_tokens": tokens, "max_new_tokens": tokens}

@@ -46,7 +46,9 @@ def own_schema_mode(llama, chats, schema, max_tokens):
 
 def formcast(model, chats, schema, max_tokens, batched):
     model.clear_cache()
-    extract = Generator(model, schema, max_tokens=max_tokens, temperature=0, progress=False)
+    extract = Generator(
+        model, schema, max_tokens=max_tokens, on_limit="close", temperature=0, progress=False
+    )
     completions = extract.run(chats) if batched else [extract.run(chat) for chat in chats]
     return [Output(completion.text, completion.usage.output_tokens) for completion in completions]
 

@@ -11,4 +11,6 @@ schema = json.dumps({"type": "object", "properties": {"poem": {"type": "string"}
 generator = generate.json(model, schema, whitespace_pattern=r"[ ]?")
 rng = torch.Generator().manual_seed(789001)
 for _ in range(20):
-    print(json.dumps(generator("Write a very long poem", rng=rng, max_tokens=200)))
+    print(
+        json.dumps(generator("Write a very long poem", rng=rng, max_tokens=200, on_limit="close"))
+    )

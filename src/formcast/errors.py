@@ -26,7 +26,7 @@ class BudgetError(FormcastError):
 
 
 class BudgetWarning(UserWarning):
-    """A value is valid, but was closed early to fit `max_tokens`."""
+    """With `on_limit="close"`, a value is valid, but was closed early to fit `max_tokens`."""
 
 
 class TokenRejected(FormcastError, ValueError):

@@ -20,7 +20,9 @@ def test_chunks_hold_whole_characters(bytewise):
 
 
 def test_a_batch_streams_what_it_runs(toy):
-    generator = Generator(toy, PERSON, seed=2, samples=2, batch_size=3, max_tokens=90)
+    generator = Generator(
+        toy, PERSON, seed=2, samples=2, batch_size=3, max_tokens=90, on_limit="close"
+    )
     chunks = list(generator.stream(["a", "b"]))
     for index, expected in enumerate(c for row in generator.run(["a", "b"]) for c in row):
         *earlier, last = own = [chunk for chunk in chunks if chunk.index == index]

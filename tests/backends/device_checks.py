@@ -112,7 +112,7 @@ def test_a_step_reads_once_and_launches_no_more_for_more_rows(name, shared):
         def generate(tokens):
             model.clear_cache()
             options = {"min_tokens": tokens, "max_tokens": tokens, "shortcuts": ["prefix"]}
-            letters.run(prompts, seed=0, batch_size=rows, **options)
+            letters.run(prompts, seed=0, batch_size=rows, on_limit="close", **options)
 
         return one_step(generate)
 

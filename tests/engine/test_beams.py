@@ -25,13 +25,13 @@ def test_free_beams_are_those_of_transformers(gpt2, gpt2_hf, gpt2_tokenizer):
 
 
 def test_beams_work_in_batches_streams_and_sessions_and_keep_the_budget(toy):
-    generator = generate.regex(toy, "[a-z]{3,}!", beams=3, max_tokens=5)
+    generator = generate.regex(toy, "[a-z]{3,}!", beams=3, max_tokens=5, on_limit="close")
     alone = [generator.run(prompt).text for prompt in "ab"]
     assert all(generator.grammar.matches(text) and len(text) <= 5 for text in alone)
     assert [c.text for c in generator.run(["a", "b"])] == alone
     assert [chunk.text for chunk in generator.stream("a")] == alone[:1]
     session = toy.session("a")
-    session.run(generator.grammar, beams=3, max_tokens=5)
+    session.run(generator.grammar, beams=3, max_tokens=5, on_limit="close")
     assert session.generate(max_tokens=5, temperature=0) == toy(
         "a" + alone[0], max_tokens=5, temperature=0
     )

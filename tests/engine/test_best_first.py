@@ -58,7 +58,9 @@ def test_a_real_model_agrees_too_and_reads_fewer_tokens(smol):
 
 
 def test_an_option_that_the_budget_cannot_hold_gives_way(misleading):
-    completion = generate.choice(misleading, ["z", "by"]).run("Q\n", temperature=0, max_tokens=1)
+    completion = generate.choice(misleading, ["z", "by"]).run(
+        "Q\n", temperature=0, max_tokens=1, on_limit="close"
+    )
     assert (completion.value, completion.finish_reason) == ("z", "closed")
 
 

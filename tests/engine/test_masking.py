@@ -51,7 +51,9 @@ def test_a_number_does_not_run_on(bytewise, text, kind, value, options):
 
 def test_a_number_that_ends_with_its_budget_is_complete(bytewise):
     model = writer(bytewise, "1989, when")
-    fitting, tight = (Generator(model, int).run("Q\n", max_tokens=n) for n in (4, 3))
+    fitting, tight = (
+        Generator(model, int).run("Q\n", max_tokens=n, on_limit="close") for n in (4, 3)
+    )
     assert (fitting.value, fitting.finish_reason) == (1989, "complete")
     assert (tight.value, tight.finish_reason) == (198, "closed")
 

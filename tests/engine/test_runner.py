@@ -240,7 +240,12 @@ def errand(seed):
     dice = random.Random(seed)
     prompt = dice.choice(["", "A start that many of the prompts share: "]) + f"case {seed}."
     kind = dice.choice([None, PERSON, LETTERS])
-    options = {"seed": seed, "max_tokens": 60, "temperature": dice.choice([0, 1])}
+    options = {
+        "seed": seed,
+        "max_tokens": 60,
+        "on_limit": "close",
+        "temperature": dice.choice([0, 1]),
+    }
 
     def conversation(model):
         with model.session(prompt) as session:

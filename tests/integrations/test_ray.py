@@ -100,12 +100,19 @@ def test_a_failed_row_is_a_row_with_an_error(ray, tiny):
         return {}["boom"] if row["text"] == "boom" else row["text"]
 
     result = integrations.ray.generate(
-        dataset(ray, rows, 1), tiny, Parcel, prompt=prompt, prefix="p_", actors=1, max_tokens=60
+        dataset(ray, rows, 1),
+        tiny,
+        Parcel,
+        prompt=prompt,
+        prefix="p_",
+        actors=1,
+        max_tokens=60,
+        on_limit="close",
     )
     found = by_id(result)
     assert [{name: row[name] for name in rows[0]} for row in found] == rows
     kinds = [row["p_error"] and row["p_error"].split(":")[0] for row in found]
-    assert kinds == [None, "OptionError", "ModelError", None, "KeyError"]
+    assert kinds == [None, "OptionError", "ContextLengthError", None, "KeyError"]
     for row in found:
         if row["p_error"] is None:
             assert 1 <= Parcel.model_validate_json(row["p_output"]).size <= 9

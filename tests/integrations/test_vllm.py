@@ -19,6 +19,7 @@ pytestmark = pytest.mark.extras
 
 NAME = "formcast.integrations.vllm:LogitsProcessor"
 SLOTS, WIDTH, END = 4, 50304, 50256
+CLOSE = {"formcast_on_limit": "close"}
 SCHEMA = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 
 
@@ -122,10 +123,10 @@ def test_it_loads_only_when_named(runner, interface):
 
 def test_a_real_models_requests_each_follow_their_own_constraint(runner, gpt2_hf, gpt2_tokenizer):
     requests = [
-        params(8, formcast_json_schema=json.dumps(SCHEMA)),
+        params(8, formcast_json_schema=json.dumps(SCHEMA), **CLOSE),
         params(8, formcast_choice=["yes", "no"]),
-        params(8, formcast_gbnf='root ::= "(" [0-9]+ ")"'),
-        params(8, formcast_lark='start: "a" start | "b"'),
+        params(8, formcast_gbnf='root ::= "(" [0-9]+ ")"', **CLOSE),
+        params(8, formcast_lark='start: "a" start | "b"', **CLOSE),
     ]
     for slot, request in enumerate(requests):
         assert runner.add(slot, request)
@@ -171,8 +172,16 @@ def test_a_slot_forgets_its_last_request(runner, expected):
     assert not runner.step({2: ()}).any()
 
 
+def test_the_budget_changes_the_mask_only_if_asked(runner, expected):
+    runner.add(0, params(2, formcast_regex="[ab]+c"), output=[64])
+    runner.add(1, params(2, formcast_regex="[ab]+c", **CLOSE), output=[64])
+    free, closing = runner.step({0: (), 1: ()})
+    assert torch.equal(free, expected("[ab]+c", [64]))
+    assert free[64] == 0 > closing[64]
+
+
 def test_a_budget_too_small_leaves_the_grammar_in_force(runner, expected):
-    runner.add(0, params(1, formcast_regex="(1 ){9}"))
+    runner.add(0, params(1, formcast_regex="(1 ){9}", **CLOSE))
     assert torch.equal(runner.step({0: ()})[0], expected("(1 ){9}", []))
 
 
@@ -193,6 +202,7 @@ def test_a_request_that_fails_in_the_engine_ends_alone(runner, expected, caplog)
         ({"formcast_json_schema": "[" * 10**5}, "JSON|nest"),
         ({"formcast_regex": r"(a)\1"}, "back-reference"),
         ({"formcast_regex": 7}, "as text"),
+        ({"formcast_regex": "a", "formcast_on_limit": "pause"}, "close"),
         ({"formcast_choice": []}, "option"),
         ({"formcast_choice": "yes"}, "JSON"),
         ({"formcast_json": "{}"}, "formcast_json_schema"),

@@ -430,5 +430,7 @@ def test_a_schema_and_a_regex_load_nothing_heavy():
 
 def test_a_real_model_gives_an_instance(smol):
     prompt = [{"role": "user", "content": "Describe a dog that has 1 life, as JSON."}]
-    assert isinstance(smol.session(prompt).run(Pet, max_tokens=16, seed=0).value, Cat | Dog)
+    assert isinstance(
+        smol.session(prompt).run(Pet, max_tokens=16, on_limit="close", seed=0).value, Cat | Dog
+    )
     assert smol("The colour of a ripe tomato is", Colour, temperature=0) is Colour.RED

@@ -76,7 +76,9 @@ def test_a_special_token_is_not_its_spelling():
 def test_a_real_model_reasons_within_the_cap_and_then_answers(smol):
     grammar = grammars.reasoning(Literal["yes", "no"], max_tokens=6)
     prompt = [{"role": "user", "content": "Is the sea salty?"}]
-    completion = Generator(smol, grammar).run(prompt, temperature=0, max_tokens=24)
+    completion = Generator(smol, grammar).run(
+        prompt, temperature=0, max_tokens=24, on_limit="close"
+    )
     assert completion.value in ("yes", "no")
     assert completion.text.startswith("<think>")
     assert 0 < len(smol.backend.tokenizer.encode_text(completion.reasoning)) <= 7

@@ -16,7 +16,7 @@ from formcast.api.output_parser import completion_of
 from formcast.api.progress import shows_progress, with_progress
 from formcast.api.request_builder import PreparedRequest
 from formcast.engine.request import Output, Request, Usage
-from formcast.errors import FormcastError, OutputError
+from formcast.errors import BudgetError, FormcastError, OutputError
 
 Events: TypeAlias = Generator[Event, None, None]
 
@@ -104,11 +104,12 @@ def _served(
 
 
 def _conclusion(attempt: Attempt, outputs: Iterable[Output]) -> list[Event]:
-    """The last event of each output. Beams give their valid texts first, and repeat if too few."""
+    """The last event of each output. Beams give rejected texts last, and repeat if too few."""
     prepared, options = attempt.prepared, attempt.prepared.options
     outputs = [_with_spent(output, attempt.spent) for output in outputs]
     results = [(completion_of(prepared, output), output) for output in outputs]
-    results.sort(key=lambda result: result[0].error is not None)
+    # A text that the budget cut keeps its rank, or a shorter and less likely one would pass for it.
+    results.sort(key=lambda result: not isinstance(result[0].error, BudgetError | None))
     chosen = islice(cycle(results), (options.samples or 1) if options.beams > 1 else 1)
     return [
         Event(number, completion, prepared, output)

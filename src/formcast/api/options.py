@@ -71,7 +71,8 @@ class Options:
     stop_at: tuple[str, ...] = ()
     stop_when: Callable[[str], object] | None = None
     heal: bool | None = None
-    on_limit: Literal["close", "raise", "pause"] = "close"
+    on_limit: Literal["close", "raise", "pause"] | None = None
+    """By default "raise", except that free text just ends: it has no form to fall short of."""
     retries: int = 0
     logprobs: bool = False
     top_logprobs: int = 0

@@ -63,12 +63,8 @@ def records(picks: Iterable[Pick], index: TokenIndex) -> list[TokenRecord]:
 
 def _value(prepared: PreparedRequest, output: Output, spans: Sequence[Span]) -> Any:
     text, grammar, state = output.text, prepared.request.grammar, output.grammar_state
-    if output.finish == "length" and prepared.options.on_limit == "raise":
-        raise BudgetError(
-            f"the output is not finished after {output.length:,} tokens: "
-            'raise max_tokens, or use on_limit="close"',
-            text,
-        )
+    if output.finish == "length" and prepared.request.budget.on_limit == "raise":
+        raise _unfinished(output, prepared.options.max_tokens)
     if grammar is None:
         return prepared.reader.value(text, spans)
     if output.finish == "length" and not (state.can_end and text == output.detokenizer.text):
@@ -83,3 +79,15 @@ def _value(prepared: PreparedRequest, output: Output, spans: Sequence[Span]) -> 
         matcher = Matcher(grammar, state.index.vocabulary)
         spans = replayed(matcher, state.index.encode_raw(text)).spans()
     return prepared.reader.value(text, spans)
+
+
+def _unfinished(output: Output, max_tokens: int | None) -> BudgetError:
+    if max_tokens is not None and output.usage.output_tokens >= max_tokens:
+        where, fix = "", "Raise max_tokens"
+    else:
+        where, fix = ", where the model's context ends", "Shorten the prompt"
+    return BudgetError(
+        f"the output is not finished after {output.length:,} tokens{where}\n"
+        f'{fix}, or use on_limit="close" to accept a valid output that is cut short',
+        output.text,
+    )

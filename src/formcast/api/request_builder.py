@@ -79,7 +79,7 @@ class RequestBuilder:
         old = earlier.request
         context = Context(old.prompt.tokens + paused.tokens, old.prompt.source)
         most, least = self._budget(context, options), options.min_tokens
-        budget = Budget(paused.length + most, paused.length + least, options.on_limit)
+        budget = _budget_of(old.grammar, paused.length + most, paused.length + least, options)
         state = replace(paused.grammar_state.copy(), jumps="forced" in options.shortcuts)
         if old.grammar is not None and options.on_limit == "close":
             grammar = earlier.seam.before(old.grammar)
@@ -116,7 +116,7 @@ class RequestBuilder:
             prompt=TokenPrompt(tokens, context.source, context.media),
             start=Output(state, detokenizer, Usage(prompt_tokens=len(context))),
             grammar=grammar,
-            budget=Budget(budget, options.min_tokens, options.on_limit),
+            budget=_budget_of(grammar, budget, options.min_tokens, options),
             key=RngKey(),
             **self._settings(binding, options),
         )
@@ -204,6 +204,11 @@ class RequestBuilder:
                 "raise max_tokens",
                 paused.detokenizer.text,
             ) from None
+
+
+def _budget_of(grammar: Grammar | None, most: int, least: int, options: Options) -> Budget:
+    # Free text has nothing to close, so "close" only ends it with the finish reason "length".
+    return Budget(most, least, options.on_limit or ("close" if grammar is None else "raise"))
 
 
 def replayed(matcher: Matcher, tokens: Sequence[int]) -> Matcher:

@@ -259,7 +259,8 @@ def _checked(options: Options) -> Options:
 
 def _resuming(before: Options, given: Mapping[str, Any]) -> dict[str, Any]:
     """A resumed output keeps its options, but for its budget."""
-    on_limit = before.on_limit if given.get("max_tokens") else "close"
+    finishes = before.on_limit == "pause" and not given.get("max_tokens")
+    on_limit = None if finishes else before.on_limit
     if (given.get("logprobs") or given.get("top_logprobs")) and not before.recorded:
         raise OptionError("the paused output has no logprobs so far: ask for them from its start")
     return {"max_tokens": None, "min_tokens": None, "on_limit": on_limit, **given}

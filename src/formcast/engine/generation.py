@@ -34,7 +34,7 @@ class GeneratingSequence(Sequence):
         self._state = start.grammar_state.copy()
         self._detokenizer = start.detokenizer
         self._picks = list(start.picks)
-        self._displaced = start.displaced
+        self.displaced = start.displaced
         self._forced = self._drafted = 0
         self._stats: AcceptanceStats | None = None
         self._drafter: Drafter | None = None
@@ -71,7 +71,7 @@ class GeneratingSequence(Sequence):
             visible=detokenizer.settled(request.stops)
             if more_can_follow
             else len(detokenizer.text),
-            displaced=self._displaced,
+            displaced=self.displaced,
             finish=finish,
             error=self.error,
         )
@@ -146,7 +146,7 @@ class GeneratingSequence(Sequence):
     def take(self, pick: Pick, displaced: bool = False, after: GrammarState | None = None) -> None:
         """Adds a token, or ends. `after` is the grammar's state after it, if that is known."""
         token, stops = pick.token, self.request.stops
-        self._displaced |= displaced
+        self.displaced |= displaced
         if self._state.ends_with(token):
             self._end()
         elif len(self._picks) == self.request.budget.most:
@@ -194,14 +194,14 @@ class GeneratingSequence(Sequence):
         """Whether the outcome hangs on whether the model would end just where the budget does."""
         if self.request.budget.on_limit == "raise":
             return self._state.can_end
-        return self._closes and not self._displaced
+        return self._closes and not self.displaced
 
     @property
     def _closes(self) -> bool:
         return self.request.budget.on_limit == "close" and self.request.grammar is not None
 
     def _end(self) -> None:
-        self.finish = "closed" if self._displaced else "complete"
+        self.finish = "closed" if self.displaced else "complete"
 
     def _run_out(self) -> None:
         self.finish = "closed" if self._closes else "length"

@@ -76,7 +76,7 @@ class Budget(NamedTuple):
 
     most: int
     least: int = 0
-    on_limit: Literal["close", "raise", "pause"] = "close"
+    on_limit: Literal["close", "raise", "pause"] = "raise"
     resumable: bool = False
     """Whether a later request can go on from where the budget is spent."""
 

@@ -17,7 +17,7 @@ from formcast import models
 from formcast.api import Completion, Generator
 from formcast.api.options import Options
 from formcast.backends.native import import_extra
-from formcast.errors import ModelError, OptionError, labelled
+from formcast.errors import ModelError, OptionError
 from formcast.ir import Grammar
 from formcast.models import Model
 from formcast.outputs import grammar_for
@@ -193,5 +193,5 @@ def _result(completion: Completion) -> _Result:
 
 
 def _failure(error: Exception) -> _Result:
-    message = labelled(error)
+    message = f"{type(error).__name__}: {error}"
     return _Result(None, None, message.encode(errors="backslashreplace").decode())

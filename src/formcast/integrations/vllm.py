@@ -31,6 +31,7 @@ _interface = import_extra("vllm.v1.worker.gpu.sample.logits_processor", "vllm")
 _logger = logging.getLogger(__name__)
 
 _PREFIX = "formcast_"
+_ON_LIMIT = "formcast_on_limit"
 # Over HTTP an argument is a scalar or a flat list, so each takes text.
 _COMPILERS: dict[str, Callable[[str], Grammar]] = {
     "formcast_json_schema": grammars.json_schema,
@@ -69,7 +70,8 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
             grammar = _grammar(sampling_params)
             if grammar is None:
                 return False
-            matcher = self._matcher(grammar, sampling_params.max_tokens)
+            closes = _ON_LIMIT in sampling_params.extra_args
+            matcher = self._matcher(grammar, sampling_params.max_tokens if closes else None)
             self._followers[req_idx] = Follower(matcher, self._vocabulary)
         except FormcastError as error:
             self._fail(req_idx, error)
@@ -151,7 +153,9 @@ def _vocabulary(model_config: Any) -> Vocabulary:
 
 def _grammar(sampling_params: Any) -> Grammar | None:
     arguments = sampling_params.extra_args or {}
-    keys = sorted(key for key in arguments if key.startswith(_PREFIX))
+    keys = sorted(key for key in arguments if key.startswith(_PREFIX) and key != _ON_LIMIT)
+    if arguments.get(_ON_LIMIT, "close") != "close":
+        raise OptionError(f'{_ON_LIMIT}={arguments[_ON_LIMIT]!r}: give "close", or leave it out')
     if not keys:
         return None
     if len(keys) > 1 or keys[0] not in _COMPILERS:

@@ -189,11 +189,16 @@ class TestTypes:
         [(Person, Person), (int, int), (bool, bool), (Colour, Colour), (datetime.date,) * 2],
     )
     def test_a_python_type_gives_an_instance(self, model, output_type, kind):
-        assert type(model("An example:\n", output_type, max_tokens=30, seed=1)) is kind
+        assert (
+            type(model("An example:\n", output_type, max_tokens=30, on_limit="close", seed=1))
+            is kind
+        )
 
     def test_a_schema_gives_valid_json(self, model):
         schema = {"type": "array", "items": {"type": "integer", "maximum": 9}, "minItems": 2}
-        jsonschema.validate(model("Some numbers:\n", schema, max_tokens=12, seed=2), schema)
+        jsonschema.validate(
+            model("Some numbers:\n", schema, max_tokens=12, on_limit="close", seed=2), schema
+        )
 
     def test_a_regex_may_need_several_tokens_a_character(self, model):
         pattern = r"[🌧🙂]東京\d"
@@ -201,7 +206,9 @@ class TestTypes:
 
     def test_a_grammar_is_followed(self, model):
         grammar = grammars.lark('start: "(" start ")" | "x"')
-        assert grammar.matches(model("Brackets: (", grammar, max_tokens=9, seed=4))
+        assert grammar.matches(
+            model("Brackets: (", grammar, max_tokens=9, on_limit="close", seed=4)
+        )
 
     def test_a_choice_follows_the_prompt(self, model):
         assert generate.choice(model, ["Positive", "Negative"])(REVIEW, temperature=0) == "Negative"
@@ -235,7 +242,7 @@ class TestGenerating:
         assert re.fullmatch(pattern, model(PROMPTS[1], grammars.regex(pattern), beams=2))
 
     def test_a_stream_adds_up_to_its_completion(self, model):
-        person = Generator(model, Person, max_tokens=30, seed=9)
+        person = Generator(model, Person, max_tokens=30, on_limit="close", seed=9)
         chunks = list(person.stream("A person as JSON:\n"))
         completion = chunks[-1].completion
         assert len(chunks) > 1
@@ -277,6 +284,7 @@ class TestBudgets:
         completion = Generator(model, dict[str, str]).run(
             'Stories:\n{"a": "Once upon a time, in a village by the sea, there was a fisherman"}\n',
             max_tokens=6,
+            on_limit="close",
             temperature=0,
         )
         assert completion.finish_reason == "closed"
@@ -289,7 +297,7 @@ class TestBudgets:
 
     def test_the_partial_text_comes_with_the_error(self, model):
         with pytest.raises(BudgetError) as caught:
-            model("Words:", grammars.regex("[a-z ]+0"), max_tokens=3, on_limit="raise", seed=0)
+            model("Words:", grammars.regex("[a-z ]+0"), max_tokens=3, seed=0)
         assert re.fullmatch("[a-z ]+", caught.value.text)
 
     def test_a_prompt_past_the_context_is_refused(self, model, backend):

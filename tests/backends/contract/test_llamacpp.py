@@ -51,7 +51,9 @@ def test_greedy_output_of_an_f16_file_is_transformers_own(llamacpp, smol_hf, smo
 
 def test_greedy_json_of_an_f16_file_is_the_transformers_back_ends(llamacpp, smol):
     results = [
-        Generator(model, dict[str, str]).run(CHAT, max_tokens=32, temperature=0).text
+        Generator(model, dict[str, str])
+        .run(CHAT, max_tokens=32, on_limit="close", temperature=0)
+        .text
         for model in (llamacpp, smol)
     ]
     assert results[0] == results[1]

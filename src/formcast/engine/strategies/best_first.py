@@ -67,8 +67,12 @@ class BestFirstSearch(Sampling):
     def _write(self, number: int) -> None:
         trie, tokens = self._trie, self.request.options[number].tokens
         handle = self.request.cache if trie.first is None else trie.first.handle
-        # An option that the budget cannot hold is left to the masks, which close the output early.
-        sequence = GeneratingSequence(self.request, handle, tokens if self._fits(tokens) else None)
+        if self.request.budget.on_limit != "close" or self._fits(tokens):
+            sequence = GeneratingSequence(self.request, handle, tokens)
+        else:
+            # The masks lead to the likeliest option that the budget can hold.
+            sequence = GeneratingSequence(self.request, handle)
+            sequence.displaced = True
         sequence.work, sequence.error = trie.work, trie.error
         trie.first = None
         trie.close(keep=False)
