@@ -1,14 +1,16 @@
 """The words of a text, and the stretches of it that cut no word in two.
 
-A *word* is a run of letters, digits and underscores. Any other character that is not white space
-is a word by itself, with the marks that belong to it: a comma, a whole emoji, or one character of
-a script that puts no spaces around its words. So "Dr. Wu去了" is Dr|.|Wu|去|了.
+A *word* is a run of letters or a run of digits, so "250mg" is 250|mg. Any other character that is
+not white space is a word by itself, with the marks that belong to it: a comma, a whole emoji, or
+one character of a script that puts no spaces around its words. So "Dr. Wu去了" is Dr|.|Wu|去|了.
+A particle that Arabic, Hebrew or Amharic writes against the next word is a word too.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from formcast.ir.nodes import NOTHING, Automaton, Node
@@ -20,26 +22,63 @@ if TYPE_CHECKING:
 _UNSPACED = (
     r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Bopomofo}\p{Yi}\p{Hangul}\p{Line_Break=SA}"
 )
-_LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--[{_UNSPACED}]]"
 _JOINERS = r"\p{M}\u00ad\u200c\u200d"
+_ABJAD = r"[[\p{scx=Arabic}\p{scx=Hebrew}]&&\p{L}]"
+_LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]--[{_ABJAD}--\p{{Lm}}]]"
+_DIGIT = rf"[\p{{N}}--[{_UNSPACED}]]"
+_RUN = "|".join(rf"{kind}[{kind}{_JOINERS}]*+" for kind in (_ABJAD, _LETTER, _DIGIT))
+
+# The particles that a script writes against the next word, in the order in which they combine.
+# Spelling cannot tell a particle from a word's own first letter, so بيروت is also ب|يروت.
+_PARTICLES = (
+    ("وف", "بكل"),  # Arabic: "and" or "so", then "in", "as" or "to".
+    ("ו", "כמ", "ש", "בכלמ", "ה"),  # Hebrew: "and", "when" or "that", a preposition, "the".
+    ("በለየከ",),  # Amharic: "in", "to", "of" or "from".
+)
+_PARTICLE_LETTERS = frozenset("".join(map("".join, _PARTICLES)))
 
 
 @cache
 def _word() -> Pattern[str]:
-    """Its two groups are the white space before a word, and the word."""
+    """Its group is the next word, with any particles. An underscore joins what is around it."""
     import regex  # `re` knows neither scripts nor grapheme clusters.
 
-    return regex.compile(rf"(?V1)\G(\s*+)({_LETTER}[{_LETTER}{_JOINERS}]*|\X)")
+    return regex.compile(rf"(?V1)\G\s*+((?:{_RUN}|(?=_))(?:_[_{_JOINERS}]*+(?:{_RUN})?)*+|\X)")
+
+
+@cache
+def _particles() -> Pattern[str]:
+    """It has a group for each particle at the start of a word, and leaves two letters or more."""
+    import regex
+
+    clusters = (
+        "".join(rf"([{letters}][\p{{M}}\u0640]*+)?" for letters in script) for script in _PARTICLES
+    )
+    return regex.compile(rf"(?:{'|'.join(clusters)})(?!^)(?=\X\X)")
 
 
 def word_spans(text: str) -> list[tuple[int, int]]:
     """The start and the end of each word, in code points."""
-    return [found.span(2) for found in _word().finditer(text)]
+    spans = []
+    for found in _word().finditer(text):
+        start, end = found.span(1)
+        if text[start] in _PARTICLE_LETTERS and (cluster := _particles().match(found[1])):
+            for particle in filter(None, cluster.groups()):
+                spans.append((start, start + len(particle)))
+                start += len(particle)
+        spans.append((start, end))
+    return spans
+
+
+def spaced_words(text: str) -> list[tuple[str, str]]:
+    """Each word, and before it the white space that parts it from the last."""
+    spans = pairwise([(0, 0), *word_spans(text)])
+    return [(text[last:start], text[start:end]) for (_, last), (start, end) in spans]
 
 
 def stretches(text: str, spell: Callable[[str], bytes]) -> Node:
     """A regular node for each run of one or more of the text's words, as `spell` writes it."""
-    return runs_of(_word().findall(text), spell)
+    return runs_of(spaced_words(text), spell)
 
 
 def runs_of(pieces: list[tuple[str, str]], spell: Callable[[str], bytes]) -> Node:
