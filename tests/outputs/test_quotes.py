@@ -1,6 +1,7 @@
 import json
 import pickle
 import random
+import unicodedata
 from typing import Annotated
 
 import pytest
@@ -8,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from formcast import Grammar, GrammarError, Matcher, Quote, Vocabulary, grammars
 from formcast.outputs import grammar_for
-from formcast.outputs.quotes import PLAIN_QUOTE, has_quotes, quote_spans, with_source
+from formcast.outputs.quotes import PLAIN_QUOTE, Unwrapped, has_quotes, quote_spans, with_source
 from tests.outputs.helpers import BYTES, END, PLAIN, bounded, random_text, read
 
 TEXT = 'Put Okafor down for 4, at "Chez Léa" on 2025-06-01.'
@@ -56,7 +57,9 @@ def test_quotes_are_exactly_the_runs_of_words(seed):
     assert set(allowed(Quote, pieces, text)) == quotes
     plain = with_source(Grammar(PLAIN_QUOTE), text)
     assert set(filter(plain.matches, pieces)) == quotes
-    assert sorted(span for piece in pieces for span in quote_spans(text, piece)) == runs
+    found = [(piece, span) for piece in pieces for span in quote_spans(text, piece)]
+    assert sorted(span for piece, span in found if text[slice(*span)] == piece) == runs
+    assert {span for _, span in found} == set(runs)
 
     # Random walks through the masks, under a budget, find what is no piece of the text at all.
     grammar = with_source(grammar_for(bounded(list[Quote], min_length=2)), text)
@@ -180,3 +183,82 @@ def test_many_texts_do_not_evict_the_tables_of_other_grammars():
     before = vocabulary.cached_bytes
     Matcher(other, vocabulary)
     assert vocabulary.cached_bytes == before
+
+
+@pytest.mark.parametrize(
+    ("text", "valid", "invalid"),
+    [
+        ("Take 250mg, EUR480", ["250", "mg", "250mg", "EUR", "480"], ["25", "50mg", "EU"]),
+        ("وصل وبالقاهرة لبيروت", ["بيروت", "لبيروت", "القاهرة", "بالقاهرة"], ["بيرو", "روت"]),
+        ("גרתי ובירושלים וGoogle", ["ירושלים", "בירושלים", "Google"], ["ירוש", "שלים"]),
+        ("በአዲስ አበባ", ["አዲስ አበባ"], ["ዲስ"]),
+    ],
+)
+def test_a_quote_may_leave_out_a_unit_or_a_particle(text, valid, invalid):
+    assert allowed(Quote, valid + invalid, text) == valid
+
+
+@pytest.mark.parametrize(
+    ("own", "spelling"),
+    [
+        ("Harbour Freight\nHoldings", "Harbour Freight Holdings"),
+        ("Harbour \t Freight\u00a0Ltd", "Harbour Freight Ltd"),
+        ("Northern Manu-\nfacturing", "Northern Manufacturing"),
+        ("Manu\u2010 \r\n   facturing", "Manufacturing"),
+        ("Manu\u00ad\nfac\u00adturing", "Manufacturing"),
+        ("well-\nknown manu-\nfacturer", "well-known manufacturer"),
+        ("Ein-\nund Ausgang", "Ein- und Ausgang"),
+        ("INV-\n2041", "INV-2041"),
+        ("東京\n都", "東京都"),
+        (unicodedata.normalize("NFD", "Zoé 서울"), "Zoé 서울"),
+    ],
+)
+def test_an_unwrapped_spelling_leads_back_to_the_texts_own(own, spelling):
+    text = f"To {own}, today"
+    assert allowed(Quote, [own, spelling], Unwrapped(text)) == [own, spelling]
+    assert allowed(Quote, [own, spelling], text) == [own]
+    for quote in (own, spelling):
+        assert [text[start:end] for start, end in quote_spans(text, quote)] == [own]
+
+
+@pytest.mark.parametrize(
+    ("text", "quote"),
+    [
+        ("pages 10-\n20", "1020"),
+        ("Harbour\nFreight", "HarbourFreight"),
+        ("well-known", "wellknown"),
+        ("Manu-\nfacturing", "Manu facturing"),
+        ("Manu-\nfacturing", "Manufact"),
+        ("Okafor", "Oka"),
+        ("Okafor", "okafor"),
+    ],
+)
+def test_unwrapping_allows_no_other_change(text, quote):
+    assert allowed(Quote, [quote], Unwrapped(text)) == []
+    assert list(quote_spans(text, quote)) == []
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_whatever_the_masks_allow_in_an_unwrapped_text_has_a_span(seed):
+    chance = random.Random(seed)
+    words = ["ab", "ab", "e\u0301", "x\u00ady", "4", "中", "-", '"', "لبيت"]
+    gaps = ["", " ", "\n", "  ", "-\n", "\u2010\r\n ", "\u00ad\n", "-"]
+    text = "".join(chance.choice(words) + chance.choice(gaps) for _ in range(10))
+    grammar = with_source(grammar_for(bounded(list[Quote], min_length=6)), Unwrapped(text))
+    for walk in range(3):
+        for quote in json.loads(random_text(grammar, seed * 3 + walk)[0]):
+            assert list(quote_spans(text, quote)), (text, quote)
+
+
+def test_a_long_wrapped_text_that_repeats_itself():
+    chance = random.Random(0)
+    text = "".join(chance.choice(["lala ", "lala\n", "la-\nla "]) for _ in range(3000)) + "fin"
+    quote = "lala " * 50 + "fin"
+    assert allowed(Quote, [quote, "fin lala"], Unwrapped(text)) == [quote]
+    assert [end for _, end in quote_spans(text, quote)] == [len(text)]
+
+
+def test_loose_spans_ignore_case_and_word_edges():
+    text = "STRASSE 4, Hauptstraße\n4"
+    assert list(quote_spans(text, " Straße 4 ", loose=True)) == [(0, 9), (16, 24)]
+    assert list(quote_spans(text, " ", loose=True)) == []

@@ -17,6 +17,7 @@ from formcast.schema.dialects import QUOTE
 from formcast.schema.patterns import JSON_QUOTE
 from formcast.schema.spelling import quoted
 from formcast.syntax.words import stretches, word_spans
+from formcast.syntax.wrapping import exact_occurrences, occurrences, unwrapped_runs
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +34,21 @@ Quote: TypeAlias = Annotated[str, _Quoted()]
 PLAIN_QUOTE = blank("quote", Repeat(ANY_CHAR, 1))
 """A quote with no escapes, for the formats that write a string outside JSON."""
 
-_SPELLINGS: dict[str, Callable[[str], bytes]] = {
+_Spelling: TypeAlias = Callable[[str], bytes]
+_SPELLINGS: dict[str, _Spelling] = {
     cast(Blank, JSON_QUOTE).name: lambda piece: quoted(piece)[1:-1],
     cast(Blank, PLAIN_QUOTE).name: str.encode,
 }
+
+
+class Unwrapped(str):
+    r"""A text whose quotes may also be spelled without its line wrapping.
+
+    The masks then allow "Northern Manufacturing" for "Northern Manu-\nfacturing". Whoever asks for
+    that has to take the text's own spelling back from `quote_spans`.
+    """
+
+    __slots__ = ()
 
 
 def has_quotes(grammar: Grammar) -> bool:
@@ -57,7 +69,8 @@ def with_source(grammar: Grammar, text: str | None) -> Grammar:
             "the output type has a quote, and the prompt has no text to quote from: give a raw "
             "prompt or a user's message, or make the quote a plain string"
         )
-    bound = replace(grammar, root=template.filled(lambda one: _quotes_of(text, one.name)))
+    runs = unwrapped_runs if isinstance(text, Unwrapped) else stretches
+    bound = replace(grammar, root=template.filled(lambda one: _quotes_of(text, runs, one.name)))
     if bound.is_empty():
         raise GrammarError(
             f"the output type requires a quote, and nothing in the text {text[:60]!r} fits it: let "
@@ -66,19 +79,23 @@ def with_source(grammar: Grammar, text: str | None) -> Grammar:
     return bound
 
 
-def quote_spans(text: str, quote: str) -> Iterator[tuple[int, int]]:
-    """Each `(start, end)`, in code points and in order, at which `quote` is a quote of `text`."""
+def quote_spans(text: str, quote: str, *, loose: bool = False) -> Iterator[tuple[int, int]]:
+    """Each `(start, end)` of `text` that `quote` stands for, in code points and in order.
+
+    The two may differ in white space, hyphenation at a line's end, soft hyphens and Unicode
+    composition. With `loose`, as for a quote that a person typed, case and word edges do not count.
+    """
+    quote = quote.strip() if loose else quote
+    spans = sorted({*exact_occurrences(text, quote), *occurrences(text, quote, ignore_case=loose)})
+    if loose:
+        return iter(spans)
     starts, ends = _edges(text)
-    start = text.find(quote) if quote else -1
-    while start >= 0:
-        if start in starts and start + len(quote) in ends:
-            yield start, start + len(quote)
-        start = text.find(quote, start + 1)
+    return ((start, end) for start, end in spans if start in starts and end in ends)
 
 
 @lru_cache(maxsize=8)
-def _quotes_of(text: str, spelling: str) -> Node:
-    terminal = Terminal(stretches(text, _SPELLINGS[spelling]))
+def _quotes_of(text: str, runs: Callable[[str, _Spelling], Node], spelling: str) -> Node:
+    terminal = Terminal(runs(text, _SPELLINGS[spelling]))
     terminal.single_use = True  # type: ignore[misc]
     return terminal
 

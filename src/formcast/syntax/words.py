@@ -11,21 +11,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from formcast.ir.nodes import NOTHING, Automaton, Node
 
 if TYPE_CHECKING:
     from regex import Pattern
 
+_Symbol = TypeVar("_Symbol")
+
 # Korean has spaces, but joins its particles to the name before them. SA is Thai and its kin.
-_UNSPACED = (
+UNSPACED = (
     r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Bopomofo}\p{Yi}\p{Hangul}\p{Line_Break=SA}"
 )
 _JOINERS = r"\p{M}\u00ad\u200c\u200d"
 _ABJAD = r"[[\p{scx=Arabic}\p{scx=Hebrew}]&&\p{L}]"
-_LETTER = rf"[[\p{{L}}\p{{M}}]--[{_UNSPACED}]--[{_ABJAD}--\p{{Lm}}]]"
-_DIGIT = rf"[\p{{N}}--[{_UNSPACED}]]"
+_LETTER = rf"[[\p{{L}}\p{{M}}]--[{UNSPACED}]--[{_ABJAD}--\p{{Lm}}]]"
+_DIGIT = rf"[\p{{N}}--[{UNSPACED}]]"
 _RUN = "|".join(rf"{kind}[{kind}{_JOINERS}]*+" for kind in (_ABJAD, _LETTER, _DIGIT))
 
 # The particles that a script writes against the next word, in the order in which they combine.
@@ -96,23 +98,23 @@ def runs_of(pieces: list[tuple[str, str]], spell: Callable[[str], bytes]) -> Nod
         except UnicodeEncodeError:
             return NOTHING  # A lone surrogate cannot be generated.
 
-    start, *others = _suffix_automaton(symbols)
+    start, *others = suffix_automaton(symbols)
     labels = {symbol: label(symbol) for symbol in start}
     edges = [tuple([(label(words[symbol]), state) for symbol, state in start.items()])]
     edges += [tuple([(labels[symbol], state) for symbol, state in one.items()]) for one in others]
     return Automaton(tuple(edges), tuple(range(1, len(edges))))
 
 
-def _suffix_automaton(symbols: list[str]) -> list[dict[str, int]]:
+def suffix_automaton(symbols: list[_Symbol]) -> list[dict[_Symbol, int]]:
     """Each state's moves, such that the paths from state 0 spell exactly the runs of `symbols`.
 
     This is the usual on-line construction. A state stands for the runs that end at the same
     places; `longest` is the length of its longest, and `link` the state of the next shorter ones.
     """
-    moves: list[dict[str, int]] = [{}]
+    moves: list[dict[_Symbol, int]] = [{}]
     longest, link = [0], [-1]
 
-    def add_state(its_moves: dict[str, int], its_longest: int, its_link: int) -> int:
+    def add_state(its_moves: dict[_Symbol, int], its_longest: int, its_link: int) -> int:
         moves.append(its_moves)
         longest.append(its_longest)
         link.append(its_link)
