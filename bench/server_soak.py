@@ -110,13 +110,15 @@ def random_case(rng):
 
 
 def outputs_of(case, reply):
-    """The text of each output, or the arguments of each of its calls."""
+    """The text of each output, or the arguments of each of its calls. `None` if a call was cut."""
     if case.route == "decisions":
         return [answer["choice"] for answer in reply.json()["answers"]]
     if case.body["stream"]:
         bodies = [json.loads(data) for data in re.findall(r"^data: (\{.*)$", reply.text, re.M)]
     else:
         bodies = [reply.json()]
+    if "tools" in case.body and re.search(r'"(length|incomplete)"', reply.text):
+        return None
     if case.route == "responses":
         items = bodies[-1].get("response", bodies[-1])["output"]
         answers = (item for item in items if item["type"] != "reasoning")
@@ -148,6 +150,8 @@ async def verdict(client, rng):
         return "refused"
     try:
         outputs = outputs_of(case, reply) if case.is_valid and reply.status_code == 200 else []
+        if outputs is None:
+            return "cut"
         if outputs and all(map(case.is_valid, outputs)):
             return "valid"
     except (KeyError, ValueError):

@@ -111,7 +111,7 @@ def check_response_events(path, text):
     assert (first["type"], second["type"]) == ("response.created", "response.in_progress")
     if last["type"] == "response.failed":
         return
-    assert last["type"] == "response.completed"
+    assert last["type"] == f"response.{last['response']['status']}"
     groups = [(index, list(group)) for index, group in groupby(middle, lambda e: e["output_index"])]
     for (index, group), (place, item) in zip(
         groups, enumerate(last["response"]["output"]), strict=True

@@ -50,29 +50,6 @@ def test_a_stop_string_ends_the_text(ask, puppet):
     assert (choice.message.content, choice.finish_reason) == ("One", "stop")
 
 
-@pytest.mark.parametrize("budget", ["max_tokens", "max_completion_tokens"])
-def test_cut_text_is_reported_as_cut(ask, puppet, budget):
-    puppet.says = "A long story"
-    choice = ask(**{budget: 6})
-    assert (choice.message.content, choice.finish_reason) == ("A long", "length")
-    assert "closed_early" not in choice.model_extra
-
-
-def test_cut_text_beside_tools_is_reported_as_cut(ask, puppet):
-    puppet.says = "A long story"
-    assert ask(tools=[VISIT], max_tokens=6).finish_reason == "length"
-
-
-def test_a_value_closed_early_is_valid_and_says_so(server, puppet):
-    puppet.says = OSLO
-    request = {"messages": HELLO, "response_format": AS_CITY, "max_tokens": 26}
-    [choice] = server.ok(ROUTE, **request)["choices"]
-    jsonschema.validate(json.loads(choice["message"]["content"]), CITY)
-    [last] = server.ok(ROUTE, **request, stream=True)[-1]["choices"]
-    for ending in (choice, last):
-        assert (ending["finish_reason"], ending["closed_early"]) == ("stop", True)
-
-
 def is_city(text):
     return jsonschema.Draft202012Validator(CITY).is_valid(json.loads(text))
 

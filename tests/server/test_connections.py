@@ -19,7 +19,7 @@ KEY = "open-sesame"
 @pytest.fixture(scope="module")
 def shared_guarded(shared_puppet):
     settings = {"api_key": KEY, "any_name": False, "max_requests": 2, "max_tokens": 30}
-    with serving(shared_puppet.model, **settings, show_type=False, closed_as_length=True) as served:
+    with serving(shared_puppet.model, **settings, show_type=False) as served:
         yield served
 
 
@@ -132,14 +132,11 @@ def test_a_model_with_a_name_answers_only_to_that(server, guarded):
     assert server.ok(CHAT, model="big", messages=chat("Hi"))["model"] == "tiny"
 
 
-def test_the_operator_may_cap_the_budget_hide_the_type_and_report_closing(guarded, puppet):
+def test_the_operator_may_cap_the_budget_and_hide_the_type(guarded, puppet):
     puppet.says = OSLO
     body = guarded.ok(CHAT, messages=chat("Oslo?"), json_schema=CITY, max_tokens=99)
     assert body["usage"]["completion_tokens"] <= 30
-    assert (body["choices"][0]["finish_reason"], body["choices"][0]["closed_early"]) == (
-        "length",
-        True,
-    )
+    assert body["choices"][0]["finish_reason"] == "length"
     assert "people" not in puppet.prompt
     assert (
         guarded.ok("responses", input="Oslo?", json_schema=CITY, show_type=True)["status"]

@@ -34,20 +34,6 @@ def test_a_typed_answer_is_parsed(ask, puppet):
     assert re.match(r"\[system\]\nBe brief.\n\n.*people", puppet.prompt, re.DOTALL)
 
 
-def test_a_value_closed_early_is_complete_and_says_so(ask, puppet):
-    puppet.says = OSLO
-    response = ask(text_format=City, max_output_tokens=26)
-    assert isinstance(response.output_parsed, City)
-    assert (response.status, response.closed_early) == ("completed", True)
-
-
-def test_cut_text_is_incomplete(ask, puppet):
-    puppet.says = "A long story"
-    response = ask(max_output_tokens=6)
-    assert (response.output_text, response.status) == ("A long", "incomplete")
-    assert response.incomplete_details.reason == "max_output_tokens"
-
-
 def test_no_text_is_an_empty_message(ask):
     [message] = ask().output
     assert message.content[0].text == ""

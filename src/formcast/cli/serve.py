@@ -40,9 +40,6 @@ def serve(
         int | None, Option(min=1, metavar="N", help="For all requests. [default: by memory]")
     ] = None,
     show_type: Annotated[bool, Option(help="Describe each output's type to the model.")] = True,
-    closed_as_length: Annotated[
-        bool, Option("--closed-as-length", help="Report an output closed early as cut off.")
-    ] = False,
 ) -> None:
     """Serve a model to OpenAI's clients."""
     from formcast.server import listener
@@ -56,7 +53,6 @@ def serve(
         max_requests=max_requests,
         max_tokens=max_tokens,
         show_type=show_type,
-        closed_as_length=closed_as_length,
     )
     with listener.bind(host, port) as socket:
         url = listener.url_of(socket)

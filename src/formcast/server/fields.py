@@ -42,7 +42,8 @@ class Job:
 
     @property
     def samples(self) -> int:
-        return self.options["samples"] or 1
+        samples: int = self.options["samples"]
+        return samples
 
 
 def _json_text(schema: Any) -> str:
@@ -154,7 +155,10 @@ class GeneratingBody(Body):
             temperature = 0 if is_typed and n == 1 and not _RANDOM & self.model_fields_set else 1
         return self.model_dump(include=_AS_THEY_ARE, exclude_none=True) | {
             "max_tokens": max_tokens,
-            "samples": n if n > 1 else None,
+            # Closing would change a call: `rm -rf /tmp/build` might become `rm -rf /tmp`.
+            "on_limit": "raise" if constraint.tools else "close",
+            # With `samples`, even 1, an output that runs out ends its stream and does not raise.
+            "samples": n,
             "temperature": temperature if self.top_p else 0,
             "top_p": self.top_p or None,
             "top_k": self.top_k if self.top_k > 0 else None,

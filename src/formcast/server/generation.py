@@ -1,50 +1,37 @@
 """`Generation`: a request's running outputs, in the terms that all of OpenAI's routes share."""
 
-import json
-import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Literal
 
 from formcast.api import Chunk, Completion, TokenRecord, Usage
 from formcast.errors import ContextLengthError, ModelError
 from formcast.masks import Vocabulary
+from formcast.server.calls import Call, CallBuffer
 from formcast.server.errors import server_error
 from formcast.server.fields import Job
 from formcast.server.metrics import Metrics
-from formcast.server.settings import Settings
-
-
-@dataclass(slots=True)
-class Call:
-    name: str
-    is_custom: bool
-    arguments: str = ""
-    # Mistral's templates refuse a history whose ids are not nine letters or digits.
-    id: str = field(default_factory=lambda: secrets.token_hex(5)[:9])
-
-    @property
-    def input(self) -> str:
-        """The text that a custom tool takes, once the call is whole."""
-        text: str = json.loads(self.arguments)["input"]
-        return text
 
 
 @dataclass(slots=True)
 class Output:
     """One output, as far as it has come."""
 
+    call_buffer: CallBuffer
     reasoning: list[str] = field(default_factory=list)
     content: list[str] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
     tokens: list[TokenRecord] = field(default_factory=list)
     completion: Completion | None = None
     finish_reason: Literal["stop", "length", "tool_calls"] | None = None
     closed_early: bool = False
     """Whether it is valid only because it was closed to fit the budget."""
+
+    @property
+    def calls(self) -> list[Call]:
+        return self.call_buffer.sent
 
     def remarks(self) -> dict[str, bool]:
         """Our own fields of a reply, which are absent from an ordinary one."""
@@ -56,14 +43,14 @@ class Generation:
     job: Job
     stream: AsyncGenerator[Chunk, None]
     vocabulary: Vocabulary
-    settings: Settings
     metrics: Metrics
     began: float
     outputs: list[Output] = field(init=False)
     """The first prompt's samples, then the second's, and so on."""
 
     def __post_init__(self) -> None:
-        self.outputs = [Output() for _ in range(len(self.job.prompts) * self.job.samples)]
+        count = len(self.job.prompts) * self.job.samples
+        self.outputs = [Output(CallBuffer(self.job.constraint.tools)) for _ in range(count)]
 
     async def chunks(self) -> AsyncGenerator[tuple[Chunk, Output], None]:
         """Each chunk, and its output with the chunk added. Closing this frees the rows."""
@@ -74,7 +61,7 @@ class Generation:
                     if is_first:
                         self.metrics.first_token_seconds.observe(time.perf_counter() - self.began)
                         is_first = False
-                    yield chunk, self._add(chunk)
+                    yield self._add(chunk), self.outputs[chunk.index]
             except Exception as error:
                 self.metrics.outputs.labels("error").inc()
                 if isinstance(error, ModelError) and not isinstance(error, ContextLengthError):
@@ -113,29 +100,25 @@ class Generation:
                 count += sum(start < end for start in accumulate(map(len, pieces[:-1]), initial=0))
         return count
 
-    def _add(self, chunk: Chunk) -> Output:
-        output = self.outputs[chunk.index]
-        if chunk.completion is not None and chunk.completion.error is not None:
-            raise chunk.completion.error
+    def _add(self, chunk: Chunk) -> Chunk:
+        """Adds a chunk to its output, and gives it back with the calls that may be sent so far."""
+        output, completion = self.outputs[chunk.index], chunk.completion
+        is_cut = completion is not None and completion.finish_reason in ("length", "closed")
+        if completion is not None and completion.error is not None and not is_cut:
+            raise completion.error
         output.reasoning.append(chunk.reasoning)
         output.content.append(chunk.content)
         output.tokens += chunk.tokens
-        for delta in chunk.calls:
-            if delta.name is not None:
-                custom = (tool.name for tool in self.job.constraint.tools if tool.is_custom)
-                output.calls.append(Call(delta.name, delta.name in custom))
-            output.calls[delta.index].arguments += delta.arguments
-        if chunk.completion is not None:
-            self._end(output, chunk.completion)
-        return output
-
-    def _end(self, output: Output, completion: Completion) -> None:
-        """Clients raise on "length" even over valid JSON, so only cut text is reported so."""
-        ran_out = completion.finish_reason in ("length", "closed")
-        is_typed = bool(output.calls) or self.job.constraint.answer is not None
-        output.completion, output.closed_early = completion, ran_out and is_typed
-        if ran_out and (self.settings.closed_as_length or not is_typed):
-            output.finish_reason = "length"
-        else:
-            output.finish_reason = "tool_calls" if output.calls else "stop"
-        self.metrics.outputs.labels(completion.finish_reason).inc()
+        calls = list(output.call_buffer.add(chunk.calls))
+        if completion is not None:
+            if is_cut:
+                output.finish_reason = "length"
+            else:
+                calls += output.call_buffer.finish()
+                output.finish_reason = "tool_calls" if output.calls else "stop"
+            is_typed = self.job.constraint.answer is not None
+            output.closed_early = is_typed and completion.finish_reason == "closed"
+            output.completion = completion
+            self.metrics.outputs.labels(completion.finish_reason).inc()
+        # Copying `partial` would build it, which takes longer the longer the output is.
+        return replace(chunk, calls=tuple(calls), partial=None)

@@ -6,10 +6,13 @@ nothing of the server, so here an unknown field is passed over.
 
 import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import from_json
 
+from formcast.chat.messages import call_entry
 from formcast.models import Message
 from formcast.server import limits
 from formcast.server.bodies import Fields, Tagged
@@ -78,8 +81,12 @@ def content_of(parts: Sequence[Part]) -> str | list[dict[str, Any]]:
 def past_call(call_id: str, name: str, arguments: str, custom_input: str | None) -> dict[str, Any]:
     """A call for a message's `tool_calls`. A custom tool is a function of one `input`."""
     if custom_input is not None:
-        arguments = json.dumps({"input": custom_input}, ensure_ascii=False)
-    return {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+        return call_entry(call_id, name, json.dumps({"input": custom_input}, ensure_ascii=False))
+    with suppress(ValueError):
+        # Agents send a cut call back, with an error as its result. It keeps its whole arguments.
+        if not arguments.rstrip().endswith("}"):
+            arguments = json.dumps(from_json(arguments, allow_partial=True), ensure_ascii=False)
+    return call_entry(call_id, name, arguments)
 
 
 class ChatCall(Tagged):

@@ -65,7 +65,7 @@ class Service:
         job = await aside(body.size, body.job)
         compiled, grammar_size = await self._compiler.compile(job.constraint)
         stream = await aside(body.size + grammar_size, self._stream, job, compiled)
-        return Generation(job, stream, self.model.vocabulary, self.settings, self.metrics, began)
+        return Generation(job, stream, self.model.vocabulary, self.metrics, began)
 
     def checked_text(self, text: str) -> str:
         """Refuses a text that no tokens could fit in the context, before it takes long to tell."""

@@ -18,5 +18,3 @@ class Settings:
     """The most tokens of one output, whatever a request asks for."""
     show_type: bool = True
     """Whether the model is told the output's type, where a request does not say."""
-    closed_as_length: bool = False
-    """Whether a valid output that was closed early is reported as cut off."""

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from typing import Literal
 
 from formcast.api import Chunk, TokenRecord
+from formcast.server.calls import Call
 from formcast.server.conversation_fields import ConversationBody, Effort
 from formcast.server.endpoint import Events, Json
 from formcast.server.errors import ApiError
@@ -15,7 +16,7 @@ from formcast.server.fields import (
     Samples,
     TopLogprobs,
 )
-from formcast.server.generation import Call, Generation, Output
+from formcast.server.generation import Generation, Output
 from formcast.server.messages import ChatMessages
 from formcast.server.routes.replies import completion_events, completion_usage, heading, logprobs_of
 from formcast.server.service import Service
@@ -79,14 +80,18 @@ async def _deltas(generation: Generation, logprobs: bool) -> AsyncGenerator[Json
 
 
 def _delta(chunk: Chunk, output: Output) -> Json:
-    calls = []
+    calls: dict[int, Json] = {}
     for piece in chunk.calls:
-        entry: Json = {"index": piece.index, "function": {"arguments": piece.arguments}}
+        entry = calls.setdefault(piece.index, {"index": piece.index, "function": {"arguments": ""}})
+        entry["function"]["arguments"] += piece.arguments
         if piece.name is not None:
             entry |= {"id": output.calls[piece.index].id, "type": "function"}
             entry["function"]["name"] = piece.name
-        calls.append(entry)
-    fields = {"reasoning_content": chunk.reasoning, "content": chunk.content, "tool_calls": calls}
+    fields = {
+        "reasoning_content": chunk.reasoning,
+        "content": chunk.content,
+        "tool_calls": list(calls.values()),
+    }
     return {name: value for name, value in fields.items() if value}
 
 
@@ -110,7 +115,8 @@ def _message(output: Output) -> Json:
 
 
 def _call(call: Call) -> Json:
-    if call.is_custom:
-        return {"id": call.id, "type": "custom", "custom": {"name": call.name, "input": call.input}}
-    function = {"name": call.name, "arguments": call.arguments}
+    name = call.tool.name
+    if call.tool.is_custom:
+        return {"id": call.id, "type": "custom", "custom": {"name": name, "input": call.input}}
+    function = {"name": name, "arguments": call.arguments}
     return {"id": call.id, "type": "function", "function": function}

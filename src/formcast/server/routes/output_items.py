@@ -12,8 +12,9 @@ from collections.abc import Iterator
 from typing import Protocol, TypeAlias
 
 from formcast.api import Chunk
+from formcast.server.calls import Call
 from formcast.server.endpoint import Json
-from formcast.server.generation import Call, Output
+from formcast.server.generation import Output
 from formcast.server.routes.replies import logprobs_of, new_id
 
 Event: TypeAlias = tuple[str, Json]
@@ -54,7 +55,7 @@ class OutputItems:
         for piece in chunk.calls:
             if piece.name is not None:
                 call = output.calls[piece.index]
-                self._start(_CustomCall(call) if call.is_custom else _FunctionCall(call))
+                self._start(_CustomCall(call) if call.tool.is_custom else _FunctionCall(call))
             self._write(piece.arguments, [])
         if output.finish_reason:
             self._end("incomplete" if output.finish_reason == "length" else "completed")
@@ -156,8 +157,10 @@ class _FunctionCall:
 
     def fields(self, status: str) -> Json:
         arguments = "" if status == "in_progress" else self.call.arguments
+        if status == "incomplete" and self.call.is_whole:
+            status = "completed"  # The cut fell in a later call, which was never sent.
         item = {"type": "function_call", "id": self.id, "status": status}
-        return item | {"call_id": self.call.id, "name": self.call.name, "arguments": arguments}
+        return item | {"call_id": self.call.id, "name": self.call.tool.name, "arguments": arguments}
 
 
 class _CustomCall:
@@ -179,7 +182,7 @@ class _CustomCall:
     def fields(self, status: str) -> Json:
         text = "" if status == "in_progress" else self.call.input
         item = {"type": "custom_tool_call", "id": self.id}
-        return item | {"call_id": self.call.id, "name": self.call.name, "input": text}
+        return item | {"call_id": self.call.id, "name": self.call.tool.name, "input": text}
 
 
 def _brief(logprobs: list[Json]) -> list[Json]:

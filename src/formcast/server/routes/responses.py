@@ -107,8 +107,8 @@ async def _events(response: Json, generation: Generation) -> Events:
             async for chunk, output in chunks:
                 for kind, fields in items.add(chunk, output):
                     yield numbered(kind, fields)
-        # Also for text that was cut off, as its status says: the SDK raises on any other ending.
-        yield numbered("response.completed", {"response": _finished(response, items, generation)})
+        finished = _finished(response, items, generation)
+        yield numbered(f"response.{finished['status']}", {"response": finished})
     except Exception as error:
         failure = api_error(error)
         code = "server_error" if failure.status == 500 else "invalid_prompt"
