@@ -92,6 +92,24 @@ def test_a_system_message_that_would_be_lost_joins_the_users(instead):
     assert prompt.strip() == "<|user|>user: Be kind.\n\nGo on.<|end|><|bot|>"
 
 
+@pytest.mark.parametrize("instead", ["{{ raise_exception('no') }}", "{% continue %}"])
+def test_a_template_that_takes_one_system_message_loses_none(instead):
+    loop = "{% for m in messages %}"
+    later = f"{{% if m.role == 'system' and not loop.first %}}{instead}{{% endif %}}"
+    chat = [
+        {"role": "system", "content": "Be kind."},
+        {"role": "developer", "content": [{"type": "text", "text": "Be brief."}]},
+        *ASK,
+        {"role": "assistant", "content": "Yes."},
+        {"role": "developer", "content": "Rhyme."},
+        *ASK,
+    ]
+    prompt = prompt_of(PLAIN.replace(loop, loop + later), chat)
+    assert "system: Be kind.\n\nBe brief.<|end|>" in prompt
+    assert "user: Rhyme.\n\nGo on.<|end|>" in prompt
+    assert "system: Rhyme.<|end|>" in prompt_of(PLAIN, chat)
+
+
 def test_calls_made_together_are_parted_for_a_template_that_takes_one():
     off = call("lamp", {"on": False}, "second")
     chat = [*ASK, calling(LAMP, off), result("dark", tool_call_id="second"), result("lit")]

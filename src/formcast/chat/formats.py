@@ -8,7 +8,7 @@ from formcast.chat.call_format import CallFormat, read_calls
 from formcast.chat.encoder import Template
 from formcast.chat.messages import Message, Tools
 from formcast.chat.reasoning_format import Thinking, read_frame, read_thinking
-from formcast.chat.trials import ASKED, QUESTION, TOOL_NAMES, TOOLS, Trials
+from formcast.chat.trials import ANSWERED, ASKED, QUESTION, TOOL_NAMES, TOOLS, Trials
 from formcast.outputs.frames import Frame
 
 
@@ -47,8 +47,12 @@ class ChatFormat:
     @cached_property
     def shows_system(self) -> bool:
         """False only if a conversation that the template takes is refused or cut for having one."""
-        system = {"role": "system", "content": "xsystem"}
-        return "xsystem" in self._trials.text([system, ASKED]) or not self._trials.text([ASKED])
+        return self._shows_system_after([])
+
+    @cached_property
+    def shows_later_system(self) -> bool:
+        """The same, for a system message that comes after the first turn."""
+        return self._shows_system_after([ASKED, ANSWERED])
 
     @cached_property
     def shows_results(self) -> bool:
@@ -59,6 +63,11 @@ class ChatFormat:
     def needs_tools(self) -> bool:
         """Whether calls show only while tools are on offer, which have their own template."""
         return self.calls is not None and TOOL_NAMES[0] not in self._exchange(None)
+
+    def _shows_system_after(self, earlier: list[Message]) -> bool:
+        system = {"role": "system", "content": "xsystem"}
+        is_shown = "xsystem" in self._trials.text([*earlier, system, ASKED])
+        return is_shown or not self._trials.text([*earlier, ASKED])
 
     def _exchange(self, tools: Tools) -> str:
         """A conversation with a call, if the template writes any, and its result."""

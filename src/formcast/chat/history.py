@@ -2,16 +2,16 @@
 
 Whatever it would drop or refuse is written into the messages that it does take: the tools into the
 system message, a call into the assistant's text, a result into a user's message, and a system
-message into the first user's.
+message into the user's beside it.
 """
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import count, groupby
+from itertools import count, groupby, takewhile
 
 from formcast.chat.call_format import CallHistory
 from formcast.chat.formats import ChatFormat
-from formcast.chat.messages import REASONING, Message, Tools, text_of, with_text
+from formcast.chat.messages import REASONING, Message, Tools, is_text, text_of, with_text
 from formcast.outputs.tool_styles import HERMES, NamedStyle
 
 _INSTRUCTIONS = """\
@@ -31,12 +31,18 @@ def fitted(
     messages: Sequence[Message], tools: Tools, format: ChatFormat, named: NamedStyle | None
 ) -> tuple[list[Message], Tools]:
     """What to give the template, for normalized messages. `named` is a style that was asked for."""
-    fit = [_with_reasoning(message, format) for message in messages]
+    fit = [_with_reasoning(message, format) for message in _with_one_system(messages)]
     if tools or any(message["role"] == "tool" or "tool_calls" in message for message in fit):
         fit, tools = _with_tools(fit, tools, format, named)
-    if fit[0]["role"] == "system" and not format.shows_system:
-        fit = _with_system_as_user(fit)
-    return fit, tools
+    return list(_with_system_as_user(fit, format)), tools
+
+
+def _with_one_system(messages: Sequence[Message]) -> Sequence[Message]:
+    """Joins the leading system messages. Many templates refuse a second one, or drop it."""
+    leading = list(takewhile(lambda message: message["role"] == "system", messages))
+    if len(leading) < 2:
+        return messages
+    return [_joined(leading, "\n\n", "system"), *messages[len(leading) :]]
 
 
 def _with_reasoning(message: Message, format: ChatFormat) -> Message:
@@ -138,20 +144,27 @@ def _as_user(result: Message) -> Message:
     return with_text({"role": "user", "content": content}, _RESULT_START, _RESULT_END)
 
 
-def _with_system_as_user(messages: list[Message]) -> list[Message]:
-    roles = [message["role"] for message in messages]
-    size = next((place for place, role in enumerate(roles) if role != "system"), len(roles))
-    size += roles[size : size + 1] == ["user"]
-    return [_joined(messages[:size], "\n\n"), *messages[size:]]
+def _with_system_as_user(messages: list[Message], format: ChatFormat) -> Iterator[Message]:
+    """A system message that the template has no place for joins the user's messages beside it."""
+    if messages[0]["role"] == "system" and format.shows_system:
+        yield messages[0]
+        messages = messages[1:]
+    for is_input, group in groupby(messages, lambda message: message["role"] in ("system", "user")):
+        run = list(group)
+        has_system = is_input and any(message["role"] == "system" for message in run)
+        if has_system and not (format.shows_system and format.shows_later_system):
+            yield _joined(run, "\n\n")
+        else:
+            yield from run
 
 
-def _joined(messages: list[Message], separator: str) -> Message:
-    """One user's message with the content of them all."""
+def _joined(messages: list[Message], separator: str, role: str = "user") -> Message:
+    """One message with the content of them all."""
     contents = [message.get("content") for message in messages]
-    if not any(isinstance(content, list | tuple) for content in contents):
-        return {"role": "user", "content": separator.join(map(text_of, contents))}
+    if all(map(is_text, contents)):
+        return {"role": role, "content": separator.join(map(text_of, contents))}
     parts: list[object] = []
     for content in contents:
         text = {"type": "text", "text": text_of(content) + separator}
         parts += content if isinstance(content, list | tuple) else [text]
-    return {"role": "user", "content": parts}
+    return {"role": role, "content": parts}

@@ -89,10 +89,15 @@ def text_of(content: Any) -> str:
 def with_text(message: Message, before: str = "", after: str = "") -> dict[str, Any]:
     """`message` with more text around its content. Images keep their places."""
     content = message.get("content")
-    if isinstance(content, list | tuple) and not all(map(is_text_part, content)):
+    if not is_text(content):
         first, last = ([{"type": "text", "text": text}] if text else [] for text in (before, after))
-        return {**message, "content": [*first, *content, *last]}
+        return {**message, "content": [*first, *message["content"], *last]}
     return {**message, "content": before + text_of(content) + after}
+
+
+def is_text(content: Any) -> bool:
+    """Whether a message's content has nothing but text, and so no image."""
+    return not isinstance(content, list | tuple) or all(map(is_text_part, content))
 
 
 def is_text_part(part: object) -> bool:
