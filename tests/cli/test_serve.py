@@ -78,10 +78,23 @@ def says(monkeypatch, capsys):
     return run
 
 
-def test_opening_it_up_with_no_key_gives_a_warning(says):
-    assert "warning: anyone who can reach http://0.0.0.0:" in says("--host", "0.0.0.0")
-    for arguments in ([], ["--host", "localhost"], ["--host", "0.0.0.0", "--api-key", "sesame"]):
+def test_it_does_not_listen_beyond_loopback_with_no_key_unless_told_to(says):
+    refusal = says("--host", "0.0.0.0")
+    assert "--no-key" in refusal
+    assert "loading" not in refusal
+    for arguments in (
+        [],
+        ["--host", "localhost"],
+        ["--host", "0.0.0.0", "--api-key", "sesame"],
+        ["--host", "0.0.0.0", "--no-key"],
+    ):
         assert says(*arguments) == "formcast: ModelError: loading\n"
+
+
+def test_options_of_access_that_cannot_work_are_told_before_the_model_loads(says):
+    assert "keep one" in says("--no-key", "--api-key", "sesame")
+    assert "is no origin" in says("--allow-origin", "localhost:3000")
+    assert "is no host's name" in says("--allow-host", "http://llm.internal")
 
 
 def test_an_empty_key_does_not_open_the_server(says, monkeypatch):

@@ -178,6 +178,6 @@ def _recording(app, replies):
                 replies.append((scope["path"], start["status"], content_type, text))
             await send(message)
 
-        await app(scope, receive, keep)
+        await app(scope, receive, send if scope.get("method") == "OPTIONS" else keep)
 
     return recorded

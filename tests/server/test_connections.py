@@ -1,14 +1,17 @@
 """Requests beside each other, clients that leave, and the operator's settings."""
 
+import asyncio
 import json
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import httpx
+import openai
 import pytest
 
-from formcast.server import limits
+from formcast.server import health, limits
 from tests.scripted import chat
 from tests.server.serving import CITY, OSLO, serving, wait_until
 
@@ -95,6 +98,64 @@ def test_a_large_body_is_refused_unread_or_as_it_grows(server):
     assert server.http.post(f"/v1/{CHAT}", content=megabytes).status_code == 413
 
 
+def test_a_burst_from_the_sdk_waits_for_its_turn(server, puppet):
+    count, puppet.says = limits.MAX_RUNNING + 30, "Hi"
+
+    async def burst():
+        url = f"{server.url}/v1"
+        async with openai.AsyncOpenAI(base_url=url, api_key="none", max_retries=0) as sdk:
+            create = sdk.chat.completions.create
+            asked = (create(model="any", messages=chat("Hi")) for _ in range(count))
+            return [reply.choices[0].message.content for reply in await asyncio.gather(*asked)]
+
+    puppet.going.clear()
+    with ThreadPoolExecutor(1) as pool:
+        replies = pool.submit(asyncio.run, burst())
+        try:
+            wait_until(lambda: server.metric("formcast_open_requests") == count)
+            assert rows(puppet) <= limits.MAX_RUNNING
+        finally:
+            puppet.going.set()
+        assert replies.result() == ["Hi"] * count
+
+
+@pytest.mark.parametrize(
+    ("route", "body"),
+    [
+        (CHAT, {"messages": chat("Hi")}),
+        ("responses", {"input": "Hi", "stream": True}),
+        ("decisions", {"input": "Hi", "questions": [{"type": "predicate", "instructions": "So."}]}),
+    ],
+)
+def test_health_fails_for_as_long_as_the_model_does(server, puppet, monkeypatch, route, body):
+    monkeypatch.setattr(health, "PROBE_SECONDS", 60)
+    puppet.is_broken = True
+    server.post(route, **body)
+    for _ in range(2):
+        reply = server.http.get("/health")
+        assert (reply.status_code, reply.json()["error"]["code"]) == (503, "engine_dead")
+    puppet.is_broken = False
+    assert server.http.get("/health").status_code == 200
+
+
+def test_one_failed_request_does_not_fail_health(server, puppet):
+    puppet.is_broken = True
+    server.refused(CHAT, 500, messages=chat("Hi"))
+    puppet.is_broken = False
+    assert server.http.get("/health").status_code == 200
+
+
+def test_health_fails_while_the_model_hangs_and_not_while_it_idles(server, puppet, monkeypatch):
+    monkeypatch.setattr(health, "STALL_SECONDS", 0.2)
+    puppet.going.clear()
+    with sending(server, json.dumps({"messages": chat("Wait.")})):
+        wait_until(lambda: server.http.get("/health").status_code == 503)
+    puppet.going.set()
+    wait_until(lambda: rows(puppet) == 0)
+    time.sleep(0.3)
+    assert server.http.get("/health").status_code == 200
+
+
 def test_a_full_server_says_when_to_try_again_and_stays_healthy(guarded, puppet):
     puppet.going.clear()
     with ExitStack() as stack:
@@ -102,7 +163,7 @@ def test_a_full_server_says_when_to_try_again_and_stays_healthy(guarded, puppet)
             stack.enter_context(sending(guarded, json.dumps({"messages": chat("Wait.")})))
         wait_until(lambda: guarded.metric("formcast_open_requests") == 2)
         reply = guarded.post(CHAT, messages=chat("Me too."))
-        assert (reply.status_code, reply.headers["Retry-After"]) == (429, "1")
+        assert (reply.status_code, reply.headers["Retry-After"]) == (429, "10")
         assert guarded.http.get("/health").status_code == 200
     puppet.going.set()
     wait_until(lambda: guarded.metric("formcast_open_requests") == 0)
@@ -122,6 +183,13 @@ def test_the_key_guards_all_but_health(guarded, header):
                 stranger.post(f"/v1/{route}", json={}).json()["error"]["code"] == "invalid_api_key"
             )
         assert stranger.get("/health").json() == {"status": "ok"}
+
+
+def test_with_a_key_any_name_and_origin_will_do_but_a_page_gets_no_cors(guarded):
+    headers = {"Host": "llm.example", "Origin": "https://app.example"}
+    reply = guarded.http.get("/v1/models", headers=headers)
+    assert reply.status_code == 200
+    assert "access-control-allow-origin" not in reply.headers
 
 
 def test_a_model_with_a_name_answers_only_to_that(server, guarded):

@@ -22,10 +22,18 @@ def serve(
         str, Option(metavar="NAME", help="A hub name, a folder or a .gguf file.")
     ] = DEFAULT_MODEL,
     device: Annotated[str | None, Option(help="cpu, cuda or mps. [default: the best]")] = None,
-    host: Annotated[str, Option(help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    host: Annotated[str, Option(help="0.0.0.0 lets others in, and needs a key.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
     api_key: Annotated[
         str | None, Option(metavar="KEY", help=f"Guards all but /health. [env: {KEY_VARIABLE}]")
+    ] = None,
+    no_key: Annotated[bool, Option("--no-key", help="Listen beyond loopback with no key.")] = False,
+    allow_origin: Annotated[
+        list[str] | None, Option(metavar="URL", help="A site whose pages may call it. Repeatable.")
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A name to answer to with no key. Repeatable."),
     ] = None,
     name: Annotated[
         str | None, Option(help="The one name that requests may give. [default: any]")
@@ -42,22 +50,30 @@ def serve(
     show_type: Annotated[bool, Option(help="Describe each output's type to the model.")] = True,
 ) -> None:
     """Serve a model to OpenAI's clients."""
-    from formcast.server import listener
+    from formcast.server import access, listener
     from formcast.server.app import create_app
 
+    key = _checked_key(os.environ.get(KEY_VARIABLE) if api_key is None else api_key)
+    if no_key and key is not None:
+        raise OptionError(f"--no-key is given, and so is --api-key or {KEY_VARIABLE}: keep one")
     settings = Settings(
         # Clients have no need to know where a file lies.
         name=name or (Path(model).resolve().name if os.path.exists(model) else model),
         any_name=name is None,
-        api_key=_checked_key(os.environ.get(KEY_VARIABLE) if api_key is None else api_key),
+        api_key=key,
+        allowed_origins=frozenset(map(access.parse_origin, allow_origin or ())),
+        allowed_hosts=frozenset(map(access.parse_host, allow_host or ())) | {host.lower()},
         max_requests=max_requests,
         max_tokens=max_tokens,
         show_type=show_type,
     )
     with listener.bind(host, port) as socket:
         url = listener.url_of(socket)
-        if settings.api_key is None and not listener.is_loopback(socket):
-            tell(f"warning: anyone who can reach {url} may use it. Set --api-key or {KEY_VARIABLE}")
+        if key is None and not no_key and not listener.is_loopback(socket):
+            raise OptionError(
+                f"anyone who can reach {url} could use the model, since there is no key\n"
+                f"Set --api-key or {KEY_VARIABLE}. On a network that you trust, give --no-key"
+            )
         sizes = {} if cache_tokens is None else {"cache_tokens": cache_tokens}
         app = create_app(load_model(model, device, **sizes), settings)
 
@@ -67,6 +83,7 @@ def serve(
             tell(f"serving {settings.name} at {url}/v1")
 
         logging.basicConfig(format="formcast: %(message)s")
+        listener.allow_connections(max_requests)
         server = listener.Server(app, on_ready)
         # Having finished its requests, uvicorn passes the signal on, and that is no failure.
         for stop in (signal.SIGTERM, signal.SIGINT):

@@ -2,8 +2,9 @@
 
 A request passes through these files:
 
-    app.py         finds the route, and checks the API key
-    endpoint.py    holds it to the limits, and watches for the client to go away
+    access.py      checks the API key or, with none, that no web page sent it
+    app.py         finds the route
+    endpoint.py    waits for its turn, holds it to the limits, and watches for the client to go away
     routes/        reads the body, with fields.py and messages.py, as prompts, a type and options
     compiler.py    makes the type a `Grammar`, in another process
     service.py     starts a stream on the model's engine, beside all other requests

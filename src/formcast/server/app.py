@@ -1,18 +1,15 @@
-"""The ASGI application: its routes, and the key that guards them."""
-
-import secrets
+"""The ASGI application: its routes."""
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from formcast.models import Model
+from formcast.server.access import guards
 from formcast.server.endpoint import Endpoint
 from formcast.server.errors import ApiError
 from formcast.server.routes import chat, completions, decisions, responses
@@ -30,6 +27,8 @@ def create_app(model: Model, settings: Settings) -> Starlette:
     }
 
     async def health(_: Request) -> Response:
+        if fault := await service.health.fault():
+            raise ApiError(f"{fault}: restart the server", status=503, code="engine_dead")
         return JSONResponse({"status": "ok"})
 
     async def metrics(_: Request) -> Response:
@@ -66,26 +65,7 @@ def create_app(model: Model, settings: Settings) -> Starlette:
             Route("/v1/models/{name:path}", one_model),
             *(Route(path, endpoint, methods=["POST"]) for path, endpoint in posts.items()),
         ],
-        middleware=[] if settings.api_key is None else [Middleware(_RequireKey, settings.api_key)],
+        middleware=guards(settings),
         exception_handlers={ApiError: refuse, HTTPException: refuse},
         lifespan=lambda _: service.running(),
     )
-
-
-class _RequireKey:
-    """Guards every path but `/health`, which a load balancer must be able to ask."""
-
-    def __init__(self, app: ASGIApp, key: str) -> None:
-        self._app, self._key = app, key.encode()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan" or scope["path"] == "/health" or self._has_key(scope):
-            await self._app(scope, receive, send)
-            return
-        message = "the API key is missing or wrong: send it as Authorization: Bearer KEY"
-        await ApiError(message, status=401, code="invalid_api_key").response()(scope, receive, send)
-
-    def _has_key(self, scope: Scope) -> bool:
-        scheme, _, key = Headers(scope=scope).get("authorization", "").partition(" ")
-        is_right = secrets.compare_digest(key.strip().encode("latin-1"), self._key)
-        return is_right and scheme.lower() == "bearer"

@@ -50,7 +50,7 @@ class Endpoint(Generic[B]):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, status = time.perf_counter(), 200
         try:
-            with self._service.admitted():
+            async with self._service.admitted():
                 data = await _read_body(Request(scope, receive))
                 async with _while_connected(receive, send) as send_in_time:
                     await self._reply(data, scope, receive, send_in_time)

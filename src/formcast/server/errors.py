@@ -11,8 +11,15 @@ from formcast.errors import ContextLengthError, FormcastError
 
 logger = logging.getLogger("formcast.server")
 
-_TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error"}
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    429: "rate_limit_error",
+    500: "server_error",
+    503: "server_error",
+}
+# The SDK tries twice more after a 429, so the wait must be long enough for a queue to shorten.
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "10"}}
 
 
 class ApiError(Exception):

@@ -13,6 +13,7 @@ from formcast.masks import Vocabulary
 from formcast.server.calls import Call, CallBuffer
 from formcast.server.errors import server_error
 from formcast.server.fields import Job
+from formcast.server.health import Health
 from formcast.server.metrics import Metrics
 
 
@@ -44,6 +45,7 @@ class Generation:
     stream: AsyncGenerator[Chunk, None]
     vocabulary: Vocabulary
     metrics: Metrics
+    health: Health
     began: float
     outputs: list[Output] = field(init=False)
     """The first prompt's samples, then the second's, and so on."""
@@ -57,11 +59,12 @@ class Generation:
         is_first = True
         async with aclosing(self.stream):
             try:
-                async for chunk in self.stream:
-                    if is_first:
-                        self.metrics.first_token_seconds.observe(time.perf_counter() - self.began)
-                        is_first = False
-                    yield self._add(chunk), self.outputs[chunk.index]
+                with self.health.watching():
+                    async for chunk in self.stream:
+                        if is_first:
+                            waited, is_first = time.perf_counter() - self.began, False
+                            self.metrics.first_token_seconds.observe(waited)
+                        yield self._add(chunk), self.outputs[chunk.index]
             except Exception as error:
                 self.metrics.outputs.labels("error").inc()
                 if isinstance(error, ModelError) and not isinstance(error, ContextLengthError):

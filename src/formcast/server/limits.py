@@ -1,6 +1,9 @@
-"""What one request may ask of the server. `formcast.limits` bounds its schema or grammar."""
+"""What requests may ask of the server. `formcast.limits` bounds a schema or a grammar."""
 
 from typing import Final
+
+MAX_RUNNING: Final = 128
+"""Requests that are served at once. Later ones wait in turn, with their bodies unread."""
 
 MAX_BODY_BYTES: Final = 16 << 20
 """A request's body, images included."""

@@ -2,7 +2,9 @@
 
 import ipaddress
 import socket
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -11,6 +13,9 @@ from formcast.errors import OptionError
 
 KEEP_ALIVE_SECONDS = 75
 """Longer than a load balancer's usual 60, so that it never reuses a connection as we close it."""
+
+_OTHER_FILES = 1024
+"""Room for the process's own files, and for connections that are idle or being refused."""
 
 
 def bind(host: str, port: int) -> socket.socket:
@@ -27,6 +32,20 @@ def bind(host: str, port: int) -> socket.socket:
             f"cannot listen on {host}, port {port}: {error}\nGive another --host or --port"
         ) from error
     return listener
+
+
+def allow_connections(count: int) -> None:
+    """Raises the limit on open files, which often starts at 256 or 1,024, as far as is allowed."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        wanted = count + _OTHER_FILES
+        if hard != resource.RLIM_INFINITY:
+            wanted = min(wanted, hard)
+        if soft != resource.RLIM_INFINITY and soft < wanted:
+            with suppress(OSError, ValueError):  # macOS has a lower cap than the one it reports.
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def is_loopback(listener: socket.socket) -> bool:

@@ -7,6 +7,7 @@ nothing of the server, so here an unknown field is passed over.
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
@@ -195,25 +196,15 @@ def messages_of(items: Iterable[Item]) -> list[Message]:
     return list(messages)
 
 
-def text_of(message: Message) -> str:
-    """All the text of a message, without its images."""
-    content = message["content"]
-    if isinstance(content, str):
-        return content
-    return "\n".join(part["text"] for part in content if "text" in part)
-
-
 def with_instruction(messages: list[Message], instruction: str) -> list[Message]:
-    """With `instruction` at the end of the system message.
+    """With `instruction` after the leading system messages, to which the library joins it.
 
     The user's own message is left alone, since it is the text that quotes are taken from.
     """
     if not instruction:
         return messages
-    match messages:
-        case [{"role": "system", "content": str(content)} as first, *rest]:
-            return [{**first, "content": f"{content}\n\n{instruction}"}, *rest]
-    return [{"role": "system", "content": instruction}, *messages]
+    leading = list(takewhile(lambda message: message["role"] == "system", messages))
+    return [*leading, {"role": "system", "content": instruction}, *messages[len(leading) :]]
 
 
 def _message(role: Role, parts: Sequence[Part]) -> dict[str, Any]:

@@ -1,12 +1,14 @@
 """`Service`: the model, and all else that requests share."""
 
+import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from formcast.api import Chunk, Generator
 from formcast.chat.images import ImageLimits, with_images_read
+from formcast.chat.messages import text_of
 from formcast.errors import ContextLengthError
 from formcast.models import Message, Model
 from formcast.server import limits
@@ -15,7 +17,8 @@ from formcast.server.constraints import Compiled
 from formcast.server.errors import ApiError
 from formcast.server.fields import GeneratingBody, Job
 from formcast.server.generation import Generation
-from formcast.server.messages import text_of, with_instruction
+from formcast.server.health import Health
+from formcast.server.messages import with_instruction
 from formcast.server.metrics import Metrics
 from formcast.server.pacing import aside
 from formcast.server.settings import Settings
@@ -27,9 +30,11 @@ class Service:
     def __init__(self, model: Model, settings: Settings) -> None:
         self.model, self.settings = model, settings
         self.metrics = Metrics(model)
+        self.health = Health(model)
         self.created = int(time.time())
         self._compiler = Compiler()
         self._open_requests = 0
+        self._places = asyncio.Semaphore(limits.MAX_RUNNING)
         self.metrics.open_requests.set_function(lambda: self._open_requests)
         longest_token = max(map(len, model.vocabulary.tokens))
         self._most_characters = model.context_length * longest_token
@@ -42,15 +47,16 @@ class Service:
         finally:
             self._compiler.close()
 
-    @contextmanager
-    def admitted(self) -> Iterator[None]:
-        """Holds one of the places for requests, or refuses the request if none is free."""
+    @asynccontextmanager
+    async def admitted(self) -> AsyncIterator[None]:
+        """Waits for a place among the running requests, or refuses if too many are waiting."""
         if self._open_requests >= self.settings.max_requests:
             message = f"the server is full, with {self._open_requests} requests: try again soon"
             raise ApiError(message, status=429, code="rate_limit_exceeded")
         self._open_requests += 1
         try:
-            yield
+            async with self._places:
+                yield
         finally:
             self._open_requests -= 1
 
@@ -65,7 +71,7 @@ class Service:
         job = await aside(body.size, body.job)
         compiled, grammar_size = await self._compiler.compile(job.constraint)
         stream = await aside(body.size + grammar_size, self._stream, job, compiled)
-        return Generation(job, stream, self.model.vocabulary, self.metrics, began)
+        return Generation(job, stream, self.model.vocabulary, self.metrics, self.health, began)
 
     def checked_text(self, text: str) -> str:
         """Refuses a text that no tokens could fit in the context, before it takes long to tell."""
@@ -78,7 +84,7 @@ class Service:
 
     def checked_messages(self, messages: list[Message]) -> list[Message]:
         """With their images decoded and held to the limits. It may take a while."""
-        self.checked_text("".join(map(text_of, messages)))
+        self.checked_text("".join(text_of(message["content"]) for message in messages))
         return with_images_read(messages, _IMAGE_LIMITS)
 
     def _stream(self, job: Job, compiled: Compiled) -> AsyncGenerator[Chunk, None]:

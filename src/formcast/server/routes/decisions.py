@@ -8,11 +8,12 @@ from pydantic import AfterValidator, Field, model_validator
 
 from formcast import grammars
 from formcast.api import Usage
+from formcast.chat.messages import text_of
 from formcast.models import Message, Model
 from formcast.server import limits
 from formcast.server.bodies import Body, Fields
 from formcast.server.endpoint import Json
-from formcast.server.messages import Content, Items, content_of, messages_of, text_of
+from formcast.server.messages import Content, Items, content_of, messages_of
 from formcast.server.pacing import aside
 from formcast.server.routes.replies import response_usage
 from formcast.server.service import Service
@@ -92,7 +93,8 @@ class DecisionBody(Body):
 
 
 async def answer(body: DecisionBody, service: Service) -> Json:
-    answers, usage = await aside(body.size, _decide, body, service)
+    with service.health.watching():
+        answers, usage = await aside(body.size, _decide, body, service)
     service.metrics.count_tokens(usage)
     return {"model": service.settings.name, "answers": answers, "usage": response_usage(usage)}
 
@@ -122,8 +124,8 @@ def _task(model: Model, instructions: str, options: Options) -> Task[Any]:
 def _subject(messages: list[Message]) -> Any:
     """What the questions are about, as a task takes it: any images, and then the text."""
     is_conversation = [message["role"] for message in messages] != ["user"]
-    text = "\n".join(map(_transcribed if is_conversation else text_of, messages))
-    contents = (message["content"] for message in messages)
+    contents = [message["content"] for message in messages]
+    text = "\n".join(map(_transcribed, messages) if is_conversation else map(text_of, contents))
     parts = (part for content in contents if isinstance(content, list) for part in content)
     images = [part["image"] for part in parts if "image" in part]
     subject = (*images, text) if text or not images else tuple(images)
@@ -133,4 +135,5 @@ def _subject(messages: list[Message]) -> Any:
 def _transcribed(message: Message) -> str:
     functions = (call["function"] for call in message.get("tool_calls", ()))
     calls = (f"{function['name']}({function['arguments']})" for function in functions)
-    return f"{message['role']}: {' '.join(filter(None, (text_of(message), *calls)))}"
+    said = " ".join(filter(None, (text_of(message["content"]), *calls)))
+    return f"{message['role']}: {said}"
