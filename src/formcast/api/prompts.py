@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 from weakref import WeakKeyDictionary
 
 from formcast.api.loaded_model import LoadedModel
@@ -24,6 +24,17 @@ _SHAPES = 'a str or a list of {"role": ..., "content": ...} messages'
 _ENDING = 64
 """How many of a prompt's last tokens can show that a block of reasoning is open or closed."""
 _FORMATS: WeakKeyDictionary[LoadedModel, Formats] = WeakKeyDictionary()
+
+
+class TokenizedText(str):
+    """A raw prompt whose tokens are given, so that the model reads exactly those."""
+
+    tokens: tuple[int, ...]
+
+    def __new__(cls, text: str, tokens: Iterable[int]) -> Self:
+        self = super().__new__(cls, text)
+        self.tokens = tuple(tokens)
+        return self
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +113,9 @@ def context_of(
         chat = Conversation(format_of(model, variables), tools=reader.tools())
         chat = extended(replace(chat, style=named_style(reader)), prompt, model)
         return chat_context(chat, chat.tokens(), model)
+    if isinstance(prompt, TokenizedText):
+        given = Context(list(prompt.tokens), last=prompt[-1:], written=False, quotable=str(prompt))
+        return _for_model(given, model)
     tokenizer, vocabulary = model.backend.tokenizer, model.backend.tokenizer.vocabulary
     tokens, last = known(tokenizer.encode_prompt(prompt), vocabulary), prompt[-1:]
     if last == " " and not vocabulary.tokens[tokens[-1]].endswith(b" "):
