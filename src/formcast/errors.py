@@ -41,6 +41,15 @@ class ContextLengthError(ModelError):
     """A prompt leaves no room for the output in the model's context."""
 
 
+def broken_numbers(what: str) -> ModelError:
+    """The error for a model whose logits, or hidden states, are no numbers."""
+    return ModelError(
+        f"the model's {what} are NaN or infinite, so no answer from it can be trusted\n"
+        "The usual cause is an overflow in float16: load it with dtype=torch.bfloat16 or "
+        "torch.float32. Otherwise its weights may be damaged, or quantized too far"
+    )
+
+
 class OutputError(FormcastError):
     """`text` fits the grammar, but the type's own validators reject it."""
 

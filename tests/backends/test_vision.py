@@ -7,6 +7,9 @@ import torch
 import transformers
 
 from formcast import Generator, ModelError, Task, grammars, models
+from formcast.api.hidden_states import hidden_states
+from formcast.api.options import Options
+from formcast.api.prompts import Context
 from formcast.backends.transformers import selection
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.chat.images import take_images
@@ -68,6 +71,16 @@ def placed(backend, messages):
 def own_logits(own, processor, messages):
     with torch.no_grad():
         return own(**own_inputs(processor, messages), use_cache=False).logits[0]
+
+
+@pytest.mark.parametrize(("kind", "way"), WAYS)
+def test_a_text_has_the_hidden_states_of_the_decoder(kind, way):
+    model, own, _ = loaded(kind, way)
+    tokens = model.backend.tokenizer.encode_text("Some words, and no picture")
+    [states] = hidden_states(model, [(Context(tokens), 5)], [0.0], Options())
+    with torch.no_grad():
+        every = own(input_ids=torch.tensor([tokens]), output_hidden_states=True).hidden_states
+    assert_near(torch.from_numpy(states[:, 0]), every[1][0, -5:])
 
 
 def assert_near(logits, expected):

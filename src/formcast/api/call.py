@@ -15,7 +15,8 @@ from formcast.api.options import Options
 from formcast.api.output_parser import completion_of
 from formcast.api.progress import shows_progress, with_progress
 from formcast.api.request_builder import PreparedRequest
-from formcast.engine.request import Output, Request, Usage
+from formcast.api.window import RequestWindow
+from formcast.engine.request import Output, Usage
 from formcast.errors import BudgetError, FormcastError, OutputError
 
 Events: TypeAlias = Generator[Event, None, None]
@@ -75,30 +76,27 @@ def _served(
 ) -> Events:
     """Takes from `waiting` only as there is room, so that memory does not grow with the batch."""
     most = max(options.batch_size // options.beams, 1)
-    running: dict[Request, Attempt] = {}
-    ready: list[Attempt] = []
-    with model._runner.open() as channel:
+    window: RequestWindow[Attempt] = RequestWindow(model)
+
+    def start(attempt: Attempt) -> None:
+        window.add(replace(attempt.prepared.request, streamed=streamed), attempt)
+
+    with closing(window):
         while True:
-            while len(running) + len(ready) < most and (attempt := next(waiting, None)):
+            while len(window) < most and (attempt := next(waiting, None)):
                 if isinstance(attempt, Refusal):
                     yield Event(attempt.number, Completion("", "error", error=attempt.error))
                 else:
-                    ready.append(attempt)
-            new = {replace(it.prepared.request, streamed=streamed): it for it in ready}
-            running.update(new.items())
-            if not running:
+                    start(attempt)
+            if not window:
                 return
-            channel.add(new)
-            ready = []
-            for update in channel.read():
-                attempt = running[update.request]
+            for attempt, update in window.read():
                 if not update.finished:
                     yield Event(attempt.number, None, attempt.prepared, update.outputs[0])
                     continue
-                del running[update.request]
                 events = _conclusion(attempt, update.outputs)
                 if retry := _retry(attempt, events[0]):
-                    ready.append(retry)
+                    start(retry)
                 else:
                     yield from events
 

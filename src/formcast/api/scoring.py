@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import TypeAlias
 
 import numpy as np
@@ -13,7 +12,8 @@ from numpy.typing import NDArray
 from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
 from formcast.api.prompts import Context
-from formcast.engine.request import Continuation, Request, ScoreRequest, Scores
+from formcast.api.window import results_in_order
+from formcast.engine.request import Continuation, ScoreRequest, Scores
 from formcast.engine.tokens import TokenPrompt
 from formcast.errors import ContextLengthError
 
@@ -51,18 +51,8 @@ def read_logprobs(
 def _scores(
     model: LoadedModel, questions: Iterable[Question], watched: tuple[int, ...], options: Options
 ) -> list[tuple[Scores, ...]]:
-    requests = enumerate(_request(model, question, watched, options) for question in questions)
-    running: dict[Request, int] = {}
-    results: dict[int, tuple[Scores, ...]] = {}
-    with model._runner.open() as channel:
-        while True:
-            new = {r: place for place, r in islice(requests, options.batch_size - len(running))}
-            running.update(new.items())
-            if not running:
-                return [results[place] for place in range(len(results))]
-            channel.add(new)
-            for update in channel.read():
-                results[running.pop(update.request)] = update.scores
+    requests = (_request(model, question, watched, options) for question in questions)
+    return [update.scores for update in results_in_order(model, requests, options.batch_size)]
 
 
 def _request(

@@ -77,6 +77,7 @@ class Backend(Protocol):
     - `step_tokens`: the most tokens that are worth running in one pass.
     - `cache_tokens`: how many tokens the memory present can cache.
     - `token_cost`: what one more token adds to a pass, as a share of a one-token pass.
+    - `hidden_states`: the method of `HiddenStatesBackend`.
     """
 
     if TYPE_CHECKING:
@@ -130,4 +131,18 @@ class Backend(Protocol):
         `ids` is a tensor if torch is imported and the back end has not yet returned an array, and
         otherwise an array. No slot comes twice. An extension may be of any length, and may ask for
         no logits.
+        """
+
+
+class HiddenStatesBackend(Backend, Protocol):
+    def hidden_states(
+        self, extensions: Sequence[Extension], depths: Sequence[float]
+    ) -> NDArray[np.float32]:
+        """As `extend`, but gives each position's hidden states, as (position, layer, width).
+
+        A depth names the output of layer `max(1, round(depth * layers))`, counted from 1. Each
+        layer comes once, in the order of `depths`. A back end that has only its last gives that.
+
+        The new tokens need only go as deep as was asked. Until they are truncated away, their
+        slot is extended only by this method, with the same depths, and no fork includes them.
         """

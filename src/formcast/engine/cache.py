@@ -8,11 +8,14 @@ Each slot counts in full, even where a back end stores a shared prefix once.
 from __future__ import annotations
 
 from collections import abc
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from formcast.backends.protocol import Backend, Extension, Slot
+import numpy as np
+from numpy.typing import NDArray
+
+from formcast.backends.protocol import Backend, Extension, HiddenStatesBackend, Slot
 from formcast.engine.prefix_cache import PrefixCache, longest_prefix
 from formcast.engine.tensors import inference_mode
 from formcast.engine.tokens import TokenPrompt
@@ -71,7 +74,7 @@ class KVCacheManager:
             self.make_room(len(text.source or ()), busy, slots=1)
             with inference_mode():
                 self._fill(handle, self.backend.open(text.source), TokenPrompt([], text.source))
-        handle.held = TokenPrompt(handle.held.tokens, text.source, text.media)
+        handle.held = replace(text, tokens=handle.held.tokens)
         return common
 
     def copy(
@@ -92,18 +95,17 @@ class KVCacheManager:
 
     def extend(self, appends: abc.Sequence[Append], ids: Any) -> Any:
         """One forward pass, and its logits."""
-        self.make_room(sum(len(it.tokens) for it in appends), {it.handle for it in appends})
-        extensions = []
-        for handle, tokens, logits in appends:
-            assert handle.slot is not None
-            start, end = handle.length, handle.length + len(tokens)
-            media = tuple(image for image in handle.held.media if start <= image.start < end)
-            extensions.append(Extension(handle.slot, tokens, logits, media))
-            handle.held.tokens.extend(tokens)
-            self.tokens += len(tokens)
-            self._owned[handle] = self._owned.pop(handle)
+        extensions = self._appended(appends)
         with inference_mode():
             return self.backend.extend(extensions, ids)
+
+    def hidden_states(
+        self, appends: abc.Sequence[Append], depths: abc.Sequence[float]
+    ) -> NDArray[np.float32]:
+        """One forward pass, and the hidden states in place of its logits."""
+        extensions = self._appended(appends)
+        with inference_mode():
+            return cast(HiddenStatesBackend, self.backend).hidden_states(extensions, depths)
 
     def truncate(self, handle: CacheHandle, length: int) -> None:
         if handle.slot is not None and length < handle.length:
@@ -121,7 +123,7 @@ class KVCacheManager:
     def keep(self, handle: CacheHandle, prompt_tokens: int, caller: object) -> None:
         """Empties `handle` into the prefix cache. Its first `prompt_tokens` are a prompt."""
         room = handle.held.outside_media(self._prefixes.capacity - len(handle.held.source or ()))
-        rewinds = self.backend.cheap_rewind
+        room, rewinds = min(room, handle.held.shareable), self.backend.cheap_rewind
         if not handle.length or room <= 0 or (room < handle.length and not rewinds):
             self.release(handle)
             return
@@ -145,6 +147,20 @@ class KVCacheManager:
                 self.release(handle)
                 if self._fits(tokens, slots):
                     return
+
+    def _appended(self, appends: abc.Sequence[Append]) -> list[Extension]:
+        """Makes room for a pass, and notes its tokens in the handles."""
+        self.make_room(sum(len(it.tokens) for it in appends), {it.handle for it in appends})
+        extensions = []
+        for handle, tokens, logits in appends:
+            assert handle.slot is not None
+            start, end = handle.length, handle.length + len(tokens)
+            media = tuple(image for image in handle.held.media if start <= image.start < end)
+            extensions.append(Extension(handle.slot, tokens, logits, media))
+            handle.held.tokens.extend(tokens)
+            self.tokens += len(tokens)
+            self._owned[handle] = self._owned.pop(handle)
+        return extensions
 
     def _fits(self, tokens: int, slots: int) -> bool:
         most, used = self.backend.max_slots, len(self._owned) + len(self._prefixes)

@@ -25,6 +25,7 @@ from formcast.engine.request import Request, Update
 from formcast.engine.scheduler import Row, Scheduler
 from formcast.engine.sequence import Position, SequenceGroup, Speculation
 from formcast.engine.strategies import group_for
+from formcast.engine.strategies.hidden_states import HiddenStatesSequence
 from formcast.engine.tensors import as_tensor
 from formcast.errors import FormcastError
 from formcast.sampling import Answer, sample
@@ -104,21 +105,23 @@ class Engine:
         try:
             rows = self._scheduler.prepare(admitted)
             self._running = Counter(row.group.request for row in rows)
-            plans = self._plan(
-                rows, self.cache.capacity - sum(len(r.sequence.text) for r in admitted)
-            )
-            results = self._run(rows, plans)
+            reading = [row for row in rows if row.gives_hidden_states]
+            others = [row for row in rows if not row.gives_hidden_states]
+            spare_tokens = self.cache.capacity - sum(len(row.sequence.text) for row in admitted)
+            plans = self._plan(others, spare_tokens) if others else {}
+            results = self._run(others, plans)
+            self._read_hidden_states(reading)
             self._scheduler.share(rows, admitted)
         except BaseException as error:
             self._blame(admitted, error)
             return
-        if results:
+        if results or reading:
             self._suspects -= {row.group.caller for row in admitted}
         for row, (plan, answers) in results.items():
             with self._isolated(row):
                 row.sequence.advance(plans[row], verdicts(plan, answers))
-        changed = (row.group for row in rows if row in results or row.sequence.error)
-        self._settle(dict.fromkeys(changed))
+        changed = [row for row in others if row in results or row.sequence.error]
+        self._settle(dict.fromkeys(row.group for row in changed + reading))
 
     def _plan(self, rows: list[Row], spare_tokens: int) -> dict[Row, list[Position]]:
         """The positions of each row that reaches its end. Drafts share the cache's spare room."""
@@ -155,13 +158,7 @@ class Engine:
             appends, ids if ids is None or self._gives_arrays else as_tensor(ids)
         )
         self._gives_arrays = isinstance(logits, np.ndarray)
-        self._passes += 1
-        self._computed += sum(len(append.tokens) for append in appends)
-        for row in rows:
-            row.sequence.checked = row.end
-        for work in {id(row.sequence.work): row.sequence.work for row in rows}.values():
-            work.forward_passes += 1
-            work.cut_passes += ids is not None
+        self._count_pass(rows, appends, cut=ids is not None)
 
         masks = self._mask(plans) if masks is None else masks
         queries, first = [], 0
@@ -175,6 +172,31 @@ class Engine:
             for row, plan in masks.items()
             if row in rows
         }
+
+    def _read_hidden_states(self, rows: list[Row]) -> None:
+        """A pass of its own for the rows of each set of depths, since it may end early."""
+        by_depths: dict[tuple[float, ...], dict[Row, HiddenStatesSequence]] = {}
+        for row in rows:
+            assert isinstance(row.sequence, HiddenStatesSequence)
+            by_depths.setdefault(row.sequence.depths, {})[row] = row.sequence
+        for depths, sequences in by_depths.items():
+            appends = [_append(row, [])._replace(logits=row.new_tokens) for row in sequences]
+            states = self.cache.hidden_states(appends, depths)
+            self._count_pass(list(sequences), appends, cut=False)
+            parts = np.split(
+                states, np.cumsum([append.logits for append in appends[:-1]], dtype=int)
+            )
+            for (row, sequence), part in zip(sequences.items(), parts, strict=True):
+                sequence.record(row.end, part)
+
+    def _count_pass(self, rows: list[Row], appends: list[Append], *, cut: bool) -> None:
+        self._passes += 1
+        self._computed += sum(len(append.tokens) for append in appends)
+        for row in rows:
+            row.sequence.checked = row.end
+        for work in {id(row.sequence.work): row.sequence.work for row in rows}.values():
+            work.forward_passes += 1
+            work.cut_passes += cut
 
     def _mask(self, plans: dict[Row, list[Position]]) -> dict[Row, list[MaskedPosition]]:
         masks = {}

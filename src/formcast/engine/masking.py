@@ -23,7 +23,7 @@ from numpy.typing import NDArray
 from formcast.engine.grammar_state import GrammarState
 from formcast.engine.sequence import Position, Verdict
 from formcast.engine.token_index import TokenIndex, has_token
-from formcast.errors import ModelError
+from formcast.errors import broken_numbers
 from formcast.sampling import Answer, Mask, Query
 
 # Cutting the head copies its rows first, which pays only for a small share of them.
@@ -48,11 +48,7 @@ class MaskedPosition(NamedTuple):
         """Takes an answer for each of `queries`."""
         wanted = answers[0]
         if wanted.broken:
-            raise ModelError(
-                "the model's logits are NaN, so no answer from it can be trusted\n"
-                "The usual cause is an overflow in float16: load it with dtype=torch.bfloat16 or "
-                "torch.float32. Otherwise its weights may be damaged, or quantized too far"
-            )
+            raise broken_numbers("logits")
         if self.leaving is not None and self.allowed is not None:
             wanted = wanted if has_token(self.allowed, wanted.picks[0].token) else answers[1]
         if self.fitting is None or self.position.state is None:

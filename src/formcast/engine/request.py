@@ -6,6 +6,9 @@ from collections import abc
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
 from formcast.engine.cache import CacheHandle
 from formcast.engine.detokenizer import Detokenizer, StopConditions
 from formcast.engine.grammar_state import GrammarState
@@ -133,7 +136,14 @@ class ScoreRequest(Request):
     watched: tuple[int, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class HiddenStatesRequest(Request):
+    count: int
+    """Of how many of the prompt's last tokens the states are wanted."""
+    depths: tuple[float, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Update:
     """News of a request."""
 
@@ -142,5 +152,6 @@ class Update:
     outputs: tuple[Output, ...] = ()
     """For a generation: the output so far or, for beams, the best first."""
     scores: tuple[Scores, ...] = ()
+    hidden_states: NDArray[np.float32] | None = None
     exception: BaseException | None = None
     """What ended the request, if it is not an output's own `error`. The caller raises it."""

@@ -45,6 +45,11 @@ class Row:
         return self.end == len(self.sequence.text.tokens)
 
     @property
+    def gives_hidden_states(self) -> bool:
+        """Whether the sequence wants hidden states, and is past the prefix that needs none."""
+        return self.sequence.handle.length >= self.sequence.text.shareable
+
+    @property
     def shares(self) -> bool:
         return "prefix" in self.group.request.shortcuts
 
@@ -79,6 +84,9 @@ class Scheduler:
         for row in admitted:
             self._seat(row, busy)
         rows = self._without_followers(admitted)
+        for row in rows:
+            if not row.gives_hidden_states:
+                row.end = min(row.end, row.sequence.text.shareable)
         self._chunk(rows)
         return [row for row in rows if row.new_tokens]
 

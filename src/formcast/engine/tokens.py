@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -15,6 +16,8 @@ class TokenPrompt:
     source: tuple[int, ...] | None = None
     """The prompt of an encoder-decoder model; `tokens` are then the decoder's."""
     media: tuple[Media, ...] = ()
+    shareable: int = sys.maxsize
+    """How many first tokens go through every layer. Other texts cannot use the later ones."""
 
     def __len__(self) -> int:
         """How many tokens it takes in the cache."""
@@ -24,7 +27,9 @@ class TokenPrompt:
         """How many first tokens, up to `most`, have the same keys and values in both."""
         if self.source != other.source:
             return 0
-        length = min(common_length(self.tokens, other.tokens), most)
+        length = min(
+            common_length(self.tokens, other.tokens), most, self.shareable, other.shareable
+        )
         # All images have the same placeholder tokens, so those prove nothing.
         for mine, theirs in zip_longest(self.media, other.media):
             if not (mine and theirs and (mine.start, mine.digest) == (theirs.start, theirs.digest)):

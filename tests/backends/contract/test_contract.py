@@ -17,6 +17,9 @@ import torch
 from transformers import DynamicCache
 
 from formcast import BudgetError, Generator, ModelError, generate, grammars, models
+from formcast.api.hidden_states import has_hidden_states, hidden_states
+from formcast.api.options import Options
+from formcast.api.prompts import context_of
 from formcast.models import Extension
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*max_tokens")
@@ -28,12 +31,14 @@ class Backend(NamedTuple):
     """Names the fixtures of the float32 transformers model, and of its tokenizer."""
     tolerance: float
     """How far a log-probability may be from that model's."""
+    layers: tuple[int, ...] = ()
+    """Which of that model's hidden states it gives for the depths 0.25 and 0.75."""
 
 
 BACKENDS = [
-    pytest.param(Backend("gpt2", "gpt2", 0.002), id="transformers"),
+    pytest.param(Backend("gpt2", "gpt2", 0.002, (3, 9)), id="transformers"),
     pytest.param(Backend("function", "gpt2", 0.002), id="from_function"),
-    pytest.param(Backend("llamacpp", "smol", 0.06), id="llamacpp", marks=pytest.mark.extras),
+    pytest.param(Backend("llamacpp", "smol", 0.06, (30,)), id="llamacpp", marks=pytest.mark.extras),
     pytest.param(
         Backend("ctransformers", "gpt2", 0.1), id="ctransformers", marks=pytest.mark.extras
     ),
@@ -181,6 +186,24 @@ class TestSlots:
         torch.testing.assert_close(some, everything[:, ids], atol=0.1, rtol=0)
         backend.drop(first)
         backend.drop(second)
+
+
+class TestHiddenStates:
+    def test_they_are_transformers_own_if_there_are_any(self, case, model, reference):
+        contexts = [context_of(f"Text:\n{prompt}", model) for prompt in PROMPTS]
+        texts = [(context, len(context) - 3) for context in contexts]
+        states = hidden_states(model, texts, [0.25, 0.75], Options())
+        assert has_hidden_states(model) == bool(case.layers)
+        if not case.layers:
+            with pytest.raises(ModelError, match="no hidden states"):
+                next(states)
+            return
+        for context, found in zip(contexts, states, strict=True):
+            with torch.inference_mode():
+                every = reference(torch.tensor([context.tokens]), output_hidden_states=True)
+            expected = torch.stack([every.hidden_states[n][0, 3:] for n in case.layers], dim=1)
+            assert found.shape == expected.shape
+            assert (torch.from_numpy(found) - expected).norm() < case.tolerance * expected.norm()
 
 
 class TestTypes:

@@ -26,10 +26,10 @@ class _Text:
 
 @dataclass(slots=True)
 class _Job:
-    """A text to compute up to its end, and the logits after its last tokens."""
+    """A text to compute up to its end, and where the outputs for its last tokens go."""
 
     text: _Text
-    logits: NDArray[np.float32]
+    outputs: NDArray[np.float32]
 
 
 class LlamaCppBackend:
@@ -95,12 +95,25 @@ class LlamaCppBackend:
     def extend(
         self, extensions: Sequence[Extension], ids: ArrayLike | None = None
     ) -> NDArray[np.float32]:
-        width = len(self.tokenizer.vocabulary)
+        logits = self._outputs(extensions, hidden_states=False)
+        return logits if ids is None else logits.take(np.asarray(ids, np.int64), axis=1)
+
+    def hidden_states(
+        self, extensions: Sequence[Extension], depths: Sequence[float]
+    ) -> NDArray[np.float32]:
+        """llama.cpp gives only the last layer's output, after the final norm."""
+        return self._outputs(extensions, hidden_states=True)[:, None]
+
+    def _outputs(
+        self, extensions: Sequence[Extension], *, hidden_states: bool
+    ) -> NDArray[np.float32]:
+        tokens = len(self.tokenizer.vocabulary)
         check_extensions(
-            extensions, lambda slot: len(self._texts[slot].tokens), self.context_length, width
+            extensions, lambda slot: len(self._texts[slot].tokens), self.context_length, tokens
         )
-        logits = np.empty((sum(e.logits for e in extensions), width), np.float32)
-        shares = np.split(logits, np.cumsum([e.logits for e in extensions], dtype=int))
+        width = self._context.hidden_size if hidden_states else tokens
+        outputs = np.empty((sum(e.logits for e in extensions), width), np.float32)
+        shares = np.split(outputs, np.cumsum([e.logits for e in extensions], dtype=int))
         texts = [self._texts[extension.slot] for extension in extensions]
         lengths = [len(text.tokens) for text in texts]
         try:
@@ -109,20 +122,20 @@ class LlamaCppBackend:
                 if len(extension.tokens):
                     text.tokens += extension.tokens
                     jobs.append(_Job(text, share))
-            self._compute(jobs)
+            self._compute(jobs, hidden_states)
         except BaseException:
             # An interrupt can fall between a pass and the note of it, so trust none of the cache.
             for text, length in zip(texts, lengths, strict=True):
                 del text.tokens[length:]
                 self._evict(text)
             raise
-        return logits if ids is None else logits.take(np.asarray(ids, np.int64), axis=1)
+        return outputs
 
-    def _compute(self, jobs: deque[_Job]) -> None:
+    def _compute(self, jobs: deque[_Job], hidden_states: bool) -> None:
         most_jobs = len(jobs)
         while jobs:
             runs = self._next_runs(jobs, most_jobs)
-            if self._context.decode(list(runs.values())):
+            if self._context.decode(list(runs.values()), hidden_states=hidden_states):
                 for text, run in runs.items():
                     text.cached += len(run.tokens)
                 while jobs and jobs[0].text.cached == len(jobs[0].text.tokens):
@@ -141,9 +154,9 @@ class LlamaCppBackend:
             if not room or len(runs) == most_jobs or not self._admit(text, runs):
                 break
             start, end = text.cached, min(len(text.tokens), text.cached + room)
-            first = len(text.tokens) - len(job.logits)
-            logits = job.logits[max(0, start - first) : max(0, end - first)]
-            runs[text] = Run(self._sequences[text], start, text.tokens[start:end], logits)
+            first = len(text.tokens) - len(job.outputs)
+            outputs = job.outputs[max(0, start - first) : max(0, end - first)]
+            runs[text] = Run(self._sequences[text], start, text.tokens[start:end], outputs)
             room -= end - start
         return runs
 

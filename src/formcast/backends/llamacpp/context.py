@@ -31,12 +31,13 @@ _QUANTIZED_CACHES = {2: "q4_0", 3: "q4_1", 6: "q5_0", 7: "q5_1", 8: "q8_0", 20: 
 
 
 class Run(NamedTuple):
-    """Tokens that go on from `position` of a sequence, and where the last ones' logits go."""
+    """Tokens that go on from `position` of a sequence, and where the last ones' outputs go."""
 
     sequence: int
     position: int
     tokens: Sequence[int]
-    logits: NDArray[np.float32]
+    outputs: NDArray[np.float32]
+    """A row for each: its logits, or its hidden state."""
 
 
 def check_open(llama: Any) -> None:
@@ -100,6 +101,7 @@ class Context:
         self.offloaded = bool(
             llama.model_params.n_gpu_layers and llama_cpp.llama_supports_gpu_offload()
         )
+        self.hidden_size: int = llama_cpp.llama_model_n_embd_out(model)
         self._window: int = llama_cpp.llama_model_n_swa(model)
 
         trained: int = llama_cpp.llama_model_n_ctx_train(model)
@@ -116,7 +118,7 @@ class Context:
 
         params.n_ctx, params.n_batch = self.cache_tokens, self.batch_tokens
         params.n_seq_max = self.sequences
-        params.embeddings = False
+        params.embeddings, params.pooling_type = False, llama_cpp.LLAMA_POOLING_TYPE_NONE
         # Only in one cache do sequences share a prefix, and only there may a part be copied.
         params.kv_unified = True
         params.swa_full = True
@@ -141,7 +143,10 @@ class Context:
     def copy(self, source: int, target: int, length: int) -> None:
         """Lets the empty sequence `target` share the first `length` tokens of `source`."""
         check_open(self._llama)
-        llama_cpp.llama_memory_seq_cp(self._memory, source, target, 0, length)
+        # Some caches end the process when given a range, even one that covers the sequence.
+        is_whole = length > llama_cpp.llama_memory_seq_pos_max(self._memory, source)
+        start, end = (-1, -1) if is_whole else (0, length)
+        llama_cpp.llama_memory_seq_cp(self._memory, source, target, start, end)
 
     def truncate(self, sequence: int, length: int) -> None:
         if self._llama.model is not None:
@@ -156,7 +161,7 @@ class Context:
         oldest: int = llama_cpp.llama_memory_seq_pos_min(self._memory, sequence)
         return oldest <= (max(0, length - self._window) if self._window else 0)
 
-    def decode(self, runs: Sequence[Run]) -> bool:
+    def decode(self, runs: Sequence[Run], *, hidden_states: bool) -> bool:
         """One pass over at most `batch_tokens` tokens. False, with nothing done, if out of room."""
         check_open(self._llama)
         batch = self._batch
@@ -170,11 +175,12 @@ class Context:
                 batch.seq_id[index][0] = run.sequence
                 batch.logits[index] = False
                 index += 1
-            outputs += enumerate(run.logits, index - len(run.logits))
+            outputs += enumerate(run.outputs, index - len(run.outputs))
         for place, _ in outputs:
             batch.logits[place] = True
         batch.n_tokens = index
 
+        llama_cpp.llama_set_embeddings(self._context, hidden_states)
         with _quiet(self._llama):
             status = llama_cpp.llama_decode(self._context, batch)
         if status == _CACHE_FULL:
@@ -184,9 +190,11 @@ class Context:
                 f"llama.cpp failed to run the model (status {status}): "
                 "load it with verbose=True to see why, or with a smaller n_batch"
             )
+        read = (
+            llama_cpp.llama_get_embeddings_ith if hidden_states else llama_cpp.llama_get_logits_ith
+        )
         for place, row in outputs:
-            source = llama_cpp.llama_get_logits_ith(self._context, place)
-            ctypes.memmove(row.ctypes.data, source, row.nbytes)
+            ctypes.memmove(row.ctypes.data, read(self._context, place), row.nbytes)
         return True
 
 

@@ -46,11 +46,10 @@ def load(
         for_encoder=info.decoder_start is not None,
     )
     new_backend = partial(fastest_backend, model, wrapped, info, probe)
-    if not has_vision_tower(model):
-        return new_backend(prepack)
-
     backend: Any
-    if (reason := no_processor or why_blind(model, tokenizer, info)) is None:
+    if not has_vision_tower(model):
+        backend = new_backend(prepack)
+    elif (reason := no_processor or why_blind(model, tokenizer, info)) is None:
         trial = partial(image_fault, partial(new_backend, False), probe)
         vision = Vision(VisionEncoder(model, tokenizer, info.device), wrapped, trial)
         backend = new_backend(prepack, vision)
@@ -58,6 +57,8 @@ def load(
     else:
         backend = new_backend(prepack)
         backend.why_blind = reason
+    if not probe.gives_hidden_states(backend):
+        backend.hidden_states = None
     return cast(Backend, backend)
 
 

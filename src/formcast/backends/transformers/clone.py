@@ -40,9 +40,8 @@ def clone_sharing_weights(
         reconfigured = attention is not None and isinstance(config, PreTrainedConfig)
         if not (reconfigured or module.training or children != module._modules):
             return module
-        clone = object.__new__(type(module))
+        clone = _shallow_copy(module)
         state = vars(clone)
-        state.update({key: _rebound(item, module, clone) for key, item in vars(module).items()})
         state.update(_modules=children, training=False, _compiled_call_impl=None)
         if reconfigured:
             state["config"] = copy.deepcopy(config, configs)
@@ -52,9 +51,23 @@ def clone_sharing_weights(
     return visit(model)
 
 
+def with_hook(module: nn.Module, hook: Callable[..., None]) -> nn.Module:
+    """A copy of `module` with one more forward hook, which `module` itself does not get."""
+    clone = _shallow_copy(module)
+    vars(clone).update(_forward_hooks=module._forward_hooks.copy(), _compiled_call_impl=None)
+    clone.register_forward_hook(hook)
+    return clone
+
+
 def is_plain(module: nn.Module) -> bool:
     """Whether calling `module` runs its class's `forward` and nothing else."""
     return not (module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
+
+
+def _shallow_copy(module: nn.Module) -> nn.Module:
+    clone = object.__new__(type(module))
+    vars(clone).update({key: _rebound(item, module, clone) for key, item in vars(module).items()})
+    return clone
 
 
 def _rebound(value: Any, module: nn.Module, clone: nn.Module) -> Any:

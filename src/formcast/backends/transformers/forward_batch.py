@@ -20,6 +20,10 @@ from formcast.backends.transformers.media import Piece
 T = TypeVar("T")
 
 
+class EarlyExit(Exception):
+    """Ends a pass from within the model, once it has computed all that is wanted of it."""
+
+
 @dataclass(slots=True)
 class ForwardBatch:
     cache: PagedCache

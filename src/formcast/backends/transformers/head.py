@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from formcast.backends.transformers.forward_batch import current_batch
+from formcast.backends.transformers.forward_batch import EarlyExit, current_batch
 from formcast.backends.transformers.layers import ModuleProxy, is_dense
 
 # Gathering a row costs several times what multiplying by it does.
@@ -31,6 +31,8 @@ class Head(ModuleProxy):
     def forward(self, hidden: torch.Tensor) -> Any:
         batch = current_batch.get()
         if batch.wanted is not None:
+            if not len(batch.wanted):
+                raise EarlyExit
             hidden = hidden.index_select(-2, batch.wanted.to(hidden.device))
         if batch.ids is None:
             return self._whole(hidden)

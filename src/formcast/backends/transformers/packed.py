@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from formcast.backends.protocol import Extension, Slot, Tokenizer
@@ -16,8 +18,14 @@ from formcast.backends.transformers import attention
 from formcast.backends.transformers.attention_plan import ACCELERATOR_COSTS, CPU_COSTS
 from formcast.backends.transformers.cache import PagedCache
 from formcast.backends.transformers.clone import clone_sharing_weights
-from formcast.backends.transformers.forward_batch import ForwardBatch, current_batch, upload
+from formcast.backends.transformers.forward_batch import (
+    EarlyExit,
+    ForwardBatch,
+    current_batch,
+    upload,
+)
 from formcast.backends.transformers.head import Head
+from formcast.backends.transformers.hidden_states import LayerRecorder
 from formcast.backends.transformers.media import Piece, Vision, next_piece
 from formcast.backends.transformers.memory import how_many_fit
 from formcast.backends.transformers.model_info import ModelInfo
@@ -119,18 +127,43 @@ class PackedBackend:
     def extend(
         self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
     ) -> torch.Tensor:
+        parts = self._run_passes(extensions, partial(self._logits, ids))
+        if not parts:
+            width = len(self.tokenizer.vocabulary) if ids is None else len(ids)
+            return torch.empty(0, width, device=self.device)
+        # A caller outside inference mode gets a copy, which it may write to.
+        as_it_is = len(parts) == 1 and torch.is_inference_mode_enabled()
+        return parts[0] if as_it_is else torch.cat(parts)
+
+    def hidden_states(
+        self, extensions: Sequence[Extension], depths: Sequence[float]
+    ) -> NDArray[np.float32]:
+        return torch.cat(self._run_passes(extensions, partial(self._states, depths))).numpy()
+
+    @cached_property
+    def _recorder(self) -> LayerRecorder:
+        return LayerRecorder(self._model)
+
+    def _run_passes(
+        self, extensions: Sequence[Extension], run: Callable[[_Pass], torch.Tensor]
+    ) -> list[torch.Tensor]:
+        """Appends the tokens to their slots, and gives what `run` makes of each pass."""
         self._speedups.refresh()
         texts = [self.cache.texts[extension.slot] for extension in extensions]
         lengths = [len(text.tokens) for text in texts]
         for extension, length in zip(extensions, lengths, strict=True):
             self._info.require_known(list(extension.tokens))
             self._info.require_room(length + len(extension.tokens))
+        parts = []
         try:
             for extension, text in zip(extensions, texts, strict=True):
                 text.tokens += extension.tokens
                 text.media += tuple(extension.media)
             with torch.inference_mode():
-                parts = [self._run(each, ids) for each in self._passes(extensions)]
+                for this in self._passes(extensions):
+                    parts.append(run(this))
+                    for slot, piece in zip(this.slots, this.pieces, strict=True):
+                        self.cache.advance(slot, piece.end)
         except BaseException:
             # Some layers' states may have moved on, and others' not.
             for extension, length in zip(extensions, lengths, strict=True):
@@ -140,12 +173,7 @@ class PackedBackend:
         for extension, text in zip(extensions, texts, strict=True):
             if extension.logits and text.prompt_end is None:
                 text.prompt_end = text.cached
-        if not parts:
-            width = len(self.tokenizer.vocabulary) if ids is None else len(ids)
-            return torch.empty(0, width, device=self.device)
-        # A caller outside inference mode gets a copy, which it may write to.
-        as_it_is = len(parts) == 1 and torch.is_inference_mode_enabled()
-        return parts[0] if as_it_is else torch.cat(parts)
+        return parts
 
     def _passes(self, extensions: Sequence[Extension]) -> Iterator[_Pass]:
         """All that the slots have not cached, in passes of `step_tokens` tokens or of one image."""
@@ -167,10 +195,28 @@ class PackedBackend:
         if this.tokens:
             yield this
 
-    def _run(self, this: _Pass, ids: torch.Tensor | None) -> torch.Tensor:
+    def _logits(self, ids: torch.Tensor | None, this: _Pass) -> torch.Tensor:
+        cut = ids is not None and self.cuts_head and self._head and self._head.can_cut(ids)
+        try:
+            with self._inputs(this, ids if cut else None) as inputs:
+                logits: torch.Tensor = self._model(**inputs).logits[0, : len(this.wanted)]
+        except EarlyExit:
+            width = len(self.tokenizer.vocabulary) if ids is None else len(ids)
+            return torch.empty(0, width, device=self.device)
+        if ids is not None and not cut:
+            logits = logits.index_select(1, ids.to(logits.device))
+        return logits.to(self.device, torch.float32)
+
+    def _states(self, depths: Sequence[float], this: _Pass) -> torch.Tensor:
+        with self._inputs(this, None) as inputs:
+            states, _ = self._recorder.run(inputs, depths, exit_early=True)
+        return states if len(this.wanted) == len(this.tokens) else states[this.wanted]
+
+    @contextmanager
+    def _inputs(self, this: _Pass, ids: torch.Tensor | None) -> Iterator[dict[str, Any]]:
+        """The keywords to call the model with. Meanwhile, its layers see the pass as current."""
         size = len(this.tokens)
-        # Not every head takes an empty input, so one row is the least.
-        numbers = [this.tokens], [this.positions], this.wanted or [0]
+        numbers = [this.tokens], [this.positions], this.wanted
         tokens, positions, wanted = upload([np.array(n, np.int64) for n in numbers], self.device)
         # Without a mask, transformers would read the positions back to find the rows' ends. For
         # recurrent layers it reads a mask of two axes back too, to look for padding.
@@ -182,23 +228,10 @@ class PackedBackend:
         }
         if self._vision is not None and any(piece.media for piece in this.pieces):
             inputs |= self._vision.inputs(this.pieces, 0)
-        cut = ids is not None and self.cuts_head and self._head and self._head.can_cut(ids)
-        batch = ForwardBatch(
-            self.cache,
-            self.costs,
-            this.slots,
-            this.pieces,
-            None if len(this.wanted) == size else wanted,
-            ids if cut else None,
-        )
+        places = None if len(this.wanted) == size else wanted
+        batch = ForwardBatch(self.cache, self.costs, this.slots, this.pieces, places, ids)
         outer = current_batch.set(batch)
         try:
-            output = self._model(**inputs, use_cache=False, return_dict=True)
+            yield {**inputs, "use_cache": False, "return_dict": True}
         finally:
             current_batch.reset(outer)
-        for slot, piece in zip(this.slots, this.pieces, strict=True):
-            self.cache.advance(slot, piece.end)
-        logits: torch.Tensor = output.logits[0, : len(this.wanted)]
-        if ids is not None and not cut:
-            logits = logits.index_select(1, ids.to(logits.device))
-        return logits.to(self.device, torch.float32)

@@ -108,9 +108,10 @@ class Pool:
         held = np.flatnonzero(self._holders)
         kept = torch.from_numpy(held)
         with torch.inference_mode():
+            # The tensors of layers that the last passes did not reach have yet to grow.
             tensors = {
-                name: tensor.index_select(self._axis, kept.to(tensor.device))
-                for name, tensor in self.tensors.items()
+                name: self.tensor(name, old).index_select(self._axis, kept.to(old.device))
+                for name, old in list(self.tensors.items())
             }
         # The one place more is the last, which is where FREED points.
         numbers = np.full(self.capacity + 1, FREED)

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from formcast.backends.protocol import Backend, Extension
+from formcast.backends.protocol import Backend, Extension, HiddenStatesBackend
 from formcast.backends.transformers.clone import clone_sharing_weights
 from formcast.backends.transformers.model_info import ModelInfo
 from formcast.errors import ModelError
@@ -64,6 +64,19 @@ class Probe:
             return self.difference(self._run(backend, ids), expected)
         except Exception as failure:  # The model met an input that it was not written for.
             return f"{type(failure).__name__}: {failure}"
+
+    def gives_hidden_states(self, backend: HiddenStatesBackend) -> bool:
+        """Whether the model has a stack of decoder layers, each of which gives a vector a token."""
+        if self._source is not None:
+            return False
+        slot = backend.open()
+        try:
+            states = backend.hidden_states([Extension(slot, self._text[:3], 3)], [0.0])
+        except Exception:  # The model is built in some other way.
+            return False
+        finally:
+            backend.drop(slot)
+        return states.shape[:-1] == (3, 1)
 
     def difference(self, logits: torch.Tensor, expected: torch.Tensor) -> str | None:
         """How far `logits` are off, if by more than this model's rounding explains."""

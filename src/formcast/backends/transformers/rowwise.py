@@ -12,14 +12,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 from itertools import count
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from transformers import DynamicCache, DynamicLayer, EncoderDecoderCache
 
 from formcast.backends.protocol import Extension, Media, Slot, Tokenizer
 from formcast.backends.transformers.clone import clone_sharing_weights
+from formcast.backends.transformers.hidden_states import LayerRecorder
 from formcast.backends.transformers.media import Piece, Vision, before, next_piece
 from formcast.backends.transformers.memory import how_many_fit
 from formcast.backends.transformers.model_info import ModelInfo, bare
@@ -120,28 +124,46 @@ class RowwiseBackend:
     def extend(
         self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
     ) -> torch.Tensor:
+        nothing = torch.empty(0, len(self.tokenizer.vocabulary), device=self.device)
+        logits = torch.cat([nothing, *self._run_rows(extensions, None)])
+        return logits if ids is None else logits.index_select(1, ids.to(self.device))
+
+    def hidden_states(
+        self, extensions: Sequence[Extension], depths: Sequence[float]
+    ) -> NDArray[np.float32]:
+        return torch.cat(self._run_rows(extensions, depths)).numpy()
+
+    @cached_property
+    def _recorder(self) -> LayerRecorder:
+        return LayerRecorder(self._model)
+
+    def _run_rows(
+        self, extensions: Sequence[Extension], depths: Sequence[float] | None
+    ) -> list[torch.Tensor]:
+        """Appends the tokens to their slots. Gives their logits, or their states at `depths`."""
         self._speedups.refresh()
         rows = [self._rows[extension.slot] for extension in extensions]
         lengths = [len(row.tokens) for row in rows]
         for extension, length in zip(extensions, lengths, strict=True):
             self._info.require_known(list(extension.tokens))
             self._info.require_room(length + len(extension.tokens))
-        parts = [torch.empty(0, len(self.tokenizer.vocabulary), device=self.device)]
+        parts = []
         try:
             for extension, row in zip(extensions, rows, strict=True):
                 row.tokens += extension.tokens
                 row.media += tuple(extension.media)
-                parts += self._catch_up(row, extension.logits)
+                parts += self._catch_up(row, extension.logits, depths)
         except BaseException:
             for row, length in zip(rows, lengths, strict=True):
                 row.truncate(length)
                 row.forget()
             raise
-        logits = torch.cat(parts)
-        return logits if ids is None else logits.index_select(1, ids.to(self.device))
+        return parts
 
-    def _catch_up(self, row: _Row, wanted: int) -> list[torch.Tensor]:
-        """Feeds the model what its cache lacks, and gives the logits of the last `wanted`."""
+    def _catch_up(
+        self, row: _Row, wanted: int, depths: Sequence[float] | None
+    ) -> list[torch.Tensor]:
+        """Feeds the model what its cache lacks, and gives the results of the last `wanted`."""
         length = len(row.tokens)
         limit = self._info.rescales_after or length
         rescaled = row.cached <= limit < length
@@ -158,10 +180,12 @@ class RowwiseBackend:
                 end = row.cached + 1 if row.cached else length
             piece = next_piece(row.cached, end, row.media)
             logits = max(0, piece.end - max(piece.start, length - wanted))
-            parts.append(self._feed(row, piece, logits))
+            parts.append(self._feed(row, piece, logits, depths))
         return parts
 
-    def _feed(self, row: _Row, piece: Piece, wanted: int) -> torch.Tensor:
+    def _feed(
+        self, row: _Row, piece: Piece, wanted: int, depths: Sequence[float] | None
+    ) -> torch.Tensor:
         tokens = self._tensor(row.tokens[piece.start : piece.end])
         inputs = {**row.encoded, "decoder_input_ids" if row.encoded else "input_ids": tokens}
         if "logits_to_keep" in self._parameters:
@@ -171,16 +195,21 @@ class RowwiseBackend:
         caching = self.feeding is not Feeding.WHOLE
         if row.cache is not None:
             inputs[self._cache_name] = row.cache
+        inputs |= {"use_cache": caching, "return_dict": True}
         with torch.no_grad():
-            output = self._model(**inputs, use_cache=caching, return_dict=True)
+            if depths is None:
+                output = self._model(**inputs)
+                results: torch.Tensor = output.logits[0].to(self.device)
+            else:
+                # The model's own cache is of no use unless every layer has added to it.
+                results, output = self._recorder.run(inputs, depths, exit_early=not caching)
         if caching:
             row.cache = output[self._cache_name]
             self.cheap_rewind = _only_grows(row.cache) and self._info.rescales_after is None
             if self.cache_tokens is None:
                 self.cache_tokens = how_many_fit(_token_bytes(row.cache), self._speedups.nbytes)
         row.cached = piece.end
-        logits: torch.Tensor = output.logits[0]
-        return logits[len(logits) - wanted :].to(self.device, torch.float32)
+        return results[len(results) - wanted :].float()
 
     def _cut_back(self, row: _Row) -> None:
         extra = row.cached - len(row.tokens)
