@@ -1,7 +1,7 @@
 """Which decimal mark and which order of dates a text, or a set of examples, uses."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import TypeVar, cast
@@ -12,20 +12,19 @@ from babel import Locale
 from formcast.tasks.mentions.characters import plain
 from formcast.tasks.mentions.currencies import EURO, conventions_of_currency
 from formcast.tasks.mentions.dates import date_readings, named_dates, numeric_dates
-from formcast.tasks.mentions.languages import languages_of
+from formcast.tasks.mentions.languages import main_language
 from formcast.tasks.mentions.numbers import number_readings, numerals
 from formcast.tasks.mentions.readings import Conventions, DateOrder, DecimalMark, Reading, by_span
 
 _T = TypeVar("_T")
 
 _UNKNOWN = Conventions()
-_NO_DECIMAL = regex.compile(
-    r"(?<=^[ \t]{0,20}|§ ?)\d\d?\.\d\d?\.? +\p{L}"
-    r"|\d\d?\.\d\d ?(?i:uhr|uur|h|[ap]m)\b"
-    r"|\d\d?\.\d\d?\. ?(?:-|\p{Ll})",
+_DOUBTFUL_DECIMAL = regex.compile(
+    r"\d\d?\.\d(?!\d)|(?<=^[ \t]{0,20}|§ ?)\d\d?\.\d\d\.? +\p{L}"
+    r"|\d\d?\.\d\d ?(?i:uhr|uur|h|[ap]m)\b|\d\d?\.\d\d\. ?(?:-|\p{Ll})",
     regex.MULTILINE,
 )
-"""A clause's number, a time, or a day and month. These have a dot whatever the decimal mark is."""
+"""A clause's number, a time, or a day and month: these have a dot under either convention."""
 _US_ADDRESS = regex.compile(r"\p{L}, ?[A-Z]{2} \d{5}(?:-\d{4})?(?!\d)")
 
 
@@ -64,12 +63,19 @@ def conventions_of_examples(
 @lru_cache(maxsize=8)
 def decimal_mark_of(text: str) -> DecimalMark | None:
     """The mark that a `plain` text shows, if it shows one."""
-    marks: defaultdict[tuple[int, int], list[DecimalMark]] = defaultdict(list)
-    for start, end, _, mark in numerals(text):
-        if mark and not _NO_DECIMAL.match(text, start):
-            marks[start, end].append(mark)
-    shown = _winner(found[0] for found in marks.values() if len(found) == 1)
-    return shown or conventions_of_currency(text).decimal_mark or _mark_of_language(text)
+    readings = (Reading(start, end, 0, mark) for start, end, _, mark in numerals(text) if mark)
+    sure: list[DecimalMark] = []
+    doubtful: list[DecimalMark] = []
+    for (start, _, _, mark), *others in by_span(readings):
+        if not others:
+            votes = doubtful if _DOUBTFUL_DECIMAL.match(text, start) else sure
+            votes.append(cast(DecimalMark, mark))
+    return (
+        _winner(sure)
+        or conventions_of_currency(text).decimal_mark
+        or _mark_of_language(text)
+        or (None if sure or EURO.search(text) else _winner(doubtful))
+    )
 
 
 @lru_cache(maxsize=8)
@@ -102,7 +108,7 @@ def _orders_of_named_dates(text: str) -> Iterator[DateOrder]:
 
 
 def _mark_of_language(text: str) -> DecimalMark | None:
-    language = next(iter(languages_of(text)), None)
+    language = main_language(text)
     has_euros = EURO.search(text)
     if language == "es":  # Spain writes 1.234,56 and Mexico 1,234.56.
         return "," if has_euros else None
@@ -114,8 +120,8 @@ def _mark_of_language(text: str) -> DecimalMark | None:
 
 
 def _order_of_language(text: str) -> DateOrder | None:
-    language = next(iter(languages_of(text)), "en")
-    if language == "en":
+    language = main_language(text)
+    if language is None or language == "en":
         return None
     return "YMD" if Locale(language).date_formats["short"].pattern.startswith("y") else "DMY"
 

@@ -38,7 +38,7 @@ _VIETNAMESE = regex.compile(
 )
 
 _GAP = r"[\s\u200e]{0,40}+"
-_SEPARATOR = rf"{_GAP}\.?[-/,،]?{_GAP}"
+_SEPARATOR = rf"{_GAP}[.׳॰]?[-/,،]?{_GAP}"
 _DAY = r"(?<!\d[.,:]?)(?P<day>\d\d?)(?!\d)(?:st|nd|rd|th|er|ste|de|e|-?го|-?е|\.?[º°ªo](?!\p{L}))?"
 _DAY_IN_WORDS = r"(?<![\p{L}-]|(?:twenty|thirty) )(?P<day>(?:(?:twenty|thirty)[- ])?\p{L}{3,20}+)"
 _NAME = r"[\p{L}\p{M}]{2,15}+"
@@ -46,10 +46,14 @@ _NAME = r"[\p{L}\p{M}]{2,15}+"
 _MONTH = (
     rf"(?P<month>(?:\p{{Thai}}{{1,3}}\.){{2}}|{_NAME}(?:[-\xad]\r?\n{_NAME}| \p{{Arabic}}{{4,6}})?)"
 )
-_YEAR = rf"(?:(?:del?|of|พ\.ศ\.)\s{_GAP})?(?P<year>\d{{4}}|'?\d\d){_END}"
+_YEAR = rf"(?:(?:del?|of|[พค]\.ศ\.)\s{_GAP})?(?P<year>\d{{4}}|'?\d\d){_END}"
 _OF = rf"(?:(?:day\s{_GAP})?of\s{_GAP}|de\s{_GAP}|d'|ב-?)?"
+_FROM_DAY = (
+    r"(?:(?<![\w.,:/-])(?P<from_day>\d\d?)(?:st|nd|rd|th|er|\.)?(?: ?- ?| (?:to|bis|au|al|a) ))?"
+)
+"""The first day of a range that shares its month and year, as in "7-9 May 2014"."""
 _DAY_FIRST = regex.compile(
-    rf"(?i){_DAY}(?P<first>{_SEPARATOR}){_OF}{_MONTH}(?P<second>{_SEPARATOR}){_YEAR}"
+    rf"(?i){_FROM_DAY}{_DAY}(?P<first>{_SEPARATOR}){_OF}{_MONTH}(?P<second>{_SEPARATOR}){_YEAR}"
 )
 _WORDS_FIRST = regex.compile(
     rf"(?i){_DAY_IN_WORDS}\s{_GAP}{_OF}(?P<month>{_NAME}),?\s{_GAP}(?:(?:de|of)\s)?"
@@ -88,7 +92,8 @@ def numeric_dates(text: str) -> Iterator[Reading]:
         first, separator, middle, next_separator, last = found.groups()
         start, end = found.span()
         is_roman, has_century = middle in _ROMAN_MONTHS, 4 in (len(first), len(last))
-        if not (is_roman or middle.isdigit()):
+        is_other_calendar = any(len(it) == 4 and it < "1700" for it in (first, last))  # Hijri 1435
+        if is_other_calendar or not (is_roman or middle.isdigit()):
             continue
         if separator != next_separator:
             # Mixed separators are a range of decimals or the like, but for the Nordic 7/5-2014.
@@ -114,8 +119,11 @@ def named_dates(text: str) -> Iterator[Reading]:
     taken: set[int] = set()
     for pattern in (_DAY_FIRST, _MONTH_FIRST, _WORDS_FIRST, _YEAR_FIRST):
         for found in pattern.finditer(text, overlapped=True):
-            # In "June 3, 2014 May 10, 2015" there is no date "2014 May 10".
-            if pattern is _YEAR_FIRST and not taken.isdisjoint(range(*found.span())):
+            # An unusual form gives way: "June 3, 2014 May 10, 2015" has no date "2014 May 10".
+            is_unusual = pattern is _YEAR_FIRST or (
+                pattern is _MONTH_FIRST and len(found["year"]) < 4
+            )
+            if is_unusual and not taken.isdisjoint(range(*found.span())):
                 continue
             for date in _named_date(text, found):
                 taken.update(range(*found.span()))
@@ -126,12 +134,15 @@ def _named_date(text: str, found: regex.Match[str]) -> Iterator[str]:
     parts, languages = found.groupdict(), languages_of(text)
     year = parts["year"].lstrip("'")
     months = months_named(parts["month"], languages)
+    days = [parts["day"], parts.get("last_day")]
+    if parts.get("from_day"):  # The range's last day is a match of its own.
+        days = [parts["from_day"]] if int(parts["from_day"]) < int(parts["day"]) else []
     for month, users in months.items():
         if len(parts["year"]) == 2 and not _is_short_year(text, found, users):
             continue
         if users == ["th"] and int(year) - _BUDDHIST_ERA > 1800:
             year = str(int(year) - _BUDDHIST_ERA)
-        for day in filter(None, (parts["day"], parts.get("last_day"))):
+        for day in filter(None, days):
             number = day if day.isdigit() else _day_in_words(day, languages)
             if number and (date := _iso_date(year, month, number)):
                 yield date
@@ -144,6 +155,8 @@ def _is_short_year(text: str, found: regex.Match[str], users: list[str]) -> bool
         return False
     if second in ("-", "/") or first in ("-", "/"):
         return bool(first == second)  # 7-MAY-14 is a date, and May 7-14 is a range.
+    if found.re is _MONTH_FIRST and regex.match(r" \p{Ll}", text, pos=found.end()):
+        return False  # On May 7, 20 people came.
     # Many languages' short names are words in others: "3 out 10", "2 set 15".
     languages = languages_of(text)
     return "en" in users or not languages or not set(users).isdisjoint(languages)

@@ -21,28 +21,28 @@ LANGUAGES = {
 }  # fmt: skip
 """The languages that are read, by script, with the most widely written first."""
 
-# Words that are frequent in one language and rare in the others: not "de", "la" or "die".
+# Words that are frequent in the prose or the bills of one language, and rare in the others: so not
+# "de", "la" or "die".
 _MARKERS = {
-    "en": "the and of with from this that you your are have will please thank",
-    "de": "und der das mit für von nicht ist sind wir bitte vom zum zur eine auf dem ich",
-    "fr": "les et pour avec une est sont vous nous dans aux sur merci cette au je",
-    "es": "el los las gracias usted más según hasta muy quiero",
-    "it": "il della delle di che gli sono è grazie alla nel dal degli vorrei",
-    "pt": "não uma com em os ao são você obrigado pelo pela dos",
-    "nl": "het een voor niet zijn wij naar bij aan uw ik wordt",
-    "sv": "och att är för från inte jag",
-    "da": "og af ikke til jeg være",
-    "nb": "og av ikke til jeg være",
-    "fi": "että ovat kiitos kanssa yhteensä sekä",
-    "pl": "się jest dla oraz przez że dnia",
-    "cs": "jsou nebo při že dne bude",
-    "ro": "și şi pentru cu sau în",
-    "hu": "és hogy egy az nem vagy",
-    "tr": "ve için ile bir bu olarak",
+    "en": "the and of with from this that you your are have will please thank invoice amount",
+    "de": "und der das mit für von nicht ist sind wir bitte vom zum eine ich rechnung summe mwst",
+    "fr": "les et pour avec une est sont vous nous dans aux sur merci au je facture montant",
+    "es": "el los las gracias usted más según hasta muy quiero factura importe fecha",
+    "it": "il della delle di che gli sono è grazie alla nel dal vorrei fattura importo",
+    "pt": "não uma com em os ao são você obrigado pelo pela fatura preço",
+    "nl": "het een voor niet zijn wij naar bij aan uw ik wordt factuur bedrag",
+    "sv": "och att är för från inte jag belopp",
+    "da": "og af ikke til jeg være beløb",
+    "nb": "og av ikke til jeg være beløp",
+    "fi": "että ovat kiitos kanssa sekä yhteensä lasku",
+    "pl": "się jest dla oraz przez że dnia razem kwota",
+    "cs": "jsou nebo při že dne bude celkem částka",
+    "ro": "și şi pentru sau în factură",
+    "hu": "és hogy egy az nem vagy számla",
+    "tr": "ve için ile bir bu olarak toplam",
     "id": "yang untuk dengan dari ini tidak terima",
 }
-_WORD = regex.compile(r"\p{L}+")
-_ADDRESS = regex.compile(r"(?<=\w)\.com\b")
+_WORD = regex.compile(r"(?<![\p{L}.'])\p{L}+")  # Not the end of "example.com" or "we've".
 _SCRIPT = regex.compile("|".join(rf"(?P<{name}>\p{{{name}}}+)" for name in LANGUAGES))
 
 
@@ -54,14 +54,16 @@ def scripts_of(text: str) -> Counter[str]:
     return letters
 
 
+def main_language(text: str) -> str | None:
+    """The text's main language, if more than one word shows it."""
+    language = next(iter(languages_of(text)), None)
+    return None if _marker_counts(text).get(language or "") == 1 else language
+
+
 @lru_cache(maxsize=8)
 def languages_of(text: str) -> tuple[str, ...]:
     """The text's languages, the main one first. A short text in Latin letters may show none."""
-    words = Counter(_WORD.findall(_ADDRESS.sub("", text.lower())))
-    counts = {
-        language: sum(words[marker] for marker in markers.split())
-        for language, markers in _MARKERS.items()
-    }
+    counts = _marker_counts(text)
     # A stray name, such as Los Angeles in an English letter, does not add a language.
     most = max(counts.values())
     found = [language for language, count in counts.items() if count * 3 > most]
@@ -74,3 +76,13 @@ def languages_of(text: str) -> tuple[str, ...]:
         elif letters > 1:  # One Greek letter is a symbol, as in 5 μg.
             found += LANGUAGES[script]
     return tuple(found)
+
+
+@lru_cache(maxsize=8)
+def _marker_counts(text: str) -> dict[str, int]:
+    # A short word in capitals is more often a name or a code, as in "El Paso" and "Chicago, IL".
+    words = Counter(word.lower() for word in _WORD.findall(text) if len(word) > 3 or word.islower())
+    return {
+        language: sum(words[marker] for marker in markers.split())
+        for language, markers in _MARKERS.items()
+    }

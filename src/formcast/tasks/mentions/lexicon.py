@@ -5,6 +5,7 @@ those in many ways (quatre-vingt-dix, einundzwanzig), then the hundreds and the 
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cache
@@ -26,6 +27,8 @@ class NumberWord(NamedTuple):
     """A number below this may follow, and is added: 100 for "doscientos", 0 for "twelve"."""
     multiplies: bool = False
     """Whether it multiplies the number before it, as "thousand" and "dozen" do."""
+    needs_factor: bool = False
+    """Whether it is no number by itself, as the "mila" of Italian "duemila" is not."""
 
 
 class Lexicon(NamedTuple):
@@ -34,7 +37,7 @@ class Lexicon(NamedTuple):
     words: dict[str, NumberWord]
     prefixes: frozenset[str]
     """Each start of each word, so that a search can stop at the first letter that fits none."""
-    conjunction: str
+    conjunctions: tuple[str, ...]
 
 
 _HALF, _QUARTER = NumberWord(Fraction(1, 2)), NumberWord(Fraction(1, 4))
@@ -72,7 +75,7 @@ _EAST_ASIAN = ("zh", "ja", "ko")
 @cache
 def lexicon(language: str) -> Lexicon:
     """The cardinal numbers in each gender and case, and the ordinals that a day can have."""
-    words = {form: NumberWord(day) for form, day in ordinals(language).items()}
+    words = {form: NumberWord(day) for form, day in _ordinals(language).items()}
     words |= _powers_of_ten(language)
     # Korean digits are single syllables that are also common particles, so only 만 in 3만 is read.
     for number in range(100 if language != "ko" else 0):
@@ -81,15 +84,17 @@ def lexicon(language: str) -> Lexicon:
         words |= dict.fromkeys("十拾", NumberWord(10, 10, multiplies=True))
     for word, forms in _NOT_IN_CLDR.get(language, {}).items():
         words |= dict.fromkeys(forms.split(","), word)
+    words |= {unicodedata.normalize("NFD", form): word for form, word in words.items()}
     if language in LANGUAGES["Latin"]:
         words = {unaccented(form): word for form, word in words.items()} | words
     prefixes = frozenset(form[:end] for form in words for end in range(1, len(form) + 1))
     pair = Locale(language).list_patterns["standard"]["2"]
-    return Lexicon(words, prefixes, "零" if language == "zh" else pair.format("", "").strip())
+    # Chinese marks a skipped power with a zero: 一百零五 is 105.
+    conjunctions = ("零", "〇") if language == "zh" else (pair.format("", "").strip(),)
+    return Lexicon(words, prefixes, conjunctions)
 
 
-@cache
-def ordinals(language: str) -> dict[str, int]:
+def _ordinals(language: str) -> dict[str, int]:
     """The words for first to thirty-first."""
     return {
         form: day
@@ -105,14 +110,10 @@ def abbreviated_powers(language: str) -> dict[str, int]:
 
 
 def _powers_of_ten(language: str) -> dict[str, NumberWord]:
-    words = {
-        form: NumberWord(power, power, multiplies=True)
-        for form, power in _compact_forms(language, "long")
-    }
+    words: dict[str, NumberWord] = {}
     larger = (10**4, 10**8) if language in _EAST_ASIAN else (10**6,)
     multiples = [(100, range(1, 10)), *((power, (1, 2, 5)) for power in (1000, *larger))]
     for power, factors in multiples:
-        multiplier = NumberWord(power, power, multiplies=True)
         for factor in factors:
             heads = sorted(_spellings(language, factor), key=len, reverse=True)
             for form in _spellings(language, factor * power):
@@ -120,16 +121,18 @@ def _powers_of_ten(language: str) -> dict[str, NumberWord]:
                 head = next((head for head in heads if form.startswith(head)), "")
                 rest = form[len(head) :].strip()
                 if rest and (head or factor == 1):
-                    words.setdefault(rest, multiplier)
-                if " " not in form and (head or factor > 1):
+                    words.setdefault(rest, NumberWord(power, power, True, needs_factor=factor > 1))
+                elif " " not in form:
                     words.setdefault(form, NumberWord(factor * power, power))
     # A hundred may change when more follows: cien and ciento uno, cento and centotto.
     for addend in (1, 8):
         for form in _spellings(language, 100 + addend):
             for tail in _spellings(language, addend):
-                head = form.removesuffix(tail).strip()
-                if head != form and " " not in head:
-                    words.setdefault(head, NumberWord(100, 100))
+                if form.endswith(tail):
+                    head = form.removesuffix(tail).split()[0]
+                    words.setdefault(head, NumberWord(100, 100, multiplies=True))
+    for form, power in _compact_forms(language, "long"):
+        words.setdefault(form, NumberWord(power, power, multiplies=True, needs_factor=True))
     return words
 
 

@@ -1,8 +1,9 @@
 """The names of the months, from the Unicode CLDR."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cache
 
+import regex
 from babel import Locale
 
 from formcast.tasks.mentions.characters import unaccented
@@ -45,14 +46,15 @@ def _names(locale: str) -> dict[str, int]:
         for width in ("wide", "abbreviated")
         for month, name in context[width].items()
     }
-    clipped = {name[:4]: month for name, month in names.items()}
-    for name, month in names.items():
-        if clipped.get(name[:4], month) != month:
-            del clipped[name[:4]]
+    starts = {(name[:4], month) for name, month in names.items()}
+    uses = Counter(start for start, _ in starts)
+    clipped = {start: month for start, month in starts if uses[start] == 1}
     return clipped | names | _NOT_IN_CLDR.get(locale, {})
 
 
 def _key(name: str) -> str:
     """The letters alone. Catalan's names come with their preposition, which is dropped."""
-    letters = unaccented(name).removeprefix("de ").removeprefix("d’")
-    return "".join(char for char in letters if char.isalnum())
+    # In Thai and Devanagari, marks are vowels and not accents.
+    letters = name if regex.match(r"[\p{Thai}\p{Devanagari}]", name) else unaccented(name)
+    letters = letters.removeprefix("de ").removeprefix("d’")
+    return regex.sub(r"[^\p{L}\p{M}\d]", "", letters)

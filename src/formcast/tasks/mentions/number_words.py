@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cache
+from operator import itemgetter
 from typing import TypeAlias
 
 import regex
@@ -22,10 +23,12 @@ _ENGLISH_WORDS = re.compile("billions?|cents?|due|elf|media|mil|null|once|otto|s
 _LETTER = r"[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]]"
 _WORD_START = regex.compile(rf"(?V1){_LETTER}+|\p{{L}}")
 _INSIDE_WORD = regex.compile(rf"(?V1)(?<={_LETTER}){_LETTER}")
+_HAN = regex.compile(r"\p{Han}")
 _GAP = re.compile(r"[ \xa0]?\r?\n[ \t]*|-\r?\n|[ \xa0-]")
 _ABBREVIATION = regex.compile(r"[ \xa0]?(\p{L}{2,5})(?!\p{L})")
 _DIGITS_AFTER_HAN = regex.compile(r"(?<=[\p{Han}\p{Hangul}])(?:\d,\d{3}|\d{1,4})(?![.,]?\d)")
-_MOST_WORDS = 24
+_LARGEST_FACTOR = 10**6
+"""It bounds a number's length, however often a text repeats "million"."""
 
 
 class NumberWords:
@@ -50,24 +53,35 @@ class NumberWords:
             found = [
                 number
                 for language, words in lexicons.items()
-                if (number := self._longest(words, start, []))
-                and not self._is_doubtful(language, start, number[0])
+                for number in self._numbers(words, start, [])
+                if not self._is_doubtful(language, start, number[0])
             ]
             if found:
-                reached, value = max(found, key=lambda number: number[0])
-                yield Reading(start, reached, as_number(value))
+                reached = max(end for end, _ in found)
+                # With no spaces, a last digit may start the next word: 五万一次 is 五万 and 一次.
+                ends = (reached, reached - 1) if _HAN.match(self._text, start) else (reached,)
+                for end, value in dict(reversed(found)).items():
+                    if end in ends:
+                        yield Reading(start, end, as_number(value))
 
     def multiplied(self, value: Exact, end: int) -> tuple[int, Exact] | None:
         """The end and the value of a number in digits that words go on with: 3.5 million."""
-        start = gap.end() if (gap := _GAP.match(self._text, end)) else end
+        start = self._after_gap(end)
         if not self._text[start : start + 1].isalpha():
             return None
         short = _ABBREVIATION.match(self._text, end)
         for language in self._languages:
             words = lexicon(language)
-            first = self._word_at(words, start)
-            if first and first[1].multiplies and not self._is_doubtful(language, start, first[0]):
-                return self._longest(words, start, [NumberWord(value)])
+            found = [
+                number
+                for at, word in self._words_at(words, start)
+                # "50 cents" is not fifty hundreds, even in French.
+                if word.multiplies and not self._text.startswith("cent", start)
+                if not self._is_doubtful(language, start, at)
+                for number in self._numbers(words, at, _with_word([NumberWord(value)], word))
+            ]
+            if found:
+                return max(found, key=itemgetter(0))
             power = short and abbreviated_powers(language).get(short[1])
             if power and not self._is_doubtful(language, *short.span(1)):
                 return short.end(), value * power
@@ -77,62 +91,55 @@ class NumberWords:
         word = self._text[start:end]
         return language in self._guessed and (len(word) < 3 or bool(_ENGLISH_WORDS.fullmatch(word)))
 
-    def _longest(
-        self, words: Lexicon, at: int, terms: list[NumberWord]
-    ) -> tuple[int, Exact] | None:
-        """The end and the value of the number that goes on from `terms` at `at`, if any does."""
-        text, complete = self._text, []
-        for _ in range(_MOST_WORDS):
-            found = self._word_at(words, at)
-            if terms and (not found or found[1].value == 0):
-                at = self._after_conjunction(words, at)
-                found = self._word_at(words, at)
-                if found and found[1].multiplies and found[1].value > 100:
-                    break
-            if not found:
-                break
-            at, word = found
-            longer = _with_word(terms, word)
-            if longer is None:
-                # In "one hundred and two hundred", the "two" belongs to the second number.
-                if word.multiplies and len(terms) > 1 and len(complete) > 1:
-                    complete.pop()
-                break
-            terms = longer
-            if not _INSIDE_WORD.match(text, at):
-                complete.append((at, sum(term.value for term in terms)))
-            at = gap.end() if (gap := _GAP.match(text, at)) else at
-        return complete[-1] if complete else None
+    def _numbers(
+        self, words: Lexicon, at: int, terms: list[NumberWord] | None
+    ) -> Iterator[tuple[int, Exact]]:
+        """The end and the value of each number that has `terms` up to `at`.
 
-    def _after_conjunction(self, words: Lexicon, at: int) -> int:
-        if not self._text.startswith(words.conjunction, at):
-            return at
-        at += len(words.conjunction)
+        Every way to cut a compound is tried, since "centotto" is cent|otto and not cento|tto.
+        """
+        if terms is None:
+            return
+        start = self._after_gap(at) if terms else at
+        following = list(self._words_at(words, start))
+        # In "one hundred and two hundred", the "two" is not the end of 102.
+        is_factor = len(terms) > 1 and not terms[-1].addend_limit and self._multiplies(following)
+        if terms and not is_factor and not _INSIDE_WORD.match(self._text, at):
+            yield at, sum(term.value for term in terms)
+        # A fraction is added in "two and a half", but not in "two half chickens".
+        following = [(end, word) for end, word in following if not (terms and word.value < 1)]
+        for conjunction in words.conjunctions if terms else ():
+            if self._text.startswith(conjunction, start):
+                after = self._words_at(words, self._after_gap(start + len(conjunction)))
+                following += [(end, word) for end, word in after if word.addend_limit <= 100]
+        for end, word in following:
+            yield from self._numbers(words, end, _with_word(terms, word))
+
+    def _multiplies(self, following: list[tuple[int, NumberWord]]) -> bool:
+        return any(
+            word.multiplies and not _INSIDE_WORD.match(self._text, end) for end, word in following
+        )
+
+    def _after_gap(self, at: int) -> int:
         return gap.end() if (gap := _GAP.match(self._text, at)) else at
 
-    def _word_at(self, words: Lexicon, at: int) -> tuple[int, NumberWord] | None:
-        """The longest word that starts at `at`, and its end."""
-        text, key, found = self._text, "", None
+    def _words_at(self, words: Lexicon, at: int) -> Iterator[tuple[int, NumberWord]]:
+        """Each word that starts at `at`, and its end."""
+        text, key = self._text, ""
         if digits := _DIGITS_AFTER_HAN.match(text, at):  # 1万2000
-            return digits.end(), NumberWord(int(digits[0].replace(",", "")))
+            yield digits.end(), NumberWord(int(digits[0].replace(",", "")))
         while at < len(text):
             gap = None if text[at].isalpha() else _GAP.match(text, at)
             key, at = (key + " ", gap.end()) if gap else (key + text[at], at + 1)
             if key not in words.prefixes:
-                break
-            # "Half a" is no part of "half an hour".
-            if key in words.words and not (" " in key and found and _cuts_word(text, at, words)):
-                found = at, words.words[key]
-        return found
+                return
+            if key in words.words:
+                yield at, words.words[key]
 
 
 def as_number(value: Exact) -> int | float:
     """An `int` for a whole number, and a `float` for any other."""
     return int(value) if value.denominator == 1 else float(value)
-
-
-def _cuts_word(text: str, at: int, words: Lexicon) -> bool:
-    return bool(_INSIDE_WORD.match(text, at)) and text[at : at + 3] not in words.prefixes
 
 
 @cache
@@ -152,9 +159,13 @@ def _with_word(terms: list[NumberWord], word: NumberWord) -> list[NumberWord] | 
     if word.multiplies:
         kept = [term for term in terms if term.addend_limit >= word.value]
         factors = terms[len(kept) :]
+        if word.needs_factor and not factors:
+            return None
         factor = sum(term.value for term in factors) if factors else 1
+        if not 0 < factor < _LARGEST_FACTOR:
+            return None
         terms, word = kept, NumberWord(factor * word.value, word.addend_limit)
     if not terms:
         return [word]
-    is_fraction = 0 < word.value < 1 and terms[-1].value.denominator == 1  # two and a half
+    is_fraction = 0 < word.value < 1 and terms[-1].value.denominator == 1
     return [*terms, word] if is_fraction or 0 < word.value < terms[-1].addend_limit else None

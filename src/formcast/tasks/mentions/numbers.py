@@ -17,7 +17,7 @@ _MOST_CHARACTERS = 40
 """A longer run of digits is an identifier or data, and no amount."""
 
 # A run of digits and the marks between them. It starts with its mark in ".5", but not in "No.5".
-_RUN = re.compile(r"(?:(?<![^\s($€£~<>=+-])(?<!\w-)(?<!\. )\.)?\d+(?:[.,'٫]\d+)*")
+_RUN = re.compile(r"(?:(?<![\w.)%])(?<!\. \. )\.)?\d+(?:[.,'٫]\d+)*")
 _SPACED_RUN = regex.compile(
     r"(?<!\d[.,'/:\xa0]?)[1-9]\d{0,2}([ \xa0])\d{3}(?:\1\d{3}){0,4}(?:[.,]\d+)?(?![.,/]?\d)"
 )
@@ -27,6 +27,8 @@ _FORMS: dict[DecimalMark, re.Pattern[str]] = {
     ".": re.compile(r"(\d*|" + _GROUPED.replace("G", "[,' \xa0]") + r")(?:[.٫](\d+))?"),
     ",": re.compile(r"(\d+|" + _GROUPED.replace("G", "[.' \xa0]") + r")(?:[,٫](\d+))?"),
 }
+_NO_CENTS = re.compile(r"([.,])[-—](?!\d)")
+"""The end of "1.200,-", which shows the decimal mark."""
 _DOTTED_DATE = re.compile(r"\d\d?\.\d\d?\.\d{4}|\d{4}\.\d\d?\.\d\d?")
 _IN_CSV = regex.compile(r"(?<=[\p{L}\"],)\d|\d,[\p{L}\"]")
 _FRACTION = regex.compile(
@@ -44,9 +46,9 @@ _POWERS = {"k": 10**3, "m": 10**6, "b": 10**9}
 _MINUS = regex.compile(
     rf"(?r)(?:(?<![\w%°)/-])-|(?<={CURRENCY})-|(?<!\d ?)− ?){BIDI_MARK}?(?:{CURRENCY}\s?)?"
 )
-_OPENING_BRACKET = regex.compile(rf"(?r)\((?:{CURRENCY} ?)?")
+_OPENING_BRACKET = regex.compile(rf"(?r)\({BIDI_MARK}?(?:{CURRENCY}\s?)?")
 
-_CLOSING_BRACKET = regex.compile(r"(?: ?\p{Sc}|%)?\)")
+_CLOSING_BRACKET = regex.compile(r"(?:\s?\p{Lu}{0,2}\p{Sc}\p{Lu}{0,2}|\s?[A-Z]{3}|%)?\)")
 _TRAILING_MINUS = re.compile(r"[-−](?![\w-])")
 _MORE_TEXT = re.compile(r" ?\w")
 
@@ -85,7 +87,7 @@ def numerals(text: str) -> Iterator[Numeral]:
         yield from _decimals(found[0], found.start())
         # With a plain space, "2 150.00" may also be a quantity and a price.
         if found[1] == FIXED_SPACE or " 0" in found[0]:
-            covered.update(range(found.start() + (found[1] == " "), found.end()))
+            covered.update(range(*found.span()))
     for found in _FRACTION.finditer(text):
         fractions = list(_fractions(found))
         yield from fractions
@@ -99,6 +101,8 @@ def numerals(text: str) -> Iterator[Numeral]:
 
 def _run_readings(text: str, run: re.Match[str]) -> Iterator[Numeral]:
     whole = list(_decimals(run[0], run.start()))
+    if dash := _NO_CENTS.match(text, run.end()):
+        whole = [numeral for numeral in whole if numeral.assumes in (None, dash[1])] or whole
     yield from whole
     if whole and not (
         "," in run[0] and _IN_CSV.search(text, max(run.start() - 2, 0), run.end() + 2)
