@@ -157,7 +157,7 @@ def test_quotes_are_held_to_a_text_if_one_is_given_and_openly_free_if_not(formca
 def test_starting_the_command_imports_no_heavy_library():
     script = "import sys, formcast.cli; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    heavy = "charset_normalizer ijson numpy openpyxl pyarrow pydantic starlette torch xlsxwriter"
+    heavy = "chardet ijson lxml numpy openpyxl pyarrow pydantic starlette torch xlsxwriter"
     assert set(heavy.split()).isdisjoint(loaded)
 
 

@@ -10,7 +10,8 @@ from formcast import models
 from formcast.cli import settings
 from formcast.cli.task import read_examples
 from formcast.files.input_file import open_input
-from formcast.files.rows import Input, Layout
+from formcast.files.row import Layout
+from formcast.files.rows import Input
 from formcast.outputs import grammar_for
 
 GUEST = {

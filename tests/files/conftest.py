@@ -2,7 +2,8 @@ import pytest
 
 from formcast.cli.jobs.template import Template
 from formcast.files.input_file import open_input
-from formcast.files.rows import Input, Layout
+from formcast.files.row import Layout
+from formcast.files.rows import Input
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def load(tmp_path):
             rows = Input(file, Template(template).columns, Layout(**layout))
             found = list(rows)
         assert rows.count == len(found)
-        return [row.error or row.cells for row in found]
+        return [row.fault(rows.columns) or row.cells for row in found]
 
     return load
 

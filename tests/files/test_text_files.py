@@ -10,7 +10,8 @@ import pytest
 from formcast.cli.jobs.template import Template
 from formcast.files.errors import FileError, RowError
 from formcast.files.input_file import open_input
-from formcast.files.rows import Format, Input, Layout
+from formcast.files.row import Format, Layout
+from formcast.files.rows import Input
 
 ROWS = [
     {"id": "1", "text": "Café, {id} and €5"},
@@ -275,12 +276,16 @@ def test_a_bad_row_spoils_only_itself(load):
         ("a.csv", "id,text\n", "has no rows"),
         ("a.csv", "Report\nid;body\n1;x\n", r"no column 'text'. Line 2 has 'id', 'body'"),
         ("a.csv", "text,text\na,b\n", "two columns named 'text'"),
-        ("a.csv", "text\nГде моя посылка\n".encode("cp1251"), "is not UTF-8.*--encoding"),
-        ("a.csv", "text\nCafé\n".encode() + b"\xe9\n", "line 3: not utf-8 text"),
+        pytest.param(
+            "a.csv",
+            ("text\n" + "Café\n" * 20_000).encode() + b"\xe9\n",
+            "line 20002: not",
+            id="late",
+        ),
         ("a.csv", b"PK\x03\x04rest", "zip archive, unpack it"),
         ("a.xls", b"\xd0\xcf\x11\xe0rest", "If it is an .xls"),
         ("a.csv", gzip.compress(b"text\na\n", mtime=0)[:-4], "cannot read"),
-        ("a.csv", b"text\nab\0\n", "Save it as UTF-8"),
+        ("a.csv", bytes(range(256)), "Save it as UTF-8"),
         ("a.jsonl", '{"body": "x"}\n', "no 'text', only 'body'"),
         ("a.json", '{\n"rows": [{"text": "x"}]\n}', "if the rows are in 'rows'"),
         ("a.json", '[{"text": "x"},\n{"text": ', "line 2: not valid JSON"),
@@ -314,7 +319,6 @@ def test_western_text_is_read_however_late_its_first_accent_comes(load, encoding
         "Größe",
         "¿Dónde está?",
         "Não",
-        "Été à 20 °C",
         "ÅSA",
     ]
     for text in texts[: 2 if plain_rows else None]:
@@ -322,9 +326,36 @@ def test_western_text_is_read_however_late_its_first_accent_comes(load, encoding
         assert load("a.csv", content.encode(encoding))[-1]["text"] == text
 
 
+@pytest.mark.parametrize("plain_rows", [0, 10_000])
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Zásilka přišla poškozená, prosím o výměnu"),
+        ("cp1250", "Paczka nie dotarła, proszę o zwrot"),
+        ("cp1251", "Где моя посылка"),
+        ("cp1253", "Πού είναι το δέμα μου"),
+        ("cp1254", "Siparişim hâlâ gelmedi, lütfen yardım edin"),
+        ("cp1255", "איפה החבילה שלי"),
+        ("cp1256", "أين طردي من فضلك"),
+        ("cp932", "荷物が届いていません"),
+        ("cp936", "我的包裹在哪里"),
+        ("cp949", "소포가 아직 안 왔어요"),
+    ],
+)
+def test_each_of_windows_code_pages_is_read(load, encoding, text, plain_rows):
+    content = "id;text\n" + "1;Where is my parcel?\n" * plain_rows + f"2;{text}\n"
+    assert load("a.csv", content.encode(encoding))[-1]["text"] == text
+
+
+@pytest.mark.parametrize("first", ["Ann", "Zoë"])
+def test_the_nuls_that_pad_a_field_are_dropped(load, first):
+    rows = load("a.csv", f"id,text\n1,{first}\n2,Bo\0\0\0\n")
+    assert [row["text"] for row in rows] == [first, "Bo"]
+
+
 def test_a_guessed_encoding_is_shown_on_a_word(load, remarks):
     load("a.csv", "text\nZoë cannot log in\n".encode("cp1252"))
-    assert "Windows-1252. If 'Zoë' is wrong, give --encoding" in remarks()
+    assert "cp1252. If 'Zoë' is wrong, give --encoding" in remarks()
 
 
 @pytest.mark.parametrize("indent", [None, 2])

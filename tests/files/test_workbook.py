@@ -38,6 +38,10 @@ def test_cells_are_read_as_the_sheet_shows_them(load, date_1904):
         (day, 14, "2024-03-01"),
         (day.time(), 18, "2:05 PM"),
         (datetime.timedelta(hours=27), 46, "27:00:00"),
+        (day, 31, "2024-03-01"),
+        (day, 32, "14:05"),
+        (day, '[$-411]ggge"年"m"月"d"日"(aaa)', "2024年3月1日(Fri)"),
+        ("Due_x0020_Date\x01", None, "Due_x0020_Date\x01"),
         (True, None, "TRUE"),
         (" two\r\nlines ", None, "two\nlines"),
     ]
@@ -74,17 +78,56 @@ def test_the_first_visible_sheet_that_fits_is_read_unless_one_is_named(load, rem
         load("a.csv", "text\na\n", sheet="May")
 
 
-def test_a_formula_that_was_never_computed_is_not_taken_for_an_empty_cell(load, remarks):
-    rows = load("a.xlsx", saved(Data=[*TABLE, [3, "=B2&B3"], [4, "=1+1"]]))
-    assert [row["text"] for row in rows] == ["a", "b", "=B2&B3", "=1+1"]
-    assert "B4 has no saved result" in remarks()
+@pytest.mark.parametrize("writer", ["openpyxl", "xlsxwriter"])
+def test_a_formula_that_was_never_computed_fails_a_row_that_needs_it(load, writer):
+    rows, file = [["id", "text"], ["=1+1", "a"], [2, "=B2&B2"]], io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+    usable, failed = load("a.xlsx", saved(Data=rows) if writer == "openpyxl" else file.getvalue())
+    assert usable == {"id": "=1+1", "text": "a"}
+    assert failed.startswith("the formula in B3 was never computed")
 
 
-def edited(content, change):
+def test_hidden_cells_are_left_out_but_for_a_column_that_is_named(load, remarks):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in ["id", "pay", "tax", "text"], [1, 900, 90, "a"], [9, 9, 9, "x"], [2, 800, 80, "b"]:
+        book.active.append(row)
+    book.active.column_dimensions.group("B", "C", hidden=True)
+    book.active.row_dimensions[3].hidden = True
+    book.save(file)
+    assert load("a.xlsx", file.getvalue()) == ROWS
+    said = remarks()
+    assert ("hidden columns 'pay', 'tax'" in said, said.count("1 hidden row")) == (True, 1)
+    assert load("a.xlsx", file.getvalue(), "{tax}")[1] == ROWS[1] | {"tax": "80"}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {
+            b"schemas.openxmlformats.org/%b/2006" % name: b"purl.oclc.org/ooxml/%b" % name
+            for name in (b"spreadsheetml", b"officeDocument")
+        },
+        {b"</fills>": b"<fill/></fills>", b'<family val="2"': b'<family val="99"'},
+        {b'<c r="B2"': b'<c s="77" r="B2"', b' r="A3"': b"", b'<row r="3"': b"<row"},
+    ],
+    ids=["strict", "odd styles", "odd cells"],
+)
+def test_a_workbook_from_another_program_gives_the_same_rows(load, changes):
+    content = saved(Data=TABLE)
+    for old, new in changes.items():
+        before, content = content, edited(content, lambda xml, o=old, n=new: xml.replace(o, n), "")
+        assert content != before
+    assert load("a.xlsx", content) == ROWS
+
+
+def edited(content, change, part="sheet1"):
     file = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(file, "w") as new:
         for name in old.namelist():
-            new.writestr(name, change(old.read(name)) if "sheet1" in name else old.read(name))
+            new.writestr(name, change(old.read(name)) if part in name else old.read(name))
     return file.getvalue()
 
 

@@ -29,7 +29,8 @@ from formcast.errors import OptionError
 from formcast.files.errors import FileError
 from formcast.files.export import SUFFIXES
 from formcast.files.input_file import open_input
-from formcast.files.rows import Format, Input, Layout
+from formcast.files.row import Format, Layout
+from formcast.files.rows import Input
 
 _SOURCES = ("PROMPT", "--input", "--text-file", "--image")
 _TASKS = ("--text", "--text-file", "--image")

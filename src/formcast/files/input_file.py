@@ -1,6 +1,7 @@
 """Opens a file, a pipe or gzip as bytes that can be read twice, and turns them into text."""
 
 import gzip
+import io
 import os
 import re
 import shutil
@@ -13,14 +14,13 @@ from functools import cached_property, partial
 from pathlib import Path, PurePath
 from typing import IO, Any
 
+from formcast.files.encoding import detect_encoding
 from formcast.files.errors import FileError
 from formcast.files.messages import log
 
 HEAD_LINES = 200
 """How many lines tell a file's layout."""
-_BLOCK = 1 << 16
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
-_UNDECODED = re.compile("[\0\udc80-\udcff]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _ADVICE = "Save it as UTF-8 text or as .xlsx, or name its encoding, as in --encoding cp1250"
 
 
@@ -37,11 +37,13 @@ class InputFile:
         """Each line with its "\\n", or in pieces if it is over `longest` characters long."""
         number, encoding = 1, self._encoding
         try:
-            with self._text(encoding) as text:
+            with io.TextIOWrapper(self._reopened(), encoding, "surrogateescape") as text:
                 for line in iter(partial(text.readline, longest), ""):
                     if _UNDECODED.search(line):
                         raise UnicodeError
-                    # Joined files have a byte-order mark in the middle, and DOS's end in Ctrl-Z.
+                    # Databases pad a field with NULs, joined files have a byte-order mark in the
+                    # middle, and those of DOS end in Ctrl-Z.
+                    line = line.replace("\0", "")
                     yield line.removeprefix("\ufeff").replace("\x1a\n", "\n").rstrip("\x1a")
                     number += line.endswith("\n")
         except UnicodeError:
@@ -57,34 +59,22 @@ class InputFile:
     def _encoding(self) -> str:
         if self._given:
             return self._given
-        with self._text("utf-8") as text:
-            blocks = iter(partial(text.read, _BLOCK), "")
-            block = next((b for b in blocks if not b.isascii() or "\0" in b), "")
-        first = re.search("[^\x01-\x7f]", block)
-        if not (first and _UNDECODED.match(first[0])):
-            return "utf-8"
-        from charset_normalizer import from_bytes
-
-        # Old code pages cannot be told apart in a few words, so only the commonest is on offer.
-        # It is judged by the lines with accents, which those of plain ASCII would drown.
-        lines = [line for line in block.split("\n") if "\0" in block or not line.isascii()]
-        sample = "\n".join(lines).encode(errors="surrogateescape")[:_BLOCK]
-        found = from_bytes(
-            sample, cp_isolation=_WIDE if "\0" in block else ["cp1252"], threshold=1
-        ).best()
-        if found is None:
-            raise FileError(f"{self.name} is not UTF-8, and its encoding is unclear. {_ADVICE}")
-        if found.encoding == "cp1252":
-            word = re.findall(r"\w*[^\0-\x7f]\S*", str(found))[0]
+        with self._reopened() as data:
+            encoding = detect_encoding(data)
+        if not encoding.startswith("utf"):
+            with io.TextIOWrapper(self._reopened(), encoding, "replace") as text:
+                words = (word for line in text for word in line.split() if not word.isascii())
+                word = next(words, "")
             log.warning(
-                f"{self.name} is read as Windows-1252. If {word!r:.40} is wrong, give --encoding"
+                f"{self.name} is read as {encoding}. If {word!r:.40} is wrong, give --encoding"
             )
-        return found.encoding
+        return encoding
 
-    def _text(self, encoding: str) -> IO[str]:
+    def _reopened(self) -> IO[bytes]:
+        """The bytes from their start. Closing them leaves the file open."""
         descriptor = self.data.fileno()
         os.lseek(descriptor, 0, os.SEEK_SET)
-        return open(descriptor, encoding=encoding, errors="surrogateescape", closefd=False)
+        return open(descriptor, "rb", closefd=False)
 
     def _current_stamp(self) -> tuple[int, int]:
         status = os.fstat(self.data.fileno())
@@ -101,6 +91,7 @@ def open_input(path: Path, encoding: str | None = None) -> Iterator[InputFile]:
         def copied(source: Any) -> IO[bytes]:
             copy = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(source, copy)
+            copy.flush()
             return copy
 
         try:

@@ -25,6 +25,13 @@ _TOKEN = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_EAST_ASIAN_CODE = re.compile(
+    r"""
+      "[^"]*" | [\\_*]. | \[[^]]*\] | general
+    | (?P<year> g*e+ | b{2,4} ) | (?P<day> a{3,4} )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _FIXED = {
     # The default date, and date and time, whose order is up to the reader's locale.
     "mm-dd-yy": "yyyy-mm-dd",
@@ -33,6 +40,12 @@ _FIXED = {
     "mmss.0": "mm:ss.0",
     r'_("$"* #,##0.00_)_("$"* \(#,##0.00\)_("$"* "-"??_)_(@_)': '"$"#,##0.00;"$"(#,##0.00);"$"-',
 }
+_EAST_ASIAN_TIMES = {32: "h:mm", 33: "h:mm:ss"}
+_EAST_ASIAN_DATES = {*range(27, 37), *range(50, 59)}
+"""Built-in formats that differ between Chinese, Japanese and Korean. The file names no locale."""
+_THAI = {59: 1, 60: 2, 61: 3, 62: 4, 67: 9, 68: 10, 69: 12, 70: 13, 81: 14}
+_THAI |= {71: 14, 72: 15, 73: 16, 74: 17, 75: 20, 76: 21, 77: 22, 78: 45, 79: 46, 80: 47}
+"""Built-in formats, and those that show the same in Western digits."""
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, "=": operator.eq}
 _COMPARISONS |= {">": operator.gt, ">=": operator.ge, "<>": operator.ne}
 _DIGITS = ("0", "#", "?")
@@ -50,19 +63,38 @@ class _Token(NamedTuple):
 _Section = list[_Token]
 
 
+def built_in_format(key: int) -> str:
+    """The format that a workbook names by its number alone."""
+    from openpyxl.styles.numbers import BUILTIN_FORMATS
+
+    if key in _EAST_ASIAN_DATES:
+        return _EAST_ASIAN_TIMES.get(key, "yyyy-mm-dd")
+    return str(BUILTIN_FORMATS.get(_THAI.get(key, key), "General"))
+
+
 def shown(value: float | date | time | timedelta, number_format: str) -> str:
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
-    sections = _sections(_FIXED.get(number_format, number_format))
+    number_format = _FIXED.get(number_format, number_format)
     if isinstance(value, (date, time, timedelta)):
-        return _moment(value, sections[0]).strip()
+        return _moment(value, _sections(_without_eras(number_format))[0]).strip()
     # A spreadsheet keeps 15 digits, which hides the error in 0.1 + 0.2.
     number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
     if not number.is_finite():
         return "#NUM!"
-    section, is_signed = _section_for(number, sections)
+    section, is_signed = _section_for(number, _sections(number_format))
     text = _number(abs(number), section).strip()
     return f"-{text}" if is_signed and number < 0 and re.search("[1-9]", text) else text
+
+
+@lru_cache(256)
+def _without_eras(number_format: str) -> str:
+    """Turns an era's year (`ggge`) into the common year, and a weekday (`aaa`) into `ddd`."""
+
+    def replacement(found: re.Match[str]) -> str:
+        return "yyyy" if found["year"] else "d" * len(found[0]) if found["day"] else found[0]
+
+    return _EAST_ASIAN_CODE.sub(replacement, number_format)
 
 
 @lru_cache(256)

@@ -1,12 +1,29 @@
-"""One row of the input, and how its columns are named."""
+"""One row of the input, where it is in its file, and how its columns are named."""
 
 import json
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 from formcast.files.errors import RowError
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    LINES = "lines"
+
+
+class Layout(NamedTuple):
+    """What the user has said about where a file's rows are."""
+
+    form: Format | None = None
+    sheet: str | None = None
+    header_row: int | None = None
+    with_hidden: bool = False
+    """Whether the rows and columns that a sheet hides are read."""
 
 
 class InputRow(NamedTuple):
@@ -15,6 +32,13 @@ class InputRow(NamedTuple):
     """Why the row cannot be used, if it cannot."""
     doubt: str | None = None
     """Why it may not be what the file's writer meant, though it can be used."""
+    faults: Mapping[str, str] = {}
+    """For each cell that could not be read, why. Such a cell fails only a row that needs it."""
+
+    def fault(self, columns: Iterable[str]) -> str | None:
+        """Why the row cannot give its cells under `columns`, if it cannot."""
+        needed = (why for name, why in self.faults.items() if not missing([name], columns))
+        return self.error or next(needed, None)
 
 
 def unreadable(line: int, text: str, cause: str) -> InputRow:

@@ -2,9 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from enum import StrEnum
 from itertools import islice
-from typing import NamedTuple
 
 from formcast.files.delimited import TextTable
 from formcast.files.errors import FileError
@@ -12,37 +10,24 @@ from formcast.files.input_file import InputFile
 from formcast.files.json_lines import json_line
 from formcast.files.json_rows import json_rows
 from formcast.files.messages import counted, listed, log
+from formcast.files.office import OLE_MAGIC, ZIP_MAGIC
 from formcast.files.parquet import parquet_rows
-from formcast.files.row import InputRow, missing
+from formcast.files.row import Format, InputRow, Layout, missing
 from formcast.files.workbook import sheet_reader
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-    LINES = "lines"
-
-
-class Layout(NamedTuple):
-    """What the user has said about where a file's rows are."""
-
-    form: Format | None = None
-    sheet: str | None = None
-    header_row: int | None = None
 
 
 class Input:
     """Reads the whole file once when made, so that a fault in it shows before any model runs."""
 
     def __init__(self, file: InputFile, columns: Sequence[str], layout: Layout) -> None:
-        self.file = file
+        self.file, self.columns, self.layout = file, columns, layout
         self._read = _reader(file, columns, layout)
         self.count = doubts = 0
         digest, first, doubt, is_usable = hashlib.sha256(), None, None, False
         for row in self:
             self.count, doubts = self.count + 1, doubts + bool(row.doubt)
             first, doubt = first or row, doubt or row.doubt
-            is_usable = is_usable or not (row.error or missing(columns, row.cells))
+            is_usable = is_usable or not (row.fault(columns) or missing(columns, row.cells))
             digest.update(json_line(row.cells))
         self.digest = digest.hexdigest()
         """A hash of the rows, which does not depend on how they were saved."""
@@ -61,14 +46,14 @@ def _fault(row: InputRow, columns: Sequence[str]) -> str:
     absent, present = listed(missing(columns, row.cells)), listed(row.cells)
     lists = [key for key, value in row.cells.items() if isinstance(value, list)]
     advice = f"; if the rows are in {lists[0]!r}, give that array alone" if lists else ""
-    return row.error or f"the first has no {absent}, only {present}{advice}"
+    return row.fault(columns) or f"the first has no {absent}, only {present}{advice}"
 
 
 def _reader(
     file: InputFile, columns: Sequence[str], at: Layout
 ) -> Callable[[], Iterator[InputRow]]:
-    if file.magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") or at.sheet is not None:
-        return sheet_reader(file, columns, at.sheet, at.header_row)
+    if file.magic in (ZIP_MAGIC, OLE_MAGIC) or at.sheet is not None:
+        return sheet_reader(file, columns, at)
     if file.magic == b"PAR1":
         return lambda: parquet_rows(file)
     form = at.form or (Format.TABLE if at.header_row else _guess(file, columns))

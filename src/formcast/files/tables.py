@@ -4,7 +4,7 @@ The header is the widest line that has the columns asked for. So with `text`, it
 not a title `Text` above that.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import takewhile, zip_longest
 from typing import NamedTuple
@@ -23,6 +23,8 @@ class Record(NamedTuple):
     text: str = ""
     error: str | None = None
     doubt: str | None = None
+    faults: Mapping[int, str] = {}
+    """By place, why a cell could not be read."""
 
     @property
     def width(self) -> int:
@@ -92,7 +94,8 @@ def table_rows(records: Iterable[Record], header: Record) -> Iterator[InputRow]:
         elif record.width and not _repeats(record, header):
             pairs = enumerate(zip_longest(header.cells, record.cells, fillvalue=""))
             cells = {name_of(place): cell for place, (name, cell) in pairs if name or cell}
-            yield InputRow(cells, doubt=record.doubt)
+            faults = {name_of(place): why for place, why in record.faults.items()}
+            yield InputRow(cells, doubt=record.doubt, faults=faults)
 
 
 def _column_name(written: list[str], place: int) -> str:

@@ -1,132 +1,116 @@
-"""The rows of a sheet of an .xlsx workbook, with each cell as the sheet shows it."""
+"""The table in a workbook: which sheet it is on, and which of its cells are read."""
 
-import re
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import islice
-from typing import Any
 
 from formcast.files.errors import FileError
 from formcast.files.input_file import HEAD_LINES, InputFile
-from formcast.files.messages import listed, log
-from formcast.files.number_formats import shown
-from formcast.files.row import InputRow, folded
+from formcast.files.messages import counted, listed, log
+from formcast.files.office import DAMAGE, ZIP_MAGIC
+from formcast.files.row import InputRow, Layout, folded, missing
 from formcast.files.tables import Record, header_of, headers, table_rows
-
-_ESCAPE = re.compile("_x(00[01][0-9A-Fa-f])_")
-"""How a workbook spells a control character."""
+from formcast.files.xlsx import Sheet, SheetRow, Workbook
 
 
 def sheet_reader(
-    file: InputFile, columns: Sequence[str], sheet: str | None, header_row: int | None
+    file: InputFile, columns: Sequence[str], layout: Layout
 ) -> Callable[[], Iterator[InputRow]]:
-    """Reads the sheet of that name, or else the first visible one that has `columns`."""
-    if not file.magic.startswith(b"PK"):
+    """Reads the sheet that `layout` names, or else the first visible one that has `columns`."""
+    if file.magic != ZIP_MAGIC:
         raise FileError(
             f"{file.name} is not an .xlsx workbook. If it is an .xls, or has a password, save it "
             "as .xlsx without one; if it is text, leave out --sheet"
         )
-    book = _Workbook(file)
-    heads = {
-        title: list(islice(book.records(title), header_row or HEAD_LINES))
-        for title in book.titles(sheet)
-    }
-    found = [title for title, head in heads.items() if headers(head, columns, header_row)]
-    title, *others = found or heads
-    name = f"{file.name} (sheet {title!r})"
+    given = layout.header_row
+    with _reading(file):
+        book = Workbook(file.name, file.data)
+        heads = {
+            sheet: [_record(row) for row in islice(book.rows(sheet), given or HEAD_LINES)]
+            for sheet in _sheets(file, book, layout.sheet)
+        }
+    found = [sheet for sheet, head in heads.items() if headers(head, columns, given)]
+    sheet, *others = found or heads
+    name = f"{file.name} (sheet {sheet.title!r})"
     if others:
         fit = "have the columns too: choose with --sheet" if found else "lack the columns too"
-        log.warning(f"{name} is read. The sheets {listed(others)} {fit}")
-    header = header_of(name, heads[title], columns, header_row)
-    return lambda: table_rows(islice(book.records(title), header.number, None), header)
+        log.warning(f"{name} is read. The sheets {listed(it.title for it in others)} {fit}")
+    header = header_of(name, heads[sheet], columns, given)
+    return _Table(file, book, sheet, header, columns, layout.with_hidden).rows
 
 
-class _Workbook:
-    def __init__(self, file: InputFile) -> None:
-        self._file = file
-        self._values = self._load(data_only=True)
+class _Table:
+    """The rows below a header. What the sheet hides is left out, but for a column asked for."""
 
-    def titles(self, wanted: str | None) -> list[str]:
-        sheets = self._values.worksheets
-        titles = [sheet.title for sheet in sheets]
-        if wanted is None:
-            found = [sheet.title for sheet in sheets if sheet.sheet_state == "visible"]
-        else:
-            found = [t for t in titles if t == wanted or folded(t) == folded(wanted)]
-        if not found:
-            raise FileError(
-                f"{self._file.name} has no sheet {'in view' if wanted is None else repr(wanted)}: "
-                f"give --sheet one of {listed(titles)}"
-            )
-        return [title for title in found if title == wanted] or found
+    def __init__(
+        self,
+        file: InputFile,
+        book: Workbook,
+        sheet: Sheet,
+        header: Record,
+        columns: Sequence[str],
+        with_hidden: bool,
+    ) -> None:
+        self._file, self._book, self._sheet, self._with_hidden = file, book, sheet, with_hidden
+        asked = {place for place, name in enumerate(header.cells) if not missing([name], columns)}
+        self._hidden = set() if with_hidden else book.hidden_columns(sheet) - asked
+        self._header = header._replace(cells=self._visible(header.cells))
+        self._has_remarked = False
+        if names := listed(header.cells[at] for at in sorted(self._hidden) if at < header.width):
+            log.warning(f"{file.name}: the hidden columns {names} are left out")
 
-    def records(self, title: str) -> Iterator[Record]:
-        """One for each row of the sheet, the empty ones too."""
-        formulas = None
-        for number, cells in self._rows(self._values, title):
-            texts, doubt = [_text(cell) for cell in cells], None
-            # A formula that no spreadsheet has computed looks like a cell with nothing but a style.
-            if blanks := [place for place, cell in enumerate(cells) if _is_blank(cell)]:
-                formulas = formulas or self._rows(self._formulas, title)
-                written = next(row for at, row in formulas if at == number)
-                for place in blanks:
-                    if (cell := written[place]).data_type == "f":
-                        texts[place] = str(getattr(cell.value, "text", cell.value))
-                        doubt = (
-                            f"{cell.coordinate} has no saved result, so its formula is read as "
-                            "text: open the workbook in a spreadsheet, and save it"
-                        )
-            while texts and not texts[-1]:
-                texts.pop()
-            yield Record(number, texts, doubt=doubt)
+    def rows(self) -> Iterator[InputRow]:
+        return table_rows(self._records(), self._header)
 
-    @cached_property
-    def _formulas(self) -> Any:
-        return self._load(data_only=False)
-
-    def _load(self, *, data_only: bool) -> Any:
-        import openpyxl
-
-        with self._reading():
-            return openpyxl.load_workbook(
-                self._file.data, read_only=True, data_only=data_only, keep_links=False
+    def _records(self) -> Iterator[Record]:
+        skipped = 0
+        with _reading(self._file):
+            for row in islice(self._book.rows(self._sheet), self._header.number, None):
+                if row.is_hidden and not self._with_hidden:
+                    skipped += bool(row.texts)
+                else:
+                    yield _record(row._replace(texts=self._visible(row.texts)))
+        if skipped and not self._has_remarked:
+            self._has_remarked = True
+            log.warning(
+                f"{self._file.name}: left out {counted(skipped, 'hidden row')}. To have them "
+                "read, clear the sheet's filter or unhide them"
             )
 
-    def _rows(self, book: Any, title: str) -> Iterator[tuple[int, Any]]:
-        # Some programs store a wrong size for the sheet, which would cut rows off.
-        book[title].reset_dimensions()
-        rows = enumerate(book[title].iter_rows(), 1)
-        while True:
-            with self._reading():
-                row = next(rows, None)
-            if row is None:
-                return
-            yield row
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        """openpyxl warns of features that it drops, and raises almost anything on a bad file."""
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                yield
-        except Exception as error:
-            raise FileError(
-                f"{self._file.name} cannot be read as a workbook ({error}): save it as .xlsx or "
-                "as CSV; if it is a zip archive, unpack it"
-            ) from None
+    def _visible(self, texts: list[str]) -> list[str]:
+        return ["" if place in self._hidden else text for place, text in enumerate(texts)]
 
 
-def _text(cell: Any) -> str:
-    if cell.value is None:
-        return ""
-    if isinstance(cell.value, str):
-        text = _ESCAPE.sub(lambda code: chr(int(code[1], 16)), cell.value)
-        return re.sub("\r\n?", "\n", text).strip()
-    return shown(cell.value, cell.number_format)
+def _sheets(file: InputFile, book: Workbook, wanted: str | None) -> list[Sheet]:
+    if wanted is None:
+        found = [sheet for sheet in book.sheets if sheet.is_visible]
+    else:
+        found = [sheet for sheet in book.sheets if folded(sheet.title) == folded(wanted)]
+    if not found:
+        raise FileError(
+            f"{file.name} has no sheet {'in view' if wanted is None else repr(wanted)}: "
+            f"give --sheet one of {listed(sheet.title for sheet in book.sheets)}"
+        )
+    return [sheet for sheet in found if sheet.title == wanted] or found
 
 
-def _is_blank(cell: Any) -> bool:
-    """Whether the cell is in the file with no value. One that is not there has no coordinate."""
-    return cell.value is None and cell.data_type == "n" and hasattr(cell, "coordinate")
+def _record(row: SheetRow) -> Record:
+    from openpyxl.utils.cell import get_column_letter
+
+    faults = {
+        place: f"the formula in {get_column_letter(place + 1)}{row.number} was never computed: "
+        "open the workbook in a spreadsheet, recalculate it and save it"
+        for place in row.uncomputed
+    }
+    return Record(row.number, row.texts, faults=faults)
+
+
+@contextmanager
+def _reading(file: InputFile) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        raise FileError(
+            f"{file.name} cannot be read as a workbook ({error}): save it as .xlsx or "
+            "as CSV; if it is a zip archive, unpack it"
+        ) from None

@@ -102,8 +102,8 @@ def _outcomes(
     texts = {}
     for number, row in window.items():
         try:
-            if row.error:
-                raise RowError(row.error)
+            if fault := row.fault(job.template.columns):
+                raise RowError(fault)
             texts[number] = job.template.fill(row.cells)
         except RowError as error:
             yield number, {"error": str(error)}

@@ -1,0 +1,30 @@
+"""The limits on the files that are read. Past any of them comes a `LimitError`."""
+
+from typing import Final
+
+MAX_DOCUMENT_BYTES: Final = 100 << 20
+"""The file of one document."""
+
+MAX_UNPACKED_BYTES: Final = 100 << 20
+"""What the compressed parts of one document unpack to, its pictures aside."""
+
+MAX_WORKBOOK_BYTES: Final = 4 << 30
+"""What the parts of one workbook unpack to."""
+
+MAX_PAGES: Final = 1000
+"""Pages of one PDF."""
+
+MAX_SCANNED_PAGES: Final = 20
+"""Pages of one document that a model is given as images."""
+
+MAX_CHARACTERS: Final = 5_000_000
+"""The text of one document, with that of its attachments."""
+
+MAX_ATTACHMENTS: Final = 100
+"""Attachments of one e-mail, with those of the e-mails that are attached to it."""
+
+MAX_ATTACHMENT_DEPTH: Final = 10
+"""E-mails that are attached to e-mails."""
+
+MAX_MARKUP_DEPTH: Final = 200
+"""Elements within elements, in HTML or a Word document."""
