@@ -83,7 +83,7 @@ def date_readings(text: str) -> Iterator[Reading]:
             yield Reading(found.start("era" if found["era"] else "year"), found.end(), date)
     for found in _VIETNAMESE.finditer(text):
         if date := _iso_date(found["year"], found["month"], found["day"]):
-            yield Reading(*found.span(), date)
+            yield Reading(found.start(), found.end(), date)
 
 
 def numeric_dates(text: str) -> Iterator[Reading]:
@@ -127,7 +127,7 @@ def named_dates(text: str) -> Iterator[Reading]:
                 continue
             for date in _named_date(text, found):
                 taken.update(range(*found.span()))
-                yield Reading(*found.span(), date)
+                yield Reading(found.start(), found.end(), date)
 
 
 def _named_date(text: str, found: regex.Match[str]) -> Iterator[str]:

@@ -51,7 +51,7 @@ def _chosen(
     is_rarer: Callable[[Reading], bool],
 ) -> list[Mention]:
     """For each span, the reading under the `given` convention, else the `shown` one, else all."""
-    mentions = []
+    mentions: list[Mention] = []
     for options in by_span(readings):
         if len(options) > 1:
             options = (

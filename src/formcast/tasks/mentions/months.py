@@ -57,4 +57,4 @@ def _key(name: str) -> str:
     # In Thai and Devanagari, marks are vowels and not accents.
     letters = name if regex.match(r"[\p{Thai}\p{Devanagari}]", name) else unaccented(name)
     letters = letters.removeprefix("de ").removeprefix("d’")
-    return regex.sub(r"[^\p{L}\p{M}\d]", "", letters)
+    return "".join(regex.findall(r"[\p{L}\p{M}\d]", letters))

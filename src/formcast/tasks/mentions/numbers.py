@@ -139,9 +139,9 @@ def _fractions(found: regex.Match[str]) -> Iterator[Numeral]:
     if numerator >= denominator and (found["slash"] or not denominator):  # 24/7 is no fraction.
         return
     part = Fraction(numerator, denominator)
-    yield Numeral(*found.span("part"), part)
+    yield Numeral(found.start("part"), found.end(), part)
     if found["whole"] and part < 1:
-        yield Numeral(*found.span(), int(found["whole"]) + part)
+        yield Numeral(found.start(), found.end(), int(found["whole"]) + part)
 
 
 def _multiplied(text: str, numeral: Numeral) -> tuple[int, Exact] | None:
