@@ -13,6 +13,7 @@ def clients_stay_on_loopback():
             ):
                 patch.delenv(name)
         patch.setenv("no_proxy", "*")
+        patch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
         yield
 
 

@@ -51,9 +51,9 @@ def call_text(name, arguments):
     return f'<tool_call>\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>'
 
 
-def chat_tokenizer():
+def chat_tokenizer(template=TEMPLATE):
     tokenizer = copy.deepcopy(byte_tokenizer())
-    tokenizer.chat_template = TEMPLATE
+    tokenizer.chat_template = template
     return tokenizer
 
 
@@ -66,11 +66,11 @@ def save_tiny_model(folder):
 class Puppet:
     """Writes `says` as its turn, a byte a token. Off that script, its logits are noise.
 
-    If `says` is `None`, it never ends its turn.
+    If `says` is `None`, it never ends its turn. It may also be a function of the prompt.
     """
 
-    def __init__(self):
-        self._tokenizer = chat_tokenizer()
+    def __init__(self, template=TEMPLATE):
+        self._tokenizer = chat_tokenizer(template)
         self.model = models.from_function(self._logits, self._tokenizer, context_length=3000)
         self._pieces = self.model.vocabulary.tokens
         self.going = threading.Event()
@@ -99,10 +99,13 @@ class Puppet:
             logits[self._pieces.index(piece)] = logit
         if self.says is None:
             logits[self._tokenizer.eos_token_id] = -50
-        elif (script := self.says.encode()).startswith(said):
+        elif (script := self._script().encode()).startswith(said):
             wish = script[len(said) :][:1] or b"<eos>"
             logits[self._pieces.index(wish)] = 50
         return logits * np.nan if self.is_broken else logits
+
+    def _script(self):
+        return self.says(self.prompt) if callable(self.says) else self.says
 
 
 class Served:

@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from tests.scripted import chat
-from tests.server.serving import CITY, OSLO, call_text
+from tests.server.serving import CITY, OSLO, TURN, call_text
 
 CHAT = "chat/completions"
 COMMAND = {"type": "object", "properties": {"line": {"type": "string"}}, "required": ["line"]}
@@ -65,6 +65,14 @@ def parses(arguments):
 def test_cut_text_is_reported_as_cut(ask, puppet, tools):
     puppet.says = "A long story"
     assert ask(tools=tools, max_tokens=6) == ("A long", [], True)
+
+
+@pytest.mark.parametrize("name", ["max_completion_tokens", "max_output_tokens", "n_predict"])
+def test_the_smallest_budget_holds_whatever_its_name_and_minus_one_is_none(server, puppet, name):
+    puppet.says = "The quick brown fox jumps"
+    assert from_chat(server, False, max_tokens=-1, **{name: 3}) == ("The", [], True)
+    [choice] = server.ok("completions", prompt=TURN, **{name: -1})["choices"]
+    assert choice["text"] == puppet.says
 
 
 def test_a_cut_answer_is_closed_and_reported_as_cut(ask, puppet):

@@ -73,6 +73,11 @@ def is_sum(text):
         ({"grammar": 'root ::= [1-9] ("+" [1-9])+'}, is_sum),
         ({"ebnf": 'root ::= [1-9] ("+" [1-9])+'}, is_sum),
         ({"regex": r"\d{3}-[a-c]+"}, re.compile(r"\d{3}-[a-c]+").fullmatch),
+        ({"guided_json": CITY}, is_city),
+        ({"guided_regex": "x+y"}, re.compile("x+y").fullmatch),
+        ({"guided_choice": ["ja", "nei"]}, ["ja", "nei"].__contains__),
+        ({"guided_grammar": SUM}, is_sum),
+        ({"extra_body": {"guided_json": CITY}}, is_city),
         ({"structured_outputs": {"json": CITY}}, is_city),
         ({"structured_outputs": {"json_object": True}}, is_object),
         ({"structured_outputs": {"regex": "x+y"}}, re.compile("x+y").fullmatch),
@@ -143,14 +148,13 @@ def test_one_call_is_one_call(ask, puppet, fields, names):
 
 def test_the_choice_of_tools_overrules_the_model(ask, puppet):
     puppet.says = "No."
-    assert calls_of(ask(tools=[REST], tool_choice="required", max_tokens=80))
+    ending = {"logit_bias": {puppet.model.vocabulary.tokens.index(b"<eos>"): 100}}
+    assert calls_of(ask(tools=[REST], tool_choice="required", **ending))
     puppet.says = call_text("visit", OSLO)
     assert not calls_of(ask(tools=[VISIT], tool_choice="none", max_tokens=20))
     allowed = {"mode": "required", "tools": [{"type": "function", "function": {"name": "rest"}}]}
     only_rest = {"type": "allowed_tools", "allowed_tools": allowed}
-    assert calls_of(ask(tools=[VISIT, REST], tool_choice=only_rest, max_tokens=80)) == [
-        ("rest", {})
-    ]
+    assert calls_of(ask(tools=[VISIT, REST], tool_choice=only_rest, **ending)) == [("rest", {})]
 
 
 def test_tools_beside_a_schema_give_a_call_or_the_typed_answer(ask, puppet):
@@ -240,6 +244,7 @@ def test_biases_penalties_and_a_minimum_reach_the_sampler(server, puppet):
     plain = {"regex": "[a-z]{20}"}
     for penalty in ("presence_penalty", "frequency_penalty", "repetition_penalty"):
         assert text(**plain, **{penalty: 2}) != text(**plain)
+    assert text(**plain, repeat_penalty=2) == text(**plain, repetition_penalty=2)
 
 
 def test_log_probabilities_spell_the_text(ask, puppet):

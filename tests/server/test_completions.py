@@ -11,6 +11,20 @@ def test_a_raw_prompt_is_taken_as_it_is(server, puppet):
     assert (puppet.prompt, body["choices"][0]["text"]) == ("Oslo:", OSLO)
 
 
+def test_tokens_are_taken_as_they_are_in_one_prompt_or_several(server, puppet):
+    def spelled(text):
+        return [puppet.model.vocabulary.tokens.index(bytes([byte])) for byte in text.encode()]
+
+    # As text, <eos> would be one token, and the last space would be healed.
+    tokens, puppet.says = spelled(f"é<eos>{TURN}a "), "a bc"
+    for prompt in (tokens, [tokens, tokens]):
+        body = server.ok(ROUTE, prompt=prompt, logprobs=0)
+        assert body["usage"]["prompt_tokens"] == len(tokens) * len(body["choices"])
+        for choice in body["choices"]:
+            assert choice["text"] == "bc"
+            assert choice["logprobs"]["text_offset"][0] == len(f"é<eos>{TURN}a ")
+
+
 def test_free_text_has_the_protocols_budget_of_16(server, puppet):
     puppet.says = "The quick brown fox jumps"
     [choice] = server.sdk.completions.create(model="any", prompt=TURN).choices

@@ -38,9 +38,13 @@ def asking(**question):
         (CHAT, {"modalities": ["text", "audio"]}, "modalities[1]"),
         (CHAT, {"web_search_options": {}}, "web_search_options"),
         (CHAT, {"functions": [TOOL["function"]]}, "functions"),
-        (CHAT, {"guided_json": CITY}, "guided_json"),
-        (CHAT, {"store": True}, "store"),
-        (CHAT, {"verbosity": "low"}, "verbosity"),
+        (CHAT, {"format": CITY}, "format"),
+        (CHAT, {"text": {"format": {"type": "json_object"}}}, "text"),
+        (CHAT, {"stop_token_ids": [5]}, "stop_token_ids"),
+        (CHAT, {"extra_body": {"bad_words": ["no"]}}, "bad_words"),
+        (CHAT, {"tools": [{"name": "f", "input_schema": CITY}]}, "tools[0].input_schema"),
+        (CHAT, {"guided_json": CITY, "guided_regex": "a"}, "guided_regex"),
+        (CHAT, {f"hint{n}": 1 for n in range(limits.MAX_UNKNOWN_FIELDS + 1)}, None),
         (
             CHAT,
             {"structured_outputs": {"structural_tag": "x"}},
@@ -88,13 +92,23 @@ def asking(**question):
         ("completions", {"echo": True}, "echo"),
         ("completions", {"suffix": "."}, "suffix"),
         ("completions", {"best_of": 2}, "best_of"),
-        ("completions", {"prompt": [1, 2]}, "prompt[0]"),
+        ("completions", {"prompt": [1, 99999]}, "prompt"),
+        ("completions", {"prompt": [[1], [-1]]}, "prompt"),
+        ("completions", {"prompt": [[]]}, "prompt[0]"),
+        ("completions", {"prompt": [{"text": "a"}]}, "prompt[0]"),
+        ("completions", {"tools": [TOOL]}, "tools"),
         ("completions", {"prompt": ["a", "b"], "n": limits.MAX_OUTPUTS}, "n"),
         ("responses", {"previous_response_id": "resp_1"}, "previous_response_id"),
         ("responses", {"background": True}, "background"),
-        ("responses", {"truncation": "auto"}, "truncation"),
-        ("responses", {"tools": [{"type": "web_search"}]}, "tools[0].type"),
-        ("responses", {"input": [{"type": "item_reference", "id": "msg_1"}]}, "input[0].type"),
+        ("responses", {"n": 2}, "n"),
+        ("responses", {"response_format": {"type": "json_object"}}, "response_format"),
+        ("responses", {"tools": [{"type": "file_search"}]}, "tools[0]"),
+        (
+            "responses",
+            {"tools": [{"type": "web_search"}], "tool_choice": "required"},
+            "tool_choice",
+        ),
+        ("responses", {"input": [{"type": "item_reference"}]}, "input[0]"),
         ("responses", {"input": [{"type": "function_call", "name": "f"}]}, "input[0]"),
         ("responses", {"input": [{"type": "reasoning", "summary": []}]}, "input"),
         ("decisions", {"questions": []}, "questions"),
@@ -114,8 +128,41 @@ def test_a_bad_field_is_named(server, puppet, route, fields, param):
     assert puppet.prompt is None
 
 
-def test_nulls_and_a_providers_bookkeeping_are_accepted(server):
-    server.ok(CHAT, **LEAST[CHAT], audio=None, n=None, user="ana", store=False, service_tier="auto")
+@pytest.mark.parametrize(
+    ("route", "fields", "meant"),
+    [
+        (CHAT, {"responseFormat": {"type": "json_object"}}, "response_format"),
+        (CHAT, {"reponse_format": {"type": "json_object"}}, "response_format"),
+        (CHAT, {"grammer": 'root ::= "a"'}, "grammar"),
+        (CHAT, {"regxe": "a"}, "regex"),
+        (CHAT, {"guided_choices": ["a"]}, "guided_choice"),
+        (CHAT, {"structured_output": {"regex": "a"}}, "structured_outputs"),
+        (CHAT, {"structured_outputs": {"choices": ["a"]}}, "choice"),
+        (CHAT, {"max_token": 5}, "max_tokens"),
+        (CHAT, {"tool": [TOOL]}, "tools"),
+        (CHAT, {"tools": [{"function": {"name": "f", "paramters": CITY}}]}, "parameters"),
+        (CHAT, {"response_format": {"type": "json_object", "shema": CITY}}, "schema"),
+        ("responses", {"text": {"fromat": {"type": "json_object"}}}, "format"),
+    ],
+)
+def test_a_misspelled_constraint_is_refused_with_its_name(server, route, fields, meant):
+    error = server.refused(route, **LEAST[route] | fields)
+    assert error["message"].endswith(f"did you mean {meant}?")
+    assert error["code"] == "unsupported_parameter"
+
+
+@pytest.mark.parametrize("route", [CHAT, "completions", "responses"])
+def test_nulls_hints_and_fields_that_are_off_are_passed_over(server, route):
+    hints = {
+        "audio": None, "n": None, "echo": False, "background": False, "stop_token_ids": [],
+        "user": "ana", "store": True, "service_tier": "auto", "client_metadata": {"window": 1},
+        "verbosity": "low", "truncation": "auto", "max_tool_calls": 3, "tool_ids": ["a"],
+        "prediction": {"type": "content", "content": "Hi"}, "cache_prompt": True, "num_keep": 24,
+        "cache_control": {"type": "ephemeral"}, "top_a": 0.1, "extra_body": {},
+        "guided_decoding_backend": "auto", "stream_options": {"include_obfuscation": True},
+        "reasoning": {"summary": "detailed"}, "include": ["web_search_call.results"],
+    }  # fmt: skip
+    server.ok(route, **LEAST[route], **hints)
 
 
 def test_a_bad_schema_gets_the_compilers_message_also_for_a_stream(server):

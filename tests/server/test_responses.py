@@ -4,6 +4,11 @@ import re
 import pytest
 from pydantic import BaseModel
 
+from formcast.server import limits
+from formcast.server.errors import ApiError
+from formcast.server.item_store import ItemStore
+from formcast.server.messages import Item
+from tests.scripted import chat
 from tests.server.serving import CITY, OSLO, call_text
 
 VISIT = {"type": "function", "name": "visit", "parameters": CITY, "strict": True}
@@ -76,7 +81,9 @@ def test_reasoning_text_and_calls_are_items_that_can_be_sent_back(ask, puppet):
 )
 def test_a_call_can_be_forced(ask, puppet, choice):
     puppet.says = "No."
-    response = ask(tools=[VISIT], tool_choice=choice, max_output_tokens=100)
+    tool = {"type": "function", "name": "visit", "parameters": None, "strict": True}
+    ending = {puppet.model.vocabulary.tokens.index(b"<eos>"): 100}
+    response = ask(tools=[tool], tool_choice=choice, extra_body={"logit_bias": ending})
     assert [item.type for item in response.output] == ["function_call"]
     assert response.to_dict(warnings=False)["tool_choice"] == choice
 
@@ -98,6 +105,101 @@ def test_a_custom_tool_takes_a_text(ask, puppet, form, pattern):
     result = {"type": "custom_tool_call_output", "call_id": call.call_id, "output": "Beep."}
     ask([{"role": "user", "content": "Dial."}, call, result], tools=tools)
     assert call_text("dial", json.dumps({"input": call.input}, ensure_ascii=False)) in puppet.prompt
+
+
+def test_references_make_the_prompt_that_their_items_would(ask, puppet):
+    puppet.says = f"<think>Go.</think>Well.{call_text('visit', OSLO)}"
+    items = ask(tools=[VISIT], reasoning={"effort": "high"}).output
+    result = {"type": "function_call_output", "call_id": items[-1].call_id, "output": "Rain."}
+    puppet.says, prompts = "Wet.", set()
+    for earlier in (
+        items,
+        [{"type": "item_reference", "id": item.id} for item in items],
+        [{"id": item.id} for item in items],
+    ):
+        ask([*chat("Go?"), *earlier, result], tools=[VISIT])
+        prompts.add(puppet.prompt)
+    assert len(prompts) == 1
+
+
+def test_an_item_that_was_not_stored_is_refused_with_the_fix(server):
+    [message] = server.ok("responses", input="Psst.", store=False)["output"]
+    error = server.refused("responses", input=[*chat("Psst."), {"id": message["id"]}])
+    assert (error["param"], "store: false" in error["message"]) == ("input[1]", True)
+
+
+def test_the_store_drops_the_items_least_used_and_bounds_what_a_request_names(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_STORED_BYTES", 250_000)
+    store = ItemStore()
+
+    def add(id, size=100_000):
+        store.add({"id": id, "role": "assistant", "content": "x" * size})
+
+    def named(*ids):
+        return [item.id for item in store.resolved([Item(id=id) for id in ids])]
+
+    add("a"), add("b"), named("a"), add("c"), add("huge", 300_000)
+    assert named("a", "c") == ["a", "c"]
+    for gone in ("b", "huge"):
+        with pytest.raises(ApiError, match="has no item"):
+            named(gone)
+    with pytest.raises(ApiError, match="bytes long"):
+        named(*"a" * 200)
+
+
+def test_tools_of_one_name_are_told_apart_by_their_namespaces(ask, puppet):
+    tools = [
+        {"type": "namespace", "name": name, "description": f"By {name}.", "tools": [VISIT]}
+        for name in ("rail", "air")
+    ]
+    puppet.says = call_text("air.visit", OSLO)
+    [call] = ask(tools=[VISIT, *tools]).output
+    assert (call.namespace, call.name) == ("air", "visit")
+    assert "By rail." in puppet.prompt
+
+    result = {"type": "function_call_output", "call_id": call.call_id, "output": "Fog."}
+    choice = {"type": "function", "name": "visit"}
+    puppet.says = call_text("rail.visit", OSLO)
+    [call] = ask([*chat("Go?"), call, result], tools=tools[:1], tool_choice=choice).output
+    assert call.namespace == "rail"
+    assert call_text("air.visit", OSLO) in puppet.prompt
+
+
+def test_a_request_in_the_shape_of_codexs(server, puppet):
+    patch = 'start: "*** Begin" LF line+ "*** End" LF?\nline: "+" /(.*)/ LF\n%import common.LF'
+    edit = {"type": "grammar", "syntax": "lark", "definition": patch}
+    files = {"type": "namespace", "name": "files", "tools": [{"type": "custom", "name": "read"}]}
+    request = {
+        "instructions": "You write code.",
+        "input": [
+            {"type": "additional_tools", "role": "developer", "tools": [files]},
+            {"type": "message", "role": "developer", "content": "Files are read-only."},
+            {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Go."}]},
+            {"type": "reasoning", "summary": [], "content": None, "encrypted_content": None},
+            {"type": "web_search_call", "status": "completed"},
+        ],
+        "tools": [
+            VISIT | {"strict": False, "defer_loading": False},
+            {"type": "custom", "name": "edit", "description": "Edits.", "format": edit},
+            {"type": "namespace", "name": "mcp__maps", "description": "Maps.", "tools": [VISIT]},
+            {"type": "web_search", "external_web_access": False},
+            {"type": "tool_search", "execution": "client", "parameters": CITY},
+        ],
+        "tool_choice": "auto",
+        "parallel_tool_calls": False,
+        "reasoning": {"summary": "auto"},
+        "store": False,
+        "stream": True,
+        "include": ["reasoning.encrypted_content"],
+        "prompt_cache_key": "thread-1",
+        "text": {"verbosity": "low"},
+        "client_metadata": {"window": "1"},
+    }
+    puppet.says = call_text("files.read", '{"input": "a.py"}')
+    [call] = server.ok("responses", **request)[-1]["response"]["output"]
+    assert (call["namespace"], call["name"], call["input"]) == ("files", "read", "a.py")
+    assert "[system]\nYou write code.\n\nFiles are read-only.<eos>[user]" in puppet.prompt
+    assert "search" not in puppet.prompt
 
 
 def test_log_probabilities_come_with_the_text(ask, puppet):

@@ -41,7 +41,7 @@ class CallBuffer:
     def __init__(self, tools: Iterable[Tool]) -> None:
         self.sent: list[Call] = []
         """The calls that the client has been told of."""
-        self._tools = {tool.name: tool for tool in tools}
+        self._tools = {tool.full_name: tool for tool in tools}
         self._open: Call | None = None
         self._held = ""
 
@@ -71,4 +71,4 @@ class CallBuffer:
             self.sent.append(call)
         call.arguments += text
         self._held = self._held[len(text) :]
-        yield CallDelta(len(self.sent) - 1, call.tool.name if is_new else None, text)
+        yield CallDelta(len(self.sent) - 1, call.tool.full_name if is_new else None, text)

@@ -34,6 +34,16 @@ class Tool:
     name: str
     description: str
     input: Source
+    namespace: str | None = None
+
+    @staticmethod
+    def qualified(name: str, namespace: str | None) -> str:
+        return f"{namespace}.{name}" if namespace else name
+
+    @property
+    def full_name(self) -> str:
+        """What the model calls it, such as `stores.count`."""
+        return self.qualified(self.name, self.namespace)
 
     @property
     def is_custom(self) -> bool:
@@ -122,7 +132,7 @@ def _spec(tool: Tool) -> dict[str, Any]:
     else:
         with _blaming(tool.input.param):
             parameters = _checked(json.loads(tool.input.text))
-    return {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return {"name": tool.full_name, "description": tool.description, "parameters": parameters}
 
 
 @contextmanager

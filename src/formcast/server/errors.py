@@ -5,6 +5,7 @@ import traceback
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import PydanticCustomError
 from starlette.responses import JSONResponse
 
 from formcast.errors import ContextLengthError, FormcastError
@@ -58,12 +59,18 @@ def server_error(error: BaseException, message: str) -> ApiError:
     return ApiError(message, status=500)
 
 
+def unsupported_field(name: str, message: str) -> PydanticCustomError:
+    """For an object's validator to raise, so that `invalid_field` names the object's field."""
+    context = {"field": name[:200], "message": message}
+    return PydanticCustomError("unsupported_parameter", "{message}", context)
+
+
 def invalid_field(error: ValidationError) -> ApiError:
     """The first fault in a body, at a place such as `messages[2].role`."""
     fault = error.errors(include_url=False, include_input=False)[0]
-    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
+    place, code = fault["loc"], None
+    if fault["type"] == "unsupported_parameter":
+        place, code = (*place, fault["ctx"]["field"]), fault["type"]
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
     param = "".join(steps).removeprefix(".") or None
-    if fault["type"] == "extra_forbidden":
-        message = "this server cannot honour that field: leave it out"
-        return ApiError(message, param, code="unsupported_parameter")
-    return ApiError(fault["msg"].removeprefix("Value error, "), param)
+    return ApiError(fault["msg"].removeprefix("Value error, "), param, code=code)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, BeforeValidator, Field, model_validator
 
 from formcast.models import Message
 from formcast.server import limits
@@ -14,12 +14,30 @@ from formcast.server.bodies import Body, Fields, OneOrMore, Tagged
 from formcast.server.constraints import Constraint, Language, Source
 from formcast.server.errors import ApiError
 
-Budget = Annotated[int, Field(ge=1)]
-Samples = Annotated[int, Field(ge=1, le=limits.MAX_OUTPUTS)]
+NO_LIMIT = -1
+"""As a budget, in llama.cpp and LM Studio."""
+
+
+def _not_zero(budget: int) -> int:
+    if budget == 0:
+        raise ValueError(f"give 1 or more, or {NO_LIMIT} for no limit")
+    return budget
+
+
+Budget = Annotated[int, Field(ge=NO_LIMIT), AfterValidator(_not_zero)]
 TopLogprobs = Annotated[int, Field(ge=0, le=limits.MAX_TOP_LOGPROBS)]
 Stop = Annotated[str, Field(min_length=1, max_length=limits.MAX_STRING)]
 
+_WHERE_TYPES_GO = 'give {"type": "json_schema", "schema": ...}, or use structured_outputs'
 _RANDOM = {"temperature", "top_p", "top_k", "min_p", "seed"}
+_BUDGETS = {
+    "max_tokens",
+    "max_completion_tokens",
+    "max_output_tokens",
+    "max_new_tokens",
+    "n_predict",
+    "num_predict",
+}
 _AS_THEY_ARE = {
     "min_p",
     "min_tokens",
@@ -51,11 +69,17 @@ def _json_text(schema: Any) -> str:
     return schema if isinstance(schema, str) else json.dumps(schema)
 
 
+def _choice_text(options: list[str] | None) -> str | None:
+    return None if options is None else json.dumps(options)
+
+
 SchemaText = Annotated[str, BeforeValidator(_json_text)]
 
 
 class Format(Tagged):
     """`response_format`, or `text.format`."""
+
+    promises = dict.fromkeys(["schema", "json_schema", "regex", "grammar"], _WHERE_TYPES_GO)
 
     type: Literal["text", "json_object", "json_schema"]
     name: str = "answer"
@@ -82,6 +106,14 @@ class Format(Tagged):
 class StructuredOutputs(Fields):
     """vLLM's field."""
 
+    promises = dict.fromkeys(
+        [
+            "json", "json_object", "regex", "choice", "grammar", "json_schema", "schema", "ebnf",
+            "lark", "structural_tag", "disable_additional_properties",
+        ],
+        "give one of json, json_object, regex, choice and grammar",
+    )  # fmt: skip
+
     schema_text: SchemaText | None = Field(default=None, alias="json")
     json_object: bool = False
     regex: str | None = None
@@ -91,13 +123,21 @@ class StructuredOutputs(Fields):
 
 class StreamOptions(Fields):
     include_usage: bool = False
-    include_obfuscation: Literal[False] = False
 
 
 class GeneratingBody(Body):
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
 
+    # Each route and each other server has its own name for the budget. The smallest one holds.
+    max_tokens: Budget | None = None
+    max_completion_tokens: Budget | None = None
+    max_output_tokens: Budget | None = None
+    max_new_tokens: Budget | None = None
+    n_predict: Budget | None = None
+    num_predict: Budget | None = None
+
+    n: int = Field(1, ge=1, le=limits.MAX_OUTPUTS)
     temperature: float | None = Field(None, ge=0)
     top_p: float = Field(1, ge=0, le=1)
     top_k: int = Field(0, ge=-1)  # vLLM and llama.cpp turn it off with -1 or 0.
@@ -106,7 +146,9 @@ class GeneratingBody(Body):
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
     presence_penalty: float | None = Field(None, ge=-2, le=2)
     frequency_penalty: float | None = Field(None, ge=-2, le=2)
-    repetition_penalty: float | None = Field(None, ge=0.01, le=100)
+    repetition_penalty: float | None = Field(
+        None, ge=0.01, le=100, validation_alias=AliasChoices("repetition_penalty", "repeat_penalty")
+    )
     logit_bias: dict[int, Annotated[float, Field(ge=-100, le=100)]] | None = Field(
         None, max_length=limits.MAX_BIASES
     )
@@ -117,26 +159,39 @@ class GeneratingBody(Body):
     grammar: str | None = None
     regex: str | None = None  # SGLang's, as is `ebnf`
     ebnf: str | None = None
+    guided_json: SchemaText | None = None  # These four are vLLM's older names.
+    guided_regex: str | None = None
+    guided_choice: list[str] | None = None
+    guided_grammar: str | None = None
 
     @abstractmethod
     def job(self) -> Job: ...
 
+    def budget(self, default: int | None = None) -> int | None:
+        """The most tokens of an output. `default` is for a request that gives no budget."""
+        given = self.model_dump(include=_BUDGETS, exclude_none=True).values()
+        bounds = (budget for budget in given if budget != NO_LIMIT)
+        return min(bounds, default=None if given else default)
+
     def answer(self, form: Format | None, form_param: str) -> Source | None:
         """The output's type, from the one field that gives it."""
         vllm = self.structured_outputs
-        choice = None if vllm.choice is None else json.dumps(vllm.choice)
         any_object = '{"type": "object"}' if vllm.json_object else None
         fields: list[tuple[Language, str | None, str]] = [
             ("json", None if form is None else form.text(), form_param),
             ("json", vllm.schema_text, "structured_outputs.json"),
             ("json", any_object, "structured_outputs.json_object"),
             ("regex", vllm.regex, "structured_outputs.regex"),
-            ("choice", choice, "structured_outputs.choice"),
+            ("choice", _choice_text(vllm.choice), "structured_outputs.choice"),
             ("gbnf or lark", vllm.grammar, "structured_outputs.grammar"),
             ("json", self.json_schema, "json_schema"),
             ("gbnf or lark", self.grammar or None, "grammar"),
             ("regex", self.regex, "regex"),
             ("gbnf", self.ebnf, "ebnf"),
+            ("json", self.guided_json, "guided_json"),
+            ("regex", self.guided_regex, "guided_regex"),
+            ("choice", _choice_text(self.guided_choice), "guided_choice"),
+            ("gbnf or lark", self.guided_grammar, "guided_grammar"),
         ]
         given = [Source(kind, text, param) for kind, text, param in fields if text is not None]
         if len(given) > 1:
@@ -145,20 +200,21 @@ class GeneratingBody(Body):
         return given[0] if given else None
 
     def options(
-        self, constraint: Constraint, max_tokens: int | None, n: int, top_logprobs: int | None
+        self, constraint: Constraint, top_logprobs: int | None, usual_budget: int | None = None
     ) -> dict[str, Any]:
         """The options of a `Generator`. `top_logprobs` is `None` for no log-probabilities."""
         temperature = self.temperature
         if temperature is None:
             # As in a `Task`, a typed answer is the likeliest unless the request asks for variety.
             is_typed = constraint.answer is not None or constraint.tools
-            temperature = 0 if is_typed and n == 1 and not _RANDOM & self.model_fields_set else 1
+            wants_variety = self.n > 1 or _RANDOM & self.model_fields_set
+            temperature = 0 if is_typed and not wants_variety else 1
         return self.model_dump(include=_AS_THEY_ARE, exclude_none=True) | {
-            "max_tokens": max_tokens,
+            "max_tokens": self.budget(usual_budget),
             # Closing would change a call: `rm -rf /tmp/build` might become `rm -rf /tmp`.
             "on_limit": "raise" if constraint.tools else "close",
             # With `samples`, even 1, an output that runs out ends its stream and does not raise.
-            "samples": n,
+            "samples": self.n,
             "temperature": temperature if self.top_p else 0,
             "top_p": self.top_p or None,
             "top_k": self.top_k if self.top_k > 0 else None,

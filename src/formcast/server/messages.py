@@ -1,30 +1,27 @@
-"""Conversations as requests spell them, and as the messages that a chat template takes.
-
-Clients send earlier replies back with whatever they have added to them, such as `parsed`. That asks
-nothing of the server, so here an unknown field is passed over.
-"""
+"""Conversations as requests spell them, and as the messages that a chat template takes."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import takewhile
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 from pydantic_core import from_json
 
 from formcast.chat.messages import call_entry
 from formcast.models import Message
 from formcast.server import limits
 from formcast.server.bodies import Fields, Tagged
+from formcast.server.constraints import Tool
+from formcast.server.errors import ApiError
+from formcast.server.tool_fields import ToolSpecs
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 
 
 class Part(Tagged):
     """A text or an image."""
-
-    model_config = ConfigDict(extra="ignore")
 
     type: Literal[
         "text", "input_text", "output_text", "reasoning_text", "refusal", "input_json",
@@ -91,8 +88,6 @@ def past_call(call_id: str, name: str, arguments: str, custom_input: str | None)
 
 
 class ChatCall(Tagged):
-    model_config = ConfigDict(extra="ignore")
-
     type: Literal["function", "custom"] = "function"
     id: str
     name: str
@@ -102,8 +97,6 @@ class ChatCall(Tagged):
 
 class ChatMessage(Fields):
     """A message of `/v1/chat/completions`."""
-
-    model_config = ConfigDict(extra="ignore")
 
     role: Role
     content: Content = Field([])
@@ -129,37 +122,44 @@ class ChatMessage(Fields):
         return _message(self.role, self.content) | {k: v for k, v in others.items() if v}
 
 
+_NEEDED = {
+    "message": {"role", "content"},
+    "item_reference": {"id"},
+    "function_call": {"call_id", "name"},
+    "custom_tool_call": {"call_id", "name"},
+    "function_call_output": {"call_id", "output"},
+    "custom_tool_call_output": {"call_id", "output"},
+}
+
+
 class Item(Fields):
     """An item of the `input` of `/v1/responses` or `/v1/decisions`."""
 
-    model_config = ConfigDict(extra="ignore")
-
     type: Literal[
-        "message", "reasoning",
+        "message", "reasoning", "item_reference", "additional_tools", "web_search_call",
         "function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output",
     ] = "message"  # fmt: skip
+    id: str = ""
     role: Role | None = None
     content: Content = Field([])
     call_id: str = ""
     name: str = ""
+    namespace: str | None = None
     arguments: str = "{}"
     input: str | None = None
     output: Content = Field([])
+    tools: ToolSpecs = Field([])
+
+    @classmethod
+    def _fields_of(cls, data: dict[str, Any]) -> dict[str, Any]:
+        is_bare_id = [key for key, value in data.items() if value is not None] == ["id"]
+        return data | {"type": "item_reference"} if is_bare_id else data
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        needed = {"message": {"role", "content"}, "reasoning": set()}.get(
-            self.type, {"call_id", "output" if self.type.endswith("output") else "name"}
-        )
-        if missing := needed - self.model_fields_set:
+        if missing := _NEEDED.get(self.type, set()) - self.model_fields_set:
             raise ValueError(f"an item of type {self.type} needs {' and '.join(sorted(missing))}")
         return self
-
-
-def _some_message(items: list[Item]) -> list[Item]:
-    if all(item.type == "reasoning" for item in items):
-        raise ValueError("there is no message: give at least one")
-    return items
 
 
 def _as_items(items: Any) -> Any:
@@ -168,11 +168,13 @@ def _as_items(items: Any) -> Any:
 
 _SOME = Field(min_length=1, max_length=limits.MAX_MESSAGES)
 ChatMessages = Annotated[list[ChatMessage], _SOME]
-Items = Annotated[list[Item], _SOME, AfterValidator(_some_message), BeforeValidator(_as_items)]
+Items = Annotated[list[Item], _SOME, BeforeValidator(_as_items)]
 
 
-def messages_of(items: Iterable[Item]) -> list[Message]:
+def messages_of(items: Sequence[Item]) -> list[Message]:
     """Items as messages. Reasoning, text and calls that follow each other are one turn."""
+    if all(item.type in ("reasoning", "additional_tools", "web_search_call") for item in items):
+        raise ApiError("there is no message: give at least one", "input")
     messages: list[dict[str, Any]] = []
 
     def turn() -> dict[str, Any]:
@@ -189,7 +191,8 @@ def messages_of(items: Iterable[Item]) -> list[Message]:
             case "reasoning" if item.content:
                 turn()["reasoning_content"] = content_of(item.content)
             case "function_call" | "custom_tool_call":
-                call = past_call(item.call_id, item.name, item.arguments, item.input)
+                name = Tool.qualified(item.name, item.namespace)
+                call = past_call(item.call_id, name, item.arguments, item.input)
                 turn().setdefault("tool_calls", []).append(call)
             case "function_call_output" | "custom_tool_call_output":
                 messages.append(_message("tool", item.output) | {"tool_call_id": item.call_id})

@@ -4,20 +4,23 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
 from formcast.api import Chunk, Generator
+from formcast.api.prompts import format_of
 from formcast.chat.images import ImageLimits, with_images_read
 from formcast.chat.messages import text_of
 from formcast.errors import ContextLengthError
 from formcast.models import Message, Model
 from formcast.server import limits
 from formcast.server.compiler import Compiler
-from formcast.server.constraints import Compiled
+from formcast.server.constraints import Compiled, Reasoning
 from formcast.server.errors import ApiError
 from formcast.server.fields import GeneratingBody, Job
 from formcast.server.generation import Generation
 from formcast.server.health import Health
+from formcast.server.item_store import ItemStore
 from formcast.server.messages import with_instruction
 from formcast.server.metrics import Metrics
 from formcast.server.pacing import aside
@@ -31,6 +34,7 @@ class Service:
         self.model, self.settings = model, settings
         self.metrics = Metrics(model)
         self.health = Health(model)
+        self.items = ItemStore()
         self.created = int(time.time())
         self._compiler = Compiler()
         self._open_requests = 0
@@ -68,7 +72,7 @@ class Service:
     async def generate(self, body: GeneratingBody) -> Generation:
         """Raises if the request cannot work. The model runs once the result's chunks are read."""
         began = time.perf_counter()
-        job = await aside(body.size, body.job)
+        job = await aside(body.size, self._job, body)
         compiled, grammar_size = await self._compiler.compile(job.constraint)
         stream = await aside(body.size + grammar_size, self._stream, job, compiled)
         return Generation(job, stream, self.model.vocabulary, self.metrics, self.health, began)
@@ -86,6 +90,16 @@ class Service:
         """With their images decoded and held to the limits. It may take a while."""
         self.checked_text("".join(text_of(message["content"]) for message in messages))
         return with_images_read(messages, _IMAGE_LIMITS)
+
+    def _job(self, body: GeneratingBody) -> Job:
+        job = body.job()
+        # The Agents SDK turns reasoning off unasked. A model that has none would be made to write
+        # an empty block, in markers that it has never seen.
+        if job.constraint.reasoning == Reasoning(max_tokens=0):
+            chat_format = format_of(self.model, job.options.get("chat_template_kwargs"))
+            if chat_format.thinking is None:
+                return replace(job, constraint=replace(job.constraint, reasoning=None))
+        return job
 
     def _stream(self, job: Job, compiled: Compiled) -> AsyncGenerator[Chunk, None]:
         """Decodes the images, tokenizes the prompts and loads the grammar."""

@@ -10,10 +10,8 @@ from formcast.server.conversation_fields import ConversationBody, Effort
 from formcast.server.endpoint import Events, Json
 from formcast.server.errors import ApiError
 from formcast.server.fields import (
-    Budget,
     Format,
     Job,
-    Samples,
     TopLogprobs,
 )
 from formcast.server.generation import Generation, Output
@@ -25,29 +23,22 @@ from formcast.server.service import Service
 class ChatBody(ConversationBody):
     messages: ChatMessages
     response_format: Format | None = None
-    max_completion_tokens: Budget | None = None
-    max_tokens: Budget | None = None
-    n: Samples = 1
     logprobs: bool = False
     top_logprobs: TopLogprobs = 0
     reasoning_effort: Effort | None = None
     modalities: list[Literal["text"]] | None = None
-    verbosity: Literal["medium"] | None = None
 
     def job(self) -> Job:
         if self.top_logprobs and not self.logprobs:
             raise ApiError("it needs logprobs to be true", "top_logprobs")
-        if self.stream and any(tool.type == "custom" for tool in self.tools):
+        if self.stream and any(tool.is_custom for tool in self.offered_tools()):
             message = "chat chunks have no form for a custom tool's call: stream /v1/responses"
             raise ApiError(message, "stream")
-        budgets = filter(None, (self.max_completion_tokens, self.max_tokens))
         return self.conversation_job(
             [message.for_template() for message in self.messages],
             self.answer(self.response_format, "response_format"),
             effort=self.reasoning_effort,
-            max_tokens=min(budgets, default=None),
             top_logprobs=self.top_logprobs if self.logprobs else None,
-            n=self.n,
         )
 
 
@@ -115,7 +106,7 @@ def _message(output: Output) -> Json:
 
 
 def _call(call: Call) -> Json:
-    name = call.tool.name
+    name = call.tool.full_name
     if call.tool.is_custom:
         return {"id": call.id, "type": "custom", "custom": {"name": name, "input": call.input}}
     function = {"name": name, "arguments": call.arguments}

@@ -3,18 +3,21 @@
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from itertools import accumulate
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self, cast
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, PlainValidator
 
 from formcast.api import TokenRecord
+from formcast.api.prompts import TokenizedText
+from formcast.errors import ContextLengthError
+from formcast.models import Model
 from formcast.server import limits
-from formcast.server.bodies import OneOrMore
 from formcast.server.constraints import Constraint
 from formcast.server.endpoint import Events, Json
 from formcast.server.errors import ApiError
-from formcast.server.fields import Budget, Format, GeneratingBody, Job, Samples, TopLogprobs
+from formcast.server.fields import Format, GeneratingBody, Job, TopLogprobs
 from formcast.server.generation import Generation, Output
+from formcast.server.pacing import aside
 from formcast.server.routes.replies import completion_events, completion_usage, heading, logprobs_of
 from formcast.server.service import Service
 
@@ -22,14 +25,37 @@ FREE_TEXT_TOKENS = 16
 """The protocol's default budget. A typed output has all that the context leaves."""
 
 
+def _is_tokens(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(type(item) is int for item in value)
+
+
+def _text_or_tokens(prompt: Any) -> Any:
+    if not isinstance(prompt, str) and not _is_tokens(prompt):
+        raise ValueError("give a string, or a list of token ids")
+    return prompt
+
+
+def _as_prompts(value: Any) -> Any:
+    return [value] if isinstance(value, str) or _is_tokens(value) else value
+
+
+RawPrompt = Annotated[str | list[int], PlainValidator(_text_or_tokens)]
+
+
 class CompletionBody(GeneratingBody):
-    prompt: Annotated[list[str], Field(min_length=1, max_length=limits.MAX_OUTPUTS), OneOrMore]
+    prompt: Annotated[
+        list[RawPrompt],
+        Field(min_length=1, max_length=limits.MAX_OUTPUTS),
+        BeforeValidator(_as_prompts),
+    ]
     response_format: Format | None = None
-    max_tokens: Budget | None = None
-    n: Samples = 1
     logprobs: TopLogprobs | None = None
     best_of: Literal[1] = 1
-    echo: Literal[False] = False
+
+    def spelled(self, model: Model) -> Self:
+        """With each list of tokens as a text that holds them, which `job` and the offsets need."""
+        texts = [it if isinstance(it, str) else _spelled(it, model) for it in self.prompt]
+        return self.model_copy(update={"prompt": texts})
 
     def job(self) -> Job:
         if (outputs := len(self.prompt) * self.n) > limits.MAX_OUTPUTS:
@@ -37,11 +63,25 @@ class CompletionBody(GeneratingBody):
                 f"that makes {outputs} outputs: ask for {limits.MAX_OUTPUTS} at most", "n"
             )
         constraint = Constraint(self.answer(self.response_format, "response_format"))
-        budget = self.max_tokens or (None if constraint.answer else FREE_TEXT_TOKENS)
-        return Job(self.prompt, constraint, self.options(constraint, budget, self.n, self.logprobs))
+        budget = None if constraint.answer else FREE_TEXT_TOKENS
+        prompts = cast(list[str], self.prompt)
+        return Job(prompts, constraint, self.options(constraint, self.logprobs, budget))
+
+
+def _spelled(tokens: list[int], model: Model) -> TokenizedText:
+    if len(tokens) > model.context_length:
+        raise ContextLengthError(
+            f"the prompt is {len(tokens):,} tokens long, and the model's context is "
+            f"{model.context_length:,}\nShorten it"
+        )
+    pieces = model.vocabulary.tokens
+    if not 0 <= min(tokens) <= max(tokens) < len(pieces):
+        raise ApiError(f"this model's token ids go from 0 to {len(pieces) - 1:,}", "prompt")
+    return TokenizedText(b"".join(pieces[id] for id in tokens).decode(errors="replace"), tokens)
 
 
 async def answer(body: CompletionBody, service: Service) -> Json | Events:
+    body = await aside(body.size, body.spelled, service.model)
     generation = await service.generate(body)
     head = heading("cmpl-", "text_completion", service.settings.name)
     if body.stream:

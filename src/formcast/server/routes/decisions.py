@@ -32,11 +32,15 @@ def _text_or_bool(value: Any) -> Any:
 
 
 class Choice(Fields):
+    promises = dict.fromkeys(["description"])
+
     value: Annotated[Any, AfterValidator(_text_or_bool)]
     description: Description | None = None
 
 
 class Level(Fields):
+    promises = dict.fromkeys(["description"])
+
     label: Label
     description: Description | None = None
 
@@ -93,6 +97,7 @@ class DecisionBody(Body):
 
 
 async def answer(body: DecisionBody, service: Service) -> Json:
+    body = body.model_copy(update={"input": service.items.resolved(body.input)})
     with service.health.watching():
         answers, usage = await aside(body.size, _decide, body, service)
     service.metrics.count_tokens(usage)

@@ -15,6 +15,7 @@ from formcast.api import Chunk
 from formcast.server.calls import Call
 from formcast.server.endpoint import Json
 from formcast.server.generation import Output
+from formcast.server.item_store import ItemStore
 from formcast.server.routes.replies import logprobs_of, new_id
 
 Event: TypeAlias = tuple[str, Json]
@@ -35,8 +36,10 @@ class Item(Protocol):
 
 
 class OutputItems:
-    def __init__(self) -> None:
+    def __init__(self, store: ItemStore | None) -> None:
+        """Each finished item is added to `store`, before the client hears of it."""
         self.done: list[Json] = []
+        self._store = store
         self._open: Item | None = None
         self._events: list[Event] = []
 
@@ -77,6 +80,8 @@ class OutputItems:
             self._emit_for(item, item.end())
             self._emit("output_item.done", {"item": (fields := item.fields(status))})
             self.done.append(fields)
+            if self._store is not None:
+                self._store.add(fields)
             self._open = None
 
     def _emit_for(self, item: Item, events: Iterator[Event]) -> None:
@@ -160,7 +165,7 @@ class _FunctionCall:
         if status == "incomplete" and self.call.is_whole:
             status = "completed"  # The cut fell in a later call, which was never sent.
         item = {"type": "function_call", "id": self.id, "status": status}
-        return item | {"call_id": self.call.id, "name": self.call.tool.name, "arguments": arguments}
+        return item | _names(self.call) | {"arguments": arguments}
 
 
 class _CustomCall:
@@ -182,7 +187,12 @@ class _CustomCall:
     def fields(self, status: str) -> Json:
         text = "" if status == "in_progress" else self.call.input
         item = {"type": "custom_tool_call", "id": self.id}
-        return item | {"call_id": self.call.id, "name": self.call.tool.name, "input": text}
+        return item | _names(self.call) | {"input": text}
+
+
+def _names(call: Call) -> Json:
+    names = {"call_id": call.id, "name": call.tool.name}
+    return names | {"namespace": call.tool.namespace} if call.tool.namespace else names
 
 
 def _brief(logprobs: list[Json]) -> list[Json]:

@@ -15,7 +15,8 @@ _LEAST_LOGPROB = -9999.0
 
 
 def new_id(prefix: str) -> str:
-    return prefix + secrets.token_hex(12)
+    """It cannot be guessed, since an item's id is all that it takes to read the stored item."""
+    return prefix + secrets.token_hex(16)
 
 
 def heading(prefix: str, kind: str, model: str) -> Json:

@@ -1,48 +1,55 @@
-"""`POST /v1/responses`, without state: each request brings its whole conversation."""
+"""`POST /v1/responses`, where each request brings its conversation, as items or their ids."""
 
 import time
 from contextlib import aclosing
 from itertools import count
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from formcast.server.bodies import Fields
+from formcast.server.constraints import Tool
 from formcast.server.conversation_fields import ConversationBody, Effort
 from formcast.server.endpoint import Events, Json, event
 from formcast.server.errors import api_error
-from formcast.server.fields import Budget, Format, Job, TopLogprobs
+from formcast.server.fields import Format, Job, TopLogprobs
 from formcast.server.generation import Generation
 from formcast.server.messages import Items, messages_of
 from formcast.server.routes.output_items import OutputItems
 from formcast.server.routes.replies import new_id, response_usage
 from formcast.server.service import Service
+from formcast.server.tool_fields import tools_in
 
 
 class Text(Fields):
+    promises = dict.fromkeys(
+        ["format", "response_format", "type", "schema", "json_schema"], "give it in text.format"
+    )
+
     format: Format | None = None
-    verbosity: Literal["medium"] | None = None
 
 
 class ReasoningSettings(Fields):
+    # Reasoning is given whole and in the clear, so `summary` is passed over.
     effort: Effort | None = None
-    # Reasoning is given whole and in the clear, so there is never a summary.
-    summary: Literal["auto"] | None = None
 
 
 class ResponseBody(ConversationBody):
     input: Items
     instructions: str | None = None
     text: Text = Text()
-    max_output_tokens: Budget | None = None
     reasoning: ReasoningSettings = ReasoningSettings()
+    n: Literal[1] = 1
     top_logprobs: TopLogprobs = 0
-    # Clients ask for the second so as to pass reasoning back, which its plain text serves for.
-    include: list[Literal["message.output_text.logprobs", "reasoning.encrypted_content"]] = Field(
-        []
-    )
-    truncation: Literal["disabled"] = "disabled"
-    background: Literal[False] = False
+    include: list[str] = Field([])
+    store: bool = True
+    metadata: Any = None
+
+    def offered_tools(self) -> list[Tool]:
+        tools = super().offered_tools()
+        for place, item in enumerate(self.input):
+            tools += tools_in(item.tools, f"input[{place}].tools")
+        return tools
 
     def job(self) -> Job:
         messages = messages_of(self.input)
@@ -53,15 +60,17 @@ class ResponseBody(ConversationBody):
             messages,
             self.answer(self.text.format, "text.format"),
             effort=self.reasoning.effort,
-            max_tokens=self.max_output_tokens,
             top_logprobs=self.top_logprobs if scored else None,
         )
 
     def echo(self) -> Json:
         """The settings that a response repeats."""
-        names = {"instructions", "max_output_tokens", "metadata", "parallel_tool_calls", "top_p"}
-        names |= {"reasoning", "text", "tools", "tool_choice", "top_logprobs", "truncation"}
+        names = {"instructions", "metadata", "parallel_tool_calls", "top_p", "top_logprobs"}
+        names |= {"reasoning", "text", "tools", "tool_choice"}
         echo = self.model_dump(include=names, by_alias=True, exclude_none=True)
+        echo["tools"] = [tool for tool in echo["tools"] if tool["type"] != "hosted"]
+        # A conversation that is too long is refused, and never cut, whatever was asked.
+        echo |= {"max_output_tokens": self.budget(), "truncation": "disabled"}
         if self.text.format is None or self.text.format.type != "json_schema":
             echo["text"]["format"] = {"type": self.text.format.type if self.text.format else "text"}
         if self.tool_choice.type == "mode":
@@ -72,6 +81,7 @@ class ResponseBody(ConversationBody):
 
 
 async def answer(body: ResponseBody, service: Service) -> Json | Events:
+    body = body.model_copy(update={"input": service.items.resolved(body.input)})
     generation = await service.generate(body)
     response: Json = body.echo() | {
         "id": new_id("resp_"),
@@ -84,16 +94,16 @@ async def answer(body: ResponseBody, service: Service) -> Json | Events:
         "incomplete_details": None,
         "output": [],
     }
+    items = OutputItems(service.items if body.store else None)
     if body.stream:
-        return _events(response, generation)
-    items = OutputItems()
+        return _events(response, items, generation)
     async with aclosing(generation.chunks()) as chunks:
         async for chunk, output in chunks:
             items.add(chunk, output)
     return _finished(response, items, generation)
 
 
-async def _events(response: Json, generation: Generation) -> Events:
+async def _events(response: Json, items: OutputItems, generation: Generation) -> Events:
     numbers = count()
 
     def numbered(kind: str, fields: Json) -> str:
@@ -101,7 +111,6 @@ async def _events(response: Json, generation: Generation) -> Events:
 
     yield numbered("response.created", {"response": response})
     yield numbered("response.in_progress", {"response": response})
-    items = OutputItems()
     try:
         async with aclosing(generation.chunks()) as chunks:
             async for chunk, output in chunks:
