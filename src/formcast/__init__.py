@@ -15,12 +15,14 @@ from formcast.errors import (
     OutputError,
     TokenRejected,
 )
+from formcast.files.errors import FileError
 from formcast.ir import Grammar
 from formcast.masks import Matcher, Vocabulary, fill_masks
 
 if TYPE_CHECKING:
     from formcast import generate, grammars, integrations, models
     from formcast.api import Chunk, Completion, Generator, Session, TokenRecord, Usage
+    from formcast.files.documents import read_document
     from formcast.masks.apply import apply_masks
     from formcast.outputs import ToolCall
     from formcast.outputs.quotes import Quote
@@ -34,6 +36,7 @@ __all__ = [
     "Chunk",
     "Completion",
     "ContextLengthError",
+    "FileError",
     "FormcastError",
     "Generator",
     "Grammar",
@@ -57,6 +60,7 @@ __all__ = [
     "grammars",
     "integrations",
     "models",
+    "read_document",
 ]
 
 # Loaded on first use, so that importing the package costs neither torch nor pydantic.
@@ -72,6 +76,7 @@ _HOMES = {
     "Usage": "api",
     "ToolCall": "outputs",
     "apply_masks": "masks.apply",
+    "read_document": "files.documents",
 }
 
 

@@ -1,1 +1,1 @@
-"""Reads the files that users have: text tables, JSON, plain lines, workbooks and Parquet."""
+"""Reads the files that users have: tables of rows, and documents."""

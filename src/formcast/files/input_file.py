@@ -4,7 +4,6 @@ import gzip
 import io
 import os
 import re
-import shutil
 import sys
 import tempfile
 import zlib
@@ -20,6 +19,7 @@ from formcast.files.messages import log
 
 HEAD_LINES = 200
 """How many lines tell a file's layout."""
+_BLOCK = 1 << 20
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _ADVICE = "Save it as UTF-8 text or as .xlsx, or name its encoding, as in --encoding cp1250"
 
@@ -82,15 +82,20 @@ class InputFile:
 
 
 @contextmanager
-def open_input(path: Path, encoding: str | None = None) -> Iterator[InputFile]:
-    """The file at `path`; "-" is standard input."""
+def open_input(
+    path: Path, encoding: str | None = None, max_bytes: int | None = None
+) -> Iterator[InputFile]:
+    """The file at `path`; "-" is standard input. A pipe or gzip is cut off past `max_bytes`."""
     is_stdin = str(path) == "-"
     name = "standard input" if is_stdin else str(path)
     with ExitStack() as stack:
 
         def copied(source: Any) -> IO[bytes]:
             copy = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(source, copy)
+            while (max_bytes is None or copy.tell() <= max_bytes) and (
+                block := source.read(_BLOCK)
+            ):
+                copy.write(block)
             copy.flush()
             return copy
 

@@ -46,9 +46,6 @@ class Package:
     def open(self, part: str) -> IO[bytes]:
         return self._archive.open(self._members[part.lower()])
 
-    def size(self, part: str) -> int:
-        return self._members[part.lower()].file_size
-
     def root(self, part: str) -> Element:
         with self.open(part) as xml:
             return parse(xml).getroot()

@@ -1,0 +1,65 @@
+"""What the reader of each format gives, and the layout of text that they share."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from formcast.errors import LimitError
+from formcast.files.errors import FileError
+from formcast.files.limits import MAX_CHARACTERS, MAX_MARKUP_DEPTH, MAX_SCANNED_PAGES
+from formcast.files.messages import counted, log
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    name: str
+    text: str
+    scans: tuple[Callable[[], bytes], ...] = ()
+    """For each page that is only a picture, a function that gives it as an image file."""
+    needs_vision: bool = False
+    """Whether so much is in `scans` that the text alone would misrepresent the document."""
+
+    def __post_init__(self) -> None:
+        check_length(self.name, len(self.text))
+
+    def text_alone(self) -> str:
+        """The text, for a reader that cannot see pictures."""
+        if self.needs_vision:
+            raise FileError(
+                f"{self.name} holds a scan with no text: run OCR on it, or use a model that can "
+                "see images"
+            )
+        if self.scans:
+            log.warning(f"{self.name}: left out {counted(len(self.scans), 'picture')} with no text")
+        return self.text
+
+    def images(self) -> list[bytes]:
+        if len(self.scans) > MAX_SCANNED_PAGES:
+            raise LimitError(
+                f"{self.name} has over {MAX_SCANNED_PAGES} scanned pages: split it, or run OCR"
+            )
+        return [render() for render in self.scans]
+
+
+def check_length(name: str, characters: int) -> None:
+    if characters > MAX_CHARACTERS:
+        raise LimitError(f"{name} has over {MAX_CHARACTERS:,} characters: split it")
+
+
+def check_depth(name: str, depth: int) -> None:
+    if depth > MAX_MARKUP_DEPTH:
+        raise LimitError(f"{name} is nested over {MAX_MARKUP_DEPTH} levels deep: save it as PDF")
+
+
+def table_row(cells: Sequence[str]) -> str:
+    """The cells on one line. A row that only frames a text or another table keeps their lines."""
+    filled = [tidied(cell) for cell in cells if cell.strip()]
+    if len(cells) == 1 or any("\t" in cell and "\n" in cell for cell in filled):
+        return "\n".join(filled)
+    return "\t".join(" ".join(cell.split()) for cell in cells).rstrip("\t")
+
+
+def tidied(text: str) -> str:
+    """With no space at the end of a line, and at most one empty line in a row."""
+    lines = "\n".join(line.rstrip() for line in text.split("\n"))
+    return re.sub("\n{3,}", "\n\n", lines).strip("\n")

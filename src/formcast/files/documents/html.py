@@ -1,0 +1,169 @@
+"""The text of a web page, less what its own markup hides. No script runs, and no style sheet."""
+
+import re
+from typing import Any
+
+from lxml import etree
+
+from formcast.files.documents.document import check_depth, check_length, table_row, tidied
+from formcast.files.documents.plain import decoded
+
+_UNSEEN = {"datalist", "head", "iframe", "noembed", "rp", "rt", "script", "style", "template"}
+_PARAGRAPHS = {"blockquote", "dl", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "p", "pre", "table"}
+_BLOCKS = {"address", "article", "aside", "caption", "center", "dd", "details", "div", "dt"}
+_BLOCKS |= {"fieldset", "figcaption", "figure", "footer", "form", "header", "legend", "li", "main"}
+_BLOCKS |= {"nav", "ol", "section", "summary", "text", "tr", "ul"}
+_HIDING = re.compile(r"(?i)(?<![\w-])(display\s*:\s*none|visibility\s*:\s*hidden)")
+_KEEPS_SPACES = re.compile(r"(?i)white-space\s*:\s*(pre|break-spaces)")
+_CHARSET = re.compile(rb"""(?i)<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""")
+_MAX_SPAN = 100
+
+
+def html_text(
+    name: str, data: bytes, encoding: str | None = None, declared: str | None = None
+) -> str:
+    if not declared and (found := _CHARSET.search(data, 0, 4096)):
+        declared = found[1].decode()
+    source = decoded(name, data, encoding, declared).encode(errors="replace")
+    page = _Page(name)
+    # With a target the parser builds no tree, so its own limit on depth cuts nothing off.
+    parser = etree.HTMLParser(target=page, encoding="utf-8", no_network=True, huge_tree=True)
+    parser.feed(source or b" ")
+    parser.close()
+    return tidied(page.text())
+
+
+class _Flow:
+    """Text as a browser sets it: runs of white space are one space, and line breaks merge."""
+
+    def __init__(self) -> None:
+        self.pieces: list[str] = []
+        self._gap = ""
+
+    def write(self, text: str) -> None:
+        """Writes `text` as it is."""
+        if self.pieces and not (self._gap == " " and self.pieces[-1].endswith(("\n", " "))):
+            self.pieces.append(self._gap.removeprefix("\n" * self.pieces[-1].endswith("\n")))
+        self.pieces.append(text)
+        self._gap = ""
+
+    def write_words(self, text: str) -> None:
+        if text[:1].isspace():
+            self.part(" ")
+        if words := text.split():
+            self.write(" ".join(words))
+            if text[-1].isspace():
+                self.part(" ")
+
+    def part(self, gap: str) -> None:
+        """Has a space, a line break or an empty line come before any further text."""
+        self._gap = max(self._gap, gap, key=["", " ", "\n", "\n\n"].index)
+
+
+class _Table:
+    def __init__(self) -> None:
+        self.cells: list[str] = []
+        self._rows_left: dict[int, int] = {}
+        """By column, how many more rows a cell from above takes."""
+
+    def add(self, text: str, columns: int, rows: int) -> None:
+        while self._rows_left.get(len(self.cells)):
+            self.cells.append("")
+        for piece in [text] + [""] * (columns - 1):
+            self._rows_left[len(self.cells)] = rows
+            self.cells.append(piece)
+
+    def end_row(self) -> str:
+        self._rows_left = {at: left - 1 for at, left in self._rows_left.items() if left > 1}
+        cells, self.cells = self.cells, []
+        return table_row(cells)
+
+
+class _Page:
+    """Takes the parser's events. A table's cell is written to a flow of its own."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._flows, self._tables = [_Flow()], [_Table()]
+        self._counters: list[int | None] = [None]
+        """For each open list, its next number, or `None` if it has bullets."""
+        self._open: list[tuple[dict[str, str], bool, bool]] = [({}, False, False)]
+        """For each open element: its attributes, and whether it is hidden and keeps its spaces."""
+        self._length = 0
+
+    def text(self) -> str:
+        return "\n".join("".join(flow.pieces) for flow in self._flows)
+
+    def start(self, tag: str, given: Any) -> None:
+        attributes, (_, is_hidden, is_verbatim) = dict(given), self._open[-1]
+        style = attributes.get("style", "")
+        is_hidden |= tag in _UNSEEN or "hidden" in attributes or bool(_HIDING.search(style))
+        is_hidden |= tag == "option" and "selected" not in attributes
+        is_verbatim |= tag in ("pre", "textarea") or bool(_KEEPS_SPACES.search(style))
+        self._open.append((attributes, is_hidden, is_verbatim))
+        if is_hidden:
+            return
+        self._part_at(tag)
+        flow = self._flows[-1]
+        match tag:
+            case "br":
+                flow.write("\n")
+            case "table":
+                self._tables.append(_Table())
+                check_depth(self._name, len(self._tables))
+            case "td" | "th":
+                self._flows.append(_Flow())
+            case "ol" | "ul":
+                self._counters.append(_number(attributes, "start") if tag == "ol" else None)
+            case "li":
+                number = self._counters[-1]
+                self._counters[-1] = None if number is None else number + 1
+                flow.write("- " if number is None else f"{number}. ")
+            case "input":
+                flow.write_words(f" {_field_value(attributes)} ")
+
+    def end(self, tag: str) -> None:
+        attributes, is_hidden, _ = self._open.pop()
+        if is_hidden:
+            return
+        match tag:
+            case "td" | "th":
+                spans = (min(_number(attributes, it), _MAX_SPAN) for it in ("colspan", "rowspan"))
+                self._tables[-1].add("".join(self._flows.pop().pieces), *spans)
+            case "tr" | "table" | "html":
+                if row := self._tables[-1].end_row():
+                    self._flows[-1].part("\n")
+                    self._flows[-1].write(row)
+                if tag == "table":
+                    self._tables.pop()
+            case "ol" | "ul":
+                self._counters.pop()
+        self._part_at(tag)
+
+    def data(self, text: str) -> None:
+        _, is_hidden, is_verbatim = self._open[-1]
+        if not is_hidden:
+            self._length += len(text.strip())
+            check_length(self._name, self._length)
+            (self._flows[-1].write if is_verbatim else self._flows[-1].write_words)(text)
+
+    def close(self) -> None:
+        pass
+
+    def _part_at(self, tag: str) -> None:
+        flow = self._flows[-1]
+        follows_marker = bool(flow.pieces) and re.fullmatch(r"(-|\d+\.) ", flow.pieces[-1])
+        if (tag in _PARAGRAPHS or tag in _BLOCKS) and (tag == "li" or not follows_marker):
+            flow.part("\n\n" if tag in _PARAGRAPHS else "\n")
+
+
+def _number(attributes: dict[str, str], name: str) -> int:
+    found = re.match(r"\s*(\d{1,9})", attributes.get(name) or "")
+    return max(int(found[1]), 1) if found else 1
+
+
+def _field_value(attributes: dict[str, str]) -> str:
+    kind = attributes.get("type", "").lower()
+    if kind in ("checkbox", "radio"):
+        return "[x]" if "checked" in attributes else "[ ]"
+    return "" if kind in ("hidden", "password") else attributes.get("value", "")

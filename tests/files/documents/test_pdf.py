@@ -1,0 +1,212 @@
+import io
+import textwrap
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+
+import PIL.Image
+import pytest
+from reportlab.lib.styles import getSampleStyleSheet
+from reportlab.pdfbase import cidfonts, pdfmetrics
+from reportlab.platypus import BalancedColumns, Paragraph, SimpleDocTemplate, Table
+
+from formcast import FileError, LimitError, read_document
+from formcast.files.documents import parse
+from tests.files.documents import samples
+from tests.files.documents.samples import DATA, PROSE, TABLE
+from tests.files.documents.writers import pdf, scanned_page
+
+ROWS = "\n".join("\t".join(row).rstrip() for row in TABLE)
+BODY = getSampleStyleSheet()["BodyText"]
+
+
+def flowed(*parts):
+    file = io.BytesIO()
+    SimpleDocTemplate(file).build(list(parts))
+    return file.getvalue()
+
+
+def unwrapped(text):
+    return text.replace("\n\n", "\n").replace("\n", " ")
+
+
+def write(canvas, x, y, lines, step=14):
+    for place, line in enumerate(lines):
+        canvas.drawString(x, y - step * place, line)
+
+
+@pytest.mark.parametrize("writer", ["chromium", "libreoffice"])
+def test_a_report_keeps_its_columns_its_table_and_its_scripts(writer):
+    text = read_document(DATA / f"{writer}.pdf")
+    assert " ".join([samples.TITLE, *PROSE, "Date"]) in unwrapped(text)
+    assert ROWS in text
+    lines = text.split("\n")
+    assert [it for script in samples.SCRIPTS.values() for it in script if it not in lines] == []
+
+
+def test_a_right_to_left_table_is_read_from_the_right():
+    assert read_document(DATA / "chromium.pdf").endswith(
+        "\n".join(map("\t".join, samples.HEBREW_TABLE))
+    )
+
+
+@pytest.mark.parametrize("level", ["TOP", "MIDDLE", "BOTTOM"])
+@pytest.mark.parametrize("wrapped_first", [False, True])
+def test_a_borderless_tables_row_is_one_line_though_a_cell_wraps(read, level, wrapped_first):
+    order = [1, 0, 2, 3] if wrapped_first else [0, 1, 2, 3]
+    cells = [[Paragraph(row[at], BODY) if at == 1 else row[at] for at in order] for row in TABLE]
+    style = [("ALIGN", (2, 0), (-1, -1), "RIGHT"), ("VALIGN", (0, 0), (-1, -1), level)]
+    text = read("a.pdf", flowed(Table(cells, [[50, 130, 70, 70][at] for at in order], style=style)))
+    wanted = "\n".join("\t".join(row[at] for at in order).rstrip() for row in TABLE)
+    assert unwrapped(text) == unwrapped(wanted)
+    assert text == wanted or (wrapped_first and level == "BOTTOM")
+
+
+def test_a_table_that_is_drawn_column_by_column_is_read_row_by_row(read):
+    rows = [[f"Part {n} of the harbour's north crane", f"{n}", f"{n * 37}.50"] for n in range(12)]
+
+    def page(canvas):
+        for x, column in zip((72, 330, 400), zip(*rows, strict=True), strict=True):
+            write(canvas, x, 700, column)
+
+    assert read("a.pdf", pdf(page)) == "\n".join(map("\t".join, rows))
+
+
+def test_two_addresses_side_by_side_keep_their_lines(read):
+    def page(canvas):
+        write(canvas, 72, 700, ["Acme Ltd", "4 Quay Street", "Eastwick"])
+        write(canvas, 350, 700, ["Bo Lind", "9 Mill Lane"])
+
+    assert read("a.pdf", pdf(page)) == "Acme Ltd\tBo Lind\n4 Quay Street\t9 Mill Lane\nEastwick"
+
+
+@pytest.mark.parametrize("count", [2, 3])
+@pytest.mark.parametrize("alignment", [0, 4], ids=["ragged", "justified"])
+def test_prose_is_read_column_by_column_between_a_title_and_a_table(read, count, alignment):
+    style = BODY.clone("column", alignment=alignment)
+    columns = BalancedColumns([Paragraph(text, style) for text in PROSE], nCols=count)
+    text = read("a.pdf", flowed(Paragraph(samples.TITLE, BODY), columns, Table(TABLE)))
+    assert unwrapped(text) == unwrapped(" ".join([samples.TITLE, *PROSE, ROWS]))
+
+
+def test_columns_that_are_drawn_a_line_of_each_in_turn_are_read_apart(read):
+    lines = textwrap.wrap(" ".join(PROSE), 40)
+    half = (len(lines) + 1) // 2
+
+    def page(canvas):
+        canvas.drawString(500, 40, "Page 1")
+        for place in range(half):
+            write(canvas, 60, 700 - 14 * place, lines[place : place + 1])
+            write(canvas, 320, 700 - 14 * place, lines[half + place : half + place + 1])
+
+    assert read("a.pdf", pdf(page)) == "\n".join(lines) + "\n\nPage 1"
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+@pytest.mark.parametrize("is_page_turned", [False, True])
+def test_turned_text_reads_as_upright_text_does(read, degrees, is_page_turned):
+    def page(canvas):
+        canvas.setPageRotation(degrees if is_page_turned else 0)
+        canvas.translate(300, 300)
+        canvas.rotate(degrees)
+        for y, (name, amount) in (0, ("Crane cables", "7.25")), (-14, ("Mooring fees", "1,250.00")):
+            canvas.drawString(0, y, name)
+            canvas.drawRightString(200, y, amount)
+
+    assert read("a.pdf", pdf(page)) == "Crane cables\t7.25\nMooring fees\t1,250.00"
+
+
+def test_a_watermark_stays_out_of_the_lines_and_text_off_the_page_is_dropped(read):
+    def page(canvas):
+        write(canvas, 200, 420, ["Total due", "by Friday"])
+        canvas.drawString(-300, 420, "cropped")
+        canvas.translate(180, 380)
+        canvas.rotate(45)
+        canvas.setFontSize(50)
+        canvas.drawString(0, 0, "DRAFT COPY")
+
+    assert read("a.pdf", pdf(page)) == "Total due\nby Friday\n\nDRAFT COPY"
+
+
+def test_a_page_that_draws_no_spaces_has_its_words_accents_and_hyphens(read):
+    def page(canvas):
+        canvas.setFont("Times-Italic", 10)
+        canvas.addLiteral(
+            r"BT 72 700 Td [(half)-250(of)-250(the)-250(caf)(\264)389(e)-250(manu-)] TJ "
+            r"0 -12 Td [(facturing)-1200(12.50)] TJ ET"
+        )
+
+    assert read("a.pdf", pdf(page)) == "half of the café manu-\nfacturing\t12.50"
+
+
+def test_a_footnotes_number_does_not_join_an_amount(read):
+    assert (
+        read("a.pdf", flowed(Paragraph("Pay 12.50<super>1</super> now", BODY))) == "Pay 12.50¹ now"
+    )
+
+
+def test_vertical_japanese_is_read_downwards_from_the_right(read):
+    pdfmetrics.registerFont(cidfonts.UnicodeCIDFont("HeiseiMin-W3"))
+    lines = ["請求書は月曜日に", "届きました"]
+
+    def page(canvas):
+        canvas.setFont("HeiseiMin-W3", 12)
+        for place, line in enumerate(lines):
+            write(canvas, 400 - 20 * place, 700, line, step=12)
+
+    assert read("a.pdf", pdf(page)) == "\n".join(lines)
+
+
+def test_what_was_typed_into_a_form_is_read(read):
+    def page(canvas):
+        canvas.drawString(72, 700, "Name")
+        canvas.acroForm.textfield(value="Ana Okafor", x=150, y=695, height=18)
+
+    assert read("a.pdf", pdf(page)) == "Name\tAna Okafor"
+
+
+def stamped_scan(canvas):
+    scanned_page(canvas)
+    canvas.drawString(400, 20, "Scanned on 3 May")
+
+
+@pytest.mark.parametrize("pages", [[scanned_page], [stamped_scan], ["Please see", scanned_page]])
+def test_a_scan_has_no_text_but_gives_its_pages_as_images(read, pages):
+    with pytest.raises(FileError, match=r"a\.pdf holds a scan with no text"):
+        read("a.pdf", pdf(*pages))
+    [image] = parse("a.pdf", pdf(*pages)).images()
+    assert PIL.Image.open(io.BytesIO(image)).getpixel((200, 200)) == (255, 0, 0)
+
+
+def test_a_picture_among_pages_of_text_is_left_out_with_a_remark(read, remarks):
+    assert read("a.pdf", pdf(scanned_page, "One", lambda _: None, "Two")) == "One\n\nTwo"
+    assert "left out 1 picture" in remarks()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (pdf("Secret", encrypt="word"), "locked with a password"),
+        (pdf("Hello")[:500], "is damaged"),
+        (b"Not found", "is not a PDF"),
+        (b"", "is empty"),
+    ],
+    ids=["locked", "cut", "text", "empty"],
+)
+def test_a_pdf_that_cannot_be_read_says_why(read, content, message):
+    with pytest.raises(FileError, match=message):
+        read("a.pdf", content)
+
+
+def test_a_pdf_past_a_limit_is_refused(read):
+    with pytest.raises(LimitError, match="over 1,000 pages"):
+        read("a.pdf", pdf(*["x"] * 1001, pageCompression=0))
+    with pytest.raises(LimitError, match="over 20 scanned pages"):
+        parse("a.pdf", pdf(*[scanned_page] * 21)).images()
+    packed = zlib.compress(bytes(101 << 20), 1)
+    with pytest.raises(LimitError, match="unpacks to over 100 MB"):
+        read("a.pdf", b"%PDF-1.4\n1 0 obj <</Filter /FlateDecode>>\nstream\n" + packed)
+
+
+def test_threads_may_read_at_once():
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(read_document, [DATA / "libreoffice.pdf"] * 8))) == 1
