@@ -217,6 +217,9 @@ def _read_quoted(scanner: Scanner, quote: str, write: Write) -> Steps[None]:
         write(respelled[found])
         if found == quote:
             return
+    # The output was cut within the string, perhaps within an escape, so nothing may follow it.
+    while True:
+        yield
 
 
 def _kind(node: Node) -> Kind:
