@@ -63,8 +63,8 @@ def test_a_model_that_may_reason_need_not():
 
 
 def test_an_answer_cannot_skip_the_end_of_the_block_or_its_channel():
-    assert "</think>" in Actor(OPENED, "[7]").run(list[int], max_tokens=20).text
-    assert FINAL in Actor(CHANNELS, "[7]").run(list[int], max_tokens=40).text
+    assert "</think>" in Actor(OPENED, "[7]").run(list[int], max_tokens=20, on_limit="close").text
+    assert FINAL in Actor(CHANNELS, "[7]").run(list[int], max_tokens=40, on_limit="close").text
 
 
 @pytest.mark.parametrize("source", [OPENED, ALWAYS_CLOSED], ids=["switched off", "always"])

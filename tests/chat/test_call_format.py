@@ -142,7 +142,7 @@ def test_whatever_a_random_model_writes_is_valid_and_streams_the_same(shape):
         models.from_function(logits, tokenizer), pickle.loads(pickle.dumps(grammar))
     )
     seen = set()
-    for done in generator.run(ASK, samples=6, seed=0, max_tokens=130, progress=False):
+    for done in generator.run(ASK, samples=6, seed=0, max_tokens=130, on_limit="close"):
         [made] = done.value
         jsonschema.validate(made.arguments, HARD["parameters"])
         assert json.loads(done.message["tool_calls"][0]["function"]["arguments"]) == made.arguments
@@ -228,7 +228,9 @@ def test_text_before_a_call_is_the_messages_content():
 
 def test_the_markers_of_a_forced_call_are_the_real_tokens():
     actor = Actor(CALLING["python"])
-    done = actor.run(grammars.tools([ping], choice="ping", parallel=False), max_tokens=10)
+    done = actor.run(
+        grammars.tools([ping], choice="ping", parallel=False), max_tokens=10, on_limit="close"
+    )
     assert done.token_ids == actor.encode("<|calls|>[ping()]<|called|>")
 
 
