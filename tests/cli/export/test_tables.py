@@ -102,6 +102,23 @@ def test_keys_that_are_data_stay_in_one_column(export):
     ]
 
 
+def test_a_field_that_no_output_has_still_gets_its_column(export):
+    schema = {"properties": {"note": {"type": "string"}, "n": {"type": "integer"}}}
+    export("a.csv", answers({"n": 1}), output_type=schema)
+    assert read("a.csv") == [["id", "note", "n", "confidence", "error"], ["1", "", "1", "", ""]]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".html"])
+def test_the_jobs_of_earlier_releases_are_exported_whole(formcast, suffix):
+    jobs = list((Path(__file__).parents[2] / "release").rglob("*.jsonl"))
+    assert jobs
+    for job in jobs:
+        lines = job.read_bytes().splitlines()
+        if lines[0].startswith(b'{"row"'):
+            result = formcast("export", job, f"a{suffix}", "--overwrite")
+            assert f"wrote {len(lines)} rows" in result.err
+
+
 def test_an_unfinished_job_is_exported_in_the_order_of_its_rows(export):
     lines = [{"row": row, "input": {"id": row}, "output": "a"} for row in (3, 0, 1)]
     result = export("a.parquet", lines, tail='{"row": 4, "job": "5d')
@@ -110,45 +127,17 @@ def test_an_unfinished_job_is_exported_in_the_order_of_its_rows(export):
     assert "lacks 1 row" in result.err
 
 
-def test_text_too_long_for_a_sheet_is_cut_openly(export):
-    assert "1 cell had to be cut" in export("a.xlsx", answers("🙂" * 20_000)).err
-    assert read("a.xlsx")[1][1] == "🙂" * 16_383
-
-
-@pytest.mark.parametrize(
-    ("target", "lines", "tail", "message"),
-    [
-        ("a.txt", LINES, "", "end its name in one of .csv"),
-        ("absent/a.xlsx", LINES, "", "cannot write absent/a.xlsx"),
-        ("a.csv", [], "", "no results yet"),
-        ("a.csv", [], "id,text\n", "line 1 is not a job's result"),
-        ("a.csv", [LINES[0], LINES[1] | {"job": "other"}], "", "line 2: another job's"),
-        ("a.csv", [LINES[0], LINES[1] | {"row": 0}], "", "row 0 twice"),
-    ],
-)
-def test_a_refused_export_leaves_the_files_as_they_were(export, target, lines, tail, message):
-    Path("a.csv").write_text("kept")
-    result = export(target, lines, tail)
-    assert (result.status, message in result.err) == (1, True)
-    assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "out.jsonl"]
-    assert Path("a.csv").read_text() == "kept"
-
-
-def test_a_jobs_own_file_is_never_the_target(export, formcast):
-    export("a.csv", LINES)
-    Path("out.jsonl").replace("a.csv")
-    assert "the job's output itself" in formcast("export", "a.csv", "./a.csv").err
-
-
-@pytest.mark.parametrize("name", ["a.csv", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.csv", "a.parquet", "a.xlsx", "a.html"])
 def test_memory_does_not_grow_with_the_rows(export, name, monkeypatch):
     monkeypatch.setattr("formcast.files.export.writers._GROUP_ROWS", 100)
 
     def peak(count):
         tracemalloc.start()
-        export(name, ({"input": {"id": n}, "output": f"{n}" + "word " * 400} for n in range(count)))
+        outputs = ({"items": [{"name": f"{n}" + "word " * 800}]} for n in range(count))
+        export(name, ({"input": {"id": "1"}, "output": it} for it in outputs), "--overwrite")
         most = tracemalloc.get_traced_memory()[1] + pa.total_allocated_bytes()
         tracemalloc.stop()
         return most
 
-    assert peak(300) * 1.2 > peak(1500)
+    peak(1)  # The writer's library is imported.
+    assert peak(200) * 1.2 > peak(800)

@@ -1,13 +1,13 @@
 """Writes a job's output as CSV, a workbook, Parquet or a page to review."""
 
-import os
 from pathlib import Path
 
 from formcast.errors import OptionError
-from formcast.files.errors import FileError
 from formcast.files.export.page import write_page
 from formcast.files.export.results import Results
-from formcast.files.export.writers import write_csv, write_parquet, write_workbook
+from formcast.files.export.target import draft_of
+from formcast.files.export.workbook import write_workbook
+from formcast.files.export.writers import write_csv, write_parquet
 from formcast.files.input_file import open_input
 
 _WRITERS = {
@@ -19,24 +19,14 @@ _WRITERS = {
 SUFFIXES = tuple(_WRITERS)
 
 
-def export_results(source: Path, target: Path) -> int:
+def export_results(source: Path, target: Path, *, overwrite: bool = False) -> int:
     """Writes `target` in the format that its suffix names, and returns the number of rows."""
     write = _WRITERS.get(target.suffix.lower())
     if write is None:
         raise OptionError(
             f"cannot export to {target}: end its name in one of {', '.join(SUFFIXES)}"
         )
-    if source.exists() and target.exists() and source.samefile(target):
-        raise OptionError(f"{target} is the job's output itself: export to another name")
-    # The target is replaced only once the new one is whole.
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
-    with open_input(source) as file:
+    with open_input(source) as file, draft_of(target, file, overwrite=overwrite) as draft:
         results = Results(file)
-        try:
-            write(results, draft)
-            draft.replace(target)
-        except OSError as error:
-            raise FileError(f"cannot write {target}: {error.strerror or error}") from None
-        finally:
-            draft.unlink(missing_ok=True)
+        write(results, draft)
     return len(results)

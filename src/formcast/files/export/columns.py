@@ -1,27 +1,37 @@
-"""Lays a job's lines out as a table.
+"""Lays a job's lines out as tables.
 
 The output `{"name": "Ana", "address": {"city": "Graz"}, "tags": ["a"]}` becomes the columns `name`,
-`address.city` and `tags`, of which the last holds JSON. Lines differ in their keys, so all are read
-once to find the columns and their types, and once more for the cells.
+`address.city` and `tags`, of which the last holds JSON. In a workbook, a list of records becomes a
+further table, with a row for each record. Lines differ in their keys, so all are read once to find
+the columns and their types, and once more for the cells.
 """
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, NamedTuple, TypeAlias
 
-from formcast.files.export.results import Line, Results
+from formcast.files.export.results import MOST_FIELDS, Line, Results, pointer_step
+from formcast.files.export.subschema import Subschema
 from formcast.files.row import as_text
 
 Key: TypeAlias = tuple[str, ...]
-"""The way to a cell within a line, such as ("output", "address", "city")."""
+"""The way to a cell within a row, such as ("input", "id") or ("output", "address", "city")."""
+Place: TypeAlias = tuple[str | None, ...]
+"""The way into an output, such as ("orders", None, "items"). `None` is any item of a list."""
 Cell: TypeAlias = str | int | float | bool | None
 
-_MOST_FIELDS = 1000
-"""Beyond this the output's keys are data, as in a map from words to counts, and not fields."""
+MAIN: Place = ()
+"""The place of the table that has a row for each line."""
+_MOST_LISTS = 100
+"""Beyond this the lists' names are data, as in a map from each customer to their orders."""
 _LARGEST_EXACT = 10**15
 """A spreadsheet keeps 15 digits of a number, so a longer integer is written as text."""
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_GROUPS = ("row", "input", "position", "output")
+"""The order of a table's columns. Those such as `confidence` come last."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,65 +40,184 @@ class Column:
     key: Key
     kind: type
     """`bool`, `int` or `float` if all of its values are, and otherwise `str`."""
+    longest: int
+    """The length of its longest value, in UTF-16 units."""
 
 
-class Table:
-    def __init__(self, results: Results) -> None:
+class Table(NamedTuple):
+    name: str
+    columns: list[Column]
+    rows: int
+
+
+@dataclass(slots=True)
+class _Survey:
+    kinds: set[type] = field(default_factory=set)
+    longest: int = 0
+
+
+class Tables:
+    """The main table and, with `split_lists`, one for each list of records, by their places."""
+
+    def __init__(self, results: Results, *, split_lists: bool = False) -> None:
         self._results = results
-        self._is_split = True
-        kinds = self._survey()
-        if kinds is None:
-            self._is_split = False
-            kinds = self._survey() or {}
-        # A null in the place of an object leaves that object's columns empty.
-        parents = {key[:end] for key in kinds for end in range(1, len(key))}
-        keys = [key for key in kinds if kinds[key] or key not in parents]
-        keys.sort(key=lambda key: key[0] != "input")
-        keys.sort(key=lambda key: len(key) == 1 and key != ("output",))
-        names = _names(keys)
-        self.columns = [Column(names[key], key, _common(kinds[key])) for key in keys]
+        # An extra line with every declared field gives columns to those that no output has.
+        skeleton = Subschema(results.schema, [results.schema]).skeleton()
+        self._declared = [{"row": 0, "input": {}, "output": skeleton}] if skeleton else []
+        self._lists = self._find_lists() if split_lists else {}
+        self._splits_objects = True
+        tables = self._survey()
+        if tables is None:
+            self._lists, self._splits_objects = {}, False
+            tables = self._survey() or {}
+        self.by_place = tables
 
-    def __iter__(self) -> Iterator[list[Cell]]:
+    def __iter__(self) -> Iterator[tuple[Place, list[Cell]]]:
+        """Each row of each table, with the table's place."""
         for line in self._results:
-            values = self._values(line)
-            yield [_cell(values.get(column.key), column.kind) for column in self.columns]
+            for place, values in self._rows(line):
+                columns = self.by_place[place].columns
+                yield place, [_cell(values.get(column.key), column.kind) for column in columns]
 
-    def _survey(self) -> dict[Key, set[type]] | None:
-        """The types in each column, or `None` if there are too many fields to split."""
-        kinds: dict[Key, set[type]] = {("confidence",): {float}, ("error",): {str}}
+    def _find_lists(self) -> dict[Place, str]:
+        """The name of each list that holds a record in some line, by the place of its items."""
+        places: dict[Place, None] = {}
+        for line in chain(self._declared, self._results):
+            places |= dict.fromkeys(_record_lists(line.get("output"), MAIN))
+            if len(places) > _MOST_LISTS:
+                return {}
+        return {place: _list_name(place) for place in places}
+
+    def _survey(self) -> dict[Place, Table] | None:
+        """The tables, or `None` if the outputs have too many fields to be split."""
+        surveys = {place: defaultdict[Key, _Survey](_Survey) for place in (MAIN, *self._lists)}
+        surveys[MAIN].update({("confidence",): _Survey({float}), ("error",): _Survey({str})})
+        for line in self._declared:
+            for place, values in self._rows(line):
+                surveys[place] |= {key: _Survey() for key in values if key not in surveys[place]}
+        rows: Counter[Place] = Counter()
         fields = 0
         for line in self._results:
-            for key, value in self._values(line).items():
-                fields += key[0] == "output" and key not in kinds
-                found = kinds.setdefault(key, set())
-                if value is not None:
-                    is_long = type(value) is int and abs(value) >= _LARGEST_EXACT
-                    found.add(str if is_long else type(value))
-            if fields > _MOST_FIELDS:
+            for place, values in self._rows(line):
+                rows[place] += 1
+                for key, value in values.items():
+                    fields += key[0] == "output" and key not in surveys[place]
+                    _note(surveys[place][key], value)
+            if fields > MOST_FIELDS:
                 return None
-        return kinds
+        return {
+            place: Table(self._lists.get(place, "Results"), _columns(survey), rows[place])
+            for place, survey in surveys.items()
+        }
 
-    def _values(self, line: Line) -> dict[Key, Any]:
+    def _rows(self, line: Line) -> Iterator[tuple[Place, dict[Key, Any]]]:
         values: dict[Key, Any] = {("input", name): cell for name, cell in line["input"].items()}
-        if "output" in line:
-            output = ("output",), line["output"]
-            values.update(leaves(*output) if self._is_split else [output])
+        values |= {("confidence",): line.get("confidence"), ("error",): line.get("error")}
         if line.get("finish_reason", "complete") != "complete":
             values["finish_reason",] = line["finish_reason"]
-        return values | {("confidence",): line.get("confidence"), ("error",): line.get("error")}
+        ties: dict[Key, Any] = {}
+        if self._lists:
+            # The input's first column is commonly an id or a file's name, which people know it by.
+            first = next(iter(line["input"]), None)
+            ties["row",] = line["row"]
+            if first is not None and first != self._results.text_column:
+                ties["input", first] = line["input"][first]
+        if "output" not in line:
+            yield MAIN, ties | values
+        elif not self._splits_objects:
+            yield MAIN, values | {("output",): line["output"]}
+        else:
+            rows = self._record_rows(line["output"], MAIN, "", ties, line.get("fields", {}))
+            yield MAIN, next(rows)[1] | values
+            yield from rows
+
+    def _record_rows(
+        self, record: Any, place: Place, pointer: str, ties: dict[Key, Any], fields: dict[str, Any]
+    ) -> Iterator[tuple[Place, dict[Key, Any]]]:
+        """The record's own row, and then those of the records in its lists.
+
+        `ties` are the cells that say where a record belongs: its line's row, and its position in
+        each list around it.
+        """
+        values, lists = dict(ties), []
+        for key, value in _leaves((), record):
+            if isinstance(value, list) and (*place, *key, None) in self._lists:
+                lists.append((key, value))
+                value = len(value)
+            values["output", *key] = value
+        if place != MAIN and fields:
+            values["confidence",] = min(_confidences(record, pointer, fields), default=None)
+        yield place, values
+        for key, items in lists:
+            inner, start = (*place, *key, None), pointer + "".join(map(pointer_step, key))
+            for index, item in enumerate(items):
+                position = {("position", f"{self._lists[inner]} #"): index + 1}
+                yield from self._record_rows(
+                    item, inner, f"{start}/{index}", ties | position, fields
+                )
 
 
-def leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
+def utf16_length(text: str) -> int:
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
     """The values within nested objects. Lists stay whole."""
     if isinstance(value, dict):
         for name, part in value.items():
-            yield from leaves((*key, name), part)
+            yield from _leaves((*key, name), part)
     else:
         yield key, value
 
 
+def _record_lists(value: Any, place: Place) -> Iterator[Place]:
+    """The place of the items of each list that has a record in it, outer lists first."""
+    for key, leaf in _leaves((), value):
+        if isinstance(leaf, list):
+            inner = (*place, *key, None)
+            for item in leaf:
+                nested = list(_record_lists(item, inner))
+                if nested or isinstance(item, dict):
+                    yield from (inner, *nested)
+
+
+def _list_name(place: Place) -> str:
+    """Such as "orders.items". A list that is itself an item, and so has no name, is "item"."""
+    names = [
+        "item" if key is None else key
+        for before, key in zip(("", *place), place, strict=False)
+        if key is not None or before is None
+    ]
+    return _encodable(".".join(names)) or "output"
+
+
+def _confidences(value: Any, pointer: str, fields: dict[str, Any]) -> Iterator[float]:
+    if (confidence := fields.get(pointer, {}).get("confidence")) is not None:
+        yield confidence
+    if isinstance(value, dict | list):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _confidences(member, pointer + pointer_step(key), fields)
+
+
+def _note(survey: _Survey, value: Any) -> None:
+    if value is not None:
+        is_long = type(value) is int and abs(value) >= _LARGEST_EXACT
+        survey.kinds.add(str if is_long else type(value))
+        text = as_text(value) if isinstance(value, dict | list) else str(value)
+        survey.longest = max(survey.longest, utf16_length(text))
+
+
+def _columns(surveys: dict[Key, _Survey]) -> list[Column]:
+    # A null in the place of an object leaves that object's columns empty.
+    parents = {key[:end] for key in surveys for end in range(1, len(key))}
+    keys = [key for key in surveys if surveys[key].kinds or key not in parents]
+    keys.sort(key=lambda key: _GROUPS.index(key[0]) if key[0] in _GROUPS else len(_GROUPS))
+    names = _names(keys)
+    return [Column(names[k], k, _common(surveys[k].kinds), surveys[k].longest) for k in keys]
+
+
 def _names(keys: list[Key]) -> dict[Key, str]:
-    """Where names clash, `confidence` and `error` keep theirs, and then the input's columns."""
+    """Where names clash, our own such as `error` are kept, and then the input's."""
     by_name: dict[str, Key] = {}
     for key in sorted(keys, key=lambda key: key[0] in ("input", "output")):
         name = _encodable(".".join(key[1:]) or key[0])

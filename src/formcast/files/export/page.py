@@ -1,94 +1,77 @@
-"""Writes the page on which a job's results are reviewed: one file, with its rows as JSON.
+"""Writes the page on which a job's results are reviewed and corrected: one file, with no network.
 
-The page's script draws a hundred rows at a time, and only ever as text. Should that fail, the
-page's policy still lets no other script run, and nothing load.
+The rows are JSON within the page, and its script only ever shows them as text. Should that fail,
+the page's policy still lets no other script run, and nothing load.
 """
 
 import base64
 import hashlib
 import html
 import json
-from collections import Counter
 from importlib import resources
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from formcast.files.export.columns import leaves
-from formcast.files.export.results import Line, Results
+from formcast.files.export.inference import schema_of
+from formcast.files.export.results import Line, Results, spans_of
 from formcast.files.row import as_text
+
+_SCRIPTS = (
+    *("dom", "json", "schema", "checks", "parsing", "corrections"),
+    *("text", "controls", "containers", "form", "list", "app"),
+)
+"""They become one script, in this order. A browser loads no modules for a local file."""
 
 
 def write_page(results: Results, path: Path) -> None:
-    frame, style, script = (
-        resources.files(__package__).joinpath(f"page.{kind}").read_text("utf-8")
-        for kind in ("html", "css", "js")
-    )
-    parts = {"style": style, "script": script}
-    hashes = {f"{name}_hash": _policy_hash(source) for name, source in parts.items()}
-    title = html.escape(Path(results.name).name)
+    script = '"use strict";\n' + "\n".join(_static(f"{name}.js") for name in _SCRIPTS)
+    parts = {"style": _static("page.css"), "script": script}
+    parts |= {f"{name}_hash": _policy_hash(source) for name, source in parts.items()}
+    name = Path(results.name).name
+    job = _script_data({"id": results.job, "name": name, "schema": schema_of(results)})
     before, after = (
-        Template(half).substitute(parts | hashes, title=title) for half in frame.split("$rows")
+        Template(half).substitute(parts, title=html.escape(name), job=job)
+        for half in _static("page.html").split("$rows")
     )
-    column = _text_column(results)
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         file.write(before)
         for place, line in enumerate(results):
-            row = json.dumps(_page_row(line, column), ensure_ascii=False, separators=(",", ":"))
-            # Within a script element, only "<" can end the data.
-            file.write(",\n" * (place > 0) + row.replace("<", "\\u003c"))
+            file.write(",\n" * (place > 0) + _script_data(_page_row(line, results.text_column)))
         file.write(after)
-
-
-def _text_column(results: Results) -> str | None:
-    """The column that the quotes are from; with no quotes, the one with the most words."""
-    quotes: Counter[str] = Counter()
-    words: Counter[str] = Counter()
-    for line in results:
-        for name, cell in line["input"].items():
-            text = as_text(cell)
-            quotes[name] += sum(
-                text[start:end] == value for start, end, value in _quotes(line).values()
-            )
-            words[name] += len(text.split()) + len(text) // 20
-    return max(words, key=lambda name: (quotes[name], words[name]), default=None)
-
-
-def _quotes(line: Line) -> dict[str, tuple[int, int, Any]]:
-    """The start, end and value of each quote, by its pointer."""
-    fields = line.get("fields", {}).items()
-    return {at: (*field["span"], field.get("value")) for at, field in fields if field.get("span")}
 
 
 def _page_row(line: Line, column: str | None) -> dict[str, Any]:
     cells = {name: as_text(cell) for name, cell in line["input"].items()}
+    fields = line.get("fields", {}).items()
     row = {
         "row": line["row"],
+        # Corrections are kept under the input, since a folder's rows are renumbered as it changes.
+        "key": hashlib.sha256(json.dumps(cells).encode()).hexdigest()[:16],
         "text": cells.pop(column or "", ""),
         "cells": list(cells.items()),
-        "fields": [*_page_fields(line)] if "output" in line else [],
-        "confidence": line.get("confidence"),
+        "confidence": _rounded(line.get("confidence")),
+        "confidences": {at: _rounded(field.get("confidence")) for at, field in fields} or None,
+        "spans": spans_of(line) or None,
         "error": line.get("error"),
         "closed": line.get("finish_reason") == "closed" or None,
     }
-    return {key: value for key, value in row.items() if value is not None}
+    answer = {"answer": line["output"]} if "output" in line else {}
+    return {key: value for key, value in row.items() if value is not None} | answer
 
 
-def _page_fields(line: Line) -> list[list[Any]]:
-    """For each field: its name, its values as text, its least confidence, and its quotes' spans."""
-    found = []
-    for key, value in leaves((), line["output"]):
-        pointer = "".join("/" + name.replace("~", "~0").replace("/", "~1") for name in key)
-        within = [
-            f for at, f in line.get("fields", {}).items() if f"{at}/".startswith(f"{pointer}/")
-        ]
-        confidences = [round(f["confidence"], 2) for f in within if f.get("confidence") is not None]
-        # A list is shown, and counted, by its items.
-        items = value if isinstance(value, list) else [] if value is None else [value]
-        spans = [field["span"] for field in within if field.get("span")]
-        name = ".".join(key) or "output"
-        found.append([name, [*map(as_text, items)], min(confidences, default=None), spans])
-    return found
+def _rounded(confidence: float | None) -> float | None:
+    """By digits and not by places, since a record of many fields may have one of 0.00002."""
+    return None if confidence is None else float(f"{confidence:.6g}")
+
+
+def _script_data(value: Any) -> str:
+    # Within a script element, only "<" can end the data.
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _static(name: str) -> str:
+    return resources.files(__package__).joinpath("static", name).read_text("utf-8")
 
 
 def _policy_hash(source: str) -> str:

@@ -2,15 +2,22 @@
 
 import json
 from array import array
+from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 from formcast.files.errors import FileError
 from formcast.files.input_file import InputFile
 from formcast.files.messages import counted, log
+from formcast.files.row import as_text
 
 Line = dict[str, Any]
+
+MOST_FIELDS = 1000
+"""Beyond this the outputs' keys are data, as in a map from words to counts, and not fields."""
+_META_FORMAT = 1
 
 
 class Results:
@@ -19,10 +26,15 @@ class Results:
     def __init__(self, file: InputFile) -> None:
         self.name = file.name
         self._data = file.data
+        self._meta: dict[str, Any] = {}
         rows, self._offsets = array("q"), array("q")
         for offset, line in self._scan():
             rows.append(line["row"])
             self._offsets.append(offset)
+            self.job: str = line["job"]
+            self._meta = line.get("meta", self._meta)
+        if self._meta.get("format", _META_FORMAT) != _META_FORMAT:
+            raise FileError(f"{self.name} was written by a later release: upgrade Formcast")
         if not rows:
             raise FileError(f"{self.name} has no results yet")
         if any(earlier >= later for earlier, later in pairwise(rows)):
@@ -31,6 +43,33 @@ class Results:
             log.warning(
                 f"{self.name} lacks {counted(absent, 'row')}: the job's command completes it"
             )
+
+    @property
+    def schema(self) -> Any:
+        """The outputs' JSON Schema. It is `None` for a type with none, and in jobs of 0.1."""
+        return self._meta.get("schema")
+
+    @cached_property
+    def text_column(self) -> str | None:
+        """The column that the task read.
+
+        If the job does not say, it is the one that the quotes are from, or else `text`, or else the
+        one with the most words.
+        """
+        if named := self._meta.get("text"):
+            return str(named)
+        quotes: Counter[str] = Counter()
+        words: Counter[str] = Counter()
+        for line in self:
+            spans = spans_of(line).items()
+            for name, cell in line["input"].items():
+                text = as_text(cell)
+                quotes[name] += sum(
+                    text[start:end] == line["fields"][at].get("value") for at, (start, end) in spans
+                )
+                # Chinese and its kin have no spaces to count words by.
+                words[name] += len(text.split()) + len(text) // 20
+        return max(words, key=lambda it: (quotes[it], it == "text", words[it]), default=None)
 
     def __len__(self) -> int:
         return len(self._offsets)
@@ -73,6 +112,16 @@ class Results:
         self._offsets = array("q", np.asarray(self._offsets)[places].tobytes())
 
 
+def spans_of(line: Line) -> dict[str, list[int]]:
+    """Where in its text each value starts and ends, in code points, by the value's pointer."""
+    return {at: field["span"] for at, field in line.get("fields", {}).items() if field.get("span")}
+
+
+def pointer_step(key: str | int) -> str:
+    """What a key or an index adds to a JSON pointer."""
+    return "/" + str(key).replace("~", "~0").replace("/", "~1")
+
+
 def _parsed(text: bytes) -> Any:
     try:
         return json.loads(text)
@@ -87,6 +136,7 @@ def _is_result(line: Any) -> bool:
         and 0 <= line["row"] < 1 << 62
         and isinstance(line.get("job"), str)
         and isinstance(line.get("input"), dict)
+        and isinstance(line.get("meta", {}), dict)
         and isinstance(fields := line.get("fields", {}), dict)
         and all(isinstance(field, dict) for field in fields.values())
         and ("output" in line or "error" in line)
