@@ -134,6 +134,15 @@ def test_greedy_text_is_that_of_generate_on_the_cpu(name):
         assert list(completion.token_ids) == expected[0, -6:].tolist()
 
 
+def test_a_model_that_is_moved_after_wrapping_runs_where_it_is():
+    network = tiny("Llama", vocab_size=258)
+    model, options = model_of(network), {"temperature": 0, "min_tokens": 4, "max_tokens": 4}
+    expected = model("Some text", grammars.regex("[a-z]{4}"), **options)
+    network.to(DEVICE)
+    assert model("Some text", grammars.regex("[a-z]{4}"), **options) == expected
+    assert model.backend.device.type == torch.device(DEVICE).type
+
+
 def test_the_device_refuses_what_a_cpu_lets_pass():
     there = torch.ones(2, device=DEVICE)
     with pytest.raises(RuntimeError):

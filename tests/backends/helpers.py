@@ -101,7 +101,7 @@ def check_against_full_passes(backend, model, *, steps=12, seed=0, tolerance=1e-
         expected, ids = torch.cat(expected), None
         if step % 2:
             ids = torch.tensor(rng.sample(range(256), rng.choice([5, 200])))
-            expected, ids = expected[:, ids], ids.to(backend.device)
+            expected, ids = expected[:, ids], ids.numpy()
         logits = torch.as_tensor(backend.extend(extensions, ids)).cpu()
         assert logits.dtype == torch.float32
         scale = expected.abs().max().item()

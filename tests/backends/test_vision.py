@@ -83,6 +83,16 @@ def test_a_text_has_the_hidden_states_of_the_decoder(kind, way):
     assert_near(torch.from_numpy(states[:, 0]), every[1][0, -5:])
 
 
+def test_an_image_is_encoded_again_by_a_tower_that_has_changed():
+    own, processor = tiny_vision_model("gemma3")
+    model, messages = models.transformers(own, tokenizer=processor), [user(picture(0), "Say")]
+    session = model.session(messages)
+    session.fork().generate(LETTERS, temperature=0)
+    for weight in own.model.multi_modal_projector.parameters():
+        weight.data.normal_()
+    assert session.generate(LETTERS, temperature=0) == own_letters(own, processor, messages)
+
+
 def assert_near(logits, expected):
     torch.testing.assert_close(logits, expected, rtol=0, atol=1e-3 * expected.abs().max().item())
 

@@ -45,6 +45,12 @@ class LoadedModel:
         """The most tokens in one prompt and its output. A `cache_tokens` that was given caps it."""
         return min(self.backend.context_length, self._cache_tokens or self.backend.context_length)
 
+    @property
+    def weights_version(self) -> int:
+        """Changes when the model has: by training, other weights, adapters, hooks or a move."""
+        self._runner.submit(self._runner.engine.check_weights, wait=True)
+        return self._runner.engine.weights_version
+
     def clear_cache(self) -> None:
         """Forgets the prefixes kept from earlier calls."""
         self._runner.submit(self._runner.engine.cache.clear, wait=True)

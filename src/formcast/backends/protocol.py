@@ -78,6 +78,8 @@ class Backend(Protocol):
     - `cache_tokens`: how many tokens the memory present can cache.
     - `token_cost`: what one more token adds to a pass, as a share of a one-token pass.
     - `hidden_states`: the method of `HiddenStatesBackend`.
+    - `weights_version()`: a number that changes when the model has. It is asked as a request
+      starts, and every slot is dropped if it differs from the last.
     """
 
     if TYPE_CHECKING:
@@ -122,15 +124,13 @@ class Backend(Protocol):
         """Frees `slot`. Its forks are not affected."""
 
     def extend(
-        self, extensions: Sequence[Extension], ids: Any = None
+        self, extensions: Sequence[Extension], ids: NDArray[np.intp] | None = None
     ) -> torch.Tensor | NDArray[np.float32]:
         """Runs the model once, each slot by its own number of tokens.
 
         Returns float32 logits, a row for each position asked for, in order. There is a column
         for each token of the vocabulary, or for each of `ids` if they are given.
-        `ids` is a tensor if torch is imported and the back end has not yet returned an array, and
-        otherwise an array. No slot comes twice. An extension may be of any length, and may ask for
-        no logits.
+        No slot comes twice. An extension may be of any length, and may ask for no logits.
         """
 
 

@@ -93,7 +93,7 @@ class KVCacheManager:
             self.make_room(len(donor.held), self._owned.keys(), slots=1)
             self._fork(donor, handle, donor.length)
 
-    def extend(self, appends: abc.Sequence[Append], ids: Any) -> Any:
+    def extend(self, appends: abc.Sequence[Append], ids: NDArray[np.intp] | None) -> Any:
         """One forward pass, and its logits."""
         extensions = self._appended(appends)
         with inference_mode():
@@ -137,6 +137,11 @@ class KVCacheManager:
         """Forgets the kept prefixes."""
         for prefix in list(self._prefixes):
             self.release(prefix)
+
+    def release_all(self) -> None:
+        """Empties every handle. What is still needed is computed again."""
+        for handle in [*self._prefixes, *self._owned]:
+            self.release(handle)
 
     def make_room(self, tokens: int, busy: abc.Set[CacheHandle], slots: int = 0) -> None:
         """Empties what is not `busy` until this much more fits, kept prefixes first."""

@@ -12,7 +12,6 @@ from collections import Counter, abc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -26,7 +25,6 @@ from formcast.engine.scheduler import Row, Scheduler
 from formcast.engine.sequence import Position, SequenceGroup, Speculation
 from formcast.engine.strategies import group_for
 from formcast.engine.strategies.hidden_states import HiddenStatesSequence
-from formcast.engine.tensors import as_tensor
 from formcast.errors import FormcastError
 from formcast.sampling import Answer, sample
 
@@ -61,7 +59,7 @@ class Engine:
         """The callers of a pass that failed. Each runs alone until it is cleared or to blame."""
         self._running: Counter[Request] = Counter()
         """How many rows each request had in the last pass."""
-        self._gives_arrays = False
+        self.weights_version = 0
         self._passes = self._computed = 0
 
     def add(self, request: Request, caller: object = None) -> None:
@@ -78,7 +76,9 @@ class Engine:
     def step(self, callers: abc.Container[object] | None = None) -> list[tuple[object, Update]]:
         """Runs at most one pass, for all or only for these `callers`, and gives each its news."""
         groups = [g for g in self._groups.values() if callers is None or g.caller in callers]
-        self._settle([group for group in groups if group.request in self._unstarted])
+        if unstarted := [group for group in groups if group.request in self._unstarted]:
+            self.check_weights()
+            self._settle(unstarted)
         groups = [group for group in groups if group.request in self._groups]
 
         self._suspects &= {group.caller for group in self._groups.values()}
@@ -88,6 +88,13 @@ class Engine:
             self._serve(admitted)
         updates, self._updates = self._updates, []
         return updates
+
+    def check_weights(self) -> None:
+        """Empties the cache if the model has changed, as by training or by another adapter."""
+        version = getattr(self._backend, "weights_version", None)
+        if version is not None and (current := version()) != self.weights_version:
+            self.cache.release_all()
+            self.weights_version = current
 
     def stats(self) -> EngineStats:
         """Safe from any thread, also during a step."""
@@ -154,10 +161,7 @@ class Engine:
         if not rows:
             return {}
         appends = [_append(row, plans.get(row, [])) for row in rows]
-        logits = self.cache.extend(
-            appends, ids if ids is None or self._gives_arrays else as_tensor(ids)
-        )
-        self._gives_arrays = isinstance(logits, np.ndarray)
+        logits = self.cache.extend(appends, ids)
         self._count_pass(rows, appends, cut=ids is not None)
 
         masks = self._mask(plans) if masks is None else masks
@@ -251,7 +255,7 @@ class Engine:
     def _is_alive(self, row: Row) -> bool:
         return row.sequence.error is None and row.group.request in self._groups
 
-    @cached_property
+    @property
     def _on_cpu(self) -> bool:
         return str(self._backend.device).startswith("cpu")
 

@@ -11,6 +11,7 @@ import re
 from typing import Annotated, Literal, NamedTuple
 
 import jsonschema
+import numpy as np
 import pydantic
 import pytest
 import torch
@@ -179,7 +180,7 @@ class TestSlots:
         backend.drop(part)
 
     def test_logits_for_some_ids_are_those_columns(self, backend, tokenizer):
-        tokens, ids = tokenizer.encode(PROMPTS[0]), torch.tensor([900, 7, 31000])
+        tokens, ids = tokenizer.encode(PROMPTS[0]), np.array([900, 7, 31000])
         first, second = backend.open(), backend.open()
         some = backend.extend([Extension(first, tokens)], ids)
         everything = backend.extend([Extension(second, tokens)])

@@ -98,6 +98,13 @@ class PagedCache:
         for pool in self._pools():
             pool.truncate(slot, length)
 
+    def clear(self) -> None:
+        """Frees every page. The slots keep their tokens, to be computed again."""
+        for slot in self.texts:
+            self.uncache(slot, 0)
+        for pool in self._pools():
+            pool.tensors.clear()
+
     def advance(self, slot: Slot, length: int) -> None:
         """Notes that a pass has taken the slot to `length`, and frees what has left its windows.
 

@@ -11,6 +11,8 @@ from typing import Any
 from torch import nn
 from transformers import PreTrainedConfig
 
+_OUTPUT_CAPTURING = "transformers.utils.output_capturing"
+
 
 def clone_sharing_weights(
     model: nn.Module,
@@ -20,8 +22,7 @@ def clone_sharing_weights(
 ) -> Any:
     """`model` in evaluation mode, with this `attention` and the modules that `swap` replaces.
 
-    No tensor is copied. A module that needs no change is the model's own, so whatever the user
-    later does to it, such as switching a PEFT adapter, holds for the clone too.
+    No tensor is copied. A module that needs no change is the model's own.
     """
     configs: dict[int, Any] = {}
     clones: dict[int, nn.Module] = {}
@@ -61,7 +62,15 @@ def with_hook(module: nn.Module, hook: Callable[..., None]) -> nn.Module:
 
 def is_plain(module: nn.Module) -> bool:
     """Whether calling `module` runs its class's `forward` and nothing else."""
-    return not (module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module))
+    return not (forward_hooks(module) or "forward" in vars(module))
+
+
+def forward_hooks(module: nn.Module) -> list[Callable[..., Any]]:
+    """Leaves out those that transformers adds for `output_hidden_states`, which change nothing."""
+    if not (module._forward_pre_hooks or module._forward_hooks):
+        return []
+    hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
+    return [hook for hook in hooks if getattr(hook, "__module__", None) != _OUTPUT_CAPTURING]
 
 
 def _shallow_copy(module: nn.Module) -> nn.Module:

@@ -42,17 +42,7 @@ class Prepacked(ModuleProxy, ABC):
 
     def __init__(self, inner: nn.Module) -> None:
         super().__init__(inner)
-        self._owners = [module._parameters for module in inner.modules() if module._parameters]
-        self._packed_from: list[tuple[int, int]] = []
-        self.refresh()
-
-    def refresh(self) -> None:
-        """Packs again if the user has trained, replaced or moved the weights."""
-        tensors = [t for owner in self._owners for t in owner.values() if t is not None]
-        state = [(t.data_ptr(), 0 if t.is_inference() else t._version) for t in tensors]
-        if state != self._packed_from:
-            self.pack()
-            self._packed_from = state
+        self.pack()
 
     @abstractmethod
     def pack(self) -> None:

@@ -16,8 +16,9 @@ from torch import nn
 from formcast.backends.protocol import Extension, Slot, Tokenizer
 from formcast.backends.transformers import attention
 from formcast.backends.transformers.attention_plan import ACCELERATOR_COSTS, CPU_COSTS
+from formcast.backends.transformers.base import TransformersBackend
 from formcast.backends.transformers.cache import PagedCache
-from formcast.backends.transformers.clone import clone_sharing_weights
+from formcast.backends.transformers.clone import clone_sharing_weights, is_plain
 from formcast.backends.transformers.forward_batch import (
     EarlyExit,
     ForwardBatch,
@@ -25,10 +26,9 @@ from formcast.backends.transformers.forward_batch import (
     upload,
 )
 from formcast.backends.transformers.head import Head
-from formcast.backends.transformers.hidden_states import LayerRecorder
 from formcast.backends.transformers.media import Piece, Vision, next_piece
 from formcast.backends.transformers.memory import how_many_fit
-from formcast.backends.transformers.model_info import ModelInfo
+from formcast.backends.transformers.model_info import ModelInfo, bare
 from formcast.backends.transformers.recurrent import Mixer, cache_keyword
 from formcast.backends.transformers.speedups import Speedups
 
@@ -53,11 +53,7 @@ class _Pass:
         self.wanted += range(shift + max(piece.start, len(tokens) - logits), shift + piece.end)
 
 
-class PackedBackend:
-    max_slots = None
-    max_cached_tokens = None
-    decoder_start = None
-
+class PackedBackend(TransformersBackend):
     def __init__(
         self,
         model: Any,
@@ -66,25 +62,24 @@ class PackedBackend:
         speedups: Speedups,
         vision: Vision | None = None,
     ) -> None:
-        self.tokenizer = tokenizer
-        self.device = info.device
-        self.context_length = info.context_length
+        super().__init__(model, tokenizer, info, speedups, vision)
         self.cache = PagedCache()
+        self.cuts_head = True
+        """Whether the model's logits for some tokens can be had without those for the others."""
+        self._recurrent = any(map(cache_keyword, model.modules()))
+        self.cheap_rewind = not self._recurrent
+        self._suit_device()
+
+    def _suit_device(self) -> None:
         on_cpu = self.device.type == "cpu"
         self.costs = CPU_COSTS if on_cpu else ACCELERATOR_COSTS
         self.step_tokens = 512 if on_cpu else 2048
         """The most tokens in one pass, which bounds the memory that a long prompt needs."""
         # Measured on a CPU. An accelerator's pass is bound by its launches and by the weights.
         self.token_cost = 0.1 if on_cpu else 0.02
-        self.cuts_head = True
-        """Whether the model's logits for some tokens can be had without those for the others."""
-        self._recurrent = any(map(cache_keyword, model.modules()))
-        self.cheap_rewind = not self._recurrent
-        self._info = info
-        self._speedups = speedups
-        self._vision = vision
 
-        head = model.get_output_embeddings()
+    def _clone(self) -> Any:
+        speedups, head = self._speedups, self._original.get_output_embeddings()
         self._head = (
             None if head is None else Head(head, clone_sharing_weights(head, swap=speedups.swap))
         )
@@ -97,7 +92,17 @@ class PackedBackend:
                 return Mixer(clone_sharing_weights(module, swap=speedups.swap), keyword, scans_on)
             return speedups.swap(module)
 
-        self._model = clone_sharing_weights(model, attention=attention.NAME, swap=swap)
+        return clone_sharing_weights(self._original, attention=attention.NAME, swap=swap)
+
+    def _follow(self, changed: set[nn.Module]) -> None:
+        self.cache.clear()
+        device = self.device
+        super()._follow(changed)
+        if self.device != device:
+            self._suit_device()
+        # A hook on the whole model sees the logits, and may need them all.
+        if not all(map(is_plain, changed & {self._original, bare(self._original)})):
+            self.cuts_head = False
 
     @cached_property
     def cache_tokens(self) -> int | None:
@@ -125,9 +130,10 @@ class PackedBackend:
         self.cache.drop(slot)
 
     def extend(
-        self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
+        self, extensions: Sequence[Extension], ids: NDArray[np.intp] | None = None
     ) -> torch.Tensor:
-        parts = self._run_passes(extensions, partial(self._logits, ids))
+        columns = None if ids is None else torch.as_tensor(ids, device=self.device)
+        parts = self._run_passes(extensions, partial(self._logits, columns))
         if not parts:
             width = len(self.tokenizer.vocabulary) if ids is None else len(ids)
             return torch.empty(0, width, device=self.device)
@@ -140,26 +146,20 @@ class PackedBackend:
     ) -> NDArray[np.float32]:
         return torch.cat(self._run_passes(extensions, partial(self._states, depths))).numpy()
 
-    @cached_property
-    def _recorder(self) -> LayerRecorder:
-        return LayerRecorder(self._model)
-
     def _run_passes(
         self, extensions: Sequence[Extension], run: Callable[[_Pass], torch.Tensor]
     ) -> list[torch.Tensor]:
         """Appends the tokens to their slots, and gives what `run` makes of each pass."""
-        self._speedups.refresh()
+        self._before_pass()
         texts = [self.cache.texts[extension.slot] for extension in extensions]
         lengths = [len(text.tokens) for text in texts]
-        for extension, length in zip(extensions, lengths, strict=True):
-            self._info.require_known(list(extension.tokens))
-            self._info.require_room(length + len(extension.tokens))
+        self._check_fit(extensions, lengths)
         parts = []
         try:
             for extension, text in zip(extensions, texts, strict=True):
                 text.tokens += extension.tokens
                 text.media += tuple(extension.media)
-            with torch.inference_mode():
+            with torch.inference_mode(), self._attention_kernels():
                 for this in self._passes(extensions):
                     parts.append(run(this))
                     for slot, piece in zip(this.slots, this.pieces, strict=True):

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from formcast.backends.protocol import Backend, Extension, HiddenStatesBackend
 from formcast.backends.transformers.clone import clone_sharing_weights
@@ -58,9 +60,9 @@ class Probe:
 
     def fault(self, backend: Backend, *, some_ids: bool = False) -> str | None:
         """How `backend` fails to give the model's logits, if it does."""
-        ids = torch.arange(self.width - 1, 0, -31, device=self._device) if some_ids else None
+        ids = np.arange(self.width - 1, 0, -31) if some_ids else None
         try:
-            expected = self._expected if ids is None else self._expected[:, ids]
+            expected = self._expected if ids is None else self._expected[:, ids.tolist()]
             return self.difference(self._run(backend, ids), expected)
         except Exception as failure:  # The model met an input that it was not written for.
             return f"{type(failure).__name__}: {failure}"
@@ -93,7 +95,7 @@ class Probe:
             logits: torch.Tensor = model(**inputs, use_cache=False, return_dict=True).logits
         return logits[0, -len(text) :].to(self._device, torch.float32)
 
-    def _run(self, backend: Backend, ids: torch.Tensor | None) -> torch.Tensor:
+    def _run(self, backend: Backend, ids: NDArray[np.intp] | None) -> torch.Tensor:
         """Three rows, one a fork, each given a number of tokens of its own and then one more."""
         text, branch = self._text, self._branch
         slots = [backend.open(self._source), backend.open(self._source)]

@@ -12,18 +12,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cached_property
 from itertools import count
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import nn
 from transformers import DynamicCache, DynamicLayer, EncoderDecoderCache
 
 from formcast.backends.protocol import Extension, Media, Slot, Tokenizer
+from formcast.backends.transformers.base import TransformersBackend
 from formcast.backends.transformers.clone import clone_sharing_weights
-from formcast.backends.transformers.hidden_states import LayerRecorder
 from formcast.backends.transformers.media import Piece, Vision, before, next_piece
 from formcast.backends.transformers.memory import how_many_fit
 from formcast.backends.transformers.model_info import ModelInfo, bare
@@ -43,6 +43,7 @@ class Feeding(Enum):
 
 @dataclass(slots=True)
 class _Row:
+    source: Sequence[int] = ()
     encoded: Mapping[str, Any] = field(default_factory=dict)
     """An encoder's input and output, which forks share."""
     tokens: list[int] = field(default_factory=list)
@@ -59,9 +60,7 @@ class _Row:
         self.cache, self.cached = None, 0
 
 
-class RowwiseBackend:
-    max_slots = None
-    max_cached_tokens = None
+class RowwiseBackend(TransformersBackend):
     step_tokens = 512
 
     def __init__(
@@ -73,18 +72,11 @@ class RowwiseBackend:
         feeding: Feeding,
         vision: Vision | None = None,
     ) -> None:
-        self.tokenizer = tokenizer
-        self.device = info.device
-        self.context_length = info.context_length
-        self.decoder_start = info.decoder_start
+        super().__init__(model, tokenizer, info, speedups, vision)
         self.feeding = feeding
         self.cheap_rewind = False
         """Learned from the first cache that the model returns. So is `cache_tokens`."""
         self.cache_tokens: int | None = None
-        self._info = info
-        self._vision = vision
-        self._speedups = speedups
-        self._model = clone_sharing_weights(model, swap=speedups.swap)
         self._parameters = inspect.signature(type(bare(model)).forward).parameters
         self._cache_name = next((name for name in _CACHE_NAMES if name in self._parameters), "")
         self._rows: dict[Slot, _Row] = {}
@@ -97,15 +89,12 @@ class RowwiseBackend:
             raise ModelError("an encoder-decoder model needs a prompt: give some text")
         self._info.require_known(list(source))
         self._info.require_room(len(source))
-        self._speedups.refresh()
-        tokens = self._tensor(source)
-        with torch.no_grad():
-            output = self._model.get_encoder()(input_ids=tokens, return_dict=True)
-        return self._add(_Row({"input_ids": tokens, "encoder_outputs": output}))
+        self._before_pass()
+        return self._add(_Row(source, self._encoded(source)))
 
     def fork(self, slot: Slot, length: int) -> Slot:
         row = self._rows[slot]
-        child = _Row(row.encoded, row.tokens[:length], before(length, row.media))
+        child = _Row(row.source, row.encoded, row.tokens[:length], before(length, row.media))
         if self.cheap_rewind:
             child.cache, child.cached = _shallow_copy(row.cache), row.cached
             self._cut_back(child)
@@ -122,31 +111,41 @@ class RowwiseBackend:
         del self._rows[slot]
 
     def extend(
-        self, extensions: Sequence[Extension], ids: torch.Tensor | None = None
+        self, extensions: Sequence[Extension], ids: NDArray[np.intp] | None = None
     ) -> torch.Tensor:
+        parts = self._run_rows(extensions, None)
         nothing = torch.empty(0, len(self.tokenizer.vocabulary), device=self.device)
-        logits = torch.cat([nothing, *self._run_rows(extensions, None)])
-        return logits if ids is None else logits.index_select(1, ids.to(self.device))
+        logits = torch.cat([nothing, *parts])
+        return logits if ids is None else logits[:, torch.as_tensor(ids, device=self.device)]
 
     def hidden_states(
         self, extensions: Sequence[Extension], depths: Sequence[float]
     ) -> NDArray[np.float32]:
         return torch.cat(self._run_rows(extensions, depths)).numpy()
 
-    @cached_property
-    def _recorder(self) -> LayerRecorder:
-        return LayerRecorder(self._model)
+    def _clone(self) -> Any:
+        return clone_sharing_weights(self._original, swap=self._speedups.swap)
+
+    def _follow(self, changed: set[nn.Module]) -> None:
+        for row in self._rows.values():
+            row.forget()
+            row.encoded = {}
+        super()._follow(changed)
+
+    def _encoded(self, source: Sequence[int]) -> dict[str, Any]:
+        tokens = self._tensor(source)
+        with torch.no_grad(), self._attention_kernels():
+            output = self._model.get_encoder()(input_ids=tokens, return_dict=True)
+        return {"input_ids": tokens, "encoder_outputs": output}
 
     def _run_rows(
         self, extensions: Sequence[Extension], depths: Sequence[float] | None
     ) -> list[torch.Tensor]:
         """Appends the tokens to their slots. Gives their logits, or their states at `depths`."""
-        self._speedups.refresh()
+        self._before_pass()
         rows = [self._rows[extension.slot] for extension in extensions]
         lengths = [len(row.tokens) for row in rows]
-        for extension, length in zip(extensions, lengths, strict=True):
-            self._info.require_known(list(extension.tokens))
-            self._info.require_room(length + len(extension.tokens))
+        self._check_fit(extensions, lengths)
         parts = []
         try:
             for extension, row in zip(extensions, rows, strict=True):
@@ -164,6 +163,8 @@ class RowwiseBackend:
         self, row: _Row, wanted: int, depths: Sequence[float] | None
     ) -> list[torch.Tensor]:
         """Feeds the model what its cache lacks, and gives the results of the last `wanted`."""
+        if row.source and not row.encoded:
+            row.encoded = self._encoded(row.source)
         length = len(row.tokens)
         limit = self._info.rescales_after or length
         rescaled = row.cached <= limit < length
@@ -196,7 +197,7 @@ class RowwiseBackend:
         if row.cache is not None:
             inputs[self._cache_name] = row.cache
         inputs |= {"use_cache": caching, "return_dict": True}
-        with torch.no_grad():
+        with torch.no_grad(), self._attention_kernels():
             if depths is None:
                 output = self._model(**inputs)
                 results: torch.Tensor = output.logits[0].to(self.device)

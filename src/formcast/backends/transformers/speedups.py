@@ -1,6 +1,8 @@
-"""Chooses the stand-ins for a model's layers, and keeps them true to its weights."""
+"""Chooses the stand-ins for a model's layers, and keeps each while its weights last."""
 
 from __future__ import annotations
+
+from weakref import WeakValueDictionary
 
 from torch import nn
 from transformers.activations import NewGELUActivation
@@ -26,28 +28,41 @@ class Speedups:
         self.nbytes = 2 * weights if self._prepack else weights
         """The most that the weights and their packed copies take on the host."""
         self._fuse = fuse
-        self._packed: dict[nn.Module, Prepacked] = {}
-        # PEFT switches adapters by setting attributes on its layers, so those must stay shared.
-        self._adapted = {
-            part
-            for module in model.modules()
-            if hasattr(module, "base_layer") or hasattr(module, "original_module")
-            for part in module.modules()
-        }
+        # Each lasts as long as a clone has it.
+        self._packed: WeakValueDictionary[nn.Module, Prepacked] = WeakValueDictionary()
+        self._adapted = _adapted_modules(model)
 
     def swap(self, module: nn.Module) -> nn.Module | None:
         if type(module) is NewGELUActivation and is_plain(module):
             # The same function in one step, where GPT-2's takes eight.
             return nn.GELU(approximate="tanh")
-        if self._prepack and module not in self._adapted and module not in self._packed:
-            if can_pack(module):
-                self._packed[module] = PackedLinear(module)
-            elif can_shorten(module):
-                self._packed[module] = ShortNorm(module)
-            elif self._fuse and can_fuse(module):
-                self._packed[module] = FusedLayer(module)
-        return self._packed.get(module)
+        if not self._prepack or module in self._adapted:
+            return None
+        packed = self._packed.get(module) or self._pack(module)
+        if packed is not None:
+            self._packed[module] = packed
+        return packed
 
-    def refresh(self) -> None:
-        for packed in self._packed.values():
-            packed.refresh()
+    def forget(self, model: nn.Module, changed: set[nn.Module]) -> None:
+        """Drops the stand-ins that were made from `changed` modules, and keeps the others."""
+        self._adapted = _adapted_modules(model)
+        for module in list(self._packed):
+            if not changed.isdisjoint(module.modules()):
+                self._packed.pop(module, None)
+
+    def _pack(self, module: nn.Module) -> Prepacked | None:
+        if can_pack(module):
+            return PackedLinear(module)
+        if can_shorten(module):
+            return ShortNorm(module)
+        return FusedLayer(module) if self._fuse and can_fuse(module) else None
+
+
+def _adapted_modules(model: nn.Module) -> set[nn.Module]:
+    """PEFT's layers and all within them. PEFT reads and merges into their weights itself."""
+    return {
+        part
+        for module in model.modules()
+        if hasattr(module, "base_layer") or hasattr(module, "original_module")
+        for part in module.modules()
+    }

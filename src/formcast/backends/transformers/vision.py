@@ -111,6 +111,9 @@ class Vision:
         positions = [position for piece in pieces for position in _positions(piece)]
         return self.encoder.on_device({"position_ids": torch.tensor([positions])})
 
+    def follow(self, model: Any, device: torch.device) -> None:
+        self.encoder.follow(model, device)
+
     def _image_inputs(self, piece: Piece, cached: int) -> dict[str, Any]:
         placed: _Placed = piece.media[-1].data
         layout = placed.layout

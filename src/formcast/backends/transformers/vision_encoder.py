@@ -62,6 +62,10 @@ class VisionEncoder:
         # A conversation places all of its images again at each turn.
         self._layouts: WeakKeyDictionary[Image, Layout] = WeakKeyDictionary()
 
+    def follow(self, model: Any, device: torch.device) -> None:
+        self.model, self._device = bare(clone_sharing_weights(model)), device
+        self._features.cache_clear()
+
     def layout(self, image: Image) -> Layout:
         if (layout := self._layouts.get(image)) is None:
             layout = self._layouts[image] = self._find_layout(image)

@@ -1,0 +1,99 @@
+"""What both ways of running a model share: a clone that is kept true to the user's own model."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from formcast.backends.protocol import Extension, Tokenizer
+from formcast.backends.transformers.hidden_states import LayerRecorder
+from formcast.backends.transformers.media import Vision
+from formcast.backends.transformers.model_info import ModelInfo
+from formcast.backends.transformers.snapshot import ModelSnapshot
+from formcast.backends.transformers.speedups import Speedups
+from formcast.errors import ModelError
+
+# On recent cards torch prefers cuDNN, which builds a plan for each new length: here, at each step.
+_ATTENTION_KERNELS = [
+    kernel
+    for name, kernel in SDPBackend.__members__.items()
+    if name not in ("CUDNN_ATTENTION", "ERROR")
+]
+
+
+class TransformersBackend(ABC):
+    max_slots = None
+    max_cached_tokens = None
+
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Tokenizer,
+        info: ModelInfo,
+        speedups: Speedups,
+        vision: Vision | None,
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.device = info.device
+        self.context_length = info.context_length
+        self.decoder_start = info.decoder_start
+        self._info = info
+        self._speedups = speedups
+        self._vision = vision
+        self._original = model
+        self._input_ids = info.input_ids
+        self._version = 0
+        self._model = self._clone()
+        self._layer_recorder: LayerRecorder | None = None
+        self._snapshot = ModelSnapshot(model)
+
+    def weights_version(self) -> int:
+        """Looks for changes to the user's model, follows them, and gives how often it found any."""
+        changed = self._snapshot.changed_modules()
+        if changed or self._snapshot.has_changed_mode():
+            self._version += bool(changed)
+            self._follow(changed)
+            self._snapshot = ModelSnapshot(self._original)
+        return self._version
+
+    @abstractmethod
+    def _clone(self) -> Any:
+        """The model to run, which shares the original's weights."""
+
+    def _follow(self, changed: set[nn.Module]) -> None:
+        """Makes again all that came from the original. Subclasses also empty their caches."""
+        self._info = ModelInfo.of(self._original)
+        self.device = self._info.device
+        self._speedups.forget(self._original, changed)
+        self._model, self._layer_recorder = self._clone(), None
+        if self._vision is not None:
+            self._vision.follow(self._original, self.device)
+
+    def _before_pass(self) -> None:
+        """The engine has the whole model looked over only as a request starts."""
+        if self._snapshot.has_changed_plainly():
+            self.weights_version()
+        if self._info.input_ids != self._input_ids:
+            raise ModelError(
+                f"the model had {self._input_ids:,} tokens and now has {self._info.input_ids:,}\n"
+                "Wrap it again, with its new tokenizer: models.transformers(model, tokenizer=...)"
+            )
+
+    def _check_fit(self, extensions: Sequence[Extension], lengths: Sequence[int]) -> None:
+        for extension, length in zip(extensions, lengths, strict=True):
+            self._info.require_known(list(extension.tokens))
+            self._info.require_room(length + len(extension.tokens))
+
+    def _attention_kernels(self) -> AbstractContextManager[object]:
+        return nullcontext() if self.device.type == "cpu" else sdpa_kernel(_ATTENTION_KERNELS)
+
+    @property
+    def _recorder(self) -> LayerRecorder:
+        if self._layer_recorder is None:
+            self._layer_recorder = LayerRecorder(self._model)
+        return self._layer_recorder
