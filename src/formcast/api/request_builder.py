@@ -16,6 +16,7 @@ from formcast.chat.binding import Binding, bind, needs_format
 from formcast.engine.detokenizer import Detokenizer, StopConditions
 from formcast.engine.grammar_state import GrammarState
 from formcast.engine.jump_forward import can_outgrow
+from formcast.engine.loops import LoopDetector
 from formcast.engine.request import Budget, GenerationRequest, Output, Usage
 from formcast.engine.token_index import LEFT_CONTEXT
 from formcast.engine.tokens import TokenPrompt
@@ -86,8 +87,10 @@ class RequestBuilder:
             state = replace(state, matcher=self._replayed_within(budget.most, grammar, paused))
         usage = Usage(prompt_tokens=len(context))
         start = replace(paused, grammar_state=state, usage=usage, finish=None)
-        settings = self._settings(Binding(old.grammar, earlier.reader), options)
-        request = replace(old, start=start, budget=budget, options=(), **settings)
+        binding = Binding(old.grammar, earlier.reader)
+        loops = self._loop_detector(binding, earlier.seam, old.prompt, options)
+        settings = self._settings(binding, options)
+        request = replace(old, start=start, budget=budget, loops=loops, options=(), **settings)
         return earlier._replace(request=request, options=options, restart=None)
 
     def _bound(self, context: Context) -> Binding:
@@ -112,16 +115,32 @@ class RequestBuilder:
             matcher = Matcher(Seam(seam.healed).before(_FREE_TEXT), self._index.vocabulary)
             state = replace(state, matcher=matcher, free_after=len(seam.healed))
         detokenizer = Detokenizer(len(seam.healed), seam.may_lead)
+        prompt = TokenPrompt(tokens, context.source, context.media)
         request = GenerationRequest(
-            prompt=TokenPrompt(tokens, context.source, context.media),
+            prompt=prompt,
             start=Output(state, detokenizer, Usage(prompt_tokens=len(context))),
             grammar=grammar,
             budget=_budget_of(grammar, budget, options.min_tokens, options),
             key=RngKey(),
+            loops=self._loop_detector(binding, seam, prompt, options),
             **self._settings(binding, options),
         )
         request = self._with_options(request, reader, seam, context.room(self._model))
         return PreparedRequest(request, reader, options, seam)
+
+    def _loop_detector(
+        self, binding: Binding, seam: Seam, prompt: TokenPrompt, options: Options
+    ) -> LoopDetector | None:
+        """None for free text, or where the caller has asked for whatever fits in `max_tokens`."""
+        if binding.grammar is None or (options.max_tokens and options.on_limit == "close"):
+            return None
+        return LoopDetector(
+            seam.before(binding.grammar),
+            self._index,
+            prompt.source or prompt.tokens,
+            self._model.context_length,
+            skips_reasoning=binding.block is not None and binding.block.max_tokens is not None,
+        )
 
     def _openers(self, binding: Binding) -> tuple[int, ...]:
         """The tokens with which a call may begin in a typed answer's place; the usual one first."""

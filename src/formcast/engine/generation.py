@@ -9,6 +9,7 @@ from typing import Self
 
 from formcast.engine.cache import CacheHandle
 from formcast.engine.grammar_state import GrammarState
+from formcast.engine.loops import CHECK_EVERY
 from formcast.engine.prompt_lookup import AcceptanceStats, Drafter, DraftToken
 from formcast.engine.request import FinishReason, GenerationRequest, Output, Usage
 from formcast.engine.sequence import Position, Sequence, Speculation, Verdict
@@ -36,6 +37,8 @@ class GeneratingSequence(Sequence):
         self._picks = list(start.picks)
         self.displaced = start.displaced
         self._forced = self._drafted = 0
+        self._repeats_from = request.budget.least
+        """Up to here, any repeats were asked for: by `min_tokens`, or by the grammar."""
         self._stats: AcceptanceStats | None = None
         self._drafter: Drafter | None = None
         self._penalties: Penalties | None = None
@@ -162,6 +165,8 @@ class GeneratingSequence(Sequence):
             if token not in stops.hidden:
                 self._detokenizer = self._detokenizer.after(self._state.index.pieces[token], stops)
             self._check_finished()
+            if self.finish is None and len(self._picks) % CHECK_EVERY == 0:
+                self._check_for_loop()
 
     def _settled(self, state: GrammarState, ahead: int) -> int | None:
         """The token that must come `ahead` places from here, where the grammar is at `state`."""
@@ -180,6 +185,16 @@ class GeneratingSequence(Sequence):
         if self._drafter is None:
             self._drafter = Drafter(state.index, [*(self.text.source or ()), *self.text.tokens])
         return self._drafter.guess(drafts, state)
+
+    def _check_for_loop(self) -> None:
+        loops, detokenizer = self.request.loops, self._detokenizer
+        if loops is None or self._script is not None:
+            return
+        if loops.skips_reasoning and detokenizer.answer is None:
+            self._repeats_from = max(self._repeats_from, len(self._picks))
+            return
+        tokens = self.text.tokens[len(self.request.prompt.tokens) :]
+        self._repeats_from = loops.check(tokens, self._repeats_from, detokenizer.text)
 
     def _check_finished(self) -> None:
         if self._detokenizer.stopped:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from formcast.engine.cache import CacheHandle
 from formcast.engine.detokenizer import Detokenizer, StopConditions
 from formcast.engine.grammar_state import GrammarState
+from formcast.engine.loops import LoopDetector
 from formcast.engine.tokens import TokenPrompt
 from formcast.errors import FormcastError
 from formcast.ir import Grammar
@@ -121,6 +122,7 @@ class GenerationRequest(Request):
     stops: StopConditions
     sampling: SamplingParams
     key: RngKey
+    loops: LoopDetector | None = None
     top_logprobs: int | None = None
     """`None` asks for no log-probabilities at all."""
     beams: int = 1

@@ -8,7 +8,7 @@ from formcast.engine.cache import CacheHandle, KVCacheManager
 from formcast.engine.generation import GeneratingSequence
 from formcast.engine.request import GenerationRequest, Output, Update
 from formcast.engine.sequence import Position, SequenceGroup, Speculation, Verdict
-from formcast.errors import FormcastError
+from formcast.errors import BudgetError, FormcastError
 
 
 class Beam(GeneratingSequence):
@@ -60,8 +60,7 @@ class BeamSearch(SequenceGroup):
     def _children(self) -> list[Beam]:
         if broken := next((beam for beam in self._beams if beam.error), None):
             # The likeliest text may have lain that way, so the others are no answer.
-            self._valid, self._failed = {}, {"": (0.0, broken.output())}
-            return []
+            return self._give_up(broken)
         for beam in self._beams:
             if beam.done:
                 self._finish(beam)
@@ -82,11 +81,19 @@ class BeamSearch(SequenceGroup):
                 child.take(pick, displaced)
             except FormcastError as error:
                 child.error = error
+            if isinstance(child.error, BudgetError) and not children:
+                # The likeliest text is in a loop, and a far less likely one is no answer.
+                return self._give_up(child)
             if child.done:
                 self._finish(child)
             else:
                 children.append(child)
         return children
+
+    def _give_up(self, beam: Beam) -> list[Beam]:
+        """Makes the error of `beam` the search's result, and gives no beams to go on with."""
+        self._valid, self._failed = {}, {"": (0.0, beam.output())}
+        return []
 
     @property
     def _bar(self) -> float:
