@@ -22,13 +22,15 @@ def test_a_model_with_one_wish_still_gives_a_valid_value(gpt2_tokenizer, wish, s
     assert len(completion.token_ids) <= 30
 
 
-@pytest.mark.parametrize("logit", [-math.inf, math.inf])
+@pytest.mark.parametrize("logit", [-math.inf, -3e38, 3e38])
 @pytest.mark.parametrize(
     "options",
     [{"temperature": 0}, {"top_p": 0.5, "repetition_penalty": 1e20}, {"beams": 2}, {"top_k": 3}],
 )
-def test_output_is_valid_whatever_the_logits(bytewise, logit, options):
-    model = models.from_function(lambda _: torch.full((len(bytewise),), logit), bytewise)
+def test_output_is_valid_however_the_model_rules_it_out(bytewise, logit, options):
+    logits = torch.full((len(bytewise),), logit)
+    logits[bytewise.pad_token_id] = 0
+    model = models.from_function(lambda _: logits, bytewise)
     completion = Generator(model, PERSON).run("x", max_tokens=70, on_limit="close", **options)
     jsonschema.validate(completion.value, PERSON)
 

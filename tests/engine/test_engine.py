@@ -95,6 +95,14 @@ def test_nan_logits_fail_their_row_and_name_the_likely_cause(overflowing, kind, 
         generator("Decide!")
 
 
+@pytest.mark.parametrize("row", [[math.inf], [-math.inf], [0.0] * 257 + [math.inf]])
+@pytest.mark.parametrize("kind", [None, grammars.regex("[ab]+"), grammars.choice(["a", "b"])])
+def test_infinite_logits_fail_as_nan_does(bytewise, row, kind):
+    model = models.from_function(lambda _: np.resize(row, len(bytewise)), bytewise)
+    with pytest.raises(ModelError, match="infinite"):
+        model("x", kind, max_tokens=4, temperature=0)
+
+
 def test_nan_logits_give_no_probabilities_and_leave_nothing_in_the_cache(overflowing):
     with pytest.raises(ModelError, match="NaN"):
         generate.choice(overflowing, ["approve", "reject"]).probabilities("Decide!")

@@ -62,7 +62,12 @@ class FunctionBackend(TokenSlots):
             values = self._as_row(self._next_logits(prefix))
             row[: len(values)] = values
         self._append(extensions)
-        return logits if ids is None else logits.take(np.asarray(ids, np.int64), axis=1)
+        if ids is None:
+            return logits
+        # A row is sound or broken as a whole, even if it rules out every one of `ids`.
+        some = logits.take(np.asarray(ids, np.int64), axis=1).clip(min=np.finfo(np.float32).min)
+        some[~np.isfinite(logits.max(axis=1))] = np.nan
+        return some
 
     def _as_row(self, result: Any) -> NDArray[np.float32]:
         try:

@@ -24,8 +24,11 @@ def answers(logits: Tensor, numbered: Sequence[tuple[int, Query]]) -> list[Answe
     rows, queries = [row for row, _ in numbered], [query for _, query in numbered]
     if rows != list(range(len(logits))):
         logits = logits.index_select(0, _upload(rows, logits))
-    scores = logits.float().clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
-    broken = scores.isnan().any(1, keepdim=True)
+    scores = logits.float()
+    # Not every device's maximum passes NaN on.
+    highest = scores.nan_to_num(math.inf, math.inf, -math.inf).amax(1, keepdim=True)
+    broken = highest.isinf()
+    scores = scores.clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
     # A broken row is thrown away, but must not give an index out of range meanwhile.
     scores.masked_fill_(broken, 0)
     masks = _masks(queries, scores)

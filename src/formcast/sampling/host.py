@@ -19,9 +19,9 @@ Scores: TypeAlias = NDArray[np.float32]
 
 @np.errstate(over="ignore", under="ignore")
 def answer(logits: NDArray[np.floating], query: Query) -> Answer:
-    scores = logits.clip(-LARGEST_LOGIT, LARGEST_LOGIT).astype(np.float32, copy=False)
-    if np.isnan(scores.max()):
+    if not np.isfinite(logits.max()):
         return Answer((), broken=True)
+    scores = logits.clip(-LARGEST_LOGIT, LARGEST_LOGIT).astype(np.float32, copy=False)
     if query.top is None:
         return Answer([Pick(token) for token in _choose(scores, query)])
 

@@ -57,4 +57,4 @@ class Answer(NamedTuple):
     """The best first."""
     targets: Sequence[float] = ()
     broken: bool = False
-    """Whether the logits hold NaN, which makes the rest of the answer meaningless."""
+    """Whether any logit is NaN or infinity, or all are minus infinity. The rest is then void."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from formcast.sampling import host
-from formcast.sampling.query import LARGEST_LOGIT, Answer, Query
+from formcast.sampling.query import Answer, Query
 
 
 def sample(
@@ -27,6 +27,6 @@ def sample(
             return device.answers(logits, queries)
         logits = logits.detach().float().numpy()
     if ids is not None:
-        cut, logits = logits, np.full((len(logits), width), -LARGEST_LOGIT, np.float32)
+        cut, logits = logits, np.full((len(logits), width), -np.inf, np.float32)
         logits[:, ids] = cut
     return [host.answer(logits[row], query) for row, query in queries]
