@@ -14,9 +14,10 @@ import torch
 from formcast import Generator, grammars, models
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.models import Extension
+from formcast.sampling import Query, sample
 from tests.backends import pretend_device
 from tests.backends.architectures import HYBRID, PACKED
-from tests.backends.helpers import byte_tokenizer, check_against_full_passes, tiny_model
+from tests.backends.helpers import byte_tokenizer, check_against_full_passes, full_pass, tiny_model
 from tests.backends.operators import one_step
 
 DEVICE = os.environ["FORMCAST_TEST_DEVICE"]
@@ -132,6 +133,38 @@ def test_greedy_text_is_that_of_generate_on_the_cpu(name):
         tokens = torch.tensor([tokenizer.encode(prompt)])
         expected = network.generate(tokens, max_new_tokens=6, suppress_tokens=[256])
         assert list(completion.token_ids) == expected[0, -6:].tolist()
+
+
+@pytest.mark.parametrize("length", [33, 65, 129])
+def test_a_lone_prompt_with_grouped_heads(length):
+    """At these lengths, the last tile of CUDA's memory-efficient attention has one query."""
+    network, tokens = tiny("Llama"), [3 + n * n % 250 for n in range(length)]
+    backend = model_of(copy.deepcopy(network).to(DEVICE)).backend
+    logits = backend.extend([Extension(backend.open(), tokens)]).cpu()
+    torch.testing.assert_close(logits, full_pass(network, tokens)[-1:], rtol=0, atol=1e-2)
+
+
+def test_cudnn_attention_is_off_for_a_pass_and_no_longer():
+    network, enabled = tiny("Llama").to(DEVICE), torch.backends.cuda.cudnn_sdp_enabled
+    backend, before, during = model_of(network).backend, enabled(), []
+    network.model.embed_tokens.register_forward_hook(lambda *_: during.append(enabled()))
+    backend.extend([Extension(backend.open(), [5, 6])])
+    assert (during, enabled()) == ([False], before)
+
+
+@pytest.mark.skipif(DEVICE != pretend_device.NAME, reason="a real device gives wrong numbers")
+def test_the_pretend_device_refuses_a_mask_over_expanded_keys():
+    queries, mask = torch.ones(1, 2, 33, 8, device=DEVICE), torch.zeros(33, 33, device=DEVICE)
+    keys = queries[:, :1].expand(-1, 2, -1, -1)
+    with torch.inference_mode(), pytest.raises(RuntimeError, match="stride of 0"):
+        torch.nn.functional.scaled_dot_product_attention(queries, keys, keys, mask)
+
+
+@pytest.mark.parametrize("logit", [torch.nan, torch.inf, -torch.inf])
+def test_the_sampler_tells_broken_rows_from_sound_ones(logit):
+    logits = torch.tensor([[logit] * 40, [-torch.inf] * 39 + [0.0]]).to(DEVICE)
+    answers = sample(logits, [(0, Query()), (1, Query())], None, 40)
+    assert [answer.broken for answer in answers] == [True, False]
 
 
 def test_a_model_that_is_moved_after_wrapping_runs_where_it_is():

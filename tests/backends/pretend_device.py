@@ -1,8 +1,9 @@
 """Two pretend accelerators, "pretend:0" and "pretend:1", for a machine that has none.
 
 A tensor there is a shell around one on the CPU, so the numbers are real. The shell refuses what
-some real device does: operands on different devices, `numpy()`, float64 and `index_copy_`. New
-memory is full of NaN. A missing kernel, a kernel's bug and speed are beyond it.
+some real device does: operands on different devices, `numpy()`, float64, `index_copy_`, and
+masked attention over expanded keys. New memory is full of NaN. A missing kernel, an unknown bug in
+a kernel, and speed are beyond it.
 
 `install` changes torch for the rest of the process.
 """
@@ -65,6 +66,8 @@ class Shell(torch.Tensor):
 def emulate(op, args, kwargs):
     if op.overloadpacket in (aten.index_copy, aten.index_copy_):
         raise NotImplementedError(f"{NAME} has no {op}")
+    if op.overloadpacket is aten.scaled_dot_product_attention:
+        check_attention(*args, **kwargs)
     device = result_device(op, args, kwargs)
     on_host = {**kwargs, "device": CPU} if "device" in kwargs else kwargs
     cores, on_host = pytree.tree_map_only(Shell, lambda shell: shell.core, (args, on_host))
@@ -79,6 +82,11 @@ def emulate(op, args, kwargs):
     inference = args[0].is_inference() if op.is_view else torch.is_inference_mode_enabled()
     with torch.inference_mode(inference):
         return pytree.tree_map_only(torch.Tensor, lambda core: Shell.around(core, device), result)
+
+
+def check_attention(query, key, value, attn_mask=None, *_, **__):
+    if attn_mask is not None and key.shape[1] > 1 and key.stride(1) == value.stride(1) == 0:
+        raise RuntimeError("CUDA may read the wrong row of a mask, given keys with a stride of 0")
 
 
 def result_device(op, args, kwargs):

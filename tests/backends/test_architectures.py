@@ -11,11 +11,12 @@ from formcast.backends.transformers.fused_layer import FusedLayer
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.backends.transformers.rowwise import Feeding
 from formcast.models import Extension
-from tests.backends.architectures import HYBRID, PACKED, ROWWISE
+from tests.backends.architectures import BOTH_LAYERS, HYBRID, LONGROPE, PACKED, ROWWISE
 from tests.backends.helpers import (
     WIDE,
     byte_tokenizer,
     check_against_full_passes,
+    full_pass,
     tiny_model,
 )
 
@@ -109,6 +110,30 @@ def test_a_row_at_a_time_on_the_models_own_cache(kind, settings):
     backend = backend_of(model)
     assert backend.feeding is not Feeding.WHOLE
     check_against_full_passes(backend, model)
+
+
+@pytest.mark.parametrize("name", ["capped scores and logits", "attention sinks"])
+def test_scores_are_computed_a_few_queries_at_a_time(monkeypatch, name):
+    monkeypatch.setattr(attention, "_cpu_kernel", None)
+    monkeypatch.setattr(attention, "_MOST_SCORES", 1000)
+    model, tokens = tiny_model(PACKED[name][0], **PACKED[name][1]), list(range(3, 73))
+    backend = backend_of(model)
+    assert isinstance(backend, PackedBackend)
+    logits = backend.extend([Extension(backend.open(), tokens, len(tokens))])
+    torch.testing.assert_close(logits, full_pass(model, tokens), rtol=0, atol=1e-3)
+
+
+def gemma_with(rope):
+    ropes = {"full_attention": rope, "sliding_attention": {"rope_type": "default"}}
+    settings = {"rope_parameters": ropes, "max_position_embeddings": 128}
+    return tiny_model("gemma3_text", layer_types=BOTH_LAYERS, **settings)
+
+
+def test_rope_settings_that_are_nested_by_layer_type_are_found():
+    model = gemma_with(LONGROPE | {"original_max_position_embeddings": 20, "factor": 4.0})
+    check_against_full_passes(backend_of(model), model, steps=6)
+    yarn = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128}
+    assert backend_of(gemma_with(yarn)).context_length == 512
 
 
 def test_a_slow_way_is_said_once_and_the_fast_way_never(caplog):

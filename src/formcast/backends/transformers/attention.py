@@ -30,6 +30,9 @@ NAME = "formcast"
 # the trial at load checks it.
 _cpu_kernel: Any = getattr(torch, "_scaled_dot_product_flash_attention_for_cpu", None)
 
+_MOST_SCORES = 1 << 25
+"""Where attention is computed by plain products, this many float32 scores are held at once."""
+
 # What models hand to an attention function that has no bearing on its result.
 _IGNORED = {
     "cache_position",
@@ -103,6 +106,7 @@ class _Layer:
         if self.softcap is None and not call.partial and sinks is None:
             return _Part(self._by_kernel(queries, keys, values, call.mask).flatten(0, 2), None)
         if self.softcap is None and _cpu_kernel and keys.is_cpu and keys.shape == values.shape:
+            keys, values = _for_each_of(queries, keys), _for_each_of(queries, values)
             output, total = _cpu_kernel(
                 queries, keys, values, attn_mask=call.mask, scale=self.scale
             )
@@ -116,36 +120,53 @@ class _Layer:
         return _Part(output, total)
 
     def _by_kernel(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Any) -> Tensor:
-        if queries.is_mps:
-            # Its kernel has been silently wrong on other layouts.
+        shares_keys = keys.shape[1] != queries.shape[1]
+        keys, values = _for_each_of(queries, keys), _for_each_of(queries, values)
+        # Given keys with a stride of 0, CUDA's memory-efficient kernel reads the wrong row of the
+        # mask for 33, 65, 129... queries (pytorch 191937). MPS has been wrong on other layouts too.
+        if queries.is_mps or (shares_keys and not queries.is_cpu):
             keys, values = keys.contiguous(), values.contiguous()
         return scaled_dot_product_attention(queries, keys, values, mask, scale=self.scale)
 
     def _by_products(
         self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        scores = (queries.float() * self.scale) @ keys.float().mT
-        if self.softcap is not None:
-            scores.div_(self.softcap).tanh_().mul_(self.softcap)
-        if mask is not None:
-            scores += mask
-        output = scores.softmax(dim=-1) @ values.float()
-        return output.to(values.dtype), scores.logsumexp(dim=-1)
+        """A few queries at a time: all their scores at once would take gigabytes in a long text."""
+        heads, batch, count, dim = queries.shape
+        rows, pages = keys.shape[1:3]
+        step = max(_MOST_SCORES // (heads * batch * pages), 1)
+        dtype, keys, values = values.dtype, keys.float().mT, values.float()
+        outputs, totals = [], []
+        for start in range(0, count, step):
+            some = queries[:, :, start : start + step].float() * self.scale
+            # Query heads that share keys go through one product, which would otherwise copy them.
+            scores = (some.reshape(heads, rows, -1, dim) @ keys).view(heads, batch, -1, pages)
+            if self.softcap is not None:
+                scores.div_(self.softcap).tanh_().mul_(self.softcap)
+            if mask is not None:
+                scores += mask[:, :, start : start + step]
+            output = scores.softmax(dim=-1).view(heads, rows, -1, pages) @ values
+            outputs.append(output.view(*some.shape[:-1], -1).to(dtype))
+            totals.append(scores.logsumexp(dim=-1))
+        return _joined(outputs, dim=2), _joined(totals, dim=2)
 
 
 def _read(tensor: Tensor, call: Call) -> Tensor:
-    """The call's keys or values."""
+    """The call's keys or values, as (key head, row, page, dim)."""
     if isinstance(call.pages, slice):
-        pages = tensor[:, None, call.pages]
-    else:
-        # This copies whole rows, where indexing would copy a number at a time.
-        pages = embedding(call.pages, tensor.flatten(0, 1))
-    batch = call.queries.shape[1]
+        return tensor[:, None, call.pages]
+    # This copies whole rows, where indexing would copy a number at a time.
+    return embedding(call.pages, tensor.flatten(0, 1))
+
+
+def _for_each_of(queries: Tensor, pages: Tensor) -> Tensor:
+    """For one long row, whose batch is its query heads, a view of `pages` for each of them."""
+    batch = queries.shape[1]
     return pages if pages.shape[1] == batch else pages.expand(-1, batch, -1, -1)
 
 
-def _joined(tensors: list[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.cat(tensors)
+def _joined(tensors: list[Tensor], dim: int = 0) -> Tensor:
+    return tensors[0] if len(tensors) == 1 else torch.cat(tensors, dim)
 
 
 def _attention(

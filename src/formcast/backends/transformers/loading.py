@@ -79,8 +79,9 @@ def load_processor(name: str, model_kwargs: dict[str, Any]) -> Any:
 
 
 def best_device() -> torch.device:
-    accelerator = torch.accelerator.current_accelerator()
-    return accelerator if accelerator and torch.accelerator.is_available() else torch.device("cpu")
+    # Where there is no accelerator, torch 2.6 raises when asked which it is.
+    accelerator = torch.accelerator.is_available() and torch.accelerator.current_accelerator()
+    return accelerator or torch.device("cpu")
 
 
 def checked_device(device: str | torch.device) -> torch.device:

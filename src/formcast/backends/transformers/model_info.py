@@ -41,10 +41,11 @@ class ModelInfo:
         device = getattr(getattr(embedding, "_hf_hook", None), "execution_device", None)
         stated = (getattr(config, name, None) for name in _CONTEXT_NAMES)
         length = next((n for n in stated if isinstance(n, int) and n > 0), _UNSTATED_CONTEXT)
-        rope = getattr(config, "rope_parameters", None) or {}
-        if rope.get("rope_type") == "yarn" and rope.get("factor"):
-            trained = rope.get("original_max_position_embeddings", length)
-            length = max(length, int(trained * rope["factor"]))
+        stretched = [
+            int(rope.get("original_max_position_embeddings", length) * (rope.get("factor") or 0))
+            for rope in _ropes(config, "yarn")
+        ]
+        length = max([length, *stretched])
         # RoBERTa and its kin number their positions from the padding id up.
         embeddings = getattr(bare(model).base_model, "embeddings", None)
         padding = getattr(getattr(embeddings, "position_embeddings", None), "padding_idx", None)
@@ -78,11 +79,19 @@ def bare(model: Any) -> Any:
     return model.get_base_model() if hasattr(model, "get_base_model") else model
 
 
+def _ropes(config: Any, kind: str) -> list[dict[str, Any]]:
+    """The rotary settings of this kind. A model may have one set, or one for each type of layer."""
+    settings = getattr(config, "rope_parameters", None) or {}
+    nested = [value for value in settings.values() if isinstance(value, dict)]
+    return [rope for rope in (settings, *nested) if rope.get("rope_type") == kind]
+
+
 def _rescales_after(config: Any) -> int | None:
-    rope = getattr(config, "rope_parameters", None) or {}
-    if rope.get("rope_type") != "longrope":
-        return None
-    return int(rope.get("original_max_position_embeddings", config.max_position_embeddings))
+    lengths = [
+        int(rope.get("original_max_position_embeddings", config.max_position_embeddings))
+        for rope in _ropes(config, "longrope")
+    ]
+    return min(lengths, default=None)
 
 
 def _generation_ids(model: Any, name: str) -> tuple[int, ...]:
