@@ -120,3 +120,22 @@ def test_nan_after_a_wrong_draft_fails_nothing(bytewise):
     model = watched(models.from_function(next_logits, bytewise), token_cost=0.01)
     assert model("abcdef!abcdef", max_tokens=3, temperature=0) == "zzz"
     assert model.backend.tokens > len("abcdef!abcdefzz")
+
+
+class Cramped(Watched):
+    """Runs out of memory in a pass of over 40 tokens, or with over 200 in one slot."""
+
+    def extend(self, extensions, ids=None):
+        longest = max(self.lengths[it.slot] + len(it.tokens) for it in extensions)
+        if sum(len(it.tokens) for it in extensions) > 40 or longest > 200:
+            raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return super().extend(extensions, ids)
+
+
+def test_out_of_memory_tries_smaller_passes_and_fails_only_a_row_that_never_fits(toy):
+    prompts = [letter * size for letter, size in zip("abcd", (150, 300, 12, 90), strict=True)]
+    options = {"max_tokens": 5, "seed": 0}
+    expected = toy(prompts, **options)
+    found = Generator(models.Model(Cramped(toy.backend))).run(prompts, **options)
+    assert "ran out of memory on a text of 300 tokens" in str(found.pop(1).error)
+    assert [completion.value for completion in found] == [expected[0], *expected[2:]]

@@ -25,7 +25,8 @@ from formcast.engine.scheduler import Row, Scheduler
 from formcast.engine.sequence import Position, SequenceGroup, Speculation
 from formcast.engine.strategies import group_for
 from formcast.engine.strategies.hidden_states import HiddenStatesSequence
-from formcast.errors import FormcastError
+from formcast.engine.tensors import is_out_of_memory
+from formcast.errors import FormcastError, ModelError
 from formcast.sampling import Answer, sample
 
 MAX_LOGITS = 256
@@ -64,6 +65,8 @@ class Engine:
 
     def add(self, request: Request, caller: object = None) -> None:
         """The requests of one `caller` share a batch size, and fail together if the model does."""
+        if not self._groups:
+            self._scheduler.reset_limits()
         self._groups[request] = group_for(request, caller, self.cache)
         self._unstarted.add(request)
 
@@ -120,7 +123,10 @@ class Engine:
             self._read_hidden_states(reading)
             self._scheduler.share(rows, admitted)
         except BaseException as error:
-            self._blame(admitted, error)
+            if is_out_of_memory(error):
+                self._retry_smaller(admitted, error)
+            else:
+                self._blame(admitted, error)
             return
         if results or reading:
             self._suspects -= {row.group.caller for row in admitted}
@@ -233,6 +239,17 @@ class Engine:
             row.sequence.error = error
         except BaseException as error:
             self._fail(row.group, error)
+
+    def _retry_smaller(self, admitted: list[Row], error: BaseException) -> None:
+        """After a pass that ran out of memory. Only a row that fails all by itself is given up."""
+        self.cache.release_all()
+        if not self._scheduler.shrink(admitted):
+            [row] = admitted
+            row.sequence.error = ModelError(
+                f"the model ran out of memory on a text of {len(row.sequence.text):,} tokens: "
+                f"{error}\nShorten the text, or use a smaller model or dtype"
+            )
+            self._settle([row.group])
 
     def _blame(self, admitted: list[Row], error: BaseException) -> None:
         """After a failed pass, which may be any row's fault and may have left any slot wrong."""

@@ -58,9 +58,23 @@ class Scheduler:
     def __init__(self, backend: Backend, cache: KVCacheManager) -> None:
         self._backend = backend
         self._cache = cache
+        self.reset_limits()
+
+    def reset_limits(self) -> None:
+        """Lets a pass be as large as the back end allows."""
+        backend = self._backend
         self._step_tokens: int = getattr(backend, "step_tokens", None) or STEP_TOKENS
         limits = MAX_ROWS, backend.max_slots, getattr(backend, "max_rows", None)
         self.max_rows = min(filter(None, limits))
+
+    def shrink(self, admitted: list[Row]) -> bool:
+        """Halves the passes after one that the memory did not hold. False if none is smaller."""
+        tokens = min(self._step_tokens, sum(len(row.sequence.text) for row in admitted))
+        if len(admitted) == 1 and tokens <= _DECODING_TOKENS:
+            return False
+        self.max_rows = max(len(admitted) // 2, 1)
+        self._step_tokens = max(tokens // 2, _DECODING_TOKENS)
+        return True
 
     def admit(self, groups: abc.Iterable[SequenceGroup]) -> list[Row]:
         """The oldest sequences that fit together. None overtakes for room, or one might starve."""
