@@ -18,7 +18,7 @@ class OptionError(FormcastError, ValueError, TypeError):
 
 
 class BudgetError(FormcastError):
-    """The output does not fit its budget, or has fallen into a loop. `text` is what was generated."""
+    """The output does not fit its budget, or is in a loop. `text` is what was generated."""
 
     def __init__(self, message: str, text: str = "") -> None:
         super().__init__(message)

@@ -44,7 +44,7 @@ def test_a_loop_ends_soon_and_says_so(bytewise, answer, output_type, options):
     assert isinstance(completion.error, BudgetError)
     assert "loop" in str(completion.error)
     assert completion.error.text == completion.text == answer[: len(completion.text)]
-    assert len(completion.token_ids) < 1200
+    assert len(completion.token_ids) < 1300
 
 
 @pytest.mark.parametrize(

@@ -304,3 +304,15 @@ Matcher(grammars.json_schema({"type": "integer"}), Vocabulary([b"1"])).accept(0)
 assert not {"torch", "transformers", "pydantic", "numpy"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("end", ["<|channel|>final", "\n<|channel|>", "so <|channel|> then"])
+def test_a_marker_of_one_control_token_and_some_text_takes_the_real_token(end):
+    control = 257
+    tokens = [*(bytes([byte]) for byte in range(256)), b"<eos>", b"<|channel|>"]
+    grammar = grammars.reasoning(grammars.choice(["y"]), start=None, end=end)
+    matcher = Matcher(grammar, Vocabulary(tokens, [256], [256, control]))
+    before, after = end.encode().split(tokens[control])
+    for token in (*b"hm", *before, control, *after, *b"y"):
+        matcher.accept(token)
+    assert matcher.must_end

@@ -44,9 +44,12 @@ def token(name_or_id: str | int) -> Grammar:
 
 def marker(text: str) -> Node:
     """`text` for any vocabulary: as its special tokens of those names, or spelled out."""
-    if len(TAG.findall(text)) > 1:
-        return _split(text, TAG, marker)
-    return Choice((Token(text, required=False), text.encode())) if text else b""
+    if not text:
+        return b""
+    # In "<|channel|>final", only a part is a token. Yet one token may also be the whole text.
+    has_parts = TAG.search(text) and not TAG.fullmatch(text)
+    spelled = _split(text, TAG, marker) if has_parts else text.encode()
+    return Choice((Token(text, required=False), spelled))
 
 
 def padded(text: str, marker: Marker) -> Node:
