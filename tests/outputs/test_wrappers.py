@@ -1,6 +1,6 @@
 import pytest
 
-from formcast import grammars
+from formcast import GrammarError, grammars
 
 SCHEMA = {
     "type": "object",
@@ -36,13 +36,24 @@ def test_a_wrapper_stands_for_its_schema(wrapper):
         {"title": {"type": "string"}},
         {"city": "string"},
         {"city": str},
+        {"title": "string", "description": "string"},
+        {"city": "string", "type": "string"},
+        {"city": {"type": "string"}, "format": {"type": "string"}},
         {"name": "place", "schema": {"city": "Lima"}},
     ],
 )
-def test_a_map_of_fields_is_remarked_on(fields):
-    with pytest.warns(UserWarning, match='allows any JSON.*"properties": {"(city|title)"'):
-        (note,) = grammars.json_schema(fields).notes
-    assert "allows any JSON" in note.message
+def test_a_map_of_fields_is_refused(fields):
+    with pytest.raises(GrammarError, match=r'map of fields.*"properties": {"(city|title)"'):
+        grammars.json_schema(fields)
+
+
+def test_the_refusal_gives_the_schema_that_was_meant():
+    fields = {"name": "Ana", "age": int, "paid": "boolean", "tags": {"enum": ["a"]}}
+    with pytest.raises(GrammarError) as caught:
+        grammars.json_schema(fields)
+    meant = grammars.json_schema(str(caught.value).partition("Write ")[2])
+    assert meant.matches('{"name": "Bo", "age": 3, "paid": true, "tags": "a"}')
+    assert not meant.matches('{"name": "Bo", "age": "3", "paid": true, "tags": "a"}')
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,7 +1,6 @@
 """JSON as an output: a schema in any of its forms, and the value of its text."""
 
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -91,8 +90,8 @@ def _described(source: Any) -> tuple[dict[str, Any] | bool, tuple[Note, ...], Re
             return source, (), SchemaReader(source)
         schema = unwrapped(source)
         if note := stray_fields(schema):
-            warnings.warn(note.message, stacklevel=3)
-        return schema, (note,) if note else (), SchemaReader(schema)
+            raise GrammarError(str(note))
+        return schema, (), SchemaReader(schema)
     if isinstance(source, bool):
         return source, (), SchemaReader({})
     if isinstance(source, (str, bytes)):

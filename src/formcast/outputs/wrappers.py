@@ -4,6 +4,8 @@ JSON Schema ignores the keywords that it does not know. So by the specification 
 `{"name": "order", "schema": {...}}` and a bare `{"city": {"type": "string"}}` allow any JSON.
 """
 
+import json
+from itertools import islice
 from typing import Any
 
 from formcast.ir import Note
@@ -18,6 +20,17 @@ _CONSTRAINTS = KEYWORDS - {"items", "required"}
 _TEXTS = frozenset({"title", "description", "id", "contentEncoding", "contentMediaType"})
 _ANNOTATIONS = KEYWORDS | {"definitions", "then", "else", "contentSchema", "default", "examples"}
 _ANNOTATIONS |= {"deprecated", "readOnly", "writeOnly"}
+
+_PYTHON_TYPES = {
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "list": "array",
+    "dict": "object",
+}
+_TYPE_NAMES = _PYTHON_TYPES | {name: name for name in _PYTHON_TYPES.values()}
+_SHOWN_FIELDS = 12
 
 
 def unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
@@ -36,16 +49,52 @@ def unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def stray_fields(schema: dict[str, Any]) -> Note | None:
-    """What to say of a dict that constrains nothing, and whose keys look like a value's fields."""
-    if "type" in schema or not _CONSTRAINTS.isdisjoint(schema):
+    """Why a dict is taken for a map of fields, with the schema that was probably meant."""
+    if not _is_map_of_fields(schema):
         return None
-    for key, value in schema.items():
-        known = isinstance(value, str) if key in _TEXTS else key in _ANNOTATIONS
-        if not known and not str(key).startswith(("$", "x-")):
-            return Note(
-                "#",
-                f"{key!r} is no keyword, so this schema allows any JSON. If it is a field, write "
-                f'{{"type": "object", "properties": {{"{key}": {{"type": "string"}}}}, '
-                f'"required": ["{key}"]}}',
-            )
-    return None
+    fields = {
+        str(name): value
+        for name, value in schema.items()
+        if not str(name).startswith("$") and not (name == "required" and isinstance(value, list))
+    }
+    shown = dict(islice(fields.items(), _SHOWN_FIELDS))
+    properties = {name: _meant_by(value) for name, value in shown.items()}
+    meant = {"type": "object", "properties": properties, "required": list(shown)}
+    return Note(
+        "#",
+        "this looks like a map of fields. As a schema, it would not require any of them. Write "
+        f"{json.dumps(meant, ensure_ascii=False, default=str, skipkeys=True)}"
+        f"{', and so on for the other fields' if len(shown) < len(fields) else ''}",
+    )
+
+
+def _is_map_of_fields(schema: dict[str, Any]) -> bool:
+    strays = any(_is_stray(key, value) for key, value in schema.items())
+    if "type" not in schema and _CONSTRAINTS.isdisjoint(schema):
+        # It constrains nothing. In {"title": "string"}, every key is a keyword all the same.
+        return strays or any(_type_named(schema.get(key)) for key in _TEXTS)
+    # A field may have the name of a keyword: {"name": "string", "type": "string"}.
+    values = schema.values()
+    return strays and (all(map(_type_named, values)) or all(map(_is_typed_schema, values)))
+
+
+def _is_stray(key: object, value: object) -> bool:
+    known = isinstance(value, str) if key in _TEXTS else key in _ANNOTATIONS
+    return not known and not str(key).startswith(("$", "x-"))
+
+
+def _is_typed_schema(value: object) -> bool:
+    return isinstance(value, dict) and _type_named(value.get("type")) is not None
+
+
+def _type_named(value: object) -> str | None:
+    """The JSON type that is meant by such as `"string"`, `"int"` or `float`."""
+    name = value.__name__ if isinstance(value, type) else value
+    return _TYPE_NAMES.get(name) if isinstance(name, str) else None
+
+
+def _meant_by(value: object) -> Any:
+    """A field's schema, from its schema, its type's name or an example of its value."""
+    if isinstance(value, dict) and not KEYWORDS.isdisjoint(value):
+        return value
+    return {"type": _type_named(value) or _type_named(type(value)) or "string"}
