@@ -1,5 +1,6 @@
 import copy
 import json
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
@@ -286,3 +287,16 @@ def test_a_token_that_only_the_tokenizer_has_fails_its_own_row(bytewise, special
     session.generate(grammars.regex(r"\[NEW\]"))
     session.append(" [NEW]")
     assert session.run(LETTERS).usage.prompt_tokens == len("a[NEW] [NEW]")
+
+
+def test_a_chat_model_that_ends_at_once_after_a_str_prompt_says_why(smol_tokenizer, bytewise):
+    def ending(tokenizer):
+        return constant(tokenizer, {tokenizer.eos_token: 9})
+
+    model = ending(smol_tokenizer)
+    with pytest.warns(UserWarning, match='no chat template.*"role": "user"') as caught:
+        assert model("Capital of France?", temperature=0) == ""
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings(action="error"):
+        model([chat("Capital of France?"), "Hello<|im_end|>"], temperature=0)
+        ending(bytewise)("Capital of France?", temperature=0)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import cycle, islice
 from typing import NamedTuple, TypeAlias
 
-from formcast.api.completion import Completion
+from formcast.api.completion import Completion, warn_if_empty
 from formcast.api.events import Event
 from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
@@ -63,6 +63,8 @@ def events_of(
     ):
         for event in events:
             completion = event.completion
+            if completion is not None and event.prepared and event.prepared.lacks_template:
+                warn_if_empty(completion)
             # An output that the caller paused or stopped may lack a value, and has not failed.
             if alone and completion is not None and completion.error is not None:
                 paused = completion.finish_reason == "length" and options.on_limit == "pause"

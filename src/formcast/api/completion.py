@@ -126,6 +126,16 @@ def bare_values(completions: Iterable[Completion]) -> list[Any]:
     return values
 
 
+def warn_if_empty(completion: Completion) -> None:
+    """For a chat model that was given a raw prompt. To it, a whole question is a finished turn."""
+    if completion.finish_reason == "complete" and not completion.text.strip():
+        warnings.warn(
+            "the model ended at once: a str prompt is text to continue, and gets no chat template. "
+            'To ask a chat model a question, give [{"role": "user", "content": question}]',
+            stacklevel=_callers_level(),
+        )
+
+
 def _callers_level() -> int:
     frame, level = inspect.currentframe(), 0
     while frame is not None and frame.f_globals.get("__name__", "").startswith("formcast."):

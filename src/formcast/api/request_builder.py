@@ -43,6 +43,8 @@ class PreparedRequest(NamedTuple):
     seam: Seam
     restart: GenerationRequest | None = None
     """For a resumed output, its start with the whole budget, from which a retry begins."""
+    lacks_template: bool = False
+    """Whether it is free text from a chat model, after a prompt that is in no chat's form."""
 
     def changed(self, **changes: Any) -> PreparedRequest:
         restart = self.restart and replace(self.restart, **changes)
@@ -126,7 +128,14 @@ class RequestBuilder:
             **self._settings(binding, options),
         )
         request = self._with_options(request, reader, seam, context.room(self._model))
-        return PreparedRequest(request, reader, options, seam)
+        lacks_template = grammar is None and self._lacks_template(context)
+        return PreparedRequest(request, reader, options, seam, lacks_template=lacks_template)
+
+    def _lacks_template(self, context: Context) -> bool:
+        is_raw = context.format is None and context.source is None and context.written
+        # A prompt with control tokens, beyond a start token, has been put in form by its writer.
+        is_plain = is_raw and self._index.specials.isdisjoint(context.tokens[1:])
+        return is_plain and self._model.backend.tokenizer.has_chat_template
 
     def _loop_detector(
         self, binding: Binding, seam: Seam, prompt: TokenPrompt, options: Options
