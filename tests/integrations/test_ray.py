@@ -10,6 +10,8 @@ import pytest
 
 from formcast import OptionError, grammars, integrations, models
 from tests.backends.contract import files
+from tests.backends.helpers import byte_tokenizer
+from tests.scripted import scripted
 
 pytestmark = pytest.mark.extras
 
@@ -118,6 +120,28 @@ def test_a_failed_row_is_a_row_with_an_error(ray, tiny):
             assert 1 <= Parcel.model_validate_json(row["p_output"]).size <= 9
         else:
             assert row["p_output"] is row["p_finish_reason"] is None
+
+
+def test_an_actor_keeps_to_its_share_and_fails_a_row_that_its_budget_cuts(ray):
+    def load():
+        model = reciter()
+        held.append(model)
+        return model
+
+    def prompt(row):
+        assert os.environ["CUDA_VISIBLE_DEVICES"] == ""
+        assert held[0].stats().cache_tokens == reciter().stats().cache_tokens // 2
+        return row["prompt"]
+
+    def reciter():
+        return scripted(byte_tokenizer(), "a[1]", "b[100, 200, 300]")
+
+    held, rows = [], dataset(ray, [{"id": 0, "prompt": "a"}, {"id": 1, "prompt": "b"}], 1)
+    run = partial(integrations.ray.generate, prompt=prompt, actors=1, max_tokens=8)
+    short, long = by_id(run(rows, load, list[int]))
+    assert (short["output"], short["error"]) == ("[1]", None)
+    assert long["output"] is None
+    assert long["error"].startswith("BudgetError")
 
 
 def test_a_rejected_value_is_an_error_and_a_column_may_hold_messages(ray, tiny):

@@ -14,6 +14,7 @@ import pytest
 import torch
 
 from formcast import Matcher, Vocabulary, apply_masks, grammars
+from tests.conftest import load_tokenizer
 
 pytestmark = pytest.mark.extras
 
@@ -39,7 +40,7 @@ def params(max_tokens=16, options=None, **arguments):
 class Runner:
     """Does for the processor what vLLM's model runner does."""
 
-    def __init__(self, interface):
+    def __init__(self, interface, tokenizer="gpt2"):
         self.interface = interface
         self.states = SimpleNamespace(
             device=torch.device("cpu"),
@@ -51,7 +52,7 @@ class Runner:
             prefill_len=SimpleNamespace(np=np.zeros(SLOTS, np.int32)),
         )
         model_config = SimpleNamespace(
-            tokenizer="gpt2",
+            tokenizer=tokenizer,
             tokenizer_revision=None,
             trust_remote_code=False,
             try_get_generation_config=lambda: {"eos_token_id": END},
@@ -163,6 +164,26 @@ def test_rows_of_drafts_get_the_masks_after_them(runner, expected, gpt2_tokenize
     assert logits.isfinite().any(-1).all()
 
 
+def test_the_answer_follows_reasoning_that_the_prompt_has_opened(interface, tmp_path, expected):
+    tokenizer = load_tokenizer("gpt2")
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ m.role }}:"
+        "{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>{% endif %}"
+        "{{ m.content }}<|endoftext|>{% endfor %}"
+        "{% if add_generation_prompt %}assistant:<think>{% endif %}"
+    )
+    tokenizer.save_pretrained(tmp_path)
+    runner, seven = Runner(interface, str(tmp_path)), params(formcast_regex="7")
+    opened, words = tokenizer.encode("assistant:<think>\n"), tokenizer.encode("Let me see")
+    runner.add(0, seven, opened)
+    runner.add(1, seven, opened, words + tokenizer.encode("</think>7"))
+    runner.add(2, seven, tokenizer.encode("assistant:<think></think>"))
+    reasoning, answered, closed = runner.step({0: (), 1: (), 2: ()})
+    assert reasoning[words[0]] == 0 > reasoning[END]
+    assert torch.equal(answered, expected("7", tokenizer.encode("7")))
+    assert torch.equal(closed, expected("7", []))
+
+
 def test_a_slot_forgets_its_last_request(runner, expected):
     runner.add(2, params(formcast_regex="a+"), output=[64, 64])
     runner.step({2: ()})
@@ -208,6 +229,8 @@ def test_a_request_that_fails_in_the_engine_ends_alone(runner, expected, caplog)
         ({"formcast_json": "{}"}, "formcast_json_schema"),
         ({"formcast_regex": "a", "formcast_lark": "b"}, "give one of"),
         ({"formcast_regex": "a", "options": {"min_tokens": 5}}, "min_tokens"),
+        ({"formcast_regex": "a", "options": {"ignore_eos": True}}, "ignore_eos"),
+        ({"formcast_regex": "a", "options": {"thinking_token_budget": 0}}, "thinking_token"),
     ],
 )
 def test_a_bad_request_is_refused_on_admission(interface, arguments, message):

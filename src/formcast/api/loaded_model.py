@@ -59,6 +59,12 @@ class LoadedModel:
         """What the engine is doing and has done. This does not wait for a pass."""
         return self._runner.engine.stats()
 
+    def _share_memory(self, share: float) -> None:
+        """Cuts a cache that was sized from the memory present, since other processes use it too."""
+        if self._cache_tokens is None and self.backend.max_cached_tokens is None:
+            cache = self._runner.engine.cache
+            cache.capacity = max(int(cache.capacity * share), 2)
+
     def __repr__(self) -> str:
         return (
             f"<Model on {self.backend.device}: vocabulary of {len(self.vocabulary):,} tokens, "

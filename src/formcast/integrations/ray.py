@@ -125,15 +125,34 @@ def _check_columns(job: _Job, names: list[str]) -> None:
             raise OptionError(f"the data set has a column {name!r} already: give a prefix")
 
 
+def _load_in_actor(load: Callable[[], Model]) -> Model:
+    """Loads a model within what Ray has given this actor, which Ray itself does not enforce."""
+    import ray
+
+    context = ray.get_runtime_context()
+    assigned = context.get_assigned_resources()
+    if not assigned.get("GPU"):
+        # Otherwise every actor of a node would load its model onto the first GPU.
+        os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
+    model = load()
+    if not isinstance(model, Model):
+        raise ModelError(
+            f"the function gave a {type(model).__name__}: return a model of formcast.models"
+        )
+    if str(model.backend.device).startswith("cpu"):
+        [node] = [it for it in ray.nodes() if it["NodeID"] == context.get_node_id()]
+        share = (assigned.get("CPU") or 1) / (node["Resources"].get("CPU") or 1)
+    else:
+        share = assigned.get("GPU", 1)
+    model._share_memory(min(share, 1))
+    return model
+
+
 class _Actor:
     """Keeps nothing between calls, so Ray can give a dead actor's rows to a new one."""
 
     def __init__(self, job: _Job) -> None:
-        model = job.load()
-        if not isinstance(model, Model):
-            raise ModelError(
-                f"the function gave a {type(model).__name__}: return a model of formcast.models"
-            )
+        model = _load_in_actor(job.load)
         self._job = job
         self._generator = Generator(model, job.grammar, **job.options, progress=False)
 

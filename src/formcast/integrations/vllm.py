@@ -19,11 +19,14 @@ from numpy.typing import NDArray
 
 from formcast import grammars
 from formcast.backends.native import import_extra
+from formcast.chat.binding import Place, bind
+from formcast.chat.conversation import Formats
 from formcast.errors import BudgetError, FormcastError, OptionError
 from formcast.integrations._follower import Follower, allow_only
 from formcast.ir import Grammar
 from formcast.masks import Matcher, Vocabulary
 from formcast.masks.apply import apply_masks
+from formcast.models import tokenizer_from
 
 __all__ = ["LogitsProcessor"]
 
@@ -41,18 +44,24 @@ _COMPILERS: dict[str, Callable[[str], Grammar]] = {
     "formcast_gbnf": grammars.gbnf,
 }
 _ALSO_TAKES: dict[str, Any] = {"formcast_json_schema": dict | bool, "formcast_choice": list | tuple}
-# Each of these can forbid every token that the grammar allows.
-_CONFLICTS = ("min_tokens", "allowed_token_ids", "bad_words", "structured_outputs")
+# Each of these can forbid all that the grammar allows, or force tokens that it does not.
+_CONFLICTS = ("min_tokens", "allowed_token_ids", "bad_words", "structured_outputs", "ignore_eos")
+_PROMPT_ENDING = 16
+"""How many of a prompt's last tokens can show that a block of reasoning is open."""
 
 
 class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-defined]
     """Constrains the requests that have a `formcast_*` key in their `extra_args`."""
 
     def __init__(self, vllm_config: Any, req_states: Any) -> None:
-        self._vocabulary = _vocabulary(vllm_config.model_config)
+        tokenizer = _tokenizer(vllm_config.model_config)
+        self._vocabulary = _vocabulary(tokenizer, vllm_config.model_config)
+        self._format = Formats(tokenizer_from(tokenizer)).get()
         self._states = req_states
         # By request slot. `None` stands for a request that has failed, and may only end.
         self._followers: dict[int, Follower | None] = {}
+        # The grammar and budget of each request whose prompt has yet to be read.
+        self._unstarted: dict[int, tuple[Grammar, int | None]] = {}
 
     @classmethod
     def validate_params(cls, sampling_params: Any) -> None:
@@ -66,18 +75,20 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
 
     def add_request(self, req_idx: int, sampling_params: Any) -> bool:
         self._followers.pop(req_idx, None)
+        self._unstarted.pop(req_idx, None)
         try:
             grammar = _grammar(sampling_params)
             if grammar is None:
                 return False
             closes = _ON_LIMIT in sampling_params.extra_args
-            matcher = self._matcher(grammar, sampling_params.max_tokens if closes else None)
-            self._followers[req_idx] = Follower(matcher, self._vocabulary)
+            self._unstarted[req_idx] = grammar, sampling_params.max_tokens if closes else None
         except FormcastError as error:
             self._fail(req_idx, error)
         return True
 
     def apply(self, logits: torch.Tensor, ctx: Any) -> torch.Tensor:
+        for slot in self._unstarted.keys() & ctx.idx_mapping_np.tolist():
+            self._start(slot, *self._unstarted.pop(slot))
         slots = [slot for slot in ctx.idx_mapping_np.tolist() if slot in self._followers]
         if not slots:
             return logits
@@ -99,6 +110,26 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
             start = end
         apply_masks(logits, words)
         return logits
+
+    def _start(self, slot: int, grammar: Grammar, max_tokens: int | None) -> None:
+        """Waits for the first step, since vLLM admits a request before its prompt can be read."""
+        try:
+            matcher = self._matcher(self._after_reasoning(slot, grammar), max_tokens)
+            self._followers[slot] = Follower(matcher, self._vocabulary)
+        except FormcastError as error:
+            self._fail(slot, error)
+
+    def _after_reasoning(self, slot: int, grammar: Grammar) -> Grammar:
+        """If the prompt ends with such as `<think>`, the answer comes once that block is closed."""
+        if (thinking := self._format.thinking) is None:
+            return grammar
+        end = int(self._states.prompt_len.np[slot])
+        last = self._states.all_token_ids.gpu[slot, max(end - _PROMPT_ENDING, 0) : end].tolist()
+        pieces = self._vocabulary.tokens
+        ending = b"".join(pieces[t] for t in last if t < len(pieces)).decode(errors="ignore")
+        if not ending.rstrip().endswith(thinking.start.strip()):
+            return grammar
+        return bind(grammar, self._format, Place.REASONING, ending).grammar or grammar
 
     def _matcher(self, grammar: Grammar, max_tokens: int | None) -> Matcher:
         try:
@@ -137,14 +168,17 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
         self._followers[slot] = None
 
 
-def _vocabulary(model_config: Any) -> Vocabulary:
+def _tokenizer(model_config: Any) -> Any:
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(
+    return AutoTokenizer.from_pretrained(
         model_config.tokenizer,
         revision=model_config.tokenizer_revision,
         trust_remote_code=model_config.trust_remote_code,
     )
+
+
+def _vocabulary(tokenizer: Any, model_config: Any) -> Vocabulary:
     # Exactly the tokens at which vLLM ends a request.
     named = model_config.try_get_generation_config().get("eos_token_id")
     ends = [tokenizer.eos_token_id, *(named if isinstance(named, list) else [named])]
@@ -161,9 +195,11 @@ def _grammar(sampling_params: Any) -> Grammar | None:
     if len(keys) > 1 or keys[0] not in _COMPILERS:
         raise OptionError(f"{' and '.join(keys)}: give one of {', '.join(_COMPILERS)}")
     key, value = keys[0], arguments[keys[0]]
-    for option in _CONFLICTS:
-        if getattr(sampling_params, option, None):
-            raise OptionError(f"{option} could forbid all that {key} allows: leave one out")
+    conflicts = [option for option in _CONFLICTS if getattr(sampling_params, option, None)]
+    if getattr(sampling_params, "thinking_token_budget", None) is not None:
+        conflicts.append("thinking_token_budget")
+    if conflicts:
+        raise OptionError(f"{conflicts[0]} could overrule {key}: leave one out")
     if not isinstance(value, str | _ALSO_TAKES.get(key, str)):
         raise OptionError(f"{key} is a {type(value).__name__}: give it as text")
     try:
