@@ -1,23 +1,59 @@
-"""Programs written for release 64e9aad, which every later release runs unchanged.
+"""The Python examples in the manual of the last release, which run unchanged but for its breaks.
 
-Each file in `programs` holds the Python examples of one page of that release's manual, in order.
-They are data: nothing formats or updates them.
+They are read from the repository's history. A page whose examples are all in today's manual too is
+left to `test_docs.py`.
 """
 
+import subprocess
 import sys
 import types
-from pathlib import Path
+from pathlib import PurePosixPath
 
 import pytest
 
-PROGRAMS = sorted((Path(__file__).parent / "programs").glob("*.py.txt"))
+from tests.test_docs import BLOCK, PAGES, ROOT
+
+RELEASE = "a0f0106"
 
 pytestmark = pytest.mark.filterwarnings("ignore::formcast.BudgetWarning")
 
+# The upgrade step of each break in CHANGELOG.md that an example meets: its old text, and the new.
+UPGRADES = {
+    '"In summary, ", max_tokens=8': '"In summary, ", max_tokens=8, on_limit="close"',
+}
 
-def programs(*, extras):
-    chosen = [path for path in PROGRAMS if ("_extras" in path.name) == extras]
-    return [pytest.param(path, id=path.name.removesuffix(".py.txt")) for path in chosen]
+
+def git(*arguments):
+    command = ["git", "-C", ROOT, *arguments]
+    return subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
+
+
+def examples(text, marks):
+    blocks = [it for it in BLOCK.finditer(text) if it["kind"] == "python" and it["mark"] in marks]
+    return [block["code"] for block in blocks]
+
+
+def upgraded(text):
+    for old, new in UPGRADES.items():
+        text = text.replace(old, new)
+    return text
+
+
+def programs(mark):
+    """The released pages that have an example with this mark which today's manual lacks."""
+    try:
+        names = git("ls-tree", "--name-only", RELEASE, "README.md", "docs/").split()
+    except (OSError, subprocess.CalledProcessError):
+        return [pytest.param([], marks=pytest.mark.skip(reason=f"{RELEASE} is not in this clone"))]
+    today = {code for page in PAGES for code in examples(page.read_text("utf-8"), [mark])}
+    pages = {
+        name: upgraded(git("show", f"{RELEASE}:{name}")) for name in names if name.endswith(".md")
+    }
+    return [
+        pytest.param(examples(text, [None, mark]), id=PurePosixPath(name).name)
+        for name, text in pages.items()
+        if not today.issuperset(examples(text, [mark]))
+    ]
 
 
 @pytest.fixture
@@ -25,16 +61,16 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     module = types.ModuleType("program")
     monkeypatch.setitem(sys.modules, module.__name__, module)
-    return lambda path: exec(compile(path.read_text("utf-8"), str(path), "exec"), vars(module))
+    return lambda program: exec("\n".join(program), vars(module))
 
 
-@pytest.mark.parametrize("program", programs(extras=False))
+@pytest.mark.parametrize("program", programs(None))
 def test_a_released_program_runs(program, run):
     run(program)
 
 
 @pytest.mark.extras
-@pytest.mark.parametrize("program", programs(extras=True))
+@pytest.mark.parametrize("program", programs("extras"))
 def test_a_released_program_with_extras_runs(program, run, tmp_path):
     from tests.backends.contract import files
 
