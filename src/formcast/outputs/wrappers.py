@@ -5,6 +5,7 @@ JSON Schema ignores the keywords that it does not know. So by the specification 
 """
 
 import json
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -31,6 +32,8 @@ _PYTHON_TYPES = {
 }
 _TYPE_NAMES = _PYTHON_TYPES | {name: name for name in _PYTHON_TYPES.values()}
 _SHOWN_FIELDS = 12
+_SHOWN_CHARACTERS = 200
+"""A longer schema of one field is shown as its type alone."""
 
 
 def unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
@@ -63,7 +66,7 @@ def stray_fields(schema: dict[str, Any]) -> Note | None:
     return Note(
         "#",
         "this looks like a map of fields. As a schema, it would not require any of them. Write "
-        f"{json.dumps(meant, ensure_ascii=False, default=str, skipkeys=True)}"
+        f"{json.dumps(meant, ensure_ascii=False)}"
         f"{', and so on for the other fields' if len(shown) < len(fields) else ''}",
     )
 
@@ -96,5 +99,8 @@ def _type_named(value: object) -> str | None:
 def _meant_by(value: object) -> Any:
     """A field's schema, from its schema, its type's name or an example of its value."""
     if isinstance(value, dict) and not KEYWORDS.isdisjoint(value):
-        return value
+        with suppress(TypeError, ValueError, RecursionError):
+            if len(json.dumps(value)) <= _SHOWN_CHARACTERS:
+                return value
+        return {"type": _type_named(value.get("type")) or "object"}
     return {"type": _type_named(value) or _type_named(type(value)) or "string"}
