@@ -288,6 +288,14 @@ def test_an_answer_that_does_not_fit_is_shown_by_its_field_and_never_saved(revie
     assert "Row 0, shop: Must be words of the text" in tab.texts("#notice")[0]
 
 
+@pytest.mark.extras
+def test_a_text_column_in_another_spelling_and_a_scan_give_examples(review):
+    inputs = [{"id": "1", "Text": "a"}, {"file": "scan.pdf", "text": ""}]
+    tab = review([{"input": cells, "output": True} for cells in inputs], bool)
+    tab.press("Enter", "Enter")
+    assert [(it["text"], it.get("file")) for it in tab.save()] == [("a", None), ("", "scan.pdf")]
+
+
 SCHEMAS = [
     {"type": "integer", "minimum": 1, "exclusiveMaximum": 10, "multipleOf": 3},
     {"type": ["string", "null"], "minLength": 2, "maxLength": 3, "pattern": "^\\w"},

@@ -120,7 +120,7 @@ class Tables:
             # The input's first column is commonly an id or a file's name, which people know it by.
             first = next(iter(line["input"]), None)
             ties["row",] = line["row"]
-            if first is not None and first != self._results.text_column:
+            if first is not None and first != self._results.text_key(line):
                 ties["input", first] = line["input"][first]
         if "output" not in line:
             yield MAIN, ties | values

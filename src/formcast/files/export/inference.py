@@ -6,10 +6,10 @@ them and allows others too, and a field that could be absent from a text may be 
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from formcast.files.export.results import MOST_FIELDS, Line, Results, pointer_step, spans_of
+from formcast.files.export.results import MOST_FIELDS, Results, pointer_step, spans_of
 from formcast.files.row import as_text
 
 _MOST_LABELS = 500
@@ -30,14 +30,14 @@ FORMATS = {
 
 def schema_of(results: Results) -> Any:
     """The job's own schema, or else one that all of its outputs follow."""
-    return _inferred(results, results.text_column) if results.schema is None else results.schema
+    return _inferred(results) if results.schema is None else results.schema
 
 
-def _inferred(lines: Iterable[Line], column: str | None) -> dict[str, Any]:
+def _inferred(results: Results) -> dict[str, Any]:
     root = _Values()
-    for line in lines:
+    for line in results:
         if "output" in line:
-            text = as_text(line["input"].get(column))
+            text = as_text(line["input"].get(results.text_key(line)))
             words = {at: text[start:end] for at, (start, end) in spans_of(line).items()}
             root.add(line["output"], "", words)
     return root.schema(is_field=False)

@@ -37,7 +37,7 @@ def write_page(results: Results, path: Path) -> None:
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
         file.write(before)
         for place, line in enumerate(results):
-            file.write(",\n" * (place > 0) + _script_data(_page_row(line, results.text_column)))
+            file.write(",\n" * (place > 0) + _script_data(_page_row(line, results.text_key(line))))
         file.write(after)
 
 

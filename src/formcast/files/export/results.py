@@ -11,7 +11,7 @@ from typing import Any
 from formcast.files.errors import FileError
 from formcast.files.input_file import InputFile
 from formcast.files.messages import counted, log
-from formcast.files.row import as_text
+from formcast.files.row import as_text, folded
 
 Line = dict[str, Any]
 
@@ -70,6 +70,13 @@ class Results:
                 # Chinese and its kin have no spaces to count words by.
                 words[name] += len(text.split()) + len(text) // 20
         return max(words, key=lambda it: (quotes[it], it == "text", words[it]), default=None)
+
+    def text_key(self, line: Line) -> str | None:
+        """The text column as this line spells it. A job takes `Body` for `--text body` too."""
+        cells, column = line["input"], self.text_column
+        if column is None or column in cells:
+            return column
+        return next((name for name in cells if folded(name) == folded(column)), None)
 
     def __len__(self) -> int:
         return len(self._offsets)

@@ -193,9 +193,14 @@ function* recordViolations(schema, record, path, row) {
   }
 }
 
+const fileOf = (row) => row.cells.find(([name]) => name === "file")?.[1];
+
+/** A scan that the model has read has no text, and `--examples` finds its pages by its `file`. */
+const canBeExample = (row) => Boolean(row.text.trim() || (fileOf(row) && row.error === undefined));
+
 /** All that keeps a row with this answer and these spans from being an example. */
 function problemsOf(row, { answer, spans }) {
-  if (!row.text.trim())
+  if (!canBeExample(row))
     return [{ path: [], message: "This row has no text, so it cannot be an example" }];
   // A span with no value stands for words that the page could not read for sure.
   const unread = Object.entries(spans)

@@ -111,7 +111,7 @@ class Corrections {
   examples(rows) {
     const lines = rows.map((row) => {
       const { answer, spans } = this.stateOf(row);
-      const file = row.cells.find(([name]) => name === "file")?.[1];
+      const file = fileOf(row);
       const line = toJson({ format: FORMAT, row: row.row, file, text: row.text, answer, spans });
       // Some programs take these for the end of a line.
       const escaped = (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;

@@ -84,7 +84,7 @@ class RowList {
   /** The next row that nobody has reviewed or that needs fixing, going round at the end. */
   nextWaiting(from = this.matching.indexOf(this.current) + 1) {
     const isWaiting = (row) =>
-      !FILTERS.reviewed(this.#corrections.statusOf(row)) && row.text.trim();
+      !FILTERS.reviewed(this.#corrections.statusOf(row)) && canBeExample(row);
     return this.matching.slice(from).find(isWaiting) ?? this.matching.find(isWaiting);
   }
 
@@ -163,7 +163,7 @@ class RowList {
     const status = this.#corrections.statusOf(row);
     const note =
       STATUS_NAMES[status] ?? (row.confidence === undefined ? "" : percent(row.confidence));
-    const title = row.cells.find(([name]) => name === "file")?.[1] ?? row.text;
+    const title = fileOf(row) ?? row.text;
     const answer = leavesOf(this.#corrections.answerOf(row)).filter((leaf) => !isAbsent(leaf));
     const entry = element(
       "li",
