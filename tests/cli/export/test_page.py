@@ -164,7 +164,9 @@ def test_a_receipt_is_corrected_with_the_mouse(review):
 @pytest.mark.extras
 def test_a_failed_row_is_answered_with_the_keyboard_alone(review):
     tab = review([receipt(), {"input": {"text": TEXT}, "error": "too long"}], Receipt)
-    tab.press("Tab", "Control+e", "ArrowRight", "Shift+ArrowRight", "Enter", "Enter")
+    tab.press("Tab", "Control+e")
+    tab.type("cafe")
+    tab.press("Shift+ArrowRight", "Enter", "Enter")
     tab.press("Control+e", "ArrowDown", "Home", "Shift+ArrowRight", "Shift+ArrowRight", "Enter")
     tab.press("Enter")
     tab.type("12,5")

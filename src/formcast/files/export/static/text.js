@@ -16,6 +16,8 @@ const WORD = new RegExp(
   "gv",
 );
 const TYPING_PAUSE = 1200;
+/** Ignores case and accents, which some keyboards can type only into a text box. */
+const LOOSE = new Intl.Collator("en", { sensitivity: "base" });
 
 function rangeOf(text, span) {
   if (!/[\ud800-\udfff]/.test(text)) return span;
@@ -238,12 +240,13 @@ class TextPane {
     const typed = isNew ? key.trim() : this.#search.typed + key;
     this.#search = { typed, time: timeStamp };
     if (!typed) return true;
-    const pattern = new RegExp(patternOf(typed), "iuy");
+    const wanted = typed.trimEnd();
     const first = Math.min(this.#anchor, this.#head) + (isNew && this.#hasMoved ? 1 : 0);
     for (const step of this.#words.keys()) {
       const [start] = this.#words[(first + step) % this.#words.length];
-      pattern.lastIndex = start;
-      if (pattern.test(this.#text) && this.#cover(start, pattern.lastIndex)) break;
+      const end = start + wanted.length;
+      if (LOOSE.compare(this.#text.slice(start, end), wanted) === 0 && this.#cover(start, end))
+        break;
     }
     this.#hasMoved = true;
     return true;
