@@ -56,12 +56,3 @@ class OutputError(FormcastError):
     def __init__(self, message: str, text: str = "") -> None:
         super().__init__(message)
         self.text = text
-
-
-def labelled(error: BaseException) -> str:
-    """The error after the name of its kind, as output that programs read has it.
-
-    They look for "ModelError", so its subclasses go by that name.
-    """
-    kind = ModelError if isinstance(error, ModelError) else type(error)
-    return f"{kind.__name__}: {error}"

@@ -47,3 +47,11 @@ def quick_model(_quick_model, monkeypatch):
     """Has the command load a model that costs nothing, and whose output follows from the prompt."""
     monkeypatch.setattr(settings, "load", lambda _: _quick_model)
     return _quick_model
+
+
+@pytest.fixture
+def roomy_model(gpt2_tokenizer, monkeypatch):
+    """Costs nothing, and has room for a task's prompt."""
+    logits = np.zeros(len(gpt2_tokenizer), np.float32)
+    model = models.from_function(lambda _: logits.copy(), gpt2_tokenizer, context_length=1024)
+    monkeypatch.setattr(settings, "load", lambda _: model)

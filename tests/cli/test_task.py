@@ -1,18 +1,14 @@
 import json
 import sys
+import time
 from pathlib import Path
 
 import openpyxl
 import PIL.Image
 import pytest
 
-from formcast import models
+from formcast import Task, models
 from formcast.cli import settings
-from formcast.cli.task import read_examples
-from formcast.files.input_file import open_input
-from formcast.files.row import Layout
-from formcast.files.rows import Input
-from formcast.outputs import grammar_for
 
 GUEST = {
     "type": "object",
@@ -27,14 +23,6 @@ EXAMPLES = "text,team\nI was charged twice,Billing\nWhere is my parcel?,shipping
 @pytest.fixture
 def model(smol, monkeypatch):
     monkeypatch.setattr(settings, "load", lambda _: smol)
-
-
-@pytest.fixture
-def roomy_model(gpt2_tokenizer, monkeypatch):
-    """Costs nothing, and has room for a task's prompt."""
-    logits = [0.0] * len(gpt2_tokenizer)
-    model = models.from_function(lambda _: logits, gpt2_tokenizer, context_length=1024)
-    monkeypatch.setattr(settings, "load", lambda _: model)
 
 
 def test_a_workbook_goes_through_a_task_and_comes_back_as_a_workbook(formcast, model):
@@ -52,7 +40,8 @@ def test_a_workbook_goes_through_a_task_and_comes_back_as_a_workbook(formcast, m
     files = ["--input", "in.xlsx", "--examples", "in.xlsx", "--output", "out.jsonl"]
     assert formcast("run", "--schema", "guest.json", "--text", "request", *files).status == 3
     line = json.loads(Path("out.jsonl").read_bytes().splitlines()[0])
-    assert list(line)[3:] == ["output", "finish_reason", "confidence", "fields"]
+    assert list(line)[3:] == ["output", "finish_reason", "confidence", "fields", "meta"]
+    assert (line["meta"]["text"], line["meta"]["schema"]["required"]) == ("Request", ["name"])
     assert line["fields"]["/name"]["span"] == [14, 20]
 
     assert formcast("export", "out.jsonl", "out.xlsx").status == 0
@@ -106,30 +95,35 @@ def test_all_that_a_tasks_prompt_is_written_from_makes_its_job(formcast, roomy_m
     assert len({job(), job(), *others}) == 5
 
 
-@pytest.mark.parametrize(
-    ("output_type", "written", "answer"),
-    [
-        (bool, "TRUE", True),
-        (int, "12", 12),
-        (str | None, "12", "12"),
-        (list[str], '"[""a""]"', ["a"]),
-        ({"type": "string", "x-quote": True}, "12", "12"),
-    ],
-)
-def test_a_cell_is_read_as_an_answer_of_the_type(tmp_path, output_type, written, answer):
-    (tmp_path / "a.csv").write_text(f"body,answer\nroom 12,{written}\n")
-    with open_input(tmp_path / "a.csv") as file:
-        rows = Input(file, ["answer"], Layout())
-        examples = read_examples(rows, None, "answer", grammar_for(output_type))
-    assert json.dumps(examples) == json.dumps([["room 12", answer]])
+def test_fields_that_swap_their_descriptions_make_another_job(formcast, roomy_model, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    Path("rows.csv").write_text("text\na\n")
+
+    def job(**abouts):
+        fields = "".join(f"\n  {k}: bool = Field(description={v!r})" for k, v in abouts.items())
+        Path("kinds.py").write_text(f"from pydantic import *\nclass T(BaseModel):{fields}")
+        given = ["--type", "kinds.py:T", "--input", "rows.csv", "--text", "text"]
+        return formcast("run", *given).lines[0]["job"]
+
+    assert job(a="paid", b="late") == job(b="late", a="paid") != job(a="late", b="paid")
 
 
-@pytest.mark.parametrize(("output_type", "answers"), [(int, [1]), (int | None, [1, None])])
-def test_null_is_an_answer_only_where_the_type_takes_it(tmp_path, output_type, answers):
-    (tmp_path / "a.jsonl").write_text('{"text": "a", "n": 1}\n{"text": "b", "n": null}\n')
-    with open_input(tmp_path / "a.jsonl") as file:
-        examples = read_examples(Input(file, ["n"], Layout()), None, "n", grammar_for(output_type))
-    assert [answer for _, answer in examples] == answers
+def test_a_row_is_saved_while_later_rows_are_still_under_way(formcast, roomy_model, monkeypatch):
+    Path("rows.txt").write_text("first\nsecond\nthird\n")
+    run, saved = Task.run, []
+
+    def slow(task, texts, **options):
+        deadline = time.monotonic() + 20
+        while texts != ["first"] and not Path("out.jsonl").read_bytes():
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        saved.append(Path("out.jsonl").read_bytes().count(b"\n"))
+        return run(task, texts, **options)
+
+    monkeypatch.setattr(Task, "run", slow)
+    result = formcast("run", *TEAMS, "--input", "rows.txt", "--text", "x", "--output", "out.jsonl")
+    assert (result.status, saved[:2]) == (0, [0, 1])
 
 
 @pytest.mark.parametrize(

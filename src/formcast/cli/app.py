@@ -16,14 +16,14 @@ from formcast.cli.arguments import (
     Regex,
     Schema,
     Type,
-    file_text,
     text_or_stdin,
 )
-from formcast.cli.console import Status, tell, telling_remarks
+from formcast.cli.console import Status, tell, telling_remarks, worded
 from formcast.cli.export import export
 from formcast.cli.run import run
 from formcast.cli.serve import serve
-from formcast.errors import FormcastError, labelled
+from formcast.errors import FormcastError
+from formcast.files.documents import read_document
 
 app = typer.Typer(
     help="Make a local language model's output follow a schema, type, regex, choice or grammar.",
@@ -69,7 +69,7 @@ def check(
     """Say whether a type compiles, and where it is narrowed."""
     output_type = output_types.chosen(schema, type_name, regex, choices, grammar, file)
     raise typer.Exit(
-        reports.check(output_type.grammar, file_text(text_file) if text_file else None)
+        reports.check(output_type.grammar, read_document(text_file) if text_file else None)
     )
 
 
@@ -86,7 +86,7 @@ def explain(
 ) -> None:
     """Say where a text leaves the grammar, and what could come there."""
     output_type = output_types.chosen(schema, type_name, regex, choices, grammar)
-    source = file_text(text_file) if text_file else None
+    source = read_document(text_file) if text_file else None
     raise typer.Exit(reports.explain(output_type.grammar, text_or_stdin(text), source))
 
 
@@ -100,7 +100,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         with telling_remarks():
             app(arguments, prog_name="formcast")
     except FormcastError as error:
-        tell(labelled(error))
+        tell(f"{type(error).__name__}: {worded(error)}")
     except OSError as error:
         tell(str(error))
     sys.exit(Status.ERROR)

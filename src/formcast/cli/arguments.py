@@ -15,12 +15,10 @@ GrammarFile = Annotated[Path | None, Option(metavar="FILE", help="A Lark or GBNF
 
 
 def text_or_stdin(argument: str) -> str:
-    return file_text(Path("-")) if argument == "-" else decoded(argument)
-
-
-def file_text(path: Path, encoding: str | None = None) -> str:
-    """All of the file but its last line break."""
-    with open_input(path, encoding) as file:
+    """Standard input is read up to its last line break."""
+    if argument != "-":
+        return decoded(argument)
+    with open_input(Path("-")) as file:
         return "".join(file.lines()).removesuffix("\n")
 
 

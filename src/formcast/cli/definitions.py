@@ -7,6 +7,7 @@ default or with options drawn from a set. So only what the type allows counts, a
 import hashlib
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from formcast.ir import Grammar
@@ -32,6 +33,29 @@ def definition(output_type: Any, grammar: Grammar) -> Any:
     if type(grammar.reader) is TypeReader and _holds_grammar(describe(output_type)[0]):
         return None
     return _text(_essence(grammar.reader.schema() or plain_schema(output_type)))
+
+
+def descriptions(schema: Any, place: str = "") -> Iterator[tuple[str, str]]:
+    """Each description, after the place of what it describes.
+
+    Options and tools may come in any order, so each is known by its content and not by its index.
+    """
+    if isinstance(schema, dict):
+        if isinstance(schema.get("description"), str):
+            yield place, schema["description"]
+        for key, part in schema.items():
+            yield from descriptions(part, f"{place}/{key}")
+    elif isinstance(schema, list):
+        for index, part in enumerate(schema):
+            is_ordered = place.endswith("/prefixItems")
+            yield from descriptions(part, f"{place}/{index if is_ordered else _name_of(part)}")
+
+
+def _name_of(option: Any) -> str:
+    match option:
+        case {"function": {"name": str(name)}}:
+            return name
+    return _text(_essence(option))
 
 
 def _holds_grammar(schema: Any) -> bool:

@@ -1,5 +1,7 @@
 """`formcast run`: its options, which of them go together, and what is run for them."""
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -15,21 +17,23 @@ from formcast.cli.arguments import (
     Schema,
     Type,
     decoded,
-    file_text,
     text_or_stdin,
 )
+from formcast.cli.examples import read_examples
 from formcast.cli.jobs.batch import run_job
 from formcast.cli.jobs.job import Job
-from formcast.cli.jobs.result_log import has_job
+from formcast.cli.jobs.result_log import archive_of, has_job
 from formcast.cli.jobs.template import Template, TextColumn
-from formcast.cli.settings import DEFAULT_MODEL, DEFAULT_VISION_MODEL, Settings
+from formcast.cli.settings import DEFAULT_MODEL, DEFAULT_VISION_MODEL, OnLimit, Settings
 from formcast.cli.single import run_prompt, run_task
-from formcast.cli.task import TaskOptions, read_examples
+from formcast.cli.task import TaskOptions
 from formcast.errors import OptionError
-from formcast.files.errors import FileError
+from formcast.files.documents import Document, is_document, open_document, read_bytes
 from formcast.files.export import SUFFIXES
+from formcast.files.folder import Folder
 from formcast.files.input_file import open_input
-from formcast.files.row import Format, Layout
+from formcast.files.messages import listed
+from formcast.files.row import Format, Layout, missing
 from formcast.files.rows import Input
 
 _SOURCES = ("PROMPT", "--input", "--text-file", "--image")
@@ -39,6 +43,7 @@ _NEEDS = {
     "--input": ("--text", "--template"),
     "--template": ("--input",),
     "--output": ("--input",),
+    "--trust-output": ("--output",),
     "--text": _FILES,
     "--instructions": _TASKS,
     "--examples": _TASKS,
@@ -61,7 +66,7 @@ def run(
     grammar: GrammarFile = None,
     source: Annotated[
         Path | None,
-        Option("--input", metavar="FILE", help="Rows of CSV, .xlsx, Parquet, JSON or lines."),
+        Option("--input", metavar="PATH", help="A folder of documents, or a file of rows."),
     ] = None,
     text: Annotated[
         str | None, Option(metavar="COLUMN", help="Runs a task on this column.")
@@ -70,8 +75,11 @@ def run(
     output: Annotated[
         Path | None, Option(metavar="FILE", help="Where rows go; the job resumes from it.")
     ] = None,
+    trust_output: Annotated[
+        bool, Option("--trust-output", help="Resume an old job whose id cannot be checked.")
+    ] = False,
     text_file: Annotated[
-        Path | None, Option(metavar="FILE", help="Runs a task on this text.")
+        Path | None, Option(metavar="FILE", help="Runs a task on this document.")
     ] = None,
     image: Annotated[Path | None, Option(metavar="FILE", help="Runs a task on this image.")] = None,
     instructions: Annotated[str | None, Option(help="What a task should know.")] = None,
@@ -87,6 +95,9 @@ def run(
     ] = None,
     raw: Annotated[bool, Option("--raw", help="Leave out the chat template.")] = False,
     max_tokens: Annotated[int | None, Option(min=1, metavar="N", help="For each output.")] = None,
+    on_limit: Annotated[
+        OnLimit | None, Option(help="close accepts an output that is cut short. [default: raise]")
+    ] = None,
     seed: Annotated[
         int | None, Option(min=0, metavar="N", help="Makes sampling repeatable.")
     ] = None,
@@ -106,45 +117,65 @@ def run(
         int | None, Option(min=1, metavar="N", help="The header's line. [default: detected]")
     ] = None,
 ) -> None:
-    """Run a task on a text, an image or each row of a file; or generate for a prompt."""
+    """Run a task on a document, an image, a folder or a file's rows; or generate for a prompt."""
     given: dict[str, object] = dict(zip(_SOURCES, (prompt, source, text_file, image), strict=True))
     given |= {"--text": text, "--template": template, "--output": output, "--raw": raw or None}
     given |= {"--instructions": instructions, "--examples": examples, "--answer": answer}
-    given |= {
-        "--format": form,
-        "--encoding": encoding,
-        "--sheet": sheet,
-        "--header-row": header_row,
-    }
+    given |= {"--format": form, "--encoding": encoding, "--sheet": sheet}
+    given |= {"--header-row": header_row, "--trust-output": trust_output or None}
+    layout = Layout(form, sheet, header_row)
+    has_documents = source is not None and (
+        source.is_dir() or (layout == Layout() and is_document(source))
+    )
+    if has_documents and template is None and text is None:
+        given["--text"] = "text"
     _check_together({name for name, value in given.items() if value is not None})
     _check_output(output)
     output_type = output_types.chosen(schema, type_name, regex, choices, grammar)
-    settings = Settings(model, raw, max_tokens, seed, temperature, device, batch_size)
+    settings = Settings(model, raw, max_tokens, seed, temperature, device, batch_size, on_limit)
     if prompt is not None:
         return run_prompt(text_or_stdin(prompt), output_type.grammar, settings)
 
-    layout, column = Layout(form, sheet, header_row), text and decoded(text)
+    column = text and decoded(text)
     task = TaskOptions(instructions and decoded(instructions))
     if examples is not None:
-        answers = decoded(answer or "answer")
-        # What is said of a file is said of the input, where there is one.
-        with open_input(examples, None if source else encoding) as file:
-            rows = Input(file, [answers], Layout() if source else layout)
-            task = replace(task, examples=read_examples(rows, column, answers, output_type.grammar))
-    if source is not None:
-        filled = TextColumn(column or "") if template is None else Template(decoded(template))
-        with open_input(source, encoding) as file:
-            rows = Input(file, filled.columns, layout)
-            job = Job(rows, filled, output_type, settings, task if template is None else None)
-            raise typer.Exit(run_job(job, output))
-    if text_file is not None:
-        if not (content := file_text(text_file, encoding)).strip():
-            raise FileError(f"{text_file} has no text")
-        return run_task(content, output_type.grammar, settings, task)
+        # What is said of a file is said of the input, where that has rows too.
+        said = (None, Layout()) if source and not has_documents else (encoding, layout)
+        named = column, answer and decoded(answer)
+        task = replace(task, examples=read_examples(examples, output_type.grammar, *named, *said))
+    if source is None:
+        if image is not None:
+            settings = replace(settings, model=model or DEFAULT_VISION_MODEL)
+        document = open_document(text_file, encoding) if text_file else _picture(image)
+        return run_task(document, output_type.grammar, settings, task)
+
+    filled: Template | TextColumn = TextColumn("text" if has_documents else column or "")
+    if template is not None:
+        filled = Template(decoded(template))
+    with ExitStack() as stack:
+        rows: Input | Folder
+        if has_documents:
+            _check_document_columns(filled.columns if examples or not column else [column])
+            own = [output, output and archive_of(output), examples, schema, grammar]
+            rows = Folder(source, encoding, filter(None, own))
+        else:
+            rows = Input(stack.enter_context(open_input(source, encoding)), filled.columns, layout)
+        job = Job(rows, filled, output_type, settings, task if template is None else None)
+        raise typer.Exit(run_job(job, output, trust_output=trust_output))
+
+
+def _picture(path: Path | None) -> Document:
     from formcast.chat.images import read_image
 
-    settings = replace(settings, model=model or DEFAULT_VISION_MODEL)
-    return run_task(read_image(image, "--image"), output_type.grammar, settings, task)
+    assert path is not None
+    data = read_bytes(path)
+    read_image(data, f"--image {path}")
+    return Document(str(path), "", (lambda: data,), needs_vision=True)
+
+
+def _check_document_columns(columns: Sequence[str]) -> None:
+    if absent := missing(columns, ["file", "text"]):
+        raise OptionError(f"a document's row has 'file' and 'text', and no {listed(absent)}")
 
 
 def _check_together(given: set[str]) -> None:

@@ -1,13 +1,16 @@
 """A loaded model at work: on prompts as they are given, or on texts through a `Task`."""
 
+import asyncio
 import sys
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING, Any, Protocol
+from itertools import islice
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from formcast.cli import settings as loading
-from formcast.cli.settings import Settings
-from formcast.cli.task import TaskOptions
+from formcast.cli.settings import Settings, can_see
+from formcast.cli.task import TaskOptions, make_task, task_input
 from formcast.ir import Grammar
 from formcast.masks import Matcher
 from formcast.outputs.quotes import has_quotes
@@ -16,34 +19,68 @@ if TYPE_CHECKING:
     from formcast.api import Chunk, Completion
     from formcast.models import Model
 
+Completions: TypeAlias = "Generator[Completion | None, None, None]"
+
+_WINDOW = 256
+"""Prompts held at once: enough to keep the model's batch full while short ones pass long ones."""
+_BATCH_SIZE = 16
+
+
+class Request(NamedTuple):
+    text: str
+    images: tuple[bytes, ...] = ()
+    seed: int | None = None
+
 
 class Runner(Protocol):
-    def complete(
-        self, texts: Sequence[str], seeds: list[int] | None
-    ) -> Iterator[tuple[int, "Completion"]]:
-        """Each text's place and its completion, as they are finished."""
+    can_see: bool
+    """Whether a request may have images."""
+
+    def complete(self, requests: Iterable[Request | None]) -> Completions:
+        """Each request's completion, as soon as it and those before it are finished.
+
+        Only a bounded number of requests is taken ahead. A `None` holds the place of a row that
+        has failed already, and comes back as `None`.
+        """
 
 
 class PromptRunner:
-    def __init__(self, settings: Settings, grammar: Grammar) -> None:
-        from formcast.api import Generator
+    def __init__(self, model: "Model", grammar: Grammar, settings: Settings) -> None:
+        from formcast import api
 
-        model = _loaded(settings, grammar)
-        self._generator = Generator(model, grammar, **settings.options())
+        self._generator = api.Generator(model, grammar, **settings.options())
         self._is_chat = model.backend.tokenizer.has_chat_template and not settings.raw
+        self.can_see = self._is_chat and can_see(model)
+        batch = settings.batch_size or _BATCH_SIZE
+        # Images take far more memory than texts do.
+        self._window = batch if self.can_see else max(_WINDOW, 4 * batch)
 
-    def complete(
-        self, texts: Sequence[str], seeds: list[int] | None
-    ) -> Iterator[tuple[int, "Completion"]]:
-        for chunk in self._chunks([self._prompt(text) for text in texts], seeds):
+    def complete(self, requests: Iterable[Request | None]) -> Completions:
+        waiting = iter(requests)
+        while window := list(islice(waiting, self._window)):
+            completions = self._in_order([request for request in window if request])
+            for request in window:
+                yield next(completions) if request else None
+
+    def stream(self, request: Request) -> Iterator["Chunk"]:
+        return self._chunks(self._prompt(request), request.seed)
+
+    def _in_order(self, requests: list[Request]) -> Iterator["Completion"]:
+        seeds = [request.seed for request in requests if request.seed is not None]
+        early, due = {}, 0
+        for chunk in self._chunks([*map(self._prompt, requests)], seeds or None):
             if chunk.completion is not None:
-                yield chunk.index, chunk.completion
+                early[chunk.index] = chunk.completion
+            while due in early:
+                yield early.pop(due)
+                due += 1
 
-    def stream(self, text: str, seed: int | None) -> Iterator["Chunk"]:
-        return self._chunks(self._prompt(text), seed)
-
-    def _prompt(self, text: str) -> Any:
-        return [{"role": "user", "content": text}] if self._is_chat else text
+    def _prompt(self, request: Request) -> Any:
+        content: Any = request.text
+        if request.images:
+            content = [{"type": "image", "image": image} for image in request.images]
+            content.append({"type": "text", "text": request.text})
+        return [{"role": "user", "content": content}] if self._is_chat else content
 
     def _chunks(self, prompts: Any, seed: int | list[int] | None) -> Iterator["Chunk"]:
         """What a type's validators print is kept out of the results."""
@@ -57,29 +94,50 @@ class PromptRunner:
 
 
 class TaskRunner:
-    def __init__(self, settings: Settings, grammar: Grammar, options: TaskOptions) -> None:
-        from formcast.tasks import Task
+    """Each text is a call of its own. Calls that run at once share the model's passes."""
 
-        model = _loaded(settings, grammar)
-        # A task gives no result until all of its texts are done, so it gets a few at a time.
-        self._group = 2 * (settings.batch_size or 16)
-        given = options.instructions, options.examples
+    def __init__(
+        self, model: "Model", grammar: Grammar, settings: Settings, options: TaskOptions
+    ) -> None:
+        self._task = make_task(model, grammar, options, settings)
+        self._batch = settings.batch_size or _BATCH_SIZE
+        self.can_see = can_see(model)
+
+    def complete(self, requests: Iterable[Request | None]) -> Completions:
+        running = asyncio.Semaphore(self._batch)
+
+        async def answer(request: Request | None) -> "Completion | None":
+            if request is None:
+                return None
+            # In a list, a text that fails gives a completion with the error, and does not raise.
+            texts = [task_input(request.text, request.images)]
+            seeds = None if request.seed is None else [request.seed]
+            async with running:
+                completions: list[Completion] = await self._task.arun(texts, seed=seeds)
+            return completions[0]
+
+        # Leaving the runner cancels the calls under way, as after Ctrl-C.
+        with asyncio.Runner() as runner:
+            calls = (runner.get_loop().create_task(answer(request)) for request in requests)
+            window = deque(islice(calls, 2 * self._batch))
+            while window:
+                with redirect_stdout(sys.stderr):
+                    completion = runner.run(_result(window.popleft()))
+                yield completion
+                window.extend(islice(calls, 1))
+
+    def run(self, request: Request) -> "Completion":
         with redirect_stdout(sys.stderr):
-            self._task = Task(model, grammar, *given, **settings.options())
-
-    def complete(
-        self, texts: Sequence[str], seeds: list[int] | None
-    ) -> Iterator[tuple[int, "Completion"]]:
-        for start in range(0, len(texts), self._group):
-            group = slice(start, start + self._group)
-            yield from enumerate(self.run([*texts[group]], seeds and seeds[group]), start)
-
-    def run(self, texts: Any, seed: int | list[int] | None) -> Any:
-        with redirect_stdout(sys.stderr):
-            return self._task.run(texts, seed=seed)
+            source = task_input(request.text, request.images)
+            completion: Completion = self._task.run(source, seed=request.seed)
+        return completion
 
 
-def _loaded(settings: Settings, grammar: Grammar) -> "Model":
+async def _result(call: "asyncio.Task[Completion | None]") -> "Completion | None":
+    return await call
+
+
+def model_for(grammar: Grammar, settings: Settings) -> "Model":
     model = loading.load(settings)
     if not has_quotes(grammar):
         # A budget that no output fits in is the job's fault, and not that of each row.

@@ -3,18 +3,22 @@
 import os
 import sys
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from formcast.errors import OptionError
+from formcast.errors import ModelError, OptionError
 
 if TYPE_CHECKING:
     from formcast.models import Model
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 DEFAULT_VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
-EARLIER_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-"""That of release 0.1, on which the jobs that it began with no --model go on."""
+
+
+class OnLimit(StrEnum):
+    RAISE = "raise"
+    CLOSE = "close"
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,13 +31,17 @@ class Settings:
     temperature: float
     device: str | None
     batch_size: int | None
+    on_limit: OnLimit | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.temperature < float("inf"):
             raise OptionError(f"--temperature {self.temperature}: give a number from 0 up")
 
     def identity(self) -> dict[str, Any]:
-        """All that bears on the results, which the device and the size of a batch do not."""
+        """All that bears on the results, which the device and the size of a batch do not.
+
+        Nor does `on_limit` change a whole output, so rows that the budget failed can be run again.
+        """
         name = self.model or DEFAULT_MODEL
         return {
             "model": str(Path(name).resolve()) if os.path.exists(name) else name,
@@ -45,13 +53,24 @@ class Settings:
 
     def options(self) -> dict[str, Any]:
         """The defaults of a `Generator` or a `Task`."""
-        given = {"max_tokens": self.max_tokens, "batch_size": self.batch_size}
+        given: dict[str, Any] = {"max_tokens": self.max_tokens, "batch_size": self.batch_size}
+        given["on_limit"] = self.on_limit and self.on_limit.value
         options = {name: value for name, value in given.items() if value is not None}
         return options | {"temperature": self.temperature, "progress": False}
 
 
 def load(settings: Settings) -> "Model":
     return load_model(settings.model or DEFAULT_MODEL, settings.device)
+
+
+def can_see(model: "Model") -> bool:
+    from formcast.chat.images import require_sight
+
+    try:
+        require_sight(model.backend)
+    except ModelError:
+        return False
+    return True
 
 
 def load_model(name: str, device: str | None, **options: Any) -> "Model":

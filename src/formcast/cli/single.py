@@ -6,41 +6,46 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from formcast.cli.console import tell
-from formcast.cli.runners import PromptRunner, TaskRunner
+from formcast.cli.runners import PromptRunner, Request, TaskRunner, model_for
 from formcast.cli.settings import Settings
 from formcast.cli.task import TaskOptions
-from formcast.cli.values import jsonable
+from formcast.cli.values import whole_value
+from formcast.files.documents import Document
+from formcast.files.errors import FileError
 from formcast.files.json_lines import json_line
 from formcast.ir import Grammar
 
 if TYPE_CHECKING:
     from formcast.api import Completion
-    from formcast.chat.images import Image
 
 
 def run_prompt(text: str, grammar: Grammar, settings: Settings) -> None:
-    runner = PromptRunner(settings, grammar)
+    runner = PromptRunner(model_for(grammar, settings), grammar, settings)
     with _showing() as show:
-        for chunk in runner.stream(text, settings.seed):
+        for chunk in runner.stream(Request(text, seed=settings.seed)):
             show(chunk.text)
             completion = chunk.completion
     assert completion is not None
-    _print_result(completion, grammar)
+    _print_result(completion, grammar, settings)
 
 
 def run_task(
-    source: "str | Image", grammar: Grammar, settings: Settings, options: TaskOptions
+    document: Document, grammar: Grammar, settings: Settings, options: TaskOptions
 ) -> None:
-    completion = TaskRunner(settings, grammar, options).run(source, settings.seed)
-    _print_result(completion, grammar)
+    if not (document.text.strip() or document.scans):
+        raise FileError(f"{document.name} has no text")
+    runner = TaskRunner(model_for(grammar, settings), grammar, settings, options)
+    images = document.images_for(runner.can_see)
+    completion = runner.run(Request(document.text, images, settings.seed))
+    _print_result(completion, grammar, settings)
     tell(f"confidence {completion.confidence:.2f}")
 
 
-def _print_result(completion: "Completion", grammar: Grammar) -> None:
-    sys.stdout.buffer.write(json_line(jsonable(completion, grammar.reader)))
+def _print_result(completion: "Completion", grammar: Grammar, settings: Settings) -> None:
+    sys.stdout.buffer.write(json_line(whole_value(completion, grammar.reader, settings)))
     sys.stdout.buffer.flush()
-    if completion.finish_reason == "closed":
-        tell("the output was closed early to stay valid; raise --max-tokens for all of it")
+    if completion.finish_reason in ("closed", "length"):
+        tell("the output was closed early; raise --max-tokens for all of it")
 
 
 @contextmanager

@@ -5,13 +5,21 @@ import sys
 from contextlib import redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any
 
-from formcast.errors import OutputError
-from formcast.ir import Reader
+from formcast.cli.settings import OnLimit, Settings
+from formcast.errors import BudgetError, OutputError
+from formcast.ir import Grammar, Reader
 from formcast.outputs.json_values import JsonReader
 from formcast.outputs.thinking import ReasoningReader
 
 if TYPE_CHECKING:
     from formcast.api import Completion
+
+
+def whole_value(completion: "Completion", reader: Reader, settings: Settings) -> Any:
+    """The value as JSON. Raises for one that was cut short, unless the user asked for that."""
+    if completion.finish_reason == "closed" and settings.on_limit is not OnLimit.CLOSE:
+        raise BudgetError('the output is cut short: use on_limit="close" to accept it')
+    return jsonable(completion, reader)
 
 
 def jsonable(completion: "Completion", reader: Reader) -> Any:
@@ -35,6 +43,13 @@ def answer_reader(reader: Reader) -> Reader:
     while isinstance(reader, ReasoningReader) and reader.answer is not None:
         reader = reader.answer
     return reader
+
+
+def answer_schema(grammar: Grammar) -> dict[str, Any] | None:
+    """The JSON Schema of the answer. A regex, a grammar and tool calls have none."""
+    reader = answer_reader(grammar.reader)
+    choices = reader.choices()
+    return reader.schema() or ({"enum": list(choices)} if choices else None)
 
 
 def _serialized(value: Any) -> Any:

@@ -49,9 +49,9 @@ def test_each_row_gets_a_line_in_the_stored_format(formcast):
     write_rows(3)
     result = formcast(*job(output=None))
     assert result.status == 0
-    assert [list(line) for line in result.lines] == [
-        ["row", "job", "input", "output", "finish_reason"]
-    ] * 3
+    keys = ["row", "job", "input", "output", "finish_reason"]
+    assert [list(line) for line in result.lines] == [[*keys, "meta"], keys, keys]
+    assert result.lines[0]["meta"]["format"] == 1
     assert [(line["row"], line["input"]) for line in result.lines] == [
         (n, {"id": str(n), "text": f"wörd {n}"}) for n in range(3)
     ]
@@ -79,7 +79,11 @@ def test_bad_rows_are_recorded_and_the_status_says_so_on_every_run(formcast):
         assert result.status == 3
         assert "3 of 3 rows done, 0 closed early, 2 failed" in result.err
     lines = [json.loads(line) for line in OUT.read_text().splitlines()]
-    assert [list(line)[3:] for line in lines] == [["error"], ["error"], ["output", "finish_reason"]]
+    assert [list(line)[3:] for line in lines] == [
+        ["error", "meta"],
+        ["error"],
+        ["output", "finish_reason"],
+    ]
     assert "context" in lines[1]["error"]
 
 
@@ -200,6 +204,39 @@ def test_a_budget_that_fits_no_output_stops_the_job_and_leaves_no_file(formcast)
     assert result.status == 1
     assert "BudgetError" in result.err
     assert not OUT.exists()
+
+
+def test_an_output_that_the_budget_cuts_fails_its_row_unless_closing_is_asked_for(formcast):
+    write_rows(2)
+    tight = job(
+        "--regex", "([a-z] ){1,99}\\.", "--max-tokens", "3", "--temperature", "0", output=None
+    )
+    failed, closed = formcast(*tight), formcast(*tight, "--on-limit", "close")
+    assert (failed.status, closed.status) == (3, 0)
+    assert all("--on-limit close" in line["error"] for line in failed.lines)
+    assert {line["finish_reason"] for line in closed.lines} == {"closed"}
+    assert failed.lines[0]["job"] == closed.lines[0]["job"]
+
+
+def test_a_job_is_not_resumed_once_its_models_files_have_changed(formcast):
+    write_rows(2)
+    Path("model").mkdir()
+    Path("model/model.safetensors").write_bytes(bytes(9000))
+    formcast(*job("--model", "model"))
+    first = OUT.read_bytes().splitlines(keepends=True)[0]
+    for weights, status in (bytes(9000), 0), (bytes(8999) + b"1", 1):
+        OUT.write_bytes(first)
+        Path("model/model.safetensors").write_bytes(weights)
+        result = formcast(*job("--model", "model"))
+        assert (result.status, OUT.read_bytes() == first) == (status, bool(status))
+    assert "the files of the model model have changed" in result.err
+
+
+def test_a_job_of_a_later_format_is_refused(formcast):
+    write_rows(2)
+    formcast(*job())
+    OUT.write_bytes(OUT.read_bytes().replace(b'"format": 1', b'"format": 2'))
+    assert "a later release" in formcast(*job()).err
 
 
 def test_an_input_that_changes_under_the_job_stops_it(formcast, quick_model, monkeypatch):

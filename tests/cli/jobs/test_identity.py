@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from formcast.cli import settings
+from formcast.cli.definitions import descriptions
 from formcast.cli.jobs import identity
 from tests.release.test_jobs import COMMANDS, JOBS, ROWS
 
@@ -76,9 +76,31 @@ def test_a_released_job_of_a_grammar_is_refused_for_other_rows_or_another_type(
     assert Path(f"{name}.jsonl").read_bytes() == (JOBS / f"{name}.jsonl").read_bytes()
 
 
-def test_a_job_that_named_no_model_stays_on_its_own(run, quick_model, monkeypatch):
-    names = []
-    monkeypatch.setattr(settings, "load", lambda given: names.append(given.model) or quick_model)
-    run("[a-z]", "--model", settings.EARLIER_DEFAULT_MODEL)
-    assert run("[a-z]").status == 0
-    assert names == [settings.EARLIER_DEFAULT_MODEL] * 2
+def test_a_job_whose_id_cannot_be_checked_is_refused_until_it_is_trusted(formcast):
+    first = (JOBS / "combined.jsonl").read_bytes().splitlines(keepends=True)[0]
+    Path("combined.jsonl").write_bytes(first)
+    result = formcast("run", *COMMANDS["combined"][:-1], *ROWS, "--output", "combined.jsonl")
+    assert (result.status, Path("combined.jsonl").read_bytes()) == (1, first)
+    assert "give --trust-output" in result.err
+
+
+def test_trust_does_not_resume_a_job_that_is_known_to_be_another(formcast, run):
+    formcast("run", "--regex", "[a-z]{2}", *ROWS, "--output", OUT)
+    assert "different job" in run("[a-z]{2}", "--template", "{text}", "--trust-output").err
+
+
+def test_a_description_counts_by_what_it_describes_and_not_by_its_turn():
+    def described(*options):
+        return sorted(descriptions({"anyOf": [{"const": v, "description": d} for v, d in options]}))
+
+    assert described(("a", "x"), ("b", "y")) == described(("b", "y"), ("a", "x"))
+    assert described(("a", "x"), ("b", "y")) != described(("a", "y"), ("b", "x"))
+
+
+def test_a_tools_description_is_part_of_a_templates_job(formcast):
+    def job(about):
+        source = f"import formcast\ndef add(a: bool): {about!r}\nT = formcast.grammars.tools([add])"
+        Path("own.py").write_text(source)
+        return formcast("run", "--type", "own.py:T", *ROWS, "--max-tokens", "2").lines[0]["job"]
+
+    assert job("Adds.") == job("Adds.") != job("Subtracts.")

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from formcast import grammars
 
@@ -20,3 +20,10 @@ COMPACT = grammars.json_schema(Ticket, whitespace="compact")
 CALL = grammars.tools([route], choice="required", parallel=False)
 CAREFUL = grammars.reasoning(Literal["yes", "no"], max_tokens=3)
 CODE = grammars.regex("[A-Z]{2}") + "-" + grammars.choice(["1", "2"])
+
+
+class Described(BaseModel):
+    """A customer's message."""
+
+    urgent: bool = Field(description="it needs an answer today")
+    angry: bool = Field(description="the customer complains")

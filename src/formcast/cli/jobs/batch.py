@@ -3,24 +3,27 @@
 import hashlib
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from formcast.cli.console import Status, tell
+from formcast.cli.console import Status, tell, worded
 from formcast.cli.jobs.identity import identify
 from formcast.cli.jobs.job import Job
+from formcast.cli.jobs.pending import Pending, pending_rows
 from formcast.cli.jobs.progress import progress
-from formcast.cli.jobs.result_log import ResultLog, open_log
-from formcast.cli.runners import PromptRunner, Runner, TaskRunner
-from formcast.cli.values import jsonable
+from formcast.cli.jobs.result_log import FORMAT, ResultLog, open_log
+from formcast.cli.jobs.weights import weights_digest
+from formcast.cli.runners import PromptRunner, Request, Runner, TaskRunner, model_for
+from formcast.cli.settings import DEFAULT_MODEL
+from formcast.cli.values import answer_schema, whole_value
 from formcast.errors import FormcastError
-from formcast.files.errors import RowError
+from formcast.files.errors import FileError, RowError
+from formcast.files.folder import Folder
 from formcast.files.messages import counted
-from formcast.files.row import InputRow
-from formcast.files.rows import Input
-from formcast.ir import Reader
+from formcast.files.row import missing
 
 if TYPE_CHECKING:
     from formcast.api import Completion
@@ -28,22 +31,21 @@ if TYPE_CHECKING:
 Outcome = dict[str, Any]
 """A line's keys after "input": the output and what is known of it, or "error"."""
 
-_WINDOW = 256
-"""Rows held at once: enough to keep the model's batch full while short rows pass long ones."""
 
-
-def run_job(job: Job, path: Path | None) -> Status:
-    total = job.rows.count
-    with open_log(path, total) as log:
-        job_id, job = identify(job, log)
-        log.resume(job_id)
+def run_job(job: Job, path: Path | None, *, trust_output: bool = False) -> Status:
+    with open_log(path) as log:
+        job_id, job = identify(job, log, trust_output)
+        total = job.rows.count
+        # A folder may have had more files than it has now.
+        log.resume(job_id, None if isinstance(job.rows, Folder) else total)
+        pending = pending_rows(job.rows, log)
         tally, started = log.tally, time.monotonic()
         before = tally.done
         if 0 < before < total:
             tell(f"resuming: {before:,} of {counted(total, 'row')} are in {log.name}")
         try:
             if before < total:
-                _work(job, log, shares_terminal=path is None and sys.stdout.isatty())
+                _work(job, pending, log, shares_terminal=path is None and sys.stdout.isatty())
         except KeyboardInterrupt:
             advice = "; the same command resumes" if path else ""
             tell(f"interrupted: {tally.summary(total)}{advice}")
@@ -57,76 +59,79 @@ def run_job(job: Job, path: Path | None) -> Status:
     return Status.ROWS_FAILED if tally.failed else Status.DONE
 
 
-def _work(job: Job, log: ResultLog, *, shares_terminal: bool) -> None:
-    given = job.settings, job.output_type.grammar
+def _work(job: Job, rows: Iterator[Pending], log: ResultLog, *, shares_terminal: bool) -> None:
+    grammar, settings = job.output_type.grammar, job.settings
+    given = model_for(grammar, settings), grammar, settings
+    weights = weights_digest(name := settings.model or DEFAULT_MODEL)
+    if weights and log.meta.get("weights") not in (None, weights):
+        raise FileError(
+            f"{log.name} holds the output of a different job: the files of the model {name} have "
+            "changed. It was left as it is; or give another --output"
+        )
     runner = PromptRunner(*given) if job.task is None else TaskRunner(*given, job.task)
-    size = max(_WINDOW, 4 * (job.settings.batch_size or 0))
     # A bar would be torn by results that go to the same terminal.
     bar = sys.stderr.isatty() and not shares_terminal
-    with progress(log.tally, job.rows.count, bar=bar) as advance:
-        for window in _windows(job.rows, log, size):
-            for number, outcome in _in_order(window, _outcomes(window, job, runner)):
-                log.write(number, window[number].cells, outcome)
-                advance()
-
-
-def _windows(rows: Input, log: ResultLog, size: int) -> Iterator[dict[int, InputRow]]:
-    """The rows that have no line yet, by their numbers, `size` at a time."""
-    numbered = zip(range(rows.count), rows, strict=False)
-    waiting = ((number, row) for number, row in numbered if number not in log)
-    while True:
-        try:
-            window = dict(islice(waiting, size))
-        finally:
-            # Rows read after a change, or a failure to read them, are not this job's.
-            rows.file.ensure_unchanged()
-        if not window:
-            return
-        yield window
-
-
-def _in_order(
-    window: dict[int, InputRow], outcomes: Iterator[tuple[int, Outcome]]
-) -> Iterator[tuple[int, Outcome]]:
-    """Each outcome as soon as those of all rows before it are out."""
-    early: dict[int, Outcome] = {}
-    for number in window:
-        while number not in early:
-            early.update([next(outcomes)])
-        yield number, early.pop(number)
+    with (
+        progress(log.tally, job.rows.count, bar=bar) as advance,
+        # A type's validators may print, from any thread. The log holds the real standard output.
+        redirect_stdout(sys.stderr),
+        closing(_outcomes(job, rows, runner)) as outcomes,
+    ):
+        for (number, row, _, digest), outcome in outcomes:
+            if digest is not None:
+                outcome["digest"] = digest
+            if number == 0 and not job.is_migrated:
+                outcome["meta"] = _meta(job, row.cells, weights)
+            log.write(number, row.cells, outcome)
+            advance()
 
 
 def _outcomes(
-    window: dict[int, InputRow], job: Job, runner: Runner
-) -> Iterator[tuple[int, Outcome]]:
-    texts = {}
-    for number, row in window.items():
-        try:
-            if fault := row.fault(job.template.columns):
-                raise RowError(fault)
-            texts[number] = job.template.fill(row.cells)
-        except RowError as error:
-            yield number, {"error": str(error)}
-    numbers, seed = list(texts), job.settings.seed
-    seeds = None if seed is None else _seeds(seed, numbers)
-    for place, completion in runner.complete(list(texts.values()), seeds):
-        yield numbers[place], _outcome(completion, job.output_type.grammar.reader)
+    job: Job, rows: Iterator[Pending], runner: Runner
+) -> Generator[tuple[Pending, Outcome], None, None]:
+    under_way: deque[tuple[Pending, Outcome]] = deque()
+
+    def requests() -> Iterator[Request | None]:
+        for pending in rows:
+            try:
+                request, failure = _request(job, pending, runner), {}
+            except FormcastError as error:
+                request, failure = None, {"error": str(error)}
+            under_way.append((pending._replace(document=None), failure))
+            yield request
+
+    with closing(runner.complete(requests())) as completions:
+        for completion in completions:
+            pending, failure = under_way.popleft()
+            yield pending, failure if completion is None else _outcome(completion, job)
 
 
-def _seeds(seed: int, numbers: Sequence[int]) -> list[int]:
-    """A seed for each row, from its number alone, so that stopping a job changes no result."""
-    digests = (hashlib.sha256(f"{seed}:{number}".encode()).digest() for number in numbers)
-    return [int.from_bytes(digest[:7]) for digest in digests]
+def _request(job: Job, pending: Pending, runner: Runner) -> Request:
+    from formcast.chat.images import read_image
+
+    if fault := pending.row.fault(job.template.columns):
+        raise RowError(fault)
+    images = pending.document.images_for(runner.can_see) if pending.document else ()
+    if pending.document and not (images or pending.document.text.strip()):
+        raise RowError(f"{pending.document.name} has no text")
+    for image in images:  # A damaged one is to fail its own row, and not the call that it is in.
+        read_image(image, f"a page of {pending.row.cells['file']}")
+    cells, seed = pending.row.cells, job.settings.seed
+    text = cells["text"] if images and job.task else job.template.fill(cells)
+    return Request(text, images, None if seed is None else _seed(seed, pending.number))
 
 
-def _outcome(completion: "Completion", reader: Reader) -> Outcome:
+def _seed(seed: int, number: int) -> int:
+    """A row's seed is from its number alone, so that stopping a job changes no result."""
+    return int.from_bytes(hashlib.sha256(f"{seed}:{number}".encode()).digest()[:7])
+
+
+def _outcome(completion: "Completion", job: Job) -> Outcome:
     try:
-        outcome = {
-            "output": jsonable(completion, reader),
-            "finish_reason": completion.finish_reason,
-        }
+        output = whole_value(completion, job.output_type.grammar.reader, job.settings)
     except FormcastError as error:
-        return {"error": str(error)}
+        return {"error": worded(error)}
+    outcome = {"output": output, "finish_reason": completion.finish_reason}
     if completion.fields is None:
         return outcome
     fields = {
@@ -135,3 +140,14 @@ def _outcome(completion: "Completion", reader: Reader) -> Outcome:
         for pointer, field in completion.fields.items()
     }
     return outcome | {"confidence": completion.confidence, "fields": fields}
+
+
+def _meta(job: Job, cells: dict[str, Any], weights: str | None) -> dict[str, Any]:
+    """What the line of row 0 says about the whole job."""
+    column = None
+    if job.task is not None:
+        named = job.template.text
+        spellings = (name for name in cells if not missing([name], [named]))
+        column = named if named in cells else next(spellings, named)
+    schema = answer_schema(job.output_type.grammar)
+    return {"format": FORMAT, "schema": schema, "text": column, "weights": weights}

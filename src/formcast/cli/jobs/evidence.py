@@ -14,6 +14,7 @@ from formcast.cli.jobs.result_log import ResultLog
 from formcast.cli.values import answer_reader
 from formcast.errors import FormcastError
 from formcast.files.json_lines import json_line
+from formcast.files.rows import Input
 from formcast.ir import Grammar, Reader
 from formcast.outputs.json_values import JsonReader, SchemaReader, json_schema
 from formcast.outputs.quotes import has_quotes
@@ -24,18 +25,20 @@ _STRING_OR_EXPONENT = re.compile(r'("(?:[^"\\]|\\.)*")|[\d.]+e[-+]\d+')
 
 def lines_fit(job: Job, log: ResultLog) -> bool:
     """Whether each stored line has its row's cells, and an output that the type could give."""
+    grammar, rows = job.output_type.grammar, job.rows
+    if not all(_could_give(grammar, it["output"]) for it in log.stored_lines() if "output" in it):
+        return False
+    if not isinstance(rows, Input):
+        return True
     # The lines may be in any order, so each side adds up a hash of each row.
-    is_stored, total = bytearray(job.rows.count), 0
+    is_stored, total = bytearray(rows.count), 0
     for line in log.stored_lines():
         number = line.get("row")
-        if type(number) is not int or not 0 <= number < job.rows.count:
-            return False
-        if "output" in line and not _could_give(job.output_type.grammar, line["output"]):
+        if type(number) is not int or not 0 <= number < rows.count:
             return False
         if not is_stored[number]:
             is_stored[number], total = True, total + _row_hash(number, line.get("input"))
-    rows = enumerate(job.rows)
-    return total == sum(_row_hash(number, row.cells) for number, row in rows if is_stored[number])
+    return total == sum(_row_hash(at, row.cells) for at, row in enumerate(rows) if is_stored[at])
 
 
 def _row_hash(number: int, cells: Any) -> int:

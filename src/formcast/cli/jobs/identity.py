@@ -9,61 +9,50 @@ source to other nodes. Such a job's id therefore has three parts:
     the command  |      the grammar's nodes
                  the build of Formcast that made them
 
-Under one build, the whole id must match. Under another the nodes say nothing, so the command must
-match and the stored outputs must fit the type. Release 0.1 put the nodes and the command into one
-hash, which no other build can compute: there, the stored rows and outputs are all the evidence.
+Under one build, the whole id must match. Under another the nodes may differ, and then the stored
+outputs must fit the type. `migrations` has the ids that earlier releases gave.
 """
 
 import hashlib
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import formcast
-from formcast.cli.console import tell
+from formcast.cli.jobs import migrations
 from formcast.cli.jobs.evidence import lines_fit
 from formcast.cli.jobs.job import Job
 from formcast.cli.jobs.result_log import ResultLog
-from formcast.cli.settings import EARLIER_DEFAULT_MODEL
-from formcast.files.json_lines import json_line
 
 
-def identify(job: Job, log: ResultLog) -> tuple[str, Job]:
+def identify(job: Job, log: ResultLog, trust_output: bool) -> tuple[str, Job]:
     """The id to write under, and the job as it was begun. `log` refuses any but its own."""
-    stored = log.stored_id()
-    earlier = replace(
-        job, settings=replace(job.settings, model=job.settings.model or EARLIER_DEFAULT_MODEL)
-    )
-    for candidate in job, earlier:
-        if stored == job_id(candidate):
-            return stored, candidate
-    if stored and job.output_type.nodes:
-        command, *lowering = stored.split("-")
-        if not lowering and job.task is None and lines_fit(job, log):
-            tell(
-                f"{log.name} was begun by an earlier release. Its rows and outputs fit this job, "
-                "but its template, model and options cannot be checked: if you have changed "
-                "them, give another --output"
-            )
-            return stored, earlier
-        for candidate in job, earlier:
-            is_rebuilt = lowering and lowering[0] != _build() and command == _command(candidate)
-            if is_rebuilt and lines_fit(job, log):
-                return stored, candidate
+    if (stored := log.stored_id()) is None:
+        return job_id(job), job
+    if _is_id_of(stored, job.command_hash(), job, log):
+        return stored, job
+    if not log.has_meta():
+        for command, begun in migrations.earlier_commands(job):
+            if _is_id_of(stored, command, begun, log):
+                return stored, begun
+        if unchecked := migrations.unchecked_job(stored, job, log, trust_output):
+            return stored, unchecked
     return job_id(job), job
 
 
 def job_id(job: Job) -> str:
     if job.output_type.nodes is None:
-        return _command(job)
-    return f"{_command(job)}-{_build()}-{job.output_type.nodes[:8]}"
+        return job.command_hash()
+    return f"{job.command_hash()}-{_build()}-{job.output_type.nodes[:8]}"
 
 
-def _command(job: Job) -> str:
-    prompt = job.template.text
-    asked = prompt if job.task is None else [prompt, job.task.identity(job.output_type.grammar)]
-    parts = [job.rows.digest, asked, job.output_type.identity, job.settings.identity()]
-    return hashlib.sha256(json_line(parts)).hexdigest()[:12]
+def _is_id_of(stored: str, command: str, job: Job, log: ResultLog) -> bool:
+    if job.output_type.nodes is None:
+        return stored == command
+    match stored.split("-"):
+        case [its_command, build, nodes] if its_command == command:
+            is_same = nodes == job.output_type.nodes[:8]
+            return is_same or (build != _build() and lines_fit(job, log))
+    return False
 
 
 @cache

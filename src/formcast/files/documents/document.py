@@ -33,6 +33,13 @@ class Document:
             log.warning(f"{self.name}: left out {counted(len(self.scans), 'picture')} with no text")
         return self.text
 
+    def images_for(self, can_see: bool) -> tuple[bytes, ...]:
+        """The images to give a model with the text. Raises if it needs them and cannot see."""
+        if can_see:
+            return tuple(self.images())
+        self.text_alone()
+        return ()
+
     def images(self) -> list[bytes]:
         if len(self.scans) > MAX_SCANNED_PAGES:
             raise LimitError(

@@ -131,7 +131,8 @@ def _body(name: str, part: Any) -> str:
 
 
 def _joined(name: str, parts: Iterator[Document]) -> Document:
-    texts, scans, needs_vision, length = [], [], False, 0
+    scans: list[Callable[[], bytes]] = []
+    texts, needs_vision, length = [], False, 0
     for part in parts:
         check_length(name, length := length + len(part.text))
         texts.append(part.text)

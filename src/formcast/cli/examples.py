@@ -1,0 +1,231 @@
+"""Reads a task's examples: from a labelled table, a job's output, or the review page's file."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from formcast.cli.answers import AnswerReader
+from formcast.cli.console import tell
+from formcast.cli.jobs.result_log import check_format, parsed
+from formcast.errors import FormcastError
+from formcast.files.documents import open_document
+from formcast.files.errors import FileError, RowError
+from formcast.files.input_file import InputFile, open_input
+from formcast.files.messages import counted, listed
+from formcast.files.row import Format, InputRow, Layout, as_text, cell, missing
+from formcast.files.rows import Input
+from formcast.ir import Grammar
+
+Spans = Mapping[str, tuple[int, int]]
+
+_CORRECTIONS_FORMAT = 1
+_DETECTED = Layout()
+
+
+class Example(NamedTuple):
+    text: str
+    answer: Any
+    """As JSON."""
+    spans: Spans | None = None
+    """By JSON pointer, where a value starts and ends in the text, in code points."""
+    images: tuple[bytes, ...] = ()
+    """The pages of a scan."""
+
+
+class _Labelled(NamedTuple):
+    """One row's parts, before its answer is checked."""
+
+    row: InputRow
+    answer_columns: Sequence[str]
+    answer: Any
+    spans: Any = None
+
+
+def read_examples(
+    path: Path,
+    grammar: Grammar,
+    text: str | None = None,
+    answer: str | None = None,
+    encoding: str | None = None,
+    layout: Layout = _DETECTED,
+) -> tuple[Example, ...]:
+    """The rows that have an answer. `text` and `answer` name their columns, if the user has.
+
+    They are checked here, so that a fault shows by its row, and before any model is loaded.
+    """
+    # A type's validators are the user's own code, which may print.
+    with open_input(path, encoding) as file, redirect_stdout(sys.stderr):
+        first = _first_object(file)
+        is_job = first.keys() >= {"row", "job", "input"}
+        reader = AnswerReader(grammar, drops_unknown_keys=is_job)
+        source: _Table | _JobOutput
+        source = _JobOutput(file) if is_job else _Table(file, first, answer, reader, layout)
+        examples, no_answer, no_text = [], 0, 0
+        for number, row in enumerate(source.rows, 1):
+            try:
+                labelled = source.labelled(row)
+                if labelled is None or (labelled.answer is None and not reader.takes_null):
+                    no_answer += 1
+                elif example := _example(labelled, source.text or text, path.parent, reader):
+                    examples.append(example)
+                else:
+                    no_text += 1
+            except FormcastError as error:
+                raise FileError(f"{file.name}, example {number}: {error}") from None
+    if not examples:
+        raise FileError(f"{file.name} has no example: no row has both a text and {source.lack}")
+    for count, lack in (no_answer, source.lack), (no_text, "text"):
+        if count:
+            tell(f"{file.name}: skipped {counted(count, 'row')} with no {lack}")
+    return tuple(examples)
+
+
+class _Table:
+    """Rows with a column of answers, or with a column for each field of the answer."""
+
+    text = None
+
+    def __init__(
+        self,
+        file: InputFile,
+        first: dict[str, Any],
+        answer: str | None,
+        reader: AnswerReader,
+        layout: Layout,
+    ) -> None:
+        self._reader = reader
+        self._is_corrections = (
+            first.keys() >= {"text", "answer", "row"} and type(first.get("format")) is int
+        )
+        if self._is_corrections and first["format"] > _CORRECTIONS_FORMAT:
+            raise FileError(f"{file.name} was written by a later release: upgrade Formcast")
+        self._column = "answer" if self._is_corrections else answer or "answer"
+        self._fields: Sequence[str] = ()
+        try:
+            self.rows = Input(file, [self._column], layout)
+        except FileError as no_column:
+            if answer or not reader.fields:
+                raise
+            self._fields = reader.fields
+            try:
+                self.rows = Input(file, self._fields, layout)
+            except FileError:
+                raise no_column from None
+        self.lack = listed(self._fields or [self._column])
+
+    def labelled(self, row: InputRow) -> _Labelled | None:
+        columns = self._fields or [self._column]
+        if fault := row.fault(columns):
+            raise RowError(fault)
+        given = {it: cell(row.cells, it) for it in columns if not missing([it], row.cells)}
+        if self._fields:
+            is_empty = all(value in ("", None) for value in given.values())
+            return None if is_empty else _Labelled(row, columns, self._reader.record(given))
+        if not given or (_is_blank(given[self._column]) and not self._is_corrections):
+            return None
+        return _Labelled(row, columns, given[self._column], row.cells.get("spans"))
+
+
+class _JobOutput:
+    """The lines of a job, less those that failed or were cut short."""
+
+    lack = "whole answer"
+
+    def __init__(self, file: InputFile) -> None:
+        self.rows = Input(file, ["input"], Layout(Format.JSON))
+        meta: dict[str, Any] = next(
+            (row.cells["meta"] for row in self.rows if "meta" in row.cells), {}
+        )
+        check_format(file.name, meta)
+        self.text: str | None = meta.get("text")
+
+    def labelled(self, row: InputRow) -> _Labelled | None:
+        match row.cells:
+            case {"finish_reason": "closed" | "length"}:
+                return None
+            case {"input": dict(cells), "output": output}:
+                fields = row.cells.get("fields") or {}
+                spans = {pointer: field.get("span") for pointer, field in fields.items()}
+                return _Labelled(InputRow(cells), (), output, spans)
+        return None
+
+
+def _example(
+    labelled: _Labelled, named: str | None, folder: Path, reader: AnswerReader
+) -> Example | None:
+    """`None` if the row has no text."""
+    cells = labelled.row.cells
+    images: tuple[bytes, ...] = ()
+    column = _text_column(cells, named, labelled.answer_columns)
+    if fault := labelled.row.fault([column or "file"]):
+        raise RowError(fault)
+    text = as_text(cell(cells, column)) if column else ""
+    name = "" if missing(["file"], cells) else as_text(cell(cells, "file"))
+    # A job names a scan by its path within the job's folder, which may not be the examples'.
+    if name and not text.strip() and (column is None or os.path.isfile(_within(folder, name))):
+        document = open_document(_within(folder, name))
+        text = document.text if document.needs_vision else document.text_alone()
+        images = tuple(document.images()) if document.needs_vision else ()
+    if not (text.strip() or images):
+        return None
+    answer = reader.read(labelled.answer, text)
+    return Example(text, answer, _checked_spans(labelled.spans, answer, text), images)
+
+
+def _text_column(cells: Mapping[str, Any], named: str | None, answers: Sequence[str]) -> str | None:
+    """The one that is named, or else `text`, or else the only other. `None` if it is in a file."""
+    others = missing(cells, answers)
+    for name in filter(None, (named, "text")):
+        if not missing([name], others) and missing([name], ["file"]):
+            return name
+    if not missing(["file"], others):
+        return None
+    if len(others) != 1:
+        raise RowError(f"the text could be in any of {listed(others)}: name it with --text")
+    return others[0]
+
+
+def _within(folder: Path, name: str) -> Path:
+    """A path that was typed on Windows has backslashes."""
+    path = folder.absolute() / name
+    return path if os.path.exists(path) else folder.absolute() / name.replace("\\", "/")
+
+
+def _checked_spans(given: Any, answer: Any, text: str) -> Spans | None:
+    if not isinstance(given, dict):
+        return None
+    spans: dict[str, tuple[int, int]] = {}
+    pointers = set(_pointers(answer))
+    for pointer, span in given.items():
+        match span:
+            case [int(start), int(end)] if 0 <= start <= end <= len(text):
+                spans |= {pointer: (start, end)} if pointer in pointers and start < end else {}
+            case _ if span is not None:
+                raise RowError(
+                    f"the span of {pointer!r} is {span!r:.40}: give [start, end], within the "
+                    f"text's {len(text):,} characters"
+                )
+    return spans or None
+
+
+def _pointers(value: Any, place: str = "") -> Iterator[str]:
+    yield place
+    if isinstance(value, (dict, list)):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            step = str(key).replace("~", "~0").replace("/", "~1")
+            yield from _pointers(member, f"{place}/{step}")
+
+
+def _first_object(file: InputFile) -> dict[str, Any]:
+    """The first line of JSON Lines; or nothing, for any other file."""
+    if file.magic.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] in (b"{", b"\xff", b"\xfe"):
+        with suppress(StopIteration):
+            return parsed(next(line for line in file.lines() if line.strip()).encode())
+    return {}
+
+
+def _is_blank(value: Any) -> bool:
+    return isinstance(value, str) and not value.strip()
