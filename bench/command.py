@@ -2,6 +2,8 @@
 
     python bench/command.py [ROWS ...]
 
+It then measures a task over a folder of 200 PDFs and over one of 2,000.
+
 Each job and export runs in a fresh process. The model is a stand-in with no weights, which would
 hide what the command and the engine hold, and keeps no prefixes, which have their own bound.
 """
@@ -24,6 +26,7 @@ from formcast.cli import settings
 
 INPUTS = ("csv", "jsonl", "parquet", "xlsx")
 EXPORTS = ("csv", "parquet", "xlsx", "html")
+DOCUMENTS = (200, 2000)
 
 
 class ByteTokenizer:
@@ -41,7 +44,7 @@ class ByteTokenizer:
 class IndifferentBackend:
     """Finds every byte as likely as any other."""
 
-    device, context_length, cheap_rewind = "cpu", 512, True
+    device, context_length, cheap_rewind = "cpu", 4096, True
     max_slots = max_cached_tokens = decoder_start = None
 
     def __init__(self):
@@ -79,6 +82,18 @@ def write_inputs(folder, count):
             sheet.write_row(number, 0, cells)
 
 
+def write_documents(folder, count):
+    from reportlab.pdfgen.canvas import Canvas
+
+    folder.mkdir()
+    for number in range(count):
+        canvas = Canvas(str(folder / f"{number}.pdf"))
+        for line in range(20):
+            canvas.drawString(72, 700 - 14 * line, f"Order {number}, item {line}: a box of bolts")
+            canvas.drawRightString(500, 700 - 14 * line, f"{line * 3.5:.2f}")
+        canvas.save()
+
+
 def peak_megabytes(*arguments):
     settings.load = lambda _: models.Model(IndifferentBackend(), prefix_tokens=0)
     try:
@@ -103,18 +118,30 @@ def measure(folder, count):
         job = ["--regex", "[ab]", "--input", folder / f"in.{kind}", "--template", "{id}"]
         yield f"Job on .{kind}", in_fresh_process(peak_megabytes, "run", *job, "--output", results)
     for kind in EXPORTS:
-        target = folder / f"out.{kind}"
+        target = folder / f"{count}.{kind}"
         yield f"Export to .{kind}", in_fresh_process(peak_megabytes, "export", results, target)
 
 
-def main():
-    counts = [int(count) for count in sys.argv[1:]] or [10_000, 100_000]
+def measure_documents(folder, count):
+    documents, results = folder / str(count), folder / f"{count}.jsonl"
+    in_fresh_process(write_documents, documents, count)
+    job = ["--choice", "a", "--choice", "b", "--input", documents, "--output", results]
+    yield "Task on a folder of PDFs", in_fresh_process(peak_megabytes, "run", *job)
+
+
+def report(measured, counts, unit):
     with tempfile.TemporaryDirectory() as folder:
-        peaks = [dict(measure(Path(folder), count)) for count in counts]
-    print("| Peak memory, MB |", *(f"{count:,} rows |" for count in counts))
+        peaks = [dict(measured(Path(folder), count)) for count in counts]
+    print("| Peak memory, MB |", *(f"{count:,} {unit} |" for count in counts))
     print("|---" * (len(counts) + 1) + "|")
     for name in peaks[0]:
         print(f"| {name} |", *(f"{peak[name]:.0f} |" for peak in peaks))
+    print(flush=True)
+
+
+def main():
+    report(measure, [int(count) for count in sys.argv[1:]] or [10_000, 100_000], "rows")
+    report(measure_documents, DOCUMENTS, "documents")
 
 
 if __name__ == "__main__":

@@ -54,6 +54,13 @@ def test_run_prints_one_json_value(formcast, quick_model, monkeypatch, options, 
     assert [shape(value) for value in result.lines] == [True]
 
 
+def test_an_output_that_does_not_fit_its_budget_is_an_error_unless_closed(formcast, quick_model):
+    run = ["run", "--regex", r"([a-z] ){1,99}\.", "--max-tokens", "3", "Hello"]
+    failed, closed = formcast(*run), formcast(*run, "--on-limit", "close")
+    assert (failed.status, failed.out, "--on-limit close" in failed.err) == (1, "", True)
+    assert (closed.lines[0][-1], "closed early" in closed.err) == (".", True)
+
+
 def test_the_chat_template_is_used_unless_raw(formcast, smol, monkeypatch):
     monkeypatch.setattr(settings, "load", lambda _: smol)
     pattern, prompt = "[ A-Za-z]{12}", "One, two, three,"
@@ -206,10 +213,15 @@ def test_a_type_given_in_the_wrong_way_gets_the_fix(formcast, monkeypatch, argum
     assert advice in result.err
 
 
-@pytest.mark.parametrize("schema", [{"name": "Bob", "age": 3}, {"name": {"type": "string"}}, {}])
-def test_a_schema_that_allows_any_json_gets_a_remark(formcast, quick_model, schema):
-    Path("any.json").write_text(json.dumps(schema))
-    for command in ["check"], ["run", "--max-tokens", "9", "Hello"]:
+def test_a_map_of_fields_is_refused_as_a_schema(formcast):
+    Path("fields.json").write_text('{"name": {"type": "string"}}')
+    result = formcast("check", "fields.json")
+    assert (result.status, "map of fields" in result.err) == (1, True)
+
+
+def test_a_schema_that_allows_any_json_gets_a_remark(formcast, quick_model):
+    Path("any.json").write_text("{}")
+    for command in ["check"], ["run", "--max-tokens", "9", "--on-limit", "close", "Hello"]:
         result = formcast(*command, "--schema", "any.json")
         assert result.status == 0
         assert "allows any JSON" in result.err

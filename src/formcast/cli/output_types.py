@@ -5,7 +5,6 @@ import importlib.util
 import os
 import re
 import sys
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from functools import reduce
@@ -58,11 +57,8 @@ def chosen(
             "--choice A --choice B, or --grammar FILE"
         )
     value, build = given[0]
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as remarks:
-        found: OutputType = build(value)
-    for remark in remarks:
-        tell(str(remark.message))
-    if not remarks and found.grammar == grammars.json_schema(True):
+    found: OutputType = build(value)
+    if found.grammar == grammars.json_schema(True):
         tell(
             "this schema allows any JSON. If it is an example or a list of fields, write it as "
             '{"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}'
