@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from formcast.api.model import Model
+from formcast.api.origin import origin_of
 from formcast.backends.protocol import Backend, Extension, Message, Slot, Tokenizer
 
 if TYPE_CHECKING:
@@ -49,7 +50,8 @@ def transformers(
     from formcast.backends.transformers import load
 
     backend = load(name_or_path, device, tokenizer, prepack, model_kwargs)
-    return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens)
+    origin = origin_of("transformers", name_or_path)
+    return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens, origin=origin)
 
 
 def llamacpp(
@@ -63,7 +65,8 @@ def llamacpp(
     from formcast.backends.llamacpp import load
 
     backend = load(path_or_llama, **kwargs)
-    return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens)
+    origin = origin_of("llamacpp", path_or_llama)
+    return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens, origin=origin)
 
 
 def ctransformers(
@@ -78,7 +81,8 @@ def ctransformers(
     from formcast.backends.ctransformers import load
 
     backend = load(path_or_llm, tokenizer, **kwargs)
-    return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens)
+    origin = origin_of("ctransformers", path_or_llm)
+    return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens, origin=origin)
 
 
 def from_function(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from numbers import Integral
 
+from formcast.api.origin import Origin
 from formcast.backends.protocol import Backend
 from formcast.engine.engine import Engine, EngineStats
 from formcast.engine.runner import EngineRunner
@@ -21,7 +22,12 @@ _PREFIX_TOKENS = 4096, 32_768
 
 class LoadedModel:
     def __init__(
-        self, backend: Backend, *, cache_tokens: int | None = None, prefix_tokens: int | None = None
+        self,
+        backend: Backend,
+        *,
+        cache_tokens: int | None = None,
+        prefix_tokens: int | None = None,
+        origin: Origin | None = None,
     ) -> None:
         _check_size("cache_tokens", cache_tokens, 2)
         _check_size("prefix_tokens", prefix_tokens, 0)
@@ -30,6 +36,7 @@ class LoadedModel:
         if prefix_tokens is None:
             prefix_tokens = min(max(capacity // 4, _PREFIX_TOKENS[0]), _PREFIX_TOKENS[1])
         self.backend = backend
+        self.origin = origin
         self._cache_tokens = cache_tokens
         self._index = TokenIndex(backend.tokenizer)
         self._runner = EngineRunner(Engine(backend, capacity, min(prefix_tokens, capacity)))
