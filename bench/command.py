@@ -140,7 +140,7 @@ def report(measured, counts, unit):
 
 
 def main():
-    report(measure, [int(count) for count in sys.argv[1:]] or [10_000, 100_000], "rows")
+    report(measure, [int(count) for count in sys.argv[1:]] or [2_000, 20_000], "rows")
     report(measure_documents, DOCUMENTS, "documents")
 
 

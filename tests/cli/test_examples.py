@@ -40,6 +40,13 @@ def test_a_row_with_no_text_is_skipped(read, capsys):
     assert "skipped 1 row with no text" in capsys.readouterr().err
 
 
+def test_an_id_does_not_stand_in_for_a_missing_text(read):
+    rows = [{"ref": "a1", "answer": 1}, {"ref": "a2", "text": "b", "answer": 2}]
+    assert read(rows, int) == [Example("b", 2)]
+    with pytest.raises(FileError, match="has no column 'text'"):
+        read("Ticket ID,answer\na1,1\n", int)
+
+
 def test_a_record_may_have_a_column_for_each_field(read):
     found = read("Message,Name,Seats\nTwo for Ana,Ana,2.0\nBo,Bo,\nHello,,\n")
     assert found == [Example("Two for Ana", ANA), Example("Bo", {"name": "Bo", "seats": None})]

@@ -1,6 +1,7 @@
 """Reads a task's examples: from a labelled table, a job's output, or the review page's file."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout, suppress
@@ -22,6 +23,8 @@ from formcast.ir import Grammar
 Spans = Mapping[str, tuple[int, int]]
 
 _CORRECTIONS_FORMAT = 1
+_ID = re.compile(r"(?i)(.*[ _-])?(id|uuid|key|index|row|no\.?|#)|column \(\d+\)")
+"""The name of a column that only identifies its rows."""
 _DETECTED = Layout()
 
 
@@ -39,7 +42,6 @@ class _Labelled(NamedTuple):
     """One row's parts, before its answer is checked."""
 
     row: InputRow
-    answer_columns: Sequence[str]
     answer: Any
     spans: Any = None
 
@@ -63,13 +65,14 @@ def read_examples(
         reader = AnswerReader(grammar, drops_unknown_keys=is_job)
         source: _Table | _JobOutput
         source = _JobOutput(file) if is_job else _Table(file, first, answer, reader, layout)
+        column = _text_column(file.name, source.other_columns(), source.text or text)
         examples, no_answer, no_text = [], 0, 0
         for number, row in enumerate(source.rows, 1):
             try:
                 labelled = source.labelled(row)
                 if labelled is None or (labelled.answer is None and not reader.takes_null):
                     no_answer += 1
-                elif example := _example(labelled, source.text or text, path.parent, reader):
+                elif example := _example(labelled, column, path.parent, reader):
                     examples.append(example)
                 else:
                     no_text += 1
@@ -116,6 +119,10 @@ class _Table:
                 raise no_column from None
         self.lack = listed(self._fields or [self._column])
 
+    def other_columns(self) -> list[str]:
+        names = dict.fromkeys(name for row in self.rows if not row.error for name in row.cells)
+        return missing(names, [*self._fields, self._column, "spans"])
+
     def labelled(self, row: InputRow) -> _Labelled | None:
         columns = self._fields or [self._column]
         if fault := row.fault(columns):
@@ -123,10 +130,10 @@ class _Table:
         given = {it: cell(row.cells, it) for it in columns if not missing([it], row.cells)}
         if self._fields:
             is_empty = all(value in ("", None) for value in given.values())
-            return None if is_empty else _Labelled(row, columns, self._reader.record(given))
+            return None if is_empty else _Labelled(row, self._reader.record(given))
         if not given or (_is_blank(given[self._column]) and not self._is_corrections):
             return None
-        return _Labelled(row, columns, given[self._column], row.cells.get("spans"))
+        return _Labelled(row, given[self._column], row.cells.get("spans"))
 
 
 class _JobOutput:
@@ -142,6 +149,10 @@ class _JobOutput:
         check_format(file.name, meta)
         self.text: str | None = meta.get("text")
 
+    def other_columns(self) -> list[str]:
+        rows = (it.row for it in map(self.labelled, self.rows) if it is not None)
+        return list(dict.fromkeys(name for row in rows for name in row.cells)) or ["text"]
+
     def labelled(self, row: InputRow) -> _Labelled | None:
         match row.cells:
             case {"finish_reason": "closed" | "length"}:
@@ -149,17 +160,17 @@ class _JobOutput:
             case {"input": dict(cells), "output": output}:
                 fields = row.cells.get("fields") or {}
                 spans = {pointer: field.get("span") for pointer, field in fields.items()}
-                return _Labelled(InputRow(cells), (), output, spans)
+                return _Labelled(InputRow(cells), output, spans)
         return None
 
 
 def _example(
-    labelled: _Labelled, named: str | None, folder: Path, reader: AnswerReader
+    labelled: _Labelled, column: str | None, folder: Path, reader: AnswerReader
 ) -> Example | None:
     """`None` if the row has no text."""
     cells = labelled.row.cells
     images: tuple[bytes, ...] = ()
-    column = _text_column(cells, named, labelled.answer_columns)
+    column = None if column is None or missing([column], cells) else column
     if fault := labelled.row.fault([column or "file"]):
         raise RowError(fault)
     text = as_text(cell(cells, column)) if column else ""
@@ -175,17 +186,20 @@ def _example(
     return Example(text, answer, _checked_spans(labelled.spans, answer, text), images)
 
 
-def _text_column(cells: Mapping[str, Any], named: str | None, answers: Sequence[str]) -> str | None:
-    """The one that is named, or else `text`, or else the only other. `None` if it is in a file."""
-    others = missing(cells, answers)
+def _text_column(file_name: str, columns: list[str], named: str | None) -> str | None:
+    """The one that is named, or else `text`, or else the only one. `None` if it is in a file."""
     for name in filter(None, (named, "text")):
-        if not missing([name], others) and missing([name], ["file"]):
+        if not missing([name], columns) and missing([name], ["file"]):
             return name
-    if not missing(["file"], others):
+    if not missing(["file"], columns):
         return None
-    if len(others) != 1:
-        raise RowError(f"the text could be in any of {listed(others)}: name it with --text")
-    return others[0]
+    if len(columns) > 1:
+        raise FileError(
+            f"{file_name}: the text could be in any of {listed(columns)}: name it with --text"
+        )
+    if not columns or _ID.fullmatch(columns[0]):
+        raise FileError(f"{file_name} has no column {named or 'text'!r}: add the texts to it")
+    return columns[0]
 
 
 def _within(folder: Path, name: str) -> Path:
