@@ -56,9 +56,18 @@ def test_a_borderless_tables_row_is_one_line_though_a_cell_wraps(read, level, wr
     cells = [[Paragraph(row[at], BODY) if at == 1 else row[at] for at in order] for row in TABLE]
     style = [("ALIGN", (2, 0), (-1, -1), "RIGHT"), ("VALIGN", (0, 0), (-1, -1), level)]
     text = read("a.pdf", flowed(Table(cells, [[50, 130, 70, 70][at] for at in order], style=style)))
-    wanted = "\n".join("\t".join(row[at] for at in order).rstrip() for row in TABLE)
-    assert unwrapped(text) == unwrapped(wanted)
-    assert text == wanted or (wrapped_first and level == "BOTTOM")
+    assert text == "\n".join("\t".join(row[at] for at in order).rstrip() for row in TABLE)
+
+
+def test_a_heading_or_a_note_between_tight_rows_joins_no_row(read):
+    lines = ["Parts", "Bolts\t2\t3.00", "in steel", "Nuts\t4\t1.00", "Work", "Fitting\t1\t9.00"]
+
+    def page(canvas):
+        for place, line in enumerate(lines):
+            for x, cell in zip((72, 250, 320), line.split("\t"), strict=False):
+                canvas.drawString(x, 700 - 14 * place, cell)
+
+    assert read("a.pdf", pdf(page)) == "\n".join(lines)
 
 
 def test_a_table_that_is_drawn_column_by_column_is_read_row_by_row(read):

@@ -16,6 +16,7 @@ _WORD_GAP = 0.15
 _CELL_GAP = 0.9
 """A gap that parts two cells, on a page that does not draw its spaces, as TeX does not."""
 _CELL_GAP_WITH_SPACE = 1.25
+_NARROWEST_CELL_GAP = 0.4
 _WIDEST_JUSTIFIED = 4
 _WIDEST_TRACKING = 0.6
 _FAR_IN_ORDER = 100
@@ -85,7 +86,7 @@ def phrases_of(glyphs: list[Glyph], right_to_left: bool) -> list[Phrase]:
     # Where spaces are drawn, a gap with none in it need only be a little wider than they are.
     cell_gap = _CELL_GAP
     if 3 * len(spaces) > len(gaps):
-        cell_gap = min(max(1.45 * median(spaces), 0.4), _CELL_GAP)
+        cell_gap = min(max(1.45 * median(spaces), _NARROWEST_CELL_GAP), _CELL_GAP)
     phrases = []
     for at, line in enumerate(lines):
         near = [it for it in lines[max(at - 2, 0) : at + 3] if line.is_next_to(it)]
@@ -101,10 +102,8 @@ def _words(glyphs: list[Glyph]) -> Iterator[_Word]:
         if run:
             last, size = run[-1], max(run[-1].size, glyph.size)
             is_apart = max(glyph.left - right, left - glyph.right) > _WORD_GAP * size
-            is_off_line = (
-                abs(glyph.baseline - last.baseline)
-                > (1 if _is_mark(glyph) or _is_mark(last) else 0.5) * size
-            )
+            reach = size if _is_mark(glyph) or _is_mark(last) else size / 2
+            is_off_line = abs(glyph.baseline - last.baseline) > reach
             if is_apart or is_off_line or glyph.starts_word or " " in (glyph.text, last.text):
                 yield _word(run, left, right)
                 run = []
@@ -153,9 +152,8 @@ class _Line:
             is_wide = gap.width - 2 * extra > (_CELL_GAP_WITH_SPACE if gap.has_space else cell_gap)
             is_elsewhere = abs(after.glyphs[0].order - before.glyphs[0].order) > _FAR_IN_ORDER
             is_item = len(run) == 1 and gap.width < 2 and _is_list_item(before, after)
-            if (is_wide and gap not in justified and not is_item) or (
-                is_elsewhere and gap.width > 0.4
-            ):
+            is_cell_gap = is_wide and gap not in justified and not is_item
+            if is_cell_gap or (is_elsewhere and gap.width > _NARROWEST_CELL_GAP):
                 yield run
                 run = []
             elif is_item or _is_space(gap, before, after, extra):
@@ -180,7 +178,7 @@ class _Line:
             runs[-1].append(gap)
         found = set()
         for run in runs:
-            if len(run) > 1 and 0.4 < run[0].width < _WIDEST_JUSTIFIED:
+            if len(run) > 1 and _NARROWEST_CELL_GAP < run[0].width < _WIDEST_JUSTIFIED:
                 is_covered = any(line.has_word_at(gap.middle) for line in near for gap in run)
                 if is_covered and not any(line.shares(run) for line in near):
                     found.update(run)
@@ -193,9 +191,9 @@ class _Line:
     def shares(self, gaps: list[_Gap]) -> bool:
         """Whether this line has a wide gap of its own at each of `gaps`."""
         places = {bisect(self.words, it.middle, key=lambda word: word.left) - 1 for it in gaps}
-        are_wide = all(0 <= at < len(self.gaps) and self.gaps[at].width > 0.4 for at in places)
+        wide = {at for at, gap in enumerate(self.gaps) if gap.width > _NARROWEST_CELL_GAP}
         are_clear = not any(self.has_word_at(gap.middle) for gap in gaps)
-        return are_wide and are_clear and len(places) == len(gaps)
+        return places <= wide and are_clear and len(places) == len(gaps)
 
 
 def _is_space(gap: _Gap, before: _Word, after: _Word, tracking: float) -> bool:

@@ -48,14 +48,9 @@ def _with_cells_unwrapped(phrases: list[Phrase]) -> Iterator[Phrase]:
         if len(row) < _FEWEST_COLUMNS or not _is_one_row(row):
             yield from (phrase for cell in row for phrase in cell)
             continue
-        # Lines above the other cells may be a heading, as in a receipt, and not the first cell's.
-        if (
-            len(row[0]) > 1
-            and all(abs(it[0].baseline - row[0][-1].baseline) < 1 for it in row[1:])
-            and row[0][-1].text[0].isdigit()
-        ):
-            yield from row[0][:-1]
-            row[0] = row[0][-1:]
+        heading = _heading_lines(row)
+        yield from row[0][:heading]
+        del row[0][:heading]
         level = min(row, key=len)[0].baseline
         for cell in row:
             text = cell[0].text
@@ -87,6 +82,19 @@ def _is_one_row(row: list[list[Phrase]]) -> bool:
     top, bottom = max(cell[0].baseline for cell in row), min(cell[-1].baseline for cell in row)
     shares_a_line = top < bottom + row[0][0].size
     return shares_a_line and min(heights) == 1 < max(heights) <= _MAX_CELL_LINES
+
+
+def _heading_lines(row: list[list[Phrase]]) -> int:
+    """How many lines at the top of the first cell stand before the row, as a heading does.
+
+    They are those that no line below the other cells balances, up to one that starts a sentence.
+    """
+    first, *others = row
+    top, bottom = min(it[0].baseline for it in others), max(it[-1].baseline for it in others)
+    above = sum(line.baseline < top - line.size / 3 for line in first)
+    below = sum(line.baseline > bottom + line.size / 3 for line in first)
+    starts = range(1, min(above - below + 1, len(first)))
+    return max((at for at in starts if not first[at].text[0].islower()), default=0)
 
 
 def _blocks(lines: list[_Line]) -> Iterator[list[_Line]]:
