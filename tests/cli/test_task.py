@@ -1,4 +1,6 @@
 import json
+import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -143,3 +145,22 @@ def test_a_bad_example_is_refused_before_a_model_is_loaded(formcast, monkeypatch
     more = ["--examples", "examples.csv", "--answer", "team"]
     result = formcast("run", *TEAMS, "--text-file", "a.txt", *more)
     assert (result.status, message in result.err) == (1, True)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+def test_ctrl_c_ends_a_tasks_job_and_keeps_its_rows(formcast, roomy_model, monkeypatch):
+    Path("rows.txt").write_text("".join(f"{number}\n" for number in range(500)))
+    run = Task.run
+
+    def interrupting(task, texts, **options):
+        if texts == ["40"]:
+            os.kill(os.getpid(), signal.SIGINT)
+        return run(task, texts, **options)
+
+    monkeypatch.setattr(Task, "run", interrupting)
+    # A test runner in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    result = formcast("run", *TEAMS, "--input", "rows.txt", "--text", "x", "--output", "out.jsonl")
+    signal.signal(signal.SIGINT, before)
+    assert result.status == 130
+    assert 0 < Path("out.jsonl").read_bytes().count(b"\n") < 100
