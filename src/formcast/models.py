@@ -7,7 +7,7 @@ implement `Backend` and `Tokenizer`, and call `Model(backend)`.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from formcast.api.model import Model
 from formcast.api.origin import origin_of
@@ -36,6 +36,7 @@ def transformers(
     device: str | torch.device | None = None,
     *,
     tokenizer: Any = None,
+    quantize: Literal["int8"] | None = None,
     prepack: bool | None = None,
     cache_tokens: int | None = None,
     prefix_tokens: int | None = None,
@@ -44,12 +45,13 @@ def transformers(
     """A transformers model: a hub name, a folder, or a loaded model with its `tokenizer`.
 
     `device` defaults to the best present, and `model_kwargs` go to `from_pretrained`. A loaded
-    model is neither moved nor changed. On a CPU, `prepack` keeps a second copy of float32 weights
-    in a faster layout: by default, where they take at most a quarter of the memory.
+    model is neither moved nor changed. On a CPU, `quantize="int8"` runs the linear layers in 8
+    bits, and `prepack` lays their weights out for speed. For a loaded model that takes a second
+    copy, which by default is made if the weights take at most a quarter of the memory.
     """
     from formcast.backends.transformers import load
 
-    backend = load(name_or_path, device, tokenizer, prepack, model_kwargs)
+    backend = load(name_or_path, device, tokenizer, quantize, prepack, model_kwargs)
     origin = origin_of("transformers", name_or_path)
     return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens, origin=origin)
 

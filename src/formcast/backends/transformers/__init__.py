@@ -24,9 +24,12 @@ def load(
     source: Any,
     device: str | torch.device | None,
     tokenizer: Any,
+    quantize: str | None,
     prepack: bool | None,
     model_kwargs: dict[str, Any],
 ) -> Backend:
+    if quantize is not None:
+        raise OptionError(f"quantize={quantize!r} is not available")
     if isinstance(source, str | os.PathLike):
         model = loading.load_model(os.fspath(source), device, model_kwargs)
         tokenizer = source if tokenizer is None else tokenizer
