@@ -1,11 +1,11 @@
-# Each target works alone on a fresh machine: it makes the environment and builds the kernel.
+# Each target works alone on a fresh machine: it makes the environment and builds the native code.
 
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadfile
-KERNEL := $(wildcard kernel/*.?pp kernel/*/*.?pp)
+NATIVE := $(wildcard kernel/*.?pp kernel/*/*.?pp cpu/*.?pp cpu/*/*.?pp)
 SANITIZE ?= address,undefined thread
 DEVICE ?= cuda
 WORKLOADS ?= bench/workloads.json
@@ -27,7 +27,7 @@ lint: $(VENV)/.built
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/clang-format --dry-run --Werror $(KERNEL)
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 
 sanitize:
 	.ci/sanitize $(PYTHON) $(SANITIZE)
@@ -62,7 +62,7 @@ $(VENV)/.tools: pyproject.toml
 	$(PIP) install --group dev
 	touch $@
 
-$(VENV)/.built: $(VENV)/.tools CMakeLists.txt $(KERNEL)
+$(VENV)/.built: $(VENV)/.tools CMakeLists.txt $(NATIVE)
 	$(PIP) install --editable .
 	touch $@
 

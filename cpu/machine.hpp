@@ -1,0 +1,51 @@
+// What the machine offers: an instruction set, threads and memory.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "kernels.hpp"
+
+namespace formcast::cpu {
+
+// The instruction sets that this processor has, the best first.
+std::vector<std::string> instruction_sets();
+// Chooses the kernels for all later calls. Packed weights suit any of them.
+void use_instruction_set(const std::string& name);
+const Kernels& kernels();
+
+// Runs `task` for each number below `count`, on up to `threads` threads.
+void parallel_for(Size count, int threads, const std::function<void(Size)>& task);
+
+// Tells the system that these bytes will not be read again, even if they are mapped from a file.
+void discard(void* data, Size bytes);
+
+// Uninitialized memory that starts on a cache line.
+template <class T>
+class Buffer {
+  public:
+    // Makes room for `count` items. Growing loses the contents.
+    T* reserve(Size count) {
+        if (count > capacity_) {
+            data_.reset(static_cast<T*>(::operator new(count * sizeof(T), kAlignment)));
+            capacity_ = count;
+        }
+        return data();
+    }
+
+    T* data() const { return data_.get(); }
+
+  private:
+    static constexpr std::align_val_t kAlignment{64};
+    struct Free {
+        void operator()(T* data) const { ::operator delete(data, kAlignment); }
+    };
+
+    std::unique_ptr<T, Free> data_;
+    Size capacity_ = 0;
+};
+
+}  // namespace formcast::cpu
