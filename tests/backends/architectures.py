@@ -90,3 +90,21 @@ ROWWISE = {
     "an encoder with relative positions": ("t5", {}),
     "an encoder with learned positions": ("bart", {}),
 }
+
+_GRANITE = {"residual_multiplier": 0.3, "attention_multiplier": 0.2, "embedding_multiplier": 3}
+_DENSE_GRANITE = _GRANITE | {
+    "layer_types": ["attention"] * 2,
+    "num_local_experts": 0,
+    "shared_intermediate_size": 200,
+    "mamba_n_heads": 4,
+}
+# Those whose decoder layers run fused.
+FUSED = {
+    "Llama": ("llama", {"attention_bias": True, "mlp_bias": True}),
+    "Mistral": ("mistral", {}),
+    "Qwen 2": ("qwen2", {}),
+    "Qwen 3": ("qwen3", {}),
+    "Granite 3": ("granite", _GRANITE),
+    "Granite 4": ("granitemoehybrid", _DENSE_GRANITE | {"position_embedding_type": "rope"}),
+    "Granite 4 without positions": ("granitemoehybrid", _DENSE_GRANITE),
+}

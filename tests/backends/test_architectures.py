@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from formcast import ModelError, models
-from formcast.backends.transformers import attention, cache
+from formcast.backends.transformers import attention, cache, cpu
 from formcast.backends.transformers.fused_layer import FusedLayer
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.backends.transformers.rowwise import Feeding
 from formcast.models import Extension
-from tests.backends.architectures import BOTH_LAYERS, HYBRID, LONGROPE, PACKED, ROWWISE
+from tests.backends.architectures import BOTH_LAYERS, FUSED, HYBRID, LONGROPE, PACKED, ROWWISE
 from tests.backends.helpers import (
     WIDE,
     byte_tokenizer,
@@ -32,19 +32,13 @@ def test_rows_in_one_pass(kind, settings):
     assert isinstance(backend, PackedBackend)
     assert backend.cuts_head
     check_against_full_passes(backend, model)
+    backend.native_attention = False
+    check_against_full_passes(backend, model, steps=6, seed=1)
 
 
-@pytest.mark.parametrize(
-    ("kind", "settings"),
-    [
-        ("llama", {"attention_bias": True, "mlp_bias": True}),
-        ("mistral", {}),
-        ("qwen2", {}),
-        ("qwen3", {}),
-    ],
-)
+@pytest.mark.parametrize(("kind", "settings"), FUSED.values(), ids=FUSED)
 def test_fused_layers(kind, settings):
-    model = tiny_model(kind, **WIDE, **settings)
+    model = tiny_model(kind, **WIDE | settings)
     for name, parameter in model.named_parameters():
         if "norm" in name or "bias" in name:
             parameter.data += 0.3 * torch.randn_like(parameter)
@@ -98,7 +92,7 @@ def test_rows_may_be_grouped_in_any_way(monkeypatch, kind, costs):
     monkeypatch.setattr(cache, "_REWIND_TOKENS", 3)
     model = tiny_model(kind)
     backend = backend_of(model)
-    backend.costs = replace(backend.costs, **costs)
+    backend.native_attention, backend.costs = False, replace(backend.costs, **costs)
     backend.step_tokens = 20
     check_against_full_passes(backend, model, steps=30, seed=int(costs["call"]))
     assert backend.cache.nbytes == 0
@@ -114,6 +108,7 @@ def test_a_row_at_a_time_on_the_models_own_cache(kind, settings):
 
 @pytest.mark.parametrize("name", ["capped scores and logits", "attention sinks"])
 def test_scores_are_computed_a_few_queries_at_a_time(monkeypatch, name):
+    monkeypatch.setattr(cpu, "is_vectorized", lambda: False)
     monkeypatch.setattr(attention, "_cpu_kernel", None)
     monkeypatch.setattr(attention, "_MOST_SCORES", 1000)
     model, tokens = tiny_model(PACKED[name][0], **PACKED[name][1]), list(range(3, 73))
@@ -147,6 +142,7 @@ def test_a_slow_way_is_said_once_and_the_fast_way_never(caplog):
 
 
 def test_the_trial_finds_a_fault_that_only_forks_have(monkeypatch):
+    monkeypatch.setattr(cpu, "is_vectorized", lambda: False)
     monkeypatch.setattr(attention, "_cpu_kernel", lambda q, *_, **__: (0 * q, q[..., 0]))
     assert not isinstance(backend_of(tiny_model("llama")), PackedBackend)
 

@@ -99,12 +99,15 @@ def test_a_sliding_window_keeps_the_places_that_later_prompts_go_back_to():
         assert_follows(logits, model, [*TEXT[:length], 7])
 
 
-@pytest.mark.parametrize("call", [0, 1e9], ids=["a shared prefix", "one padded group"])
+@pytest.mark.parametrize(
+    "call", [0, 1e9, None], ids=["a shared prefix", "one padded group", "native"]
+)
 @pytest.mark.parametrize("make", [lambda: tiny_model("llama"), lambda: hybrid("Qwen3.5")])
 def test_nan_spoils_neither_other_rows_nor_the_next_holder_of_its_pages(make, call):
     model = make()
     backend = backend_of(model)
-    backend.costs = replace(backend.costs, call=call)
+    backend.native_attention = call is None
+    backend.costs = replace(backend.costs, call=call or 0)
     model.get_input_embeddings().weight.data[1] = torch.nan
     good = backend.open()
     backend.extend([Extension(good, TEXT[:5], 0)])

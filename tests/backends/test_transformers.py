@@ -92,12 +92,6 @@ def test_an_encoder_decoder_model_by_name():
     assert len(backend.tokenizer.vocabulary) == 32128
 
 
-def test_a_folder_loads_as_float32_on_a_cpu_unless_told_otherwise(folder):
-    assert models.transformers(folder, "cpu").backend._model.dtype == torch.float32
-    loaded = models.transformers(str(folder), "cpu", dtype=torch.bfloat16)
-    assert loaded.backend._model.dtype == torch.bfloat16
-
-
 def test_the_dtype_suits_the_hardware():
     assert dtype_for(torch.device("cpu"), torch.bfloat16, 10**13) == torch.bfloat16
     assert dtype_for(torch.device("mps"), torch.float16, 10**6) == torch.float16
@@ -207,7 +201,7 @@ def test_a_peft_adapter_by_its_folder(folder, tmp_path_factory):
     model = peft.get_peft_model(base, peft.LoraConfig(init_lora_weights=False)).eval()
     adapter = tmp_path_factory.mktemp("adapter")
     model.save_pretrained(adapter)
-    assert_agrees(models.transformers(adapter, "cpu").backend, model)
+    assert_agrees(models.transformers(adapter, "cpu", dtype=torch.float32).backend, model)
 
 
 @pytest.mark.parametrize("config", [peft.PromptTuningConfig, peft.PrefixTuningConfig])

@@ -17,6 +17,7 @@ from formcast.backends.transformers.selection import fastest_backend
 from formcast.backends.transformers.vision import Vision, has_vision_tower, why_blind
 from formcast.backends.transformers.vision_encoder import VisionEncoder
 from formcast.backends.transformers.vision_trial import image_fault
+from formcast.backends.transformers.weights import Weights, wants_native
 from formcast.errors import ModelError, OptionError
 
 
@@ -28,10 +29,11 @@ def load(
     prepack: bool | None,
     model_kwargs: dict[str, Any],
 ) -> Backend:
-    if quantize is not None:
-        raise OptionError(f"quantize={quantize!r} is not available")
-    if isinstance(source, str | os.PathLike):
-        model = loading.load_model(os.fspath(source), device, model_kwargs)
+    if quantize not in (None, "int8"):
+        raise OptionError(f"quantize={quantize!r} is not a precision: give 'int8' or None")
+    if owned := isinstance(source, str | os.PathLike):
+        native = quantize is not None or wants_native(prepack)
+        model = loading.load_model(os.fspath(source), device, model_kwargs, native=native)
         tokenizer = source if tokenizer is None else tokenizer
     else:
         model = _checked(source, device, tokenizer, model_kwargs)
@@ -40,15 +42,17 @@ def load(
     if isinstance(tokenizer, str | os.PathLike):
         tokenizer, no_processor = _processor_or_tokenizer(os.fspath(tokenizer), model, model_kwargs)
 
+    weights = Weights(model, owned=owned, quantize=quantize is not None, prepack=prepack)
+    model = weights.model
     info = ModelInfo.of(model)
-    probe = Probe(model, info)
+    probe = Probe(model, info, is_rounded=weights.is_rounded)
     wrapped = HuggingFaceTokenizer(
         tokenizer,
         width=probe.width,
         eos_ids=info.eos_ids,
         for_encoder=info.decoder_start is not None,
     )
-    new_backend = partial(fastest_backend, model, wrapped, info, probe)
+    new_backend = partial(fastest_backend, weights, wrapped, info, probe)
     backend: Any
     if not has_vision_tower(model):
         backend = new_backend(prepack)

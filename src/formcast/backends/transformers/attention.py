@@ -3,6 +3,9 @@
 The model's other layers treat each token alone, so they run on that sequence unchanged and pay
 for no padding. Only attention must tell the rows apart, and transformers lets us supply it.
 
+On a CPU the native kernels do that. This file does it by torch's operators, for other devices, for
+images whose tokens see each other both ways, and as the oracle of those kernels.
+
 A layer writes its new keys and values to their pages. Then, for each group of rows that
 `attention_plan` chose, it gathers their pages and attends with one call.
 
@@ -22,7 +25,9 @@ from torch.nn.functional import embedding, scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface, masking_utils
 
 from formcast.backends.transformers.attention_tables import Call, LayerShape, Window, tables_for
+from formcast.backends.transformers.cpu import FORMATS
 from formcast.backends.transformers.forward_batch import current_batch
+from formcast.backends.transformers.native_attention import attend_natively
 
 NAME = "formcast"
 
@@ -65,15 +70,21 @@ def attend(
 ) -> Tensor:
     """Takes and gives (token, head, dim)."""
     batch = current_batch.get()
+    if (
+        batch.native_attention
+        and key.is_cpu
+        and key.dtype in FORMATS
+        and window.within_image is None
+    ):
+        return attend_natively(query, key, value, window.size, scale, softcap, sinks)
     length, heads, dim = key.shape
     width = heads * (dim + value.shape[-1])
     shape = LayerShape(heads, query.shape[1] // heads, width, key.device, query.dtype)
     tables = batch.once(tables_for, window, shape)
 
-    pool, number = batch.cache.attention[window.size], next(batch.layers)
     key, value = key.transpose(0, 1), value.transpose(0, 1)
-    keys, values = pool.tensor((number, "keys"), key), pool.tensor((number, "values"), value)
-    keys[:, tables.new_pages], values[:, tables.new_pages] = key, value
+    keys, values = batch.next_layer(window.size, key, value)
+    keys[:, tables.new_pages], values[:, tables.new_pages] = key.to(keys), value.to(values)
 
     layer = _Layer(query.reshape(-1, dim), keys, values, scale, softcap)
     parts = [layer.run(call, sinks) for call in tables.groups]
@@ -101,7 +112,7 @@ class _Layer:
 
     def run(self, call: Call, sinks: Tensor | None = None) -> _Part:
         queries = embedding(call.queries, self.queries)
-        keys, values = _read(self.keys, call), _read(self.values, call)
+        keys, values = _read(self.keys, call).to(queries), _read(self.values, call).to(queries)
         # Each way accumulates scores in float32. Qwen 2's are so large that 16 bits blur them.
         if self.softcap is None and not call.partial and sinks is None:
             return _Part(self._by_kernel(queries, keys, values, call.mask).flatten(0, 2), None)

@@ -76,7 +76,7 @@ class Tables(NamedTuple):
 
 
 def tables_for(batch: ForwardBatch, window: Window, shape: LayerShape) -> Tables:
-    new_pages = batch.once(_allocate, window.size)
+    new_pages = batch.new_pages(window.size)
     planner = Planner(batch.costs, window.size, shape.width, shape.queries)
     plan = planner.plan(list(_blocks(batch, window)))
     maker = _CallMaker(window, shape, batch.cache.attention[window.size].capacity)
@@ -94,10 +94,6 @@ def tables_for(batch: ForwardBatch, window: Window, shape: LayerShape) -> Tables
         [(maker.prefix(each, next(tensors)), next(tensors)) for each in plan.prefixes],
         next(tensors),
     )
-
-
-def _allocate(batch: ForwardBatch, window: int | None) -> Pages:
-    return batch.cache.attention[window].append(batch.slots, [piece.size for piece in batch.pieces])
 
 
 def _blocks(batch: ForwardBatch, window: Window) -> Iterator[Block]:

@@ -16,6 +16,7 @@ from formcast.backends.transformers.media import Vision
 from formcast.backends.transformers.model_info import ModelInfo
 from formcast.backends.transformers.snapshot import ModelSnapshot
 from formcast.backends.transformers.speedups import Speedups
+from formcast.backends.transformers.weights import Weights
 from formcast.errors import ModelError
 
 # On recent cards torch prefers cuDNN, which builds a plan for each new length: here, at each step.
@@ -32,7 +33,7 @@ class TransformersBackend(ABC):
 
     def __init__(
         self,
-        model: Any,
+        weights: Weights,
         tokenizer: Tokenizer,
         info: ModelInfo,
         speedups: Speedups,
@@ -45,12 +46,16 @@ class TransformersBackend(ABC):
         self._info = info
         self._speedups = speedups
         self._vision = vision
-        self._original = model
+        self._weights = weights
         self._input_ids = info.input_ids
         self._version = 0
         self._model = self._clone()
         self._layer_recorder: LayerRecorder | None = None
-        self._snapshot = ModelSnapshot(model)
+        self._snapshot = ModelSnapshot(weights.watched)
+
+    @property
+    def _original(self) -> Any:
+        return self._weights.model
 
     def weights_version(self) -> int:
         """Looks for changes to the user's model, follows them, and gives how often it found any."""
@@ -58,7 +63,7 @@ class TransformersBackend(ABC):
         if changed or self._snapshot.has_changed_mode():
             self._version += bool(changed)
             self._follow(changed)
-            self._snapshot = ModelSnapshot(self._original)
+            self._snapshot = ModelSnapshot(self._weights.watched)
         return self._version
 
     @abstractmethod
@@ -67,6 +72,8 @@ class TransformersBackend(ABC):
 
     def _follow(self, changed: set[nn.Module]) -> None:
         """Makes again all that came from the original. Subclasses also empty their caches."""
+        if changed:
+            self._weights.refresh()
         self._info = ModelInfo.of(self._original)
         self.device = self._info.device
         self._speedups.forget(self._original, changed)

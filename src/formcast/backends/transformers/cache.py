@@ -35,7 +35,9 @@ class Text:
 
 
 class PagedCache:
-    def __init__(self) -> None:
+    def __init__(self, dtype: torch.dtype | None = None) -> None:
+        self.dtype = dtype
+        """That of the keys and values, if it is not that in which the model makes them."""
         self.texts: dict[Slot, Text] = {}
         self.attention: dict[int | None, Pool] = defaultdict(lambda: Pool(axis=1))
         """By the size of the window, if any: keys and values as (head, page, dim)."""

@@ -52,6 +52,19 @@ def clone_sharing_weights(
     return visit(model)
 
 
+def copy_of_modules(model: nn.Module) -> Any:
+    """A model whose modules are all its own, so that it can be given other weights."""
+    copies = {module: _shallow_copy(module) for module in model.modules()}
+    for module, clone in copies.items():
+        vars(clone).update(
+            _modules={name: copies.get(child) for name, child in module._modules.items()},  # type: ignore[arg-type]
+            _parameters=dict(module._parameters),
+            _buffers=dict(module._buffers),
+            _compiled_call_impl=None,
+        )
+    return copies[model]
+
+
 def with_hook(module: nn.Module, hook: Callable[..., None]) -> nn.Module:
     """A copy of `module` with one more forward hook, which `module` itself does not get."""
     clone = _shallow_copy(module)

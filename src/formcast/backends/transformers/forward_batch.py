@@ -16,6 +16,7 @@ from formcast.backends.protocol import Slot
 from formcast.backends.transformers.attention_plan import Costs
 from formcast.backends.transformers.cache import PagedCache
 from formcast.backends.transformers.media import Piece
+from formcast.backends.transformers.pool import Pages
 
 T = TypeVar("T")
 
@@ -35,6 +36,8 @@ class ForwardBatch:
     """The places in the pass whose logits are wanted, if not all."""
     ids: torch.Tensor | None
     """The tokens whose logits are wanted, if not all."""
+    native_attention: bool
+    """Whether attention on a CPU is left to the native kernels."""
     layers: Iterator[int] = field(default_factory=count)
     """Numbers the calls that use the cache, of which some models make two in a layer."""
     _made: dict[Hashable, Any] = field(default_factory=dict)
@@ -46,6 +49,22 @@ class ForwardBatch:
             self._made[key] = make(self, *arguments)
         made: T = self._made[key]
         return made
+
+    def new_pages(self, window: int | None) -> Pages:
+        """The pages of the pass's tokens, for the layers with this window."""
+        return self.once(_allocate, window)
+
+    def next_layer(
+        self, window: int | None, key: torch.Tensor, value: torch.Tensor
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The cached keys and values of the layer that attends next. All are (head, page, dim)."""
+        pool, number, dtype = self.cache.attention[window], next(self.layers), self.cache.dtype
+        keys = pool.tensor((number, "keys"), key, dtype)
+        return keys, pool.tensor((number, "values"), value, dtype)
+
+
+def _allocate(batch: ForwardBatch, window: int | None) -> Pages:
+    return batch.cache.attention[window].append(batch.slots, [piece.size for piece in batch.pieces])
 
 
 # Not every model hands extra arguments down to its layers.

@@ -1,4 +1,4 @@
-"""Llama's decoder layer for a CPU, in a third of the operators. Mistral and Qwen have it too.
+"""Llama's decoder layer in a third of the operators, for float32 weights that stay with torch.
 
 Each product pushes the interpreter out of the processor's caches, so the small operators between
 them cost far more than their arithmetic. Here projections that read the same input are one product,
@@ -18,10 +18,10 @@ from torch import Tensor, nn
 
 from formcast.backends.transformers.attention import attend
 from formcast.backends.transformers.attention_tables import Window
-from formcast.backends.transformers.clone import is_plain
+from formcast.backends.transformers.decoder_parts import DecoderParts
 from formcast.backends.transformers.forward_batch import ForwardBatch, current_batch
 from formcast.backends.transformers.layers import (
-    Prepacked,
+    ModuleProxy,
     Product,
     can_pack,
     is_dense,
@@ -29,57 +29,39 @@ from formcast.backends.transformers.layers import (
     rms_norm,
 )
 
-_LAYERS = {
-    f"transformers.models.{name.lower()}.modeling_{name.lower()}.{name}DecoderLayer"
-    for name in ("Llama", "Mistral", "Qwen2", "Qwen3")
-}
+
+def can_fuse(parts: DecoderParts) -> bool:
+    return all(map(is_dense, parts.linears)) and can_pack(parts.mlp_out)
 
 
-def can_fuse(layer: Any) -> bool:
-    """Whether `layer` is one of these as transformers made it, with nothing hooked or replaced."""
-    home = type(layer).__module__
-    if f"{home}.{type(layer).__name__}" not in _LAYERS:
-        return False
+class FusedLayer(ModuleProxy):
+    """It holds a copy of `inner`'s weights."""
 
-    def is_stock(part: nn.Module) -> bool:
-        own = type(part).__module__ in (
-            home,
-            "transformers.activations",
-            "torch.nn.modules.activation",
-        )
-        return is_dense(part) or (own and is_plain(part))
-
-    return all(map(is_stock, layer.modules())) and can_pack(layer.mlp.down_proj)
-
-
-class FusedLayer(Prepacked):
-    def pack(self) -> None:
-        layer = self.inner
-        attention, mlp = layer.self_attn, layer.mlp
+    def __init__(self, inner: nn.Module, parts: DecoderParts) -> None:
+        super().__init__(inner)
+        attention, inputs = parts.attention, parts.attention_in
         self._dim, self._scale = attention.head_dim, attention.scaling
-        inputs = attention.q_proj, attention.k_proj, attention.v_proj
         self._heads = [linear.out_features // self._dim for linear in inputs]
         order = torch.arange(self._dim).view(2, -1).T.flatten()
         rows = torch.arange(sum(self._heads) * self._dim).view(-1, self._dim)
         rows[: -self._heads[2]] = rows[: -self._heads[2], order]
 
-        self._attention_norm = _norm(layer.input_layernorm)
+        self._attention_norm = _norm(parts.attention_norm)
         self._attention_in = _joined(*inputs, rows=rows.flatten())
-        # Qwen 3 norms each query and key.
-        norms = [getattr(attention, name, None) for name in ("q_norm", "k_norm")]
-        self._head_norms = [_norm(norm, order) for norm in norms if norm is not None]
+        self._head_norms = [_norm(norm, order) for norm in parts.head_norms]
         self._attention_out = _joined(attention.o_proj)
-        self._mlp_norm = _norm(layer.post_attention_layernorm)
-        self._mlp_in = _joined(mlp.gate_proj, mlp.up_proj)
-        self._activation: Product = mlp.act_fn.forward
-        self._mlp_out = _joined(mlp.down_proj)
+        self._mlp_norm = _norm(parts.mlp_norm)
+        self._mlp_in = _joined(*parts.mlp_in)
+        self._activation: Product = parts.activation.forward
+        self._mlp_out = _joined(parts.mlp_out)
+        self._residual_scale = parts.residual_scale
 
     def forward(
         self,
         hidden: Tensor,
         *,
         attention_mask: Window,
-        position_embeddings: tuple[Tensor, Tensor],
+        position_embeddings: tuple[Tensor, Tensor] | None,
         **_: Any,
     ) -> Tensor:
         length = hidden.shape[1]
@@ -87,13 +69,18 @@ class FusedLayer(Prepacked):
         query, key, value = heads.split_with_sizes(self._heads, dim=1)
         for part, norm in zip((query, key), self._head_norms, strict=False):
             part.copy_(norm(part))
-        rotations = current_batch.get().once(_rotations, position_embeddings)
-        heads[:, : -self._heads[2]].view(torch.complex64).mul_(rotations)
+        if position_embeddings is not None:
+            rotations = current_batch.get().once(_rotations, position_embeddings)
+            heads[:, : -self._heads[2]].view(torch.complex64).mul_(rotations)
         attended = attend(query, key, value, attention_mask, self._scale)
-        hidden = self._attention_out(attended.view(1, length, -1)).add_(hidden)
+        hidden = hidden.add(
+            self._attention_out(attended.view(1, length, -1)), alpha=self._residual_scale
+        )
 
         gate, up = self._mlp_in(self._mlp_norm(hidden)).chunk(2, dim=-1)
-        return self._mlp_out(self._activation(gate).mul_(up)).add_(hidden)
+        return hidden.add_(
+            self._mlp_out(self._activation(gate).mul_(up)), alpha=self._residual_scale
+        )
 
 
 def _rotations(_: ForwardBatch, embeddings: tuple[Tensor, Tensor]) -> Tensor:

@@ -19,6 +19,7 @@ from transformers import (
     AutoTokenizer,
 )
 
+from formcast.backends.transformers.cpu import FORMATS
 from formcast.backends.transformers.load_errors import explained
 from formcast.backends.transformers.vision_encoder import takes_image_features
 from formcast.errors import ModelError, OptionError
@@ -37,7 +38,14 @@ _HUB_OPTIONS = (
 _ASSUMED_MEMORY = 16 << 30
 
 
-def load_model(name: str, device: str | torch.device | None, model_kwargs: dict[str, Any]) -> Any:
+def load_model(
+    name: str,
+    device: str | torch.device | None,
+    model_kwargs: dict[str, Any],
+    *,
+    native: bool = False,
+) -> Any:
+    """`native` says that on a CPU the weights will go to the native kernels, which take 16 bits."""
     if name.endswith(".gguf"):
         raise ModelError(f"{name} is a GGUF file: load it with models.llamacpp({name!r})")
     if device is not None and "device_map" in model_kwargs:
@@ -51,7 +59,11 @@ def load_model(name: str, device: str | torch.device | None, model_kwargs: dict[
         auto = _auto_class(name, config)
         quantized = "quantization_config" in options or hasattr(config, "quantization_config")
         if not quantized and not {"dtype", "torch_dtype"} & options.keys():
-            options["dtype"] = dtype_for(target, config.dtype, _parameters(auto, config, options))
+            if native and target.type == "cpu":
+                options["dtype"] = config.dtype if config.dtype in FORMATS else torch.float32
+            else:
+                parameters = _parameters(auto, config, options)
+                options["dtype"] = dtype_for(target, config.dtype, parameters)
         if quantized:
             # Quantized weights are made on their device, and many cannot be moved afterwards.
             options.setdefault("device_map", target)
@@ -103,7 +115,7 @@ def checked_device(device: str | torch.device) -> torch.device:
 
 
 def dtype_for(device: torch.device, stored: torch.dtype | None, parameters: int) -> torch.dtype:
-    """The dtype to run in, for a checkpoint of `parameters` numbers saved as `stored`."""
+    """The dtype for torch to run in, for a checkpoint of `parameters` numbers saved as `stored`."""
     if device.type == "cpu":
         # Most CPUs multiply 16-bit floats several times slower, so those are only for saving room.
         return torch.float32 if 4 * parameters <= memory_bytes() // 2 else torch.bfloat16

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from formcast.backends.protocol import Extension, Slot, Tokenizer
-from formcast.backends.transformers import attention
+from formcast.backends.transformers import attention, cpu
 from formcast.backends.transformers.attention_plan import ACCELERATOR_COSTS, CPU_COSTS
 from formcast.backends.transformers.base import TransformersBackend
 from formcast.backends.transformers.cache import PagedCache
@@ -31,6 +31,7 @@ from formcast.backends.transformers.memory import how_many_fit
 from formcast.backends.transformers.model_info import ModelInfo, bare
 from formcast.backends.transformers.recurrent import Mixer, cache_keyword
 from formcast.backends.transformers.speedups import Speedups
+from formcast.backends.transformers.weights import Weights
 
 
 @dataclass(slots=True)
@@ -56,22 +57,23 @@ class _Pass:
 class PackedBackend(TransformersBackend):
     def __init__(
         self,
-        model: Any,
+        weights: Weights,
         tokenizer: Tokenizer,
         info: ModelInfo,
         speedups: Speedups,
         vision: Vision | None = None,
     ) -> None:
-        super().__init__(model, tokenizer, info, speedups, vision)
-        self.cache = PagedCache()
+        super().__init__(weights, tokenizer, info, speedups, vision)
+        self.cache = PagedCache(weights.cache_dtype)
         self.cuts_head = True
         """Whether the model's logits for some tokens can be had without those for the others."""
-        self._recurrent = any(map(cache_keyword, model.modules()))
+        self._recurrent = any(map(cache_keyword, weights.model.modules()))
         self.cheap_rewind = not self._recurrent
         self._suit_device()
 
     def _suit_device(self) -> None:
         on_cpu = self.device.type == "cpu"
+        self.native_attention = on_cpu and (cpu.is_vectorized() or self._weights.is_native)
         self.costs = CPU_COSTS if on_cpu else ACCELERATOR_COSTS
         self.step_tokens = 512 if on_cpu else 2048
         """The most tokens in one pass, which bounds the memory that a long prompt needs."""
@@ -98,10 +100,12 @@ class PackedBackend(TransformersBackend):
         self.cache.clear()
         device = self.device
         super()._follow(changed)
+        self.cache.dtype = self._weights.cache_dtype
         if self.device != device:
             self._suit_device()
         # A hook on the whole model sees the logits, and may need them all.
-        if not all(map(is_plain, changed & {self._original, bare(self._original)})):
+        source = self._weights.source
+        if not all(map(is_plain, changed & {source, bare(source)})):
             self.cuts_head = False
 
     @cached_property
@@ -229,7 +233,9 @@ class PackedBackend(TransformersBackend):
         if self._vision is not None and any(piece.media for piece in this.pieces):
             inputs |= self._vision.inputs(this.pieces, 0)
         places = None if len(this.wanted) == size else wanted
-        batch = ForwardBatch(self.cache, self.costs, this.slots, this.pieces, places, ids)
+        batch = ForwardBatch(
+            self.cache, self.costs, this.slots, this.pieces, places, ids, self.native_attention
+        )
         outer = current_batch.set(batch)
         try:
             yield {**inputs, "use_cache": False, "return_dict": True}

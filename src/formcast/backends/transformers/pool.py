@@ -43,14 +43,14 @@ class Pool:
     def capacity(self) -> int:
         return len(self._holders)
 
-    def tensor(self, name: Hashable, like: Tensor) -> Tensor:
+    def tensor(self, name: Hashable, like: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         """The tensor `name`, with room for every page. A new one is shaped after `like`."""
         old = self.tensors.get(name)
         if old is not None and old.shape[self._axis] == self.capacity:
             return old
         shape = list(like.shape)
         shape[self._axis] = self.capacity
-        new = (like if old is None else old).new_empty(shape)
+        new = like.new_empty(shape, dtype=dtype) if old is None else old.new_empty(shape)
         if old is not None:
             new.narrow(self._axis, 0, old.shape[self._axis]).copy_(old)
         self.tensors[name] = new

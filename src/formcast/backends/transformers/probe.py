@@ -28,7 +28,8 @@ _RULED_OUT = -1e4
 
 
 class Probe:
-    def __init__(self, model: Any, info: ModelInfo) -> None:
+    def __init__(self, model: Any, info: ModelInfo, *, is_rounded: bool) -> None:
+        """`is_rounded` says that the model multiplies in fewer than 32 bits."""
         self._device = info.device
         # Spread over the vocabulary, clear of the special tokens at its two ends.
         self._text = [info.input_ids * (n + 2) // (2 * _TOKENS) for n in range(_TOKENS)]
@@ -55,8 +56,7 @@ class Probe:
                 f"{name} does not read from left to right: later tokens change earlier logits\n"
                 "Use a causal or an encoder-decoder language model"
             )
-        coarse = any(parameter.dtype.itemsize < 4 for parameter in model.parameters())
-        self._tolerance = max(4 * noise, _TOLERANCE_IN_16_BITS if coarse else _TOLERANCE)
+        self._tolerance = max(4 * noise, _TOLERANCE_IN_16_BITS if is_rounded else _TOLERANCE)
 
     def fault(self, backend: Backend, *, some_ids: bool = False) -> str | None:
         """How `backend` fails to give the model's logits, if it does."""

@@ -28,6 +28,7 @@ from formcast.backends.transformers.media import Piece, Vision, before, next_pie
 from formcast.backends.transformers.memory import how_many_fit
 from formcast.backends.transformers.model_info import ModelInfo, bare
 from formcast.backends.transformers.speedups import Speedups
+from formcast.backends.transformers.weights import Weights
 from formcast.errors import ModelError
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
@@ -65,19 +66,19 @@ class RowwiseBackend(TransformersBackend):
 
     def __init__(
         self,
-        model: Any,
+        weights: Weights,
         tokenizer: Tokenizer,
         info: ModelInfo,
         speedups: Speedups,
         feeding: Feeding,
         vision: Vision | None = None,
     ) -> None:
-        super().__init__(model, tokenizer, info, speedups, vision)
+        super().__init__(weights, tokenizer, info, speedups, vision)
         self.feeding = feeding
         self.cheap_rewind = False
         """Learned from the first cache that the model returns. So is `cache_tokens`."""
         self.cache_tokens: int | None = None
-        self._parameters = inspect.signature(type(bare(model)).forward).parameters
+        self._parameters = inspect.signature(type(bare(weights.model)).forward).parameters
         self._cache_name = next((name for name in _CACHE_NAMES if name in self._parameters), "")
         self._rows: dict[Slot, _Row] = {}
         self._names = count()

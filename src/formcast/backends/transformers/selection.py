@@ -12,7 +12,7 @@ from typing import Any
 from weakref import WeakSet
 
 from formcast.backends.protocol import Backend, Tokenizer
-from formcast.backends.transformers.fused_layer import can_fuse
+from formcast.backends.transformers.decoder_parts import decoder_parts
 from formcast.backends.transformers.media import Vision
 from formcast.backends.transformers.model_info import ModelInfo, bare
 from formcast.backends.transformers.packed import PackedBackend
@@ -20,6 +20,7 @@ from formcast.backends.transformers.probe import Probe
 from formcast.backends.transformers.recurrent import cache_keyword
 from formcast.backends.transformers.rowwise import Feeding, RowwiseBackend
 from formcast.backends.transformers.speedups import Speedups
+from formcast.backends.transformers.weights import Weights
 from formcast.errors import ModelError
 
 _log = logging.getLogger("formcast")
@@ -30,26 +31,27 @@ _HYBRID_LAYERS = {"conv", "linear_attention", "hybrid", "hybrid_sliding", "mlp",
 
 
 def fastest_backend(
-    model: Any,
+    weights: Weights,
     tokenizer: Tokenizer,
     info: ModelInfo,
     probe: Probe,
     prepack: bool | None,
     vision: Vision | None = None,
 ) -> Backend:
+    model = weights.model
     name = type(model).__name__
     if (why_slow := _why_not_packed(model, info)) is None:
-        for fuse in (True, False) if any(map(can_fuse, model.modules())) else (False,):
-            speedups = Speedups(model, prepack, fuse=fuse)
-            packed = PackedBackend(model, tokenizer, info, speedups, vision)
+        for fuse in (True, False) if any(map(decoder_parts, model.modules())) else (False,):
+            speedups = Speedups(weights, prepack, fuse=fuse)
+            packed = PackedBackend(weights, tokenizer, info, speedups, vision)
             if (why_slow := _fault_of_packed(packed, probe)) is None:
                 return packed
-    speedups = Speedups(model, prepack)
+    speedups = Speedups(weights, prepack)
     for feeding in Feeding:
-        rowwise = RowwiseBackend(model, tokenizer, info, speedups, feeding, vision)
+        rowwise = RowwiseBackend(weights, tokenizer, info, speedups, feeding, vision)
         if (fault := probe.fault(rowwise)) is None:
-            if model not in _known_slow:
-                _known_slow.add(model)
+            if weights.source not in _known_slow:
+                _known_slow.add(weights.source)
                 how = "" if feeding is Feeding.CHUNKS else f" and is fed {feeding.value}"
                 _log.warning(
                     "%s runs one row at a time%s, so batches will be slow: %s", name, how, why_slow
