@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 from formcast import Quote, grammars
 from formcast.tasks import describe
 from formcast.tasks.description import outline, spoken
-from formcast.tasks.shapes import Label, Shape
+from formcast.tasks.schema_view import Label, SchemaView
 
 
 class Line(BaseModel):
@@ -67,7 +67,7 @@ def test_a_recursive_type_is_shown_once():
     ],
 )
 def test_any_schema_gives_a_bounded_text(schema):
-    assert len(outline(Shape.of(schema))) < 25_000
+    assert len(outline(SchemaView.of(schema))) < 25_000
 
 
 def test_all_of_joins_its_fields():
@@ -75,7 +75,10 @@ def test_all_of_joins_its_fields():
         "allOf": [{"$ref": "#/$defs/a"}, {"properties": {"y": {"type": "number"}}}],
         "$defs": {"a": {"properties": {"x": {"type": "string"}}, "required": ["x"]}},
     }
-    assert set(outline(Shape.of(schema)).splitlines()) == {"- x (string)", "- y (number, optional)"}
+    assert set(outline(SchemaView.of(schema)).splitlines()) == {
+        "- x (string)",
+        "- y (number, optional)",
+    }
 
 
 def test_labels_are_said_in_words_unless_they_would_be_alike():

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from formcast import Quote, Task
 from formcast.errors import ContextLengthError
-from formcast.tasks.texts import Text, parts_of
+from formcast.tasks.documents import Text, parts_of
 from tests.tasks.helpers import answering, blank, quote, record
 
 CODES = [f"K{n}" for n in range(12)]

@@ -11,7 +11,7 @@ from formcast.api.options import Options
 from formcast.api.prompts import Context
 from formcast.engine.request import FinishReason, Usage
 from formcast.errors import FormcastError
-from formcast.tasks.texts import Text
+from formcast.tasks.documents import Text
 
 
 @dataclass(frozen=True, slots=True)

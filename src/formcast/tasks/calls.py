@@ -22,14 +22,14 @@ from formcast.ir import Grammar
 from formcast.outputs.tool_calls import ToolCall, ToolReader, captures
 from formcast.outputs.tool_styles import HERMES, NamedStyle
 from formcast.tasks.answers import Answer, container
+from formcast.tasks.codecs import Codec, JsonCodec, Spelled, answer_within, codec_of, json_value
 from formcast.tasks.confidence import Transcript, json_answer
 from formcast.tasks.description import outline, paragraph
+from formcast.tasks.documents import Text
 from formcast.tasks.examples import Example, Examples
-from formcast.tasks.forms import Form, JsonForm, Spelled, answer_within, form_of, json_value
 from formcast.tasks.labels import Classifier
 from formcast.tasks.prompts import Shot
-from formcast.tasks.shapes import Label
-from formcast.tasks.texts import Text
+from formcast.tasks.schema_view import Label
 from formcast.tasks.writer import Writer, grounded, read_answer
 
 _KEYS = {"name", "arguments"}
@@ -37,25 +37,25 @@ _NO_TOOL = Label("small talk", "Hello, thank you, goodbye.")
 """No tool can have this name, since it has a space."""
 
 
-class CallsForm(Form):
+class CallsCodec(Codec):
     """In JSON, calls are a list of {"name": ..., "arguments": {...}}."""
 
     def __init__(self, grammar: Grammar, reader: ToolReader) -> None:
         super().__init__(grammar)
         self.parallel = reader.parallel
-        self.answer = form_of(answer_within(grammar, reader.answer)) if reader.may_answer else None
+        self.answer = codec_of(answer_within(grammar, reader.answer)) if reader.may_answer else None
         self._style = reader.style if isinstance(reader.style, NamedStyle) else HERMES
         found = list(captures(grammar.root))
         names, roots = ([it.body for it in found if it.name == k] for k in ("name", "arguments"))
         allowed = {
             n.decode(): root for n, root in zip(names, roots, strict=True) if type(n) is bytes
         }
-        self.tools: dict[str, JsonForm] = {}
-        """The form of the arguments of each tool that may be called."""
+        self.tools: dict[str, JsonCodec] = {}
+        """The codec of the arguments of each tool that may be called."""
         for tool in (tool for tool in reader.offered if tool.name in allowed):
             spec = json.loads(tool.spec)
             schema = spec["parameters"] | {"description": spec["description"]}
-            self.tools[tool.name] = JsonForm(
+            self.tools[tool.name] = JsonCodec(
                 Grammar(allowed[tool.name], reader=tool.arguments), schema
             )
 
@@ -91,12 +91,12 @@ class CallsForm(Form):
     def message(self, value: Any, text: str) -> dict[str, Any]:
         return reply_message(self.grammar.reader, text)
 
-    def _answer(self) -> Form:
+    def _answer(self) -> Codec:
         if self.answer is None:
             raise OutputError("the answer has to be a call: give ToolCall(name, arguments)")
         return self.answer
 
-    def _tools_of(self, calls: Sequence[dict[str, Any]]) -> list[JsonForm]:
+    def _tools_of(self, calls: Sequence[dict[str, Any]]) -> list[JsonCodec]:
         if len(calls) > 1 and not self.parallel:
             raise OutputError(f"there are {len(calls)} calls, and parallel=False: give one")
         for name in (call["name"] for call in calls):
@@ -110,23 +110,23 @@ class CallsForm(Form):
 class CallWriter(Writer):
     """The model writes its calls whole. A chat shows it the tools in its own way."""
 
-    _form: CallsForm
+    _codec: CallsCodec
 
     def _wording(self, instructions: str) -> tuple[str, list[Shot]]:
         if self._in_chat:
             return instructions, []
-        tools = (f"Tool {name}: {outline(it.shape)}" for name, it in self._form.tools.items())
+        tools = (f"Tool {name}: {outline(it.view)}" for name, it in self._codec.tools.items())
         return paragraph(instructions, *tools), []
 
     def _shown(self, answer: Any) -> Any:
-        if self._in_chat and self._form.is_calls(answer):
+        if self._in_chat and self._codec.is_calls(answer):
             return {"tool_calls": [ToolCall(**call) for call in answer]}
-        return self._form.shown(answer)
+        return self._codec.shown(answer)
 
     def _read(self, transcript: Transcript, text: Text) -> Answer:
         if not transcript.calls:
-            return read_answer(transcript.content, self._form.answer or Form(None), text)
-        tools = self._form.tools
+            return read_answer(transcript.content, self._codec.answer or Codec(None), text)
+        tools = self._codec.tools
         return _calls(
             *(
                 (Answer.scalar(name, share), grounded(json_answer(arguments), tools[name], text))
@@ -145,14 +145,19 @@ class Router:
     """Chooses a tool, or none where an answer is allowed, and then has the model fill it in."""
 
     def __init__(
-        self, model: Model, form: CallsForm, instructions: str, examples: Examples, options: Options
+        self,
+        model: Model,
+        codec: CallsCodec,
+        instructions: str,
+        examples: Examples,
+        options: Options,
     ) -> None:
-        forms: dict[str, Form] = dict(form.tools)
-        labels = [Label(name, tool.shape.description) for name, tool in form.tools.items()]
-        if form.answer is not None:
-            forms[_NO_TOOL.value] = form.answer
+        forms: dict[str, Codec] = dict(codec.tools)
+        labels = [Label(name, tool.view.description) for name, tool in codec.tools.items()]
+        if codec.answer is not None:
+            forms[_NO_TOOL.value] = codec.answer
             labels.append(_NO_TOOL)
-        steps = [(text, *_step(answer, form)) for text, answer in examples]
+        steps = [(text, *_step(answer, codec)) for text, answer in examples]
         chosen = Examples(Example(text, name) for text, name, _ in steps)
         self._classifier = Classifier(model, labels, instructions, chosen, options)
         self._writers = {
@@ -186,9 +191,9 @@ class Router:
         return [_routed(tool, next(filled[tool.value])) for tool in tools]
 
 
-def _step(answer: Any, form: CallsForm) -> tuple[str, Any]:
+def _step(answer: Any, codec: CallsCodec) -> tuple[str, Any]:
     """An example's answer as the label to choose, and what is then to be written."""
-    if form.is_calls(answer):
+    if codec.is_calls(answer):
         return answer[0]["name"], answer[0]["arguments"]
     return _NO_TOOL.value, answer
 

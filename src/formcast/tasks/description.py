@@ -15,7 +15,7 @@ from itertools import islice
 from typing import Any
 
 from formcast.ir import Grammar
-from formcast.tasks.shapes import Label, Schema, Shape
+from formcast.tasks.schema_view import Label, Schema, SchemaView
 
 _MOST_LINES = 200
 _MOST_LENGTH = 20_000
@@ -35,18 +35,18 @@ def describe(grammar: Grammar | None) -> str:
     """An instruction to answer in the form of `grammar`; empty if it has nothing to show."""
     if grammar is None or not (schema := grammar.reader.schema()):
         return ""
-    shape = Shape.of(schema)
+    view = SchemaView.of(schema)
     if grammar.reader.choices() is not None:
-        options = [(_bare(label.value), label.description) for label in shape.labels]
-        return paragraph(shape.description, listing("Answer with one of", options))
-    return paragraph("Answer with JSON.", outline(shape))
+        options = [(_bare(label.value), label.description) for label in view.labels]
+        return paragraph(view.description, listing("Answer with one of", options))
+    return paragraph("Answer with JSON.", outline(view))
 
 
-def outline(shape: Shape) -> str:
+def outline(view: SchemaView) -> str:
     """The type's description, and a line for each of its fields."""
-    kind = "" if shape.properties else f"Type: {_kind(shape)}"[:_MOST_LINE_LENGTH]
-    lines = [line[:_MOST_LINE_LENGTH] for line in islice(_field_lines(shape, ()), _MOST_LINES)]
-    return paragraph(shape.description[:_MOST_LINE_LENGTH], kind, *lines)[:_MOST_LENGTH]
+    kind = "" if view.properties else f"Type: {_kind(view)}"[:_MOST_LINE_LENGTH]
+    lines = [line[:_MOST_LINE_LENGTH] for line in islice(_field_lines(view, ()), _MOST_LINES)]
+    return paragraph(view.description[:_MOST_LINE_LENGTH], kind, *lines)[:_MOST_LENGTH]
 
 
 def listing(lead: str, labels: Sequence[tuple[str, str]]) -> str:
@@ -83,9 +83,9 @@ def spoken(labels: Sequence[Label]) -> list[str]:
     ]
 
 
-def _field_lines(shape: Shape, above: tuple[Any, ...]) -> Iterator[str]:
+def _field_lines(view: SchemaView, above: tuple[Any, ...]) -> Iterator[str]:
     """`above` are the properties of the enclosing objects, so that a recursive type ends."""
-    for record in _records(shape):
+    for record in _records(view):
         declared = record.main["properties"]
         if len(above) == _MOST_DEPTH or any(declared is outer for outer in above):
             continue
@@ -96,27 +96,27 @@ def _field_lines(shape: Shape, above: tuple[Any, ...]) -> Iterator[str]:
             yield from _field_lines(field, (*above, declared))
 
 
-def _records(shape: Shape) -> Iterator[Shape]:
+def _records(view: SchemaView) -> Iterator[SchemaView]:
     """The objects with fields that a value may be, or be a list of."""
-    for branch in shape.branches[:_MOST_ALTERNATIVES]:
-        one = shape.within(branch)
+    for branch in view.branches[:_MOST_ALTERNATIVES]:
+        one = view.within(branch)
         for inner in one.items.branches[:_MOST_ALTERNATIVES] if "items" in branch else [branch]:
-            if (record := shape.within(inner)).properties:
+            if (record := view.within(inner)).properties:
                 yield record
 
 
-def _kind(shape: Shape, nested: bool = False) -> str:
-    if len(labels := shape.labels) > 1 and shape.main.get("type") != "boolean":
+def _kind(view: SchemaView, nested: bool = False) -> str:
+    if len(labels := view.labels) > 1 and view.main.get("type") != "boolean":
         shown = (
             json.dumps(value, ensure_ascii=False) + (f" for {about}" if about else "")
             for value, about in labels[:_MOST_LISTED_LABELS]
         )
         return f"one of {', '.join(shown)}"
-    branches = shape.branches[:_MOST_ALTERNATIVES]
-    return " or ".join(dict.fromkeys(_branch_kind(shape, branch, nested) for branch in branches))
+    branches = view.branches[:_MOST_ALTERNATIVES]
+    return " or ".join(dict.fromkeys(_branch_kind(view, branch, nested) for branch in branches))
 
 
-def _branch_kind(shape: Shape, branch: Schema, nested: bool) -> str:
+def _branch_kind(view: SchemaView, branch: Schema, nested: bool) -> str:
     match branch:
         case {"type": "null"}:
             return "null"
@@ -127,7 +127,7 @@ def _branch_kind(shape: Shape, branch: Schema, nested: bool) -> str:
         case {"format": str(name)}:
             return _FORMATS.get(name, name)
         case {"items": dict(items)} if not nested:
-            return f"array of {_kind(shape.within(items), nested=True)}"
+            return f"array of {_kind(view.within(items), nested=True)}"
         case {"type": str(name)}:
             return name
     return "object" if "properties" in branch else "any"

@@ -13,9 +13,9 @@ import numpy as np
 
 from formcast.api.model import Model
 from formcast.errors import FormcastError, OptionError
+from formcast.tasks.codecs import Codec
+from formcast.tasks.documents import Text, parts_of, read_text
 from formcast.tasks.features import Spelling
-from formcast.tasks.forms import Form
-from formcast.tasks.texts import Text, parts_of, read_text
 
 FEW = 8
 """Up to this many examples all go into every prompt, where the model reads them only once."""
@@ -33,10 +33,10 @@ class Examples:
         self._all = list(examples)
 
     @classmethod
-    def checked(cls, pairs: object, form: Form) -> Examples:
+    def checked(cls, pairs: object, codec: Codec) -> Examples:
         if isinstance(pairs, str | Mapping) or not isinstance(pairs, Iterable):
             raise OptionError(f"examples={pairs!r:.60}: give a list of (text, answer) pairs")
-        return cls(_checked(pair, f"example {place}", form) for place, pair in enumerate(pairs))
+        return cls(_checked(pair, f"example {place}", codec) for place, pair in enumerate(pairs))
 
     def __iter__(self) -> Iterator[Example]:
         return iter(self._all)
@@ -76,11 +76,11 @@ class Examples:
         return Spelling([example.text.content for example in self])
 
 
-def _checked(pair: object, name: str, form: Form) -> Example:
+def _checked(pair: object, name: str, codec: Codec) -> Example:
     if isinstance(pair, str) or not isinstance(pair, Sequence) or len(pair) != 2:
         raise OptionError(f"{name} is {pair!r:.60}: give a pair, (text, answer)")
     text = read_text(pair[0], f"the text of {name}")
     try:
-        return Example(replace(text, held_out=True), form.checked(pair[1], text.content))
+        return Example(replace(text, held_out=True), codec.checked(pair[1], text.content))
     except FormcastError as error:
         raise OptionError(f"{name}: {error}") from error

@@ -18,14 +18,14 @@ from formcast.engine.request import Usage
 from formcast.tasks import demonstrations
 from formcast.tasks.answers import Answer, container
 from formcast.tasks.description import paragraph, spoken
+from formcast.tasks.documents import Text
 from formcast.tasks.examples import Example, Examples
 from formcast.tasks.features import Matrix
 from formcast.tasks.fitting import Case, Once, fit_weights
 from formcast.tasks.labels import HELD_OUT, MOST_LEARNED, anchors, which_label
 from formcast.tasks.likeness import Known, Likeness
 from formcast.tasks.prompts import Prompter, Shot, encode, total_logprobs
-from formcast.tasks.shapes import Shape
-from formcast.tasks.texts import Text
+from formcast.tasks.schema_view import SchemaView
 
 _MOST_ASKED = 16
 _SHOWN_EXAMPLES = 2
@@ -33,20 +33,25 @@ _WEIGHTS = (-2.0, 10.0, 0.5)
 """Of a label's being there at all, its likeness, and the model's log-odds."""
 
 
-def is_label_set(shape: Shape) -> bool:
+def is_label_set(view: SchemaView) -> bool:
     """Whether it is a set of labels. In a list, order and repeats may matter."""
-    labels = shape.items.labels
+    labels = view.items.labels
     named = len(labels) > 1 and all(isinstance(label.value, str) for label in labels)
-    return named and shape.main.get("uniqueItems") is True and not shape.nullable
+    return named and view.main.get("uniqueItems") is True and not view.nullable
 
 
 class MultiClassifier:
     def __init__(
-        self, model: Model, shape: Shape, instructions: str, examples: Examples, options: Options
+        self,
+        model: Model,
+        view: SchemaView,
+        instructions: str,
+        examples: Examples,
+        options: Options,
     ) -> None:
-        self.labels = labels = shape.items.labels
+        self.labels = labels = view.items.labels
         self._model, self._options = model, options
-        self._least, self._most = shape.main.get("minItems", 0), shape.main.get("maxItems")
+        self._least, self._most = view.main.get("minItems", 0), view.main.get("maxItems")
         self._names = names = spoken(labels)
         self._examples = Examples(
             Example(text, [n for n, label in enumerate(labels) if label.value in answer])

@@ -21,13 +21,13 @@ from formcast.engine.request import Usage
 from formcast.tasks import demonstrations
 from formcast.tasks.answers import Answer
 from formcast.tasks.description import listing, paragraph, spoken
+from formcast.tasks.documents import Text
 from formcast.tasks.examples import Example, Examples
 from formcast.tasks.features import Matrix
 from formcast.tasks.fitting import Case, Once, fit_weights, softmax
 from formcast.tasks.likeness import Known, Likeness
 from formcast.tasks.prompts import Prompter, Shot, encode, line_tokens, total_logprobs
-from formcast.tasks.shapes import Label
-from formcast.tasks.texts import Text
+from formcast.tasks.schema_view import Label
 
 MOST_LEARNED = 2000
 """The examples that are learned from. Each costs a pass of the model."""

@@ -15,10 +15,10 @@ import numpy as np
 
 from formcast.api.options import Options
 from formcast.syntax.words import word_spans
+from formcast.tasks.documents import Text
 from formcast.tasks.features import Matrix, Spelling, levelled, probe_tokens, unit
 from formcast.tasks.fitting import Ridge
 from formcast.tasks.prompts import Prompter, encode, next_logprobs
-from formcast.tasks.texts import Text
 
 _MOST_LABEL_TOKENS = 1024
 

@@ -18,8 +18,8 @@ from dataclasses import replace
 
 from formcast.outputs.quotes import quote_spans
 from formcast.tasks.answers import Answer, container
-from formcast.tasks.shapes import Shape
-from formcast.tasks.texts import Text
+from formcast.tasks.documents import Text
+from formcast.tasks.schema_view import SchemaView
 
 
 def placed(answer: Answer, part: Text) -> Answer:
@@ -32,7 +32,7 @@ def placed(answer: Answer, part: Text) -> Answer:
     return replace(answer, fields=fields, part=part)
 
 
-def merged(answers: Sequence[Answer], shape: Shape, lost: list[object]) -> Answer:
+def merged(answers: Sequence[Answer], view: SchemaView, lost: list[object]) -> Answer:
     """Adds to `lost` the items that a list has no room for."""
     # That one part is silent on a thing says nothing against the part that has it.
     stated = [
@@ -42,10 +42,10 @@ def merged(answers: Sequence[Answer], shape: Shape, lost: list[object]) -> Answe
         return min(answers, key=lambda answer: answer.confidence)
     if len(stated) == 1:
         return stated[0]
-    if shape.main and all(isinstance(it.value, dict) for it in stated):
-        return _merged_objects(stated, shape, lost)
-    if "prefixItems" not in shape.main and all(isinstance(it.value, list) for it in stated):
-        return _joined_lists(stated, shape, lost)
+    if view.main and all(isinstance(it.value, dict) for it in stated):
+        return _merged_objects(stated, view, lost)
+    if "prefixItems" not in view.main and all(isinstance(it.value, list) for it in stated):
+        return _joined_lists(stated, view, lost)
     return surest(stated)
 
 
@@ -65,17 +65,17 @@ def surest(answers: Sequence[Answer]) -> Answer:
     return Answer(winner.value, winner.confidence * share, fields)
 
 
-def _merged_objects(answers: Sequence[Answer], shape: Shape, lost: list[object]) -> Answer:
+def _merged_objects(answers: Sequence[Answer], view: SchemaView, lost: list[object]) -> Answer:
     keys = {key: None for answer in answers for key in answer.value}
     members = {
         str(key): merged([it.member(key) for it in answers if key in it.value], inner, lost)
-        for key, _, inner in shape.members(keys)
+        for key, _, inner in view.members(keys)
     }
     return container(members, math.prod(member.confidence for member in members.values()))
 
 
-def _joined_lists(answers: Sequence[Answer], shape: Shape, lost: list[object]) -> Answer:
-    is_set = shape.main.get("uniqueItems") is True
+def _joined_lists(answers: Sequence[Answer], view: SchemaView, lost: list[object]) -> Answer:
+    is_set = view.main.get("uniqueItems") is True
     items: list[Answer] = []
     before: Counter[Hashable] = Counter()
     for answer in answers:
@@ -87,7 +87,7 @@ def _joined_lists(answers: Sequence[Answer], shape: Shape, lost: list[object]) -
                 items.append(item)
         before = before + now if is_set else now
     ranked = sorted(range(len(items)), key=lambda place: -items[place].confidence)
-    kept = set(ranked[: shape.main.get("maxItems")])
+    kept = set(ranked[: view.main.get("maxItems")])
     lost += [item.value for place, item in enumerate(items) if place not in kept]
     items = [items[place] for place in sorted(kept)]
     weighed = items or answers

@@ -20,17 +20,17 @@ from formcast.ir import Grammar
 from formcast.outputs.thinking import ReasoningReader
 from formcast.outputs.tool_calls import ToolReader
 from formcast.tasks.answers import Answer, Solver, total
-from formcast.tasks.calls import CallsForm, CallWriter, Router, knows_calls
+from formcast.tasks.calls import CallsCodec, CallWriter, Router, knows_calls
+from formcast.tasks.codecs import ChoiceCodec, Codec, JsonCodec, answer_within, codec_of
 from formcast.tasks.description import paragraph
+from formcast.tasks.documents import Text, parts_of
 from formcast.tasks.examples import Examples
 from formcast.tasks.features import Matrix
-from formcast.tasks.forms import ChoiceForm, Form, JsonForm, answer_within, form_of
 from formcast.tasks.label_sets import MultiClassifier
 from formcast.tasks.labels import Classifier
 from formcast.tasks.merging import placed, surest
 from formcast.tasks.prompts import encode, printed
 from formcast.tasks.records import RecordFiller, is_scored, labeller_for
-from formcast.tasks.texts import Text, parts_of
 from formcast.tasks.writer import Writer
 
 
@@ -45,13 +45,13 @@ class Plan:
     ) -> None:
         self._model, self._options = model, options
         reasons = grammar is not None and isinstance(grammar.reader, ReasoningReader)
-        self._form = form = _form_of(grammar)
-        examples = Examples.checked(pairs, form)
-        self._writer = (CallWriter if isinstance(form, CallsForm) else Writer)(
-            model, grammar, form, instructions, examples, options
+        self._codec = codec = _codec_of(grammar)
+        examples = Examples.checked(pairs, codec)
+        self._writer = (CallWriter if isinstance(codec, CallsCodec) else Writer)(
+            model, grammar, codec, instructions, examples, options
         )
         """It takes images, and the texts for which the solver's answer is not valid."""
-        solver = None if reasons else _solver_for(model, form, instructions, examples, options)
+        solver = None if reasons else _solver_for(model, codec, instructions, examples, options)
         self._solver = solver or self._writer
 
     def prompts(self, text: Text) -> list[str]:
@@ -65,7 +65,7 @@ class Plan:
         self, texts: Sequence[Text], options: Options, *, scaled: bool
     ) -> list[Completion]:
         """Unless they are to be `scaled`, the confidences only rank."""
-        if isinstance(self._form, ChoiceForm) and isinstance(self._solver, Classifier):
+        if isinstance(self._codec, ChoiceCodec) and isinstance(self._solver, Classifier):
             answers = [self._solver.answer(*it) for it in self._shares(texts, options)]
             return [self._completion(answer, options) for answer in answers]
         inner = replace(options, logprobs=scaled)
@@ -84,7 +84,7 @@ class Plan:
         """Each text's probabilities, by the labels as the caller gets them."""
         solver = self._solver
         if isinstance(solver, Classifier):
-            keys = [self._form.spelled(label.value).value for label in solver.labels]
+            keys = [self._codec.spelled(label.value).value for label in solver.labels]
         elif isinstance(solver, MultiClassifier) and not any(text.images for text in texts):
             keys = [label.value for label in solver.labels]
         else:
@@ -129,7 +129,7 @@ class Plan:
         """The options' own probabilities after an image, which has no likeness to words."""
         context = self._writer.context(text, options)
         [shares] = choices.probabilities(
-            self._model, self._form.grammar, [context.at_answer(self._model)], options
+            self._model, self._codec.grammar, [context.at_answer(self._model)], options
         )
         return np.array(shares), Usage(len(context))
 
@@ -155,9 +155,9 @@ class Plan:
         if failed := next((answer for answer in answers if answer.error), None):
             return failed
         lost: list[object] = []
-        whole = self._form.merged(answers, lost)
+        whole = self._codec.merged(answers, lost)
         try:
-            self._form.spelled(whole.value)
+            self._codec.spelled(whole.value)
         except FormcastError:
             whole = surest(answers)
             lost = [answer.value for answer in answers if answer.value != whole.value]
@@ -180,10 +180,10 @@ class Plan:
     def _spelled(self, answer: Answer) -> Completion:
         """The completion of a value that the model did not write as it stands."""
         try:
-            text, value = self._form.spelled(answer.value)
+            text, value = self._codec.spelled(answer.value)
         except FormcastError as error:
             return Completion(getattr(error, "text", ""), "error", error=error)
-        message = self._form.message(answer.value, text)
+        message = self._codec.message(answer.value, text)
         return Completion(
             text, answer.finish, encode(self._model, text), _value=value, message=message
         )
@@ -194,31 +194,31 @@ def answer_checker(grammar: Grammar | None) -> Callable[[Any, str], Any]:
 
     It returns the answer as JSON, or raises a `FormcastError` that says what does not fit.
     """
-    return _form_of(grammar).checked
+    return _codec_of(grammar).checked
 
 
-def _form_of(grammar: Grammar | None) -> Form:
+def _codec_of(grammar: Grammar | None) -> Codec:
     if grammar is not None and isinstance(grammar.reader, ReasoningReader):
-        return _form_of(answer_within(grammar, grammar.reader.answer))
+        return _codec_of(answer_within(grammar, grammar.reader.answer))
     if grammar is not None and isinstance(grammar.reader, ToolReader):
-        return CallsForm(grammar, grammar.reader)
-    return form_of(grammar)
+        return CallsCodec(grammar, grammar.reader)
+    return codec_of(grammar)
 
 
 def _solver_for(
-    model: Model, form: Form, instructions: str, examples: Examples, options: Options
+    model: Model, codec: Codec, instructions: str, examples: Examples, options: Options
 ) -> Solver | None:
     """`None` where the model has to write the answer."""
-    shape = form.shape
-    about = paragraph(instructions, shape.description)
-    if isinstance(form, ChoiceForm):
-        return Classifier(model, form.labels, about, examples, options)
-    if isinstance(form, CallsForm):
-        has_several = any(form.is_calls(it.answer) and len(it.answer) > 1 for it in examples)
+    view = codec.view
+    about = paragraph(instructions, view.description)
+    if isinstance(codec, ChoiceCodec):
+        return Classifier(model, codec.labels, about, examples, options)
+    if isinstance(codec, CallsCodec):
+        has_several = any(codec.is_calls(it.answer) and len(it.answer) > 1 for it in examples)
         is_routed = not has_several and not knows_calls(model, options)
-        return Router(model, form, instructions, examples, options) if is_routed else None
-    if not isinstance(form, JsonForm):
+        return Router(model, codec, instructions, examples, options) if is_routed else None
+    if not isinstance(codec, JsonCodec):
         return None
-    if any(map(is_scored, shape.properties.values())) and not shape.nullable:
-        return RecordFiller(model, form, instructions, examples, options)
-    return labeller_for(model, shape, about, examples, options)
+    if any(map(is_scored, view.properties.values())) and not view.nullable:
+        return RecordFiller(model, codec, instructions, examples, options)
+    return labeller_for(model, view, about, examples, options)

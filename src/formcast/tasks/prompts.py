@@ -31,8 +31,8 @@ from formcast.api.scoring import read_logprobs, score
 from formcast.backends.protocol import Message
 from formcast.errors import ModelError
 from formcast.tasks.description import paragraph
+from formcast.tasks.documents import Text
 from formcast.tasks.features import Matrix
-from formcast.tasks.texts import Text
 
 _SLACK = 16
 """Tokens that pieces may gain when they are joined."""

@@ -21,6 +21,7 @@ from formcast.syntax.words import word_spans
 from formcast.tasks import demonstrations
 from formcast.tasks.demonstrations import Detail
 from formcast.tasks.description import listing, paragraph
+from formcast.tasks.documents import Text
 from formcast.tasks.features import Matrix
 from formcast.tasks.prompts import (
     Prompter,
@@ -32,7 +33,6 @@ from formcast.tasks.prompts import (
     next_logprobs,
 )
 from formcast.tasks.tagger import Stretch
-from formcast.tasks.texts import Text
 
 _TASK = "Copy each detail from the text. Write none if the text does not give it.\n"
 _BEAM = 3

@@ -22,15 +22,15 @@ from formcast.outputs.quotes import quote_spans
 from formcast.tasks.answers import Answer, container
 from formcast.tasks.demonstrations import Detail
 from formcast.tasks.description import in_words
+from formcast.tasks.documents import Text
 from formcast.tasks.examples import Examples
 from formcast.tasks.features import Matrix
 from formcast.tasks.fitting import Case, Once, fit_power, fit_weights, softmax
 from formcast.tasks.labels import ENOUGH, HELD_OUT
 from formcast.tasks.prompts import Shot
 from formcast.tasks.questions import Inquiry, Questioner, Words, answer_lines
-from formcast.tasks.shapes import Shape
+from formcast.tasks.schema_view import SchemaView
 from formcast.tasks.tagger import Stretch, Tagger, likeliest_stretches
-from formcast.tasks.texts import Text
 
 MOST_LEARNED = 400
 
@@ -49,7 +49,7 @@ _PLAIN = {"type", "x-quote", "minLength", "maxLength"}
 _REMARKS = {"title", "description", "default", "examples"}
 
 
-def is_plain_quote(shape: Shape) -> bool:
+def is_plain_quote(shape: SchemaView) -> bool:
     """Whether nearly any stretch will do. The masks find a quote that must fit a pattern."""
     is_string = shape.main.get("type") == "string"
     return shape.is_quote and is_string and shape.main.keys() - _REMARKS <= _PLAIN
@@ -89,7 +89,7 @@ class QuoteFinder:
     def __init__(
         self,
         model: Model,
-        record: Shape,
+        record: SchemaView,
         keys: Sequence[str],
         about: str,
         examples: Examples,

@@ -13,48 +13,53 @@ from formcast.api.model import Model
 from formcast.api.options import Options
 from formcast.api.prompts import Context
 from formcast.tasks.answers import Answer, Solver, container
+from formcast.tasks.codecs import JsonCodec
 from formcast.tasks.description import in_words, paragraph
+from formcast.tasks.documents import Text
 from formcast.tasks.examples import Example, Examples
-from formcast.tasks.forms import JsonForm
 from formcast.tasks.label_sets import MultiClassifier, is_label_set
 from formcast.tasks.labels import Classifier
 from formcast.tasks.quotes import QuoteFinder, is_plain_quote
-from formcast.tasks.shapes import Shape
-from formcast.tasks.texts import Text
+from formcast.tasks.schema_view import SchemaView
 from formcast.tasks.writer import Writer
 
 
 def labeller_for(
-    model: Model, shape: Shape, instructions: str, examples: Examples, options: Options
+    model: Model, view: SchemaView, instructions: str, examples: Examples, options: Options
 ) -> Classifier | MultiClassifier | None:
-    """The solver for a label or a set of labels; `None` for any other shape."""
-    if shape.labels:
-        return Classifier(model, shape.labels, instructions, examples, options)
-    if is_label_set(shape):
-        return MultiClassifier(model, shape, instructions, examples, options)
+    """The solver for a label or a set of labels; `None` for any other view."""
+    if view.labels:
+        return Classifier(model, view.labels, instructions, examples, options)
+    if is_label_set(view):
+        return MultiClassifier(model, view, instructions, examples, options)
     return None
 
 
-def is_scored(shape: Shape) -> bool:
+def is_scored(view: SchemaView) -> bool:
     """Whether a field is decided by scores, and not written."""
-    return len(shape.labels) > 1 or is_label_set(shape) or is_plain_quote(shape)
+    return len(view.labels) > 1 or is_label_set(view) or is_plain_quote(view)
 
 
 class RecordFiller:
     def __init__(
-        self, model: Model, form: JsonForm, instructions: str, examples: Examples, options: Options
+        self,
+        model: Model,
+        codec: JsonCodec,
+        instructions: str,
+        examples: Examples,
+        options: Options,
     ) -> None:
-        self._shape = shape = form.shape
-        about = paragraph(instructions, shape.description)
-        scored = {key: field for key, field in shape.properties.items() if is_scored(field)}
+        self._shape = view = codec.view
+        about = paragraph(instructions, view.description)
+        scored = {key: field for key, field in view.properties.items() if is_scored(field)}
         quotes = [key for key, field in scored.items() if is_plain_quote(field)]
         self._recorders: list[Solver] = []
         """Those that answer with an object. A later one's fields replace an earlier one's."""
-        if len(scored) < len(shape.properties):
-            writer = Writer(model, form.grammar, form, instructions, examples, options, scored)
+        if len(scored) < len(view.properties):
+            writer = Writer(model, codec.grammar, codec, instructions, examples, options, scored)
             self._recorders.append(writer)
         if quotes:
-            self._recorders.append(QuoteFinder(model, shape, quotes, about, examples, options))
+            self._recorders.append(QuoteFinder(model, view, quotes, about, examples, options))
         self._labellers: dict[str, Solver] = {}
         for key, field in scored.items():
             name = in_words(key)

@@ -17,10 +17,10 @@ import numpy as np
 from formcast.api.options import Options
 from formcast.api.scoring import read_logprobs
 from formcast.syntax.words import word_spans
+from formcast.tasks.documents import Text
 from formcast.tasks.features import Matrix, levelled, probe_tokens, unit, word_features
 from formcast.tasks.fitting import Ridge
 from formcast.tasks.prompts import Prompter, encode, extended, floored
-from formcast.tasks.texts import Text
 
 MOST_WORDS = 4000
 """The words that are learned from. The fit takes a time that grows with their cube."""

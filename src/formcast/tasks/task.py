@@ -26,8 +26,8 @@ from formcast.engine.request import Usage
 from formcast.errors import FormcastError, OptionError
 from formcast.ir import Grammar
 from formcast.outputs import grammar_for
+from formcast.tasks.documents import Text, read_text, read_texts
 from formcast.tasks.plan import Plan
-from formcast.tasks.texts import Text, read_text, read_texts
 
 if TYPE_CHECKING:
     import PIL.Image

@@ -22,14 +22,14 @@ from formcast.outputs.quotes import quote_spans
 from formcast.sampling import RngKey
 from formcast.tasks import demonstrations
 from formcast.tasks.answers import Answer, leaves, pointer
+from formcast.tasks.codecs import Codec, JsonCodec
 from formcast.tasks.confidence import Transcript, Weighed, json_answer, transcript_of
 from formcast.tasks.description import describe, outline, paragraph
+from formcast.tasks.documents import Text
 from formcast.tasks.examples import Examples
 from formcast.tasks.fitting import Once, fit_power
-from formcast.tasks.forms import Form, JsonForm
 from formcast.tasks.prompts import AnswerPrompter, ChatPrompter, Shot, encode
-from formcast.tasks.shapes import Shape
-from formcast.tasks.texts import Text
+from formcast.tasks.schema_view import SchemaView
 
 HELD_OUT = 24
 """The examples that are answered, to put the confidence on a true scale."""
@@ -44,14 +44,14 @@ class Writer:
         self,
         model: Model,
         grammar: Grammar | None,
-        form: Form,
+        codec: Codec,
         instructions: str,
         examples: Examples,
         options: Options,
         overruled: Collection[str] = (),
     ) -> None:
         """`overruled` are keys whose values another solver replaces, so they do not count here."""
-        self._model, self._form, self._options = model, form, options
+        self._model, self._codec, self._options = model, codec, options
         self._examples, self._overruled = examples, overruled
         self._builder = RequestBuilder(model, grammar)
         self._in_chat = model.backend.tokenizer.has_chat_template
@@ -81,19 +81,19 @@ class Writer:
 
     def _wording(self, instructions: str) -> tuple[str, list[Shot]]:
         """The header, and demonstrations if there are no examples to show the pattern."""
-        form = self._form
-        if not isinstance(form, JsonForm):
-            return paragraph(instructions, describe(form.grammar)), []
-        is_record = bool(form.shape.properties)
+        codec = self._codec
+        if not isinstance(codec, JsonCodec):
+            return paragraph(instructions, describe(codec.grammar)), []
+        is_record = bool(codec.view.properties)
         shots = [
-            Shot(Text(text), json.dumps(answer), outline(Shape.of(schema)))
+            Shot(Text(text), json.dumps(answer), outline(SchemaView.of(schema)))
             for schema, text, answer in demonstrations.WRITTEN
             if isinstance(answer, dict) == is_record and not self._examples
         ]
-        return paragraph(instructions, outline(form.shape)), shots
+        return paragraph(instructions, outline(codec.view)), shots
 
     def _shown(self, answer: Any) -> Any:
-        return self._form.shown(answer)
+        return self._codec.shown(answer)
 
     def _learn(self) -> float:
         fitting = Examples(
@@ -101,7 +101,7 @@ class Writer:
         )
         tried = fitting.sample(HELD_OUT)
         longest = max(
-            (len(encode(self._model, self._form.shown(it.answer))) for it in tried), default=0
+            (len(encode(self._model, self._codec.shown(it.answer))) for it in tried), default=0
         )
         # An answer twice as long as any example's is wrong, however it goes on.
         options = replace(self._options, max_tokens=self._options.max_tokens or 2 * longest + 64)
@@ -143,7 +143,7 @@ class Writer:
         return replace(answer, usage=done.usage, finish=done.finish_reason, written=done)
 
     def _read(self, transcript: Transcript, text: Text) -> Answer:
-        return read_answer(transcript.content, self._form, text, self._overruled)
+        return read_answer(transcript.content, self._codec, text, self._overruled)
 
     def _stated(self, value: Any) -> dict[str, Any]:
         """A key that is left out says the same as a null."""
@@ -153,18 +153,20 @@ class Writer:
 
 
 def read_answer(
-    content: Weighed, form: Form, text: Text, overruled: Collection[str] = ()
+    content: Weighed, codec: Codec, text: Text, overruled: Collection[str] = ()
 ) -> Answer:
-    if isinstance(form, JsonForm):
-        return grounded(json_answer(content), form, text, overruled)
-    return Answer.scalar(form.parsed(content.text), content.least())
+    if isinstance(codec, JsonCodec):
+        return grounded(json_answer(content), codec, text, overruled)
+    return Answer.scalar(codec.parsed(content.text), content.least())
 
 
-def grounded(answer: Answer, form: JsonForm, text: Text, overruled: Collection[str] = ()) -> Answer:
+def grounded(
+    answer: Answer, codec: JsonCodec, text: Text, overruled: Collection[str] = ()
+) -> Answer:
     """With each quote's span, and less confidence in the values that the text does not have."""
     fields = dict(answer.fields)
     taken: set[tuple[int, int]] = set()
-    for place, quote in form.quotes(answer.value):
+    for place, quote in codec.quotes(answer.value):
         # A quote that is given twice stands for its next occurrence, if it has one.
         if spans := list(quote_spans(text.content, quote)):
             taken.add(span := next((it for it in spans if it not in taken), spans[0]))

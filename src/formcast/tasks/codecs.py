@@ -1,4 +1,4 @@
-"""`Form`: an output type's values as JSON, as text and as Python, and the ways between them.
+"""`Codec`: an output type's values as JSON, as text and as Python, and the ways between them.
 
 A task puts many of its answers together itself, from scores or from the parts of a long text. Each
 is then spelled out and held against the type's grammar, so that it is as valid as a generated one.
@@ -18,7 +18,7 @@ from formcast.outputs.thinking import FreeTextReader
 from formcast.outputs.tool_calls import captures
 from formcast.tasks.answers import Answer, leaves, pointer
 from formcast.tasks.merging import merged
-from formcast.tasks.shapes import Label, Shape
+from formcast.tasks.schema_view import Label, SchemaView
 
 
 class Spelled(NamedTuple):
@@ -27,10 +27,10 @@ class Spelled(NamedTuple):
     """As the caller gets it."""
 
 
-class Form:
+class Codec:
     """For a type whose value is its text: free text, a regex or a grammar."""
 
-    shape = Shape.of({})
+    view = SchemaView.of({})
 
     def __init__(self, grammar: Grammar | None) -> None:
         self.grammar = grammar or Grammar(ANY_TEXT)
@@ -59,7 +59,7 @@ class Form:
     def merged(self, parts: Sequence[Answer], lost: list[object]) -> Answer:
         """The answer for a long text. Adds to `lost` what the type has no room for."""
         if not self.is_free:
-            return merged(parts, self.shape, lost)
+            return merged(parts, self.view, lost)
         text = "\n\n".join(part.value for part in parts)
         return Answer.scalar(text, min(part.confidence for part in parts))
 
@@ -79,14 +79,14 @@ class Form:
         raise OutputError(f"the answer {text:.80} does not fit the type {where}: correct it", text)
 
 
-class ChoiceForm(Form):
+class ChoiceCodec(Codec):
     def __init__(self, grammar: Grammar) -> None:
         super().__init__(grammar)
-        self.shape = Shape.of(grammar.reader.schema())
+        self.view = SchemaView.of(grammar.reader.schema())
         self._texts = grammar.reader.choices() or ()
-        branches = self.shape.schema.get("anyOf", ())
+        branches = self.view.schema.get("anyOf", ())
         abouts = {it["const"]: it.get("description", "") for it in branches if "const" in it}
-        values = self.shape.schema.get("enum", self._texts)
+        values = self.view.schema.get("enum", self._texts)
         self.labels = [Label(value, " ".join(abouts.get(value, "").split())) for value in values]
         self._values = dict(zip(self._texts, values, strict=True))
 
@@ -106,26 +106,26 @@ class ChoiceForm(Form):
         return self.parsed(self.spelled(json_value(answer)).text)
 
 
-class JsonForm(Form):
+class JsonCodec(Codec):
     def __init__(self, grammar: Grammar, schema: dict[str, Any]) -> None:
         super().__init__(grammar)
-        self.shape = Shape.of(schema)
+        self.view = SchemaView.of(schema)
 
     def parsed(self, text: str) -> Any:
         return json.loads(text)
 
     def shown(self, value: Any) -> str:
-        return json.dumps(self.shape.ordered(value), ensure_ascii=False)
+        return json.dumps(self.view.ordered(value), ensure_ascii=False)
 
     def spelled(self, value: Any) -> Spelled:
         # Where its quotes come from is known already, so here they only have to fit their types.
         strings = [leaf for _, leaf in leaves(value) if isinstance(leaf, str)]
         grammar = with_source(self.grammar, "\n".join(strings))
-        compact = json.dumps(self.shape.ordered(value), ensure_ascii=False, separators=(",", ":"))
+        compact = json.dumps(self.view.ordered(value), ensure_ascii=False, separators=(",", ":"))
         return self._read(grammar, self.shown(value), compact)
 
     def checked(self, answer: Any, text: str) -> Any:
-        value = self.shape.ordered(json_value(answer))
+        value = self.view.ordered(json_value(answer))
         # Labelled data does not always keep to the edges of words, and still teaches much.
         for place, quote in self.quotes(value):
             if quote not in text:
@@ -139,16 +139,16 @@ class JsonForm(Form):
 
     def quotes(self, value: Any) -> Iterator[tuple[str, str]]:
         """The pointer and the text of each quote within `value`, in order."""
-        return _quotes(value, self.shape, "") if has_quotes(self.grammar) else iter(())
+        return _quotes(value, self.view, "") if has_quotes(self.grammar) else iter(())
 
 
-def form_of(grammar: Grammar | None) -> Form:
+def codec_of(grammar: Grammar | None) -> Codec:
     if grammar is None:
-        return Form(None)
+        return Codec(None)
     if grammar.reader.choices() is not None:
-        return ChoiceForm(grammar)
+        return ChoiceCodec(grammar)
     schema = grammar.reader.schema()
-    return Form(grammar) if schema is None else JsonForm(grammar, schema)
+    return Codec(grammar) if schema is None else JsonCodec(grammar, schema)
 
 
 def answer_within(grammar: Grammar, reader: Reader | None) -> Grammar | None:
@@ -168,8 +168,8 @@ def json_value(answer: Any) -> Any:
         raise OutputError(f"the answer cannot be written as JSON: {error}") from error
 
 
-def _quotes(value: Any, shape: Shape, place: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str) and shape.is_quote:
+def _quotes(value: Any, view: SchemaView, place: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, str) and view.is_quote:
         yield place, value
-    for key, member, inner in shape.members(value):
+    for key, member, inner in view.members(value):
         yield from _quotes(member, inner, place + pointer(key))

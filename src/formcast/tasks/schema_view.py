@@ -1,4 +1,4 @@
-"""`Shape`: what a JSON Schema says about one place in a value, read as a person would.
+"""`SchemaView`: what a JSON Schema says about one place in a value, read as a person would.
 
 A task needs a schema's gist: its fields, labels and descriptions. Whether a value is valid is for
 the grammar to say, so a keyword that is not understood here is passed over and never an error.
@@ -30,13 +30,13 @@ class Label(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Shape:
+class SchemaView:
     schema: Any
     root: Any
     """The document that `$ref` points into."""
 
     @classmethod
-    def of(cls, schema: Any) -> Shape:
+    def of(cls, schema: Any) -> SchemaView:
         return cls(schema, schema)
 
     @cached_property
@@ -77,7 +77,7 @@ class Shape:
         return list(labels.values())
 
     @cached_property
-    def properties(self) -> dict[str, Shape]:
+    def properties(self) -> dict[str, SchemaView]:
         return {key: self.within(schema) for key, schema in _properties(self.main).items()}
 
     def requires(self, key: str) -> bool:
@@ -85,14 +85,14 @@ class Shape:
         return isinstance(required, list) and key in required
 
     @cached_property
-    def items(self) -> Shape:
+    def items(self) -> SchemaView:
         return self.within(self.main.get("items"))
 
-    def within(self, schema: Any) -> Shape:
-        return Shape(schema, self.root)
+    def within(self, schema: Any) -> SchemaView:
+        return SchemaView(schema, self.root)
 
-    def members(self, value: Any) -> Iterator[tuple[str | int, Any, Shape]]:
-        """The key, the value and the shape of each member of `value`, in the declared order."""
+    def members(self, value: Any) -> Iterator[tuple[str | int, Any, SchemaView]]:
+        """The key, the value and the view of each member of `value`, in the declared order."""
         if isinstance(value, dict):
             branch = max(self.branches, key=lambda it: _likeness(it, value), default={})
             declared = _properties(branch)
@@ -107,7 +107,7 @@ class Shape:
 
     def ordered(self, value: Any) -> Any:
         """`value` with its keys in the declared order, which every grammar takes."""
-        members = {key: shape.ordered(member) for key, member, shape in self.members(value)}
+        members = {key: view.ordered(member) for key, member, view in self.members(value)}
         if isinstance(value, dict):
             return members
         return list(members.values()) if isinstance(value, list) else value
