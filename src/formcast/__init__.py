@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from formcast.masks.apply import apply_masks
     from formcast.outputs import ToolCall
     from formcast.outputs.quotes import Quote
-    from formcast.tasks import Task
+    from formcast.tasks import Example, Task
 
 __version__ = "0.1.0"
 
@@ -36,6 +36,7 @@ __all__ = [
     "Chunk",
     "Completion",
     "ContextLengthError",
+    "Example",
     "FileError",
     "FormcastError",
     "Generator",
@@ -68,6 +69,7 @@ _SUBMODULES = ("generate", "grammars", "integrations", "models")
 _HOMES = {
     "Chunk": "api",
     "Completion": "api",
+    "Example": "tasks",
     "Generator": "api",
     "Quote": "outputs.quotes",
     "Session": "api",

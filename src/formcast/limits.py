@@ -37,3 +37,12 @@ FUEL: Final = 8_000_000
 
 CACHE_BYTES: Final = 256 << 20
 """The default size of a vocabulary's tables."""
+
+MAX_EXAMPLES: Final = 20_000
+"""Examples of one task."""
+
+MAX_EXAMPLE_TOKENS: Final = 2_000_000
+"""Tokens in the texts of all of them. Learning takes about 4 kB of memory for each."""
+
+MAX_LEARNED_FIELDS: Final = 200
+"""Fields whose place in a text one task learns from its examples."""

@@ -40,7 +40,7 @@ def test_a_real_model_routes_by_the_descriptions(smol):
 )
 def test_a_choice_is_the_likeliest_of_its_probabilities(bytewise, kind, values):
     task = Task(erratic(bytewise), kind, "Which?")
-    for text in ("some words", ""):
+    for text in ("some words", "?"):
         shares, done = task.probabilities(text), task.run(text)
         assert list(shares) == values
         assert sum(shares.values()) == pytest.approx(1)

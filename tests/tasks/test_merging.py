@@ -1,6 +1,5 @@
 """Texts that are longer than the context."""
 
-import itertools
 import json
 import re
 from typing import Annotated, Literal
@@ -10,7 +9,6 @@ from pydantic import BaseModel, Field
 
 from formcast import Quote, Task
 from formcast.errors import ContextLengthError
-from formcast.tasks.documents import Text, parts_of
 from tests.tasks.helpers import answering, blank, quote, record
 
 CODES = [f"K{n}" for n in range(12)]
@@ -23,23 +21,6 @@ def reciting(tokenizer, answer):
 
 def codes_in(text):
     return re.findall(r"K\d+", text)
-
-
-@pytest.mark.parametrize("text", [LOG, "word " * 300, "字" * 900, "x" * 900, " " * 900])
-def test_parts_fit_and_cover_the_text(bytewise, text):
-    parts = parts_of(Text(text), 300, blank(bytewise))
-    assert parts[0].start == 0
-    assert text[parts[-1].start :] == parts[-1].content
-    for part, following in itertools.pairwise(parts):
-        assert text.startswith(part.content, part.start)
-        assert len(part.content.encode()) <= 150
-        assert part.start < following.start <= part.start + len(part.content)
-
-
-def test_parts_overlap_and_cut_no_word(bytewise):
-    parts = parts_of(Text("word " * 300), 300, blank(bytewise))
-    assert {word for part in parts for word in part.content.split()} == {"word"}
-    assert all(b.start < a.start + len(a.content) for a, b in itertools.pairwise(parts))
 
 
 @pytest.mark.parametrize("item", [Quote, str])

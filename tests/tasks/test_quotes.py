@@ -22,7 +22,7 @@ def test_a_real_model_finds_a_name_and_leaves_out_one_that_is_absent(smol):
     named, nameless = Task(smol, Booking).run(["Put Okafor down for four", "A table for 6 please"])
     assert named.value == Booking(name="Okafor", guests=4)
     assert named.fields["/name"].span == (4, 10)
-    assert named.fields["/guests"].span is None
+    assert named.fields["/guests"].span == (20, 24)
     assert nameless.value == Booking(name=None, guests=6)
 
 
@@ -66,7 +66,7 @@ def test_a_long_quote_may_span_lines(bytewise):
 def test_an_absent_quote_is_null_or_left_out(bytewise):
     model = answering(bytewise, lambda _: {"none": 1}, ":")
     schema = record(a=quote(), b=quote() | {"type": "string"}) | {"required": ["a"]}
-    assert Task(model, schema)(["some words", ""]) == [{"a": None}] * 2
+    assert Task(model, schema)("some words") == {"a": None}
 
 
 def test_a_quote_keeps_its_length_and_its_pattern(bytewise):
@@ -77,11 +77,11 @@ def test_a_quote_keeps_its_length_and_its_pattern(bytewise):
     assert found["b"] == "221"
 
 
-def test_a_required_quote_of_an_empty_text_fails_alone(bytewise):
-    task = Task(blank(bytewise), record(a={"type": "string", "x-quote": True}))
-    empty, word = task.run(["", "word"])
-    assert isinstance(empty.error, GrammarError)
-    assert (empty.confidence, word.value) == (0, {"a": "word"})
+def test_a_text_with_nothing_for_a_required_quote_fails_alone(bytewise):
+    task = Task(blank(bytewise), record(a={"type": "string", "x-quote": True, "minLength": 4}))
+    short, word = task.run(["no", "word"])
+    assert isinstance(short.error, GrammarError)
+    assert (short.confidence, word.value) == (0, {"a": "word"})
 
 
 def test_a_quote_given_twice_stands_for_two_places(bytewise):

@@ -55,10 +55,8 @@ def test_a_nested_type_gives_a_valid_value_and_its_fields(request, tokenizer, ex
 
 
 @pytest.mark.parametrize("tokenizer", ["bytewise", "chatty"])
-@pytest.mark.parametrize("field", [quote("who orders"), {"description": "who orders"}])
-def test_the_prompt_has_the_type_the_instructions_and_the_nearest_examples(
-    request, tokenizer, field
-):
+def test_the_prompt_has_the_type_the_instructions_and_the_nearest_examples(request, tokenizer):
+    field = {"description": "who orders"}
     examples = [(f"filler number {n}", {"buyer": None}) for n in range(300)]
     examples[150] = ("Zanele wants lamps", {"buyer": "Zanele"})
     model = blank(request.getfixturevalue(tokenizer))
@@ -96,9 +94,9 @@ def test_a_value_that_the_text_lacks_is_less_sure(bytewise):
 
 
 def test_examples_humble_a_model_that_is_sure_and_often_wrong(bytewise):
-    examples = [(f"7 or {n}", 7 if n % 4 == 0 else n) for n in range(10, 34)]
+    examples = [(f"half of {2 * n}", 7 if n % 4 == 0 else n) for n in range(10, 34)]
     task = Task(answering(bytewise, lambda _: {"7": 0.9, "8": 0.1}), int, examples=examples)
-    assert task.run("7 or 99").confidence == pytest.approx(0.25, abs=0.1)
+    assert task.run("half of 44").confidence == pytest.approx(0.25, abs=0.1)
 
 
 @pytest.mark.parametrize(
@@ -138,10 +136,12 @@ def test_validators_have_the_last_word(bytewise):
 
 
 @pytest.mark.filterwarnings("ignore::formcast.BudgetWarning")
-def test_a_found_quote_keeps_to_the_budget(bytewise):
+def test_a_found_quote_is_cut_to_the_budget_only_on_request(bytewise):
     text = "a rather long run of words"
     model = answering(bytewise, lambda _: {text: 1}, "a:")
-    assert len(Task(model, record(a=quote())).run(text, max_tokens=14).token_ids) <= 14
+    task = Task(model, record(a=quote()), max_tokens=14)
+    assert task(text) == {"a": text}
+    assert len(task.run(text, on_limit="close").token_ids) <= 14
 
 
 @pytest.mark.parametrize(

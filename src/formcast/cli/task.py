@@ -29,13 +29,16 @@ class TaskOptions:
 def make_task(
     model: "Model", grammar: Grammar, options: TaskOptions, settings: Settings
 ) -> "Task[Any]":
+    from formcast.tasks import Example as TaskExample
     from formcast.tasks import Task
 
     if any(example.images for example in options.examples) and not can_see(model):
         raise FileError(
             "an example is a scan with no text: run OCR on it, or use a model that can see"
         )
-    examples = [(task_input(it.text, it.images), it.answer) for it in options.examples]
+    examples = [
+        TaskExample(task_input(it.text, it.images), it.answer, it.spans) for it in options.examples
+    ]
     with redirect_stdout(sys.stderr):
         return Task(model, grammar, options.instructions, examples, **settings.options())
 

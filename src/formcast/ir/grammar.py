@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Union, get_origin, overload
 
@@ -51,6 +52,8 @@ class Grammar:
     root: Node
     notes: tuple[Note, ...] = ()
     reader: Reader = Reader()  # noqa: RUF009 (frozen)
+    source: str | None = None
+    """For a regex, Lark or GBNF grammar: the call that built it, as JSON, for a task file."""
 
     @property
     def _compiled(self) -> _Compiled:
@@ -86,6 +89,16 @@ class Grammar:
         """Whether no text at all matches, whatever any quotes are taken from."""
         program = self._compiled[0]
         return not program.plainly_matches and _recognizer().is_empty(program)
+
+    def has_same_texts(self, other: Grammar) -> bool:
+        """Whether the two compile alike, whatever their readers and notes."""
+        return self._identity()[:2] == other._identity()[:2]
+
+    def built_by(self, kind: str, **arguments: Any) -> Grammar:
+        """This, with its `source`. It stays compiled."""
+        grammar = replace(self, source=json.dumps({"kind": kind, **arguments}))
+        grammar.__dict__["_kept"] = self.__dict__.get("_kept")
+        return grammar
 
     def optional(self) -> Grammar:
         """This, or nothing."""
@@ -158,7 +171,7 @@ class Grammar:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Flat, since pickle recurses and a grammar may be thousands of rules deep.
-        return _restore, (flat.flatten(self.root), self.notes, self.reader)
+        return _restore, (flat.flatten(self.root), self.notes, self.reader, self.source)
 
     def _identity(self) -> tuple[object, ...]:
         program, template = self._compiled
@@ -177,8 +190,8 @@ def _compile(root: Node) -> _Compiled:
     return _kernel.Program(widest, limits.MAX_NODES), template
 
 
-def _restore(records: list[flat.Record], notes: tuple[Note, ...], reader: Reader) -> Grammar:
-    return Grammar(flat.unflatten(records), notes, reader)
+def _restore(records: list[flat.Record], *others: Any) -> Grammar:
+    return Grammar(flat.unflatten(records), *others)
 
 
 @cache

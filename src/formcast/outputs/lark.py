@@ -29,4 +29,6 @@ def lark(
     if type(max_depth) is not int or max_depth < 0:
         raise OptionError(f"max_depth={max_depth!r}: give a count of levels")
     settings = Settings(max_ignored, Layout(indent, max_depth), compile_schema)
-    return compile_lark(text, start, settings)
+    return compile_lark(text, start, settings).built_by(
+        "lark", text=text, start=start, max_ignored=max_ignored, indent=indent, max_depth=max_depth
+    )

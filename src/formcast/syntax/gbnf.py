@@ -63,7 +63,7 @@ def gbnf(text: str, start: str = "root") -> Grammar:
         if endless := endless_rule(reader.rules[start]):
             problem = f"the rule {endless.name} can never finish"
             raise source.error(*reader.defined[endless.name], problem, ENDLESS_FIX)
-        return Grammar(fuse(reader.rules[start]))
+        return Grammar(fuse(reader.rules[start])).built_by("gbnf", text=text, start=start)
 
 
 @dataclass(slots=True)

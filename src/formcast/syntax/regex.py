@@ -23,4 +23,4 @@ def regex(pattern: str | re.Pattern[str]) -> Grammar:
     if grammar.is_empty():
         fix = "Look for an empty class, or an assertion that contradicts the rest."
         raise source.error(0, len(text), "no text matches the pattern", fix)
-    return grammar
+    return grammar.built_by("regex", pattern=text)

@@ -1,8 +1,13 @@
-"""Tasks: from a type and a text to an answer, with its confidence and its place in the text."""
+"""Tasks: from a type and a text to an answer, with its confidence and its place in the text.
+
+Start at `pipeline.py`, which shows how the parts fit together, and at `slots.py`, which says which
+part answers for each place in a type. `training.py` is what `Task.fit` does.
+"""
 
 from formcast.tasks.answers import Field
 from formcast.tasks.description import describe
-from formcast.tasks.plan import answer_checker
+from formcast.tasks.evaluation import Report
+from formcast.tasks.examples import Example, answer_checker
 from formcast.tasks.task import Task
 
-__all__ = ["Field", "Task", "answer_checker", "describe"]
+__all__ = ["Example", "Field", "Report", "Task", "answer_checker", "describe"]

@@ -1,17 +1,18 @@
-"""What a solver gives for a text: a JSON value, and how sure it is of each field."""
+"""A task's answer: a JSON value in which each part has a confidence and may have a span."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass, field, replace
-from typing import Any, Protocol
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import astuple, dataclass, replace
+from typing import Any, Final, TypeAlias
 
 from formcast.api.completion import Completion
-from formcast.api.options import Options
-from formcast.api.prompts import Context
 from formcast.engine.request import FinishReason, Usage
 from formcast.errors import FormcastError
-from formcast.tasks.documents import Text
+
+Span: TypeAlias = tuple[int, int]
+"""The start and the end of some text, in code points."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,92 +22,128 @@ class Field:
     value: Any
     """As it is in JSON."""
     confidence: float
-    span: tuple[int, int] | None = None
-    """For a quote, where it starts and ends in the text, in code points."""
+    span: Span | None = None
+    """Where the text states it, if it does. Only a quote's span spells the value exactly."""
     alternatives: tuple[Any, ...] = ()
-    """The other values that parts of a long text gave, the likeliest first."""
+    """Other values that the text gave for this place, the likeliest first."""
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    value: Any
-    confidence: float
-    fields: Mapping[str, Field] = field(default_factory=dict)
-    """By JSON pointer."""
-    usage: Usage = Usage()  # noqa: RUF009 (frozen)
-    finish: FinishReason = "complete"
-    written: Completion | None = None
-    """The generation that gave the value, just as it stands."""
-    error: FormcastError | None = None
-    """Why there is no value."""
-    part: Text | None = None
-    """The part of a long text that it is for."""
+    """A tree in the shape of a JSON value."""
+
+    content: Any
+    """A scalar, or a dict or list of answers."""
+    confidence: float = 1.0
+    """For a container, the factor that its members do not show, such as that none is missing."""
+    span: Span | None = None
+    alternatives: tuple[Any, ...] = ()
 
     @classmethod
-    def scalar(cls, value: Any, confidence: float, span: tuple[int, int] | None = None) -> Answer:
-        return cls(value, confidence, {"": Field(value, confidence, span)})
-
-    def member(self, key: str | int) -> Answer:
-        """The part of this answer under `key`. It is as sure as its least sure field."""
-        start = pointer(key)
-        fields = {
-            place.removeprefix(start): one
-            for place, one in self.fields.items()
-            if f"{place}/".startswith(f"{start}/")
-        }
-        confidence = min((one.confidence for one in fields.values()), default=self.confidence)
-        return Answer(self.value[key], confidence, fields, part=self.part)
-
-    def made_from(self, answers: Collection[Answer]) -> Answer:
-        """With the cost of `answers`, and closed early if any of them was."""
-        closed = any(answer.finish == "closed" for answer in answers)
-        usage = total(answer.usage for answer in answers)
-        return replace(self, usage=usage, finish="closed" if closed else "complete", written=None)
-
-    def raised(self, power: float) -> Answer:
-        """With every confidence to `power`, which keeps their order and their products."""
-        fields = {p: replace(f, confidence=f.confidence**power) for p, f in self.fields.items()}
-        return replace(self, confidence=self.confidence**power, fields=fields)
-
-
-class Solver(Protocol):
-    """One way of answering. It may be called from any thread."""
+    def of(cls, value: Any) -> Answer:
+        """A JSON value as an answer that is certain."""
+        if isinstance(value, dict):
+            return cls({key: cls.of(member) for key, member in value.items()})
+        return cls([*map(cls.of, value)] if isinstance(value, list) else value)
 
     @property
-    def room(self) -> int:
-        """The most tokens in a text."""
+    def value(self) -> Any:
+        if isinstance(self.content, dict):
+            return {key: member.value for key, member in self.content.items()}
+        if isinstance(self.content, list):
+            return [member.value for member in self.content]
+        return self.content
 
-    def prompts(self, text: Text) -> list[Context]:
-        """What the model reads for `text`."""
+    @property
+    def members(self) -> Iterable[tuple[Any, Answer]]:
+        """The key or the index of each member, and the member."""
+        if isinstance(self.content, dict):
+            return self.content.items()
+        return [*enumerate(self.content)] if isinstance(self.content, list) else ()
 
-    def solve(self, texts: Sequence[Text], options: Options) -> list[Answer]: ...
+    @property
+    def joint_confidence(self) -> float:
+        """The probability that all of it is right."""
+        return self.confidence * math.prod(member.joint_confidence for _, member in self.members)
+
+    @property
+    def is_complete(self) -> bool:
+        return all(leaf is not UNKNOWN for _, leaf in self.leaves())
+
+    @property
+    def spans(self) -> list[Span]:
+        return [leaf.span for _, leaf in self.leaves() if leaf.span]
+
+    def leaves(self, pointer: str = "") -> Iterator[tuple[str, Answer]]:
+        """Each scalar and empty container with its JSON pointer, in order."""
+        if not self.members:
+            yield pointer, self
+        for key, member in self.members:
+            yield from member.leaves(pointer + step(key))
+
+    def select(self, pointer: str) -> list[Answer]:
+        """The members at a slot's pointer, where `*` is each item. A missing key gives a null."""
+        found = [self]
+        for key in keys_of(pointer):
+            found = [member for answer in found for member in answer._members_named(key)]
+        return found
+
+    def _members_named(self, key: str) -> list[Answer]:
+        if isinstance(self.content, dict):
+            return [self.content.get(key, Answer(None))]
+        items = [item for index, item in self.members if key in ("*", str(index))]
+        return items if items or key == "*" else [Answer(None)]
+
+    def updated(self, changes: Mapping[str, Answer | None], pointer: str = "") -> Answer:
+        """With the members at these pointers replaced. `None` removes one."""
+        if changed := changes.get(pointer):
+            return changed
+        if not self.members:
+            return self
+        places = ((key, member, pointer + step(key)) for key, member in self.members)
+        kept = {
+            key: member.updated(changes, place)
+            for key, member, place in places
+            if changes.get(place, member) is not None
+        }
+        return replace(self, content=kept if isinstance(self.content, dict) else [*kept.values()])
+
+    def fields(self) -> dict[str, Field]:
+        return {
+            pointer: Field(leaf.value, min(leaf.confidence, 1.0), leaf.span, leaf.alternatives)
+            for pointer, leaf in self.leaves()
+        }
 
 
-def container(members: Mapping[str, Answer] | Sequence[Answer], confidence: float) -> Answer:
-    """An object or an array of answers."""
-    keyed: dict[Any, Answer] = dict(members if isinstance(members, Mapping) else enumerate(members))
-    values = {key: member.value for key, member in keyed.items()}
-    value = values if isinstance(members, Mapping) else list(values.values())
-    fields = {
-        pointer(key) + place: one
-        for key, member in keyed.items()
-        for place, one in member.fields.items()
-    }
-    return Answer(value, confidence, fields or {"": Field(value, confidence)})
+UNKNOWN: Final = Answer(...)
+"""Stands in a partial answer where the model has yet to generate a value."""
 
 
-def total(usages: Iterable[Usage]) -> Usage:
+@dataclass(frozen=True, slots=True)
+class Result:
+    """The answer for one text, or why there is none, and what it cost."""
+
+    answer: Answer = UNKNOWN
+    usage: Usage = Usage()  # noqa: RUF009 (frozen)
+    error: FormcastError | None = None
+    finish_reason: FinishReason = "complete"
+    generation: Completion | None = None
+    """The model's own output, if it wrote the whole value just as it stands."""
+    reasoning: str | None = None
+
+
+def total_usage(usages: Iterable[Usage]) -> Usage:
     return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
 
 
-def pointer(key: str | int) -> str:
+def step(key: str | int) -> str:
+    """What a key or an index adds to a JSON pointer."""
     return "/" + str(key).replace("~", "~0").replace("/", "~1")
 
 
-def leaves(value: Any, place: str = "") -> Iterator[tuple[str, Any]]:
-    """The pointer and the value of each field within `value`, in order."""
-    if value and isinstance(value, dict | list):
-        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from leaves(member, place + pointer(key))
-    else:
-        yield place, value
+def keys_of(pointer: str) -> list[str]:
+    return [key.replace("~1", "/").replace("~0", "~") for key in pointer.split("/")[1:]]
+
+
+def overlap(one: Span, other: Span) -> bool:
+    return one[0] < other[1] and other[0] < one[1]

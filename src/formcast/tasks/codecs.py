@@ -1,27 +1,31 @@
 """`Codec`: an output type's values as JSON, as text and as Python, and the ways between them.
 
 A task puts many of its answers together itself, from scores or from the parts of a long text. Each
-is then spelled out and held against the type's grammar, so that it is as valid as a generated one.
+is then written out and checked against the type's grammar, so it is as valid as a generated one.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from formcast.api.completion import Completion
+from formcast.chat.messages import reply_message
 from formcast.errors import OutputError
 from formcast.ir import Grammar, Reader
 from formcast.ir.nodes import ANY_TEXT
-from formcast.outputs.quotes import has_quotes, with_source
-from formcast.outputs.thinking import FreeTextReader
-from formcast.outputs.tool_calls import captures
-from formcast.tasks.answers import Answer, leaves, pointer
-from formcast.tasks.merging import merged
+from formcast.outputs.quotes import has_quotes, quote_spans, with_source
+from formcast.outputs.thinking import FreeTextReader, ReasoningReader
+from formcast.outputs.tool_calls import ToolCall, ToolReader, captures
+from formcast.outputs.tool_styles import HERMES, NamedStyle
+from formcast.tasks.answers import Answer
 from formcast.tasks.schema_view import Label, SchemaView
 
+_CALL_KEYS = {"name", "arguments"}
 
-class Spelled(NamedTuple):
+
+class Validated(NamedTuple):
     text: str
     value: Any
     """As the caller gets it."""
@@ -34,49 +38,35 @@ class Codec:
 
     def __init__(self, grammar: Grammar | None) -> None:
         self.grammar = grammar or Grammar(ANY_TEXT)
-        self.is_free = grammar is None
+        self.is_free_text = grammar is None
 
-    def parsed(self, text: str) -> Any:
+    def parse(self, text: str) -> Any:
         """The JSON value of a valid text."""
         return text
 
-    def shown(self, value: Any) -> str:
+    def format(self, value: Any) -> str:
         """The text of a JSON value."""
         return str(value)
 
-    def spelled(self, value: Any) -> Spelled:
-        """Raises `OutputError` unless the grammar and the validators take `value`."""
+    def validate(self, value: Any) -> Validated:
+        """Raises `OutputError` unless the grammar and the validators take this JSON value."""
         if not isinstance(value, str):
             raise OutputError(f"the answer is {value!r:.60}: give a str")
-        return self._read(self.grammar, value)
+        return _read(self.grammar, value)
 
-    def checked(self, answer: Any, text: str) -> Any:
+    def example_value(self, answer: Any, text: str) -> Any:
         """The JSON value of an example's answer, which is an instance or such a value already."""
         value = json_value(answer)
-        self.spelled(value)
+        self.validate(value)
         return value
 
-    def merged(self, parts: Sequence[Answer], lost: list[object]) -> Answer:
-        """The answer for a long text. Adds to `lost` what the type has no room for."""
-        if not self.is_free:
-            return merged(parts, self.view, lost)
-        text = "\n\n".join(part.value for part in parts)
-        return Answer.scalar(text, min(part.confidence for part in parts))
+    def value_of(self, done: Completion) -> Any:
+        """The JSON value of a completion, whose text may have reasoning around it."""
+        return self.parse(done.message["content"] if done.message else done.text)
 
-    def message(self, value: Any, text: str) -> dict[str, Any]:
-        """A value and its text as an assistant's message."""
+    def message(self, text: str) -> dict[str, Any]:
+        """A valid text as an assistant's message."""
         return {"role": "assistant", "content": text}
-
-    def _read(self, grammar: Grammar, *spellings: str) -> Spelled:
-        for text in spellings:
-            if grammar.matches(text):
-                return Spelled(text, grammar.reader.value(text, ()))
-        text = max(spellings, key=lambda it: grammar.probe(it).offset)
-        at = len(
-            text.encode(errors="replace")[: grammar.probe(text).offset].decode(errors="ignore")
-        )
-        where = f"after {text[max(at - 40, 0) : at]!r}" if at else "from its start"
-        raise OutputError(f"the answer {text:.80} does not fit the type {where}: correct it", text)
 
 
 class ChoiceCodec(Codec):
@@ -90,20 +80,20 @@ class ChoiceCodec(Codec):
         self.labels = [Label(value, " ".join(abouts.get(value, "").split())) for value in values]
         self._values = dict(zip(self._texts, values, strict=True))
 
-    def parsed(self, text: str) -> Any:
+    def parse(self, text: str) -> Any:
         return self._values[text]
 
-    def shown(self, value: Any) -> str:
+    def format(self, value: Any) -> str:
         return value if isinstance(value, str) else json.dumps(value)
 
-    def spelled(self, value: Any) -> Spelled:
-        if (text := self.shown(value)) not in self._values:
+    def validate(self, value: Any) -> Validated:
+        if (text := self.format(value)) not in self._values:
             options = ", ".join(self._texts)
             raise OutputError(f"the answer {value!r:.60} is no option: give one of {options:.200}")
-        return Spelled(text, self.grammar.reader.value(text, ()))
+        return Validated(text, self.grammar.reader.value(text, ()))
 
-    def checked(self, answer: Any, text: str) -> Any:
-        return self.parsed(self.spelled(json_value(answer)).text)
+    def example_value(self, answer: Any, text: str) -> Any:
+        return self.parse(self.validate(json_value(answer)).text)
 
 
 class JsonCodec(Codec):
@@ -111,40 +101,127 @@ class JsonCodec(Codec):
         super().__init__(grammar)
         self.view = SchemaView.of(schema)
 
-    def parsed(self, text: str) -> Any:
+    def parse(self, text: str) -> Any:
         return json.loads(text)
 
-    def shown(self, value: Any) -> str:
+    def format(self, value: Any) -> str:
         return json.dumps(self.view.ordered(value), ensure_ascii=False)
 
-    def spelled(self, value: Any) -> Spelled:
+    def validate(self, value: Any) -> Validated:
         # Where its quotes come from is known already, so here they only have to fit their types.
-        strings = [leaf for _, leaf in leaves(value) if isinstance(leaf, str)]
-        grammar = with_source(self.grammar, "\n".join(strings))
+        strings = [leaf for _, leaf, _ in self.view.leaves(value) if isinstance(leaf, str)]
+        grammar = with_source(self.grammar, "\n".join(dict.fromkeys(strings)))
         compact = json.dumps(self.view.ordered(value), ensure_ascii=False, separators=(",", ":"))
-        return self._read(grammar, self.shown(value), compact)
+        return _read(grammar, self.format(value), compact)
 
-    def checked(self, answer: Any, text: str) -> Any:
-        value = self.view.ordered(json_value(answer))
-        # Labelled data does not always keep to the edges of words, and still teaches much.
-        for place, quote in self.quotes(value):
-            if quote not in text:
-                raise OutputError(
-                    f"the quote {quote!r:.60} at {place or '/'} is not in its text: copy it exactly"
-                )
+    def example_value(self, answer: Any, text: str) -> Any:
+        value = self._as_spelled_in(text, self.view.ordered(json_value(answer)))
         # An instance has passed its validators, and may hold more than a model would write.
         if type(answer) is not getattr(self.grammar.reader, "annotation", None):
-            self.spelled(value)
+            self.validate(value)
         return value
 
-    def quotes(self, value: Any) -> Iterator[tuple[str, str]]:
-        """The pointer and the text of each quote within `value`, in order."""
-        return _quotes(value, self.view, "") if has_quotes(self.grammar) else iter(())
+    def _as_spelled_in(self, text: str, value: Any) -> Any:
+        """`value` with the text's own spelling of each quote, whose case or accents may differ."""
+        respelled: dict[str, Answer | None] = {}
+        for pointer, quote, view in self.view.leaves(value) if has_quotes(self.grammar) else ():
+            # Labelled data does not always keep to the edges of words, and still teaches much.
+            if view.is_quote and isinstance(quote, str) and quote not in text:
+                if (span := next(quote_spans(text, quote, loose=True), None)) is None:
+                    raise OutputError(
+                        f"the quote {quote!r:.60} at {pointer or '/'} is not in its text: "
+                        "copy it exactly"
+                    )
+                respelled[pointer] = Answer(text[slice(*span)])
+        return Answer.of(value).updated(respelled).value if respelled else value
+
+
+class CallsCodec(Codec):
+    """In JSON, calls are a list of {"name": ..., "arguments": {...}}."""
+
+    def __init__(self, grammar: Grammar, reader: ToolReader) -> None:
+        super().__init__(grammar)
+        self.parallel = reader.parallel
+        self.answer = codec_of(answer_within(grammar, reader.answer)) if reader.may_answer else None
+        """For what the model may say in place of calls."""
+        self._style = reader.style if isinstance(reader.style, NamedStyle) else HERMES
+        found = list(captures(grammar.root))
+        names, roots = ([it.body for it in found if it.name == k] for k in ("name", "arguments"))
+        allowed = {
+            n.decode(): root for n, root in zip(names, roots, strict=True) if type(n) is bytes
+        }
+        self.tools: dict[str, JsonCodec] = {}
+        """For the arguments of each tool that may be called."""
+        for tool in (tool for tool in reader.offered if tool.name in allowed):
+            spec = json.loads(tool.spec)
+            schema = spec["parameters"] | {"description": spec["description"]}
+            arguments = Grammar(allowed[tool.name], reader=tool.arguments)
+            self.tools[tool.name] = JsonCodec(arguments, schema)
+
+    def is_calls(self, value: Any) -> bool:
+        calls = value if isinstance(value, list) else ()
+        return bool(calls) and all(isinstance(it, dict) and it.keys() >= _CALL_KEYS for it in calls)
+
+    def tool_calls(self, value: Any) -> list[ToolCall]:
+        return [ToolCall(call["name"], call["arguments"]) for call in value]
+
+    def format(self, value: Any) -> str:
+        if not self.is_calls(value):
+            return self._answer().format(value)
+        return self._style.written((call["name"], call["arguments"]) for call in value)
+
+    def validate(self, value: Any) -> Validated:
+        if not self.is_calls(value):
+            return self._answer().validate(value)
+        calls = [
+            ToolCall(call["name"], dict(tool.validate(call["arguments"]).value))
+            for call, tool in zip(value, self._tools_of(value), strict=True)
+        ]
+        return Validated(self.format(value), calls)
+
+    def example_value(self, answer: Any, text: str) -> Any:
+        """One call may stand for a list of one."""
+        value = json_value(answer)
+        calls = value if isinstance(value, list) else [value]
+        if not self.is_calls(calls):
+            return self._answer().example_value(answer, text)
+        return [
+            {"name": call["name"], "arguments": tool.example_value(call["arguments"], text)}
+            for call, tool in zip(calls, self._tools_of(calls), strict=True)
+        ]
+
+    def value_of(self, done: Completion) -> Any:
+        if not (done.message or {}).get("tool_calls"):
+            return self._answer().value_of(done)
+        return [{"name": it.name, "arguments": json_value(it.arguments)} for it in done.value]
+
+    def message(self, text: str) -> dict[str, Any]:
+        return reply_message(self.grammar.reader, text)
+
+    def _answer(self) -> Codec:
+        if self.answer is None:
+            raise OutputError("the answer has to be a call: give ToolCall(name, arguments)")
+        return self.answer
+
+    def _tools_of(self, calls: Sequence[dict[str, Any]]) -> list[JsonCodec]:
+        if len(calls) > 1 and not self.parallel:
+            raise OutputError(f"there are {len(calls)} calls, and parallel=False: give one")
+        for name in (call["name"] for call in calls):
+            if not isinstance(name, str) or name not in self.tools:
+                raise OutputError(
+                    f"{name!r} may not be called: give one of {', '.join(self.tools)}"
+                )
+        return [self.tools[call["name"]] for call in calls]
 
 
 def codec_of(grammar: Grammar | None) -> Codec:
+    """For a type with reasoning, it is the codec of the answer that follows."""
     if grammar is None:
         return Codec(None)
+    if isinstance(grammar.reader, ReasoningReader):
+        return codec_of(answer_within(grammar, grammar.reader.answer))
+    if isinstance(grammar.reader, ToolReader):
+        return CallsCodec(grammar, grammar.reader)
     if grammar.reader.choices() is not None:
         return ChoiceCodec(grammar)
     schema = grammar.reader.schema()
@@ -168,8 +245,12 @@ def json_value(answer: Any) -> Any:
         raise OutputError(f"the answer cannot be written as JSON: {error}") from error
 
 
-def _quotes(value: Any, view: SchemaView, place: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, str) and view.is_quote:
-        yield place, value
-    for key, member, inner in view.members(value):
-        yield from _quotes(member, inner, place + pointer(key))
+def _read(grammar: Grammar, *spellings: str) -> Validated:
+    """The first of the spellings that fits the grammar. Else the error shows where they fail."""
+    for text in spellings:
+        if grammar.matches(text):
+            return Validated(text, grammar.reader.value(text, ()))
+    text = max(spellings, key=lambda it: grammar.probe(it).offset)
+    at = len(text.encode(errors="replace")[: grammar.probe(text).offset].decode(errors="ignore"))
+    where = f"after {text[max(at - 40, 0) : at]!r}" if at else "from its start"
+    raise OutputError(f"the answer {text:.80} does not fit the type {where}: correct it", text)

@@ -20,6 +20,26 @@ LABELLED = {
     "The senate votes on the bill tomorrow.": "politics",
 }
 
+UNRELATED = [
+    "The bridge will stay closed until the inspection is over.",
+    "can you remind me what we agreed on",
+    "Mix the paint well before you start.",
+    "She played the violin as a child.",
+    "Is there a lift in the building?",
+    "the river rose two metres overnight",
+    "I put the keys on the shelf by the door.",
+    "why do leaves change colour",
+    "The museum has bought three new drawings.",
+    "ok, see you later",
+    "Our neighbour is learning to sail.",
+    "please read the second chapter again",
+    "That was not what I expected!",
+    "a blue wooden chair",
+    "Most owls hunt at night.",
+    "how far away is the moon",
+]
+"""Texts that have none of a task's labels, or hardly any. They show what is usual for any text."""
+
 ASKED = [
     ("Lovely staff, and the room was spotless.", "Is the writer pleased?", True),
     ("how often should i water a fern", "Is it about an animal?", False),
@@ -199,3 +219,38 @@ WRITTEN = [
         [],
     ),
 ]
+
+
+NAMED = """\
+[Marta Quill] joined [Harbour & Finch] in [Leeds] after two years at the [University of Tromsø].
+The river flows past [Saint Aubin], [Kell] and [Port Maren] before it reaches the [North Sea].
+Her second novel, [A House of Salt], won the [Lindqvist Prize for Fiction] in 1998.
+Yesterday [Dr. Okoye] told the [Ministry of Health] that the trial would end in March.
+He later coached [FC Aldergrove] and the [Danish] national team.
+We compared [Gradient Forest] with [LinearBoost] on the [Open Streets] data set.
+In 1871 the [Treaty of Valmont] ended the [War of the Three Ports].
+Please send the invoice to [Tomasz Wren] at [Bluefield Logistics Ltd].
+Although it rained all day, nobody left early.
+Its best known songs include [Over the Wire], [Don't Wait for Me] and [Lantern].
+[Brazil], [South Africa] and the [United States] voted against the motion.
+The [Green Alliance] ([GA]) lost four seats to the [People's Union Party].
+[Ito]'s team found the enzyme in samples from [Lake Turkana].
+After the [Second Coast War], [General Amara Diallo] retired to [Nice], [France].
+This model replaces the [Vega 300], which [Norvik] stopped making last year.
+Critics such as [J. R. Hale] and [Anne-Marie de Vries] called the film "[Winter Orchard]" a triumph.
+The station lies on the [Eastern Main Line], 12 km north of [Castle Morby].
+Results were mixed. Some patients improved, while others did not.
+[Lucía Ferrer Campos] (born 3 June 1974) is a [Spanish] architect who lives in [New York City].
+The company was bought by [KMT Group], a rival of [Ansel Brothers] and [Oro].
+During the [2004 Summer Games] she beat [Mei Lin] of [China] in the final.
+Many [Italian] and [Greek] families settled in [West Harlow] in the 1950s.
+The [National Museum of Modern Art] showed it together with [The Blue Door].
+[Kepler] and [Galileo] both wrote about [Jupiter] and its moons.
+On Monday the [Supreme Court] heard an appeal by the [Bank of Westland].
+They toured with [The Paper Kites of Oslo], [Marlow] and [Sister June].
+However, the president said that the council had not been told.
+It runs on [Linux] and [Windows], and is written in [Python].
+[Halden] is a village in the [Upper Rhine] district of [Germany].
+His father, [Sir Edmund Pryce], served in the [Royal Navy] under [Queen Victoria].
+"""
+"""Invented sentences on many subjects, with each name in brackets. They teach what a name is."""

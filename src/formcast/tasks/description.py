@@ -17,12 +17,12 @@ from typing import Any
 from formcast.ir import Grammar
 from formcast.tasks.schema_view import Label, Schema, SchemaView
 
-_MOST_LINES = 200
-_MOST_LENGTH = 20_000
-_MOST_LISTED_LABELS = 100
-_MOST_LINE_LENGTH = 2_000
-_MOST_DEPTH = 4
-_MOST_ALTERNATIVES = 8
+_MAX_LINES = 200
+_MAX_LENGTH = 20_000
+_MAX_LISTED_LABELS = 100
+_MAX_LINE_LENGTH = 2_000
+_MAX_DEPTH = 4
+_MAX_ALTERNATIVES = 8
 
 _FORMATS = {
     "date": "date as YYYY-MM-DD",
@@ -44,19 +44,19 @@ def describe(grammar: Grammar | None) -> str:
 
 def outline(view: SchemaView) -> str:
     """The type's description, and a line for each of its fields."""
-    kind = "" if view.properties else f"Type: {_kind(view)}"[:_MOST_LINE_LENGTH]
-    lines = [line[:_MOST_LINE_LENGTH] for line in islice(_field_lines(view, ()), _MOST_LINES)]
-    return paragraph(view.description[:_MOST_LINE_LENGTH], kind, *lines)[:_MOST_LENGTH]
+    kind = "" if view.properties else f"Type: {_kind(view)}"[:_MAX_LINE_LENGTH]
+    lines = [line[:_MAX_LINE_LENGTH] for line in islice(_field_lines(view, ()), _MAX_LINES)]
+    return paragraph(view.description[:_MAX_LINE_LENGTH], kind, *lines)[:_MAX_LENGTH]
 
 
 def listing(lead: str, labels: Sequence[tuple[str, str]]) -> str:
     """Names and their descriptions after `lead`; empty if there are too many to be of use."""
-    if not 0 < len(labels) <= _MOST_LISTED_LABELS:
+    if not 0 < len(labels) <= _MAX_LISTED_LABELS:
         return ""
     if not any(description for _, description in labels):
         return f"{lead}: {', '.join(name for name, _ in labels)}"
     lines = (f"- {name}: {about}" if about else f"- {name}" for name, about in labels)
-    return paragraph(f"{lead}:", *(line[:_MOST_LINE_LENGTH] for line in lines))
+    return paragraph(f"{lead}:", *(line[:_MAX_LINE_LENGTH] for line in lines))
 
 
 def paragraph(*lines: str | None) -> str:
@@ -87,7 +87,7 @@ def _field_lines(view: SchemaView, above: tuple[Any, ...]) -> Iterator[str]:
     """`above` are the properties of the enclosing objects, so that a recursive type ends."""
     for record in _records(view):
         declared = record.main["properties"]
-        if len(above) == _MOST_DEPTH or any(declared is outer for outer in above):
+        if len(above) == _MAX_DEPTH or any(declared is outer for outer in above):
             continue
         for key, field in record.properties.items():
             kind = _kind(field) + ("" if record.requires(key) else ", optional")
@@ -98,9 +98,9 @@ def _field_lines(view: SchemaView, above: tuple[Any, ...]) -> Iterator[str]:
 
 def _records(view: SchemaView) -> Iterator[SchemaView]:
     """The objects with fields that a value may be, or be a list of."""
-    for branch in view.branches[:_MOST_ALTERNATIVES]:
+    for branch in view.branches[:_MAX_ALTERNATIVES]:
         one = view.within(branch)
-        for inner in one.items.branches[:_MOST_ALTERNATIVES] if "items" in branch else [branch]:
+        for inner in one.items.branches[:_MAX_ALTERNATIVES] if "items" in branch else [branch]:
             if (record := view.within(inner)).properties:
                 yield record
 
@@ -109,10 +109,10 @@ def _kind(view: SchemaView, nested: bool = False) -> str:
     if len(labels := view.labels) > 1 and view.main.get("type") != "boolean":
         shown = (
             json.dumps(value, ensure_ascii=False) + (f" for {about}" if about else "")
-            for value, about in labels[:_MOST_LISTED_LABELS]
+            for value, about in labels[:_MAX_LISTED_LABELS]
         )
         return f"one of {', '.join(shown)}"
-    branches = view.branches[:_MOST_ALTERNATIVES]
+    branches = view.branches[:_MAX_ALTERNATIVES]
     return " or ".join(dict.fromkeys(_branch_kind(view, branch, nested) for branch in branches))
 
 

@@ -2,85 +2,178 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import json
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
-from typing import Any, NamedTuple
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
-from formcast.api.model import Model
-from formcast.errors import FormcastError, OptionError
-from formcast.tasks.codecs import Codec
-from formcast.tasks.documents import Text, parts_of, read_text
-from formcast.tasks.features import Spelling
+from formcast import limits
+from formcast.errors import FormcastError, LimitError, OptionError
+from formcast.ir import Grammar
+from formcast.outputs.quotes import quote_spans
+from formcast.tasks.answers import Span
+from formcast.tasks.codecs import Codec, codec_of
+from formcast.tasks.documents import Document, document_of
+from formcast.tasks.encoding.spelling import SpellingVectorizer
+from formcast.tasks.learning.arrays import Array
 
-FEW = 8
+_FEW = 8
 """Up to this many examples all go into every prompt, where the model reads them only once."""
+_MAX_SHOWN_CHARACTERS = 6000
+"""Of the examples that are chosen for one text, which the model reads anew for each."""
 
 
-class Example(NamedTuple):
-    text: Text
-    """It is `held_out`, so a solver that is given it answers without this example."""
+@dataclass(frozen=True)
+class Example:
+    """A text and its right answer. A plain pair will do as well.
+
+    `spans` maps the JSON pointers of some of the answer's values to their `(start, end)` in the
+    text, in code points. The task finds the others itself.
+    """
+
+    text: Any
     answer: Any
-    """As it is in JSON."""
+    spans: Mapping[str, Sequence[int]] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CheckedExample:
+    document: Document
+    value: Any
+    """The answer as JSON."""
+    spans: Mapping[str, Span] = field(default_factory=dict)
+
+    @property
+    def held_out(self) -> Document:
+        """Its text, to be answered as if this example were not known."""
+        return replace(self.document, example_text=self.document.text)
 
 
 class Examples:
-    def __init__(self, examples: Iterable[Example] = ()) -> None:
+    def __init__(self, examples: Iterable[CheckedExample] = ()) -> None:
         self._all = list(examples)
 
     @classmethod
-    def checked(cls, pairs: object, codec: Codec) -> Examples:
-        if isinstance(pairs, str | Mapping) or not isinstance(pairs, Iterable):
-            raise OptionError(f"examples={pairs!r:.60}: give a list of (text, answer) pairs")
-        return cls(_checked(pair, f"example {place}", codec) for place, pair in enumerate(pairs))
+    def checked(cls, given: object, codec: Codec, noun: str = "example") -> Examples:
+        """Raises for the first that is no good, and calls it by `noun` and its place."""
+        if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
+            raise OptionError(f"the {noun}s are {given!r:.60}: give a list of (text, answer) pairs")
+        return cls(_checked(one, f"{noun} {place}", codec) for place, one in enumerate(given))
 
-    def __iter__(self) -> Iterator[Example]:
+    def __iter__(self) -> Iterator[CheckedExample]:
         return iter(self._all)
 
     def __len__(self) -> int:
         return len(self._all)
 
+    def check_size(self, count_tokens: Callable[[str], int]) -> None:
+        """Raises, before the model reads any, if there is too much to learn from."""
+        if len(self) > limits.MAX_EXAMPLES:
+            raise LimitError(
+                f"a task takes at most {limits.MAX_EXAMPLES:,} examples (MAX_EXAMPLES), not "
+                f"{len(self):,}: give a sample of them"
+            )
+        tokens = 0
+        for place, example in enumerate(self):
+            if (tokens := tokens + count_tokens(example.document.text)) > limits.MAX_EXAMPLE_TOKENS:
+                raise LimitError(
+                    f"a task's examples may have {limits.MAX_EXAMPLE_TOKENS:,} tokens in all "
+                    f"(MAX_EXAMPLE_TOKENS), and example {place} goes past that: give fewer"
+                )
+
     def without_images(self) -> Examples:
-        return Examples(example for example in self if not example.text.images)
+        return Examples(example for example in self if not example.document.images)
 
-    def clipped(self, model: Model, room: int) -> Examples:
-        """With its first part for each text of more than `room` tokens."""
-        return Examples(Example(parts_of(text, room, model)[0], answer) for text, answer in self)
+    def distinct(self) -> Examples:
+        """A copy of an example would bear it out when it is held out."""
+        return Examples({(it.document, json.dumps(it.value)): it for it in self}.values())
 
-    def nearest(self, text: Text, count: int) -> list[Example]:
-        """The examples to show before `text`: all if they are few, else the likest one last."""
-        if len(self) <= FEW:
-            places, count = np.arange(len(self)), FEW
-        else:
-            [vector] = self._spelling([text.content])
-            places = np.argsort(self._spelling.known @ vector, kind="stable")
-        others = (self._all[place] for place in places[::-1])
-        shown = (it for it in others if not (text.held_out and it.text == text))
-        return list(islice(shown, count))[::-1]
+    def shuffled(self) -> list[CheckedExample]:
+        """In a random order, which is the same each time."""
+        return [self._all[place] for place in np.random.default_rng(0).permutation(len(self))]
 
-    def sample(self, most: int, kind: Callable[[Any], Hashable] = type) -> list[Example]:
-        """Up to `most`, shuffled the same way each time. Each `kind` of answer takes its turn."""
-        seen: Counter[Hashable] = Counter()
-        turns = {}
-        for place in np.random.default_rng(0).permutation(len(self)):
-            seen[name := kind(self._all[place].answer)] += 1
-            turns[place] = seen[name]
-        return [self._all[place] for place in sorted(turns, key=turns.__getitem__)[:most]]
+    def nearest(self, document: Document, count: int) -> list[CheckedExample]:
+        """The examples to show before a text: all if they are few, else the most similar last."""
+        if len(self) <= _FEW:
+            return [it for it in self if it.document.text != document.example_text]
+        vectorizer, vectors = self._spellings
+        similarity = vectors @ vectorizer.vector(document.text)
+        shown: list[CheckedExample] = []
+        room = _MAX_SHOWN_CHARACTERS
+        for place in np.argsort(similarity, kind="stable")[::-1][: 4 * count]:
+            text = self._all[place].document.text
+            if len(shown) < count and text != document.example_text and len(text) <= room:
+                shown.insert(0, self._all[place])
+                room -= len(text)
+        return shown
 
     @cached_property
-    def _spelling(self) -> Spelling:
-        return Spelling([example.text.content for example in self])
+    def _spellings(self) -> tuple[SpellingVectorizer, Array]:
+        texts = [example.document.text for example in self]
+        vectorizer = SpellingVectorizer.fit(texts)
+        return vectorizer, np.array([*map(vectorizer.vector, texts)])
 
 
-def _checked(pair: object, name: str, codec: Codec) -> Example:
-    if isinstance(pair, str) or not isinstance(pair, Sequence) or len(pair) != 2:
-        raise OptionError(f"{name} is {pair!r:.60}: give a pair, (text, answer)")
-    text = read_text(pair[0], f"the text of {name}")
+def fold_numbers(texts: Sequence[Hashable], folds: int) -> list[int]:
+    """A fold for each text, for cross-validation. Equal texts share one, or they would leak."""
+    numbers = {text: place % folds for place, text in enumerate(dict.fromkeys(texts))}
+    return [numbers[text] for text in texts]
+
+
+def answer_checker(grammar: Grammar | None) -> Callable[[Any, str], Any]:
+    """A function that checks an example's answer and text as a `Task` would, with no model.
+
+    It returns the answer as JSON, or raises a `FormcastError` that says what does not fit.
+    """
+    return codec_of(grammar).example_value
+
+
+def _checked(given: object, name: str, codec: Codec) -> CheckedExample:
+    if not isinstance(given, Example):
+        if isinstance(given, str) or not isinstance(given, Sequence) or len(given) != 2:
+            raise OptionError(f"{name} is {given!r:.60}: give a pair, (text, answer)")
+        given = Example(*given)
+    document = document_of(given.text, f"the text of {name}")
+    document.check(f"the text of {name}")
     try:
-        return Example(replace(text, held_out=True), codec.checked(pair[1], text.content))
+        value = codec.example_value(given.answer, document.text)
+        return CheckedExample(document, value, _spans(given.spans, value, document.text, codec))
     except FormcastError as error:
         raise OptionError(f"{name}: {error}") from error
+
+
+def _spans(given: object, value: Any, text: str, codec: Codec) -> dict[str, Span]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise OptionError(f"spans={given!r:.60}: give a dict from JSON pointers to (start, end)")
+    leaves = {pointer: (leaf, view) for pointer, leaf, view in codec.view.leaves(value)}
+    spans = {}
+    for pointer, span in given.items():
+        if pointer not in leaves:
+            raise OptionError(f"the span {pointer!r} is for no value of the answer: remove it")
+        match span:
+            case [Integral() as start, Integral() as end] if (
+                0 <= int(start) < int(end) <= len(text)
+            ):
+                spans[pointer] = int(start), int(end)
+            case _:
+                raise OptionError(
+                    f"the span of {pointer!r} is {span!r:.40}: give (start, end) within the "
+                    f"text's {len(text):,} characters"
+                )
+        (leaf, view), found = leaves[pointer], text[slice(*spans[pointer])]
+        if view.is_quote and not (isinstance(leaf, str) and _is_spelling_of(found, leaf)):
+            raise OptionError(
+                f"the span of {pointer!r} holds {found!r:.60}, not the quote {leaf!r:.60}: count "
+                "it in code points, or leave it out"
+            )
+    return spans
+
+
+def _is_spelling_of(found: str, quote: str) -> bool:
+    return found == quote or (0, len(found)) in quote_spans(found, quote, loose=True)

@@ -1,99 +1,81 @@
-"""`RecordFiller`: an object, each of whose fields is answered in the way that suits it.
-
-Quotes are found in the text, and labels are scored. If there are other fields too, the model writes
-the whole record, and what was found or scored replaces what it wrote.
-"""
+"""Builds the containers of an answer, within what the type allows."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from formcast.api.model import Model
-from formcast.api.options import Options
-from formcast.api.prompts import Context
-from formcast.tasks.answers import Answer, Solver, container
-from formcast.tasks.codecs import JsonCodec
-from formcast.tasks.description import in_words, paragraph
-from formcast.tasks.documents import Text
-from formcast.tasks.examples import Example, Examples
-from formcast.tasks.label_sets import MultiClassifier, is_label_set
-from formcast.tasks.labels import Classifier
-from formcast.tasks.quotes import QuoteFinder, is_plain_quote
+import numpy as np
+
+from formcast.tasks.answers import UNKNOWN, Answer
+from formcast.tasks.learning.arrays import Array
 from formcast.tasks.schema_view import SchemaView
-from formcast.tasks.writer import Writer
+from formcast.tasks.slots import Kind, Slot
 
 
-def labeller_for(
-    model: Model, view: SchemaView, instructions: str, examples: Examples, options: Options
-) -> Classifier | MultiClassifier | None:
-    """The solver for a label or a set of labels; `None` for any other view."""
-    if view.labels:
-        return Classifier(model, view.labels, instructions, examples, options)
-    if is_label_set(view):
-        return MultiClassifier(model, view, instructions, examples, options)
-    return None
+def record_of(slot: Slot, values: Mapping[str, Answer]) -> Answer:
+    """The whole answer or one row, from its slots' values by their pointers.
+
+    A slot that has no value is `UNKNOWN`. A null is left out where the type does not take one.
+    """
+    if slot.pointer in values:
+        return values[slot.pointer]
+    if not any(field.pointer in values for field in slot.own_fields()):
+        return UNKNOWN
+    members, confidence = {}, 1.0
+    for field in slot.fields:
+        is_nested = field.kind is Kind.RECORD
+        member = record_of(field, values) if is_nested else values.get(field.pointer, UNKNOWN)
+        if member.content is not None or field.view.nullable:
+            members[field.key] = member
+        elif field.is_required:
+            members[field.key] = UNKNOWN
+        else:
+            confidence *= member.confidence
+    if slot.kind is Kind.RECORD and slot.may_be_absent:
+        own = (values.get(it.pointer, UNKNOWN) for it in slot.own_fields())
+        read = [value for value in own if value.content is None or value.spans]
+        if read and not any(value.spans for value in read):
+            return Answer(None, math.prod(value.confidence for value in read))
+    return Answer(members, confidence)
 
 
-def is_scored(view: SchemaView) -> bool:
-    """Whether a field is decided by scores, and not written."""
-    return len(view.labels) > 1 or is_label_set(view) or is_plain_quote(view)
+def label_list(
+    slot: Slot, labels: Sequence[Any], probabilities: Array, threshold: float = 0.5, least: int = 0
+) -> Answer:
+    """Each label whose own probability is above `threshold`, within the list's bounds."""
+    count = max(int((probabilities > threshold).sum()), slot.view.main.get("minItems", 0), least)
+    ranked = np.argsort(-probabilities, kind="stable")
+    chosen = sorted(ranked[:count][: slot.view.main.get("maxItems")])
+    items = [Answer(labels[place], float(probabilities[place])) for place in chosen]
+    return Answer(items, float(np.prod(1 - np.delete(probabilities, chosen))))
 
 
-class RecordFiller:
-    def __init__(
-        self,
-        model: Model,
-        codec: JsonCodec,
-        instructions: str,
-        examples: Examples,
-        options: Options,
-    ) -> None:
-        self._shape = view = codec.view
-        about = paragraph(instructions, view.description)
-        scored = {key: field for key, field in view.properties.items() if is_scored(field)}
-        quotes = [key for key, field in scored.items() if is_plain_quote(field)]
-        self._recorders: list[Solver] = []
-        """Those that answer with an object. A later one's fields replace an earlier one's."""
-        if len(scored) < len(view.properties):
-            writer = Writer(model, codec.grammar, codec, instructions, examples, options, scored)
-            self._recorders.append(writer)
-        if quotes:
-            self._recorders.append(QuoteFinder(model, view, quotes, about, examples, options))
-        self._labellers: dict[str, Solver] = {}
-        for key, field in scored.items():
-            name = in_words(key)
-            asked = paragraph(
-                about, f"{name}: {field.description}" if field.description else f"{name}?"
-            )
-            answered = Examples(
-                Example(it.text, it.answer[key]) for it in examples if key in it.answer
-            )
-            if labeller := labeller_for(model, field, asked, answered, options):
-                self._labellers[key] = labeller
-        self._solvers = [*self._recorders, *self._labellers.values()]
+def within_bounds(items: Answer, view: SchemaView) -> Answer:
+    """A list that is too long for its type keeps its surest items, and shows that it was cut.
 
-    @property
-    def room(self) -> int:
-        return min(solver.room for solver in self._solvers)
+    The others become the `alternatives` of those that stay, and share their confidence.
+    """
+    every: list[Answer] = items.content
+    most = view.main.get("maxItems", len(every))
+    if len(every) <= most:
+        return items
+    ranked = sorted(range(len(every)), key=lambda place: -every[place].joint_confidence)
+    left_out = tuple(every[place].value for place in ranked[most:])
+    warnings.warn(
+        f"the type has room for {most} items of a list, so {len(left_out)} values are left out, "
+        f"such as {left_out[0]!r:.80}. Loosen its limit",
+        stacklevel=2,
+    )
+    confidences = [every[place].joint_confidence for place in ranked]
+    share = sum(confidences[:most]) / (sum(confidences) or 1)
 
-    def prompts(self, text: Text) -> list[Context]:
-        return [prompt for solver in self._solvers for prompt in solver.prompts(text)]
+    def doubted(item: Answer) -> Answer:
+        pointer, leaf = next((it for it in item.leaves() if it[1] is not UNKNOWN), ("", item))
+        leaf = replace(leaf, confidence=leaf.confidence * share, alternatives=left_out)
+        return item.updated({pointer: leaf})
 
-    def solve(self, texts: Sequence[Text], options: Options) -> list[Answer]:
-        answers = zip(*(solver.solve(texts, options) for solver in self._solvers), strict=True)
-        return [self._joined(dict(zip(self._solvers, row, strict=True))) for row in answers]
-
-    def _joined(self, answers: dict[Solver, Answer]) -> Answer:
-        if failed := next((answer for answer in answers.values() if answer.error), None):
-            return failed
-        members: dict[str, Answer] = {}
-        for record in (answers[solver] for solver in self._recorders):
-            members |= {key: record.member(key) for key in record.value}
-        members |= {key: answers[labeller] for key, labeller in self._labellers.items()}
-        for key, field in self._shape.properties.items():
-            if is_plain_quote(field) and members[key].value is None and not field.nullable:
-                del members[key]
-        members = {key: members[key] for key in self._shape.ordered(dict.fromkeys(members))}
-        record = container(members, math.prod(answer.confidence for answer in answers.values()))
-        return record.made_from(answers.values())
+    return replace(items, content=[doubted(every[place]) for place in sorted(ranked[:most])])

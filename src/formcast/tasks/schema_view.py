@@ -10,15 +10,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
 from formcast.schema.dialects import QUOTE
+from formcast.tasks.answers import keys_of, step
 
 Schema: TypeAlias = dict[str, Any]
+Reading: TypeAlias = Literal["quote", "string", "date", "number", "integer"]
 
-_MOST_BRANCHES = 10_000
-_MOST_DEPTH = 32
+_MAX_BRANCHES = 10_000
+_MAX_DEPTH = 32
 """Unions of unions can multiply, and references can go round in a circle."""
 
 
@@ -42,8 +44,8 @@ class SchemaView:
     @cached_property
     def branches(self) -> list[Schema]:
         """The alternatives, each one flat: with no reference, no union and one type at most."""
-        branches = list(islice(self._flattened(self.schema), _MOST_BRANCHES + 1))
-        return branches if len(branches) <= _MOST_BRANCHES else [{}]
+        branches = list(islice(self._flattened(self.schema), _MAX_BRANCHES + 1))
+        return branches if len(branches) <= _MAX_BRANCHES else [{}]
 
     @cached_property
     def main(self) -> Schema:
@@ -63,6 +65,18 @@ class SchemaView:
     @property
     def is_quote(self) -> bool:
         return any(branch.get(QUOTE) is True for branch in self.branches)
+
+    @cached_property
+    def reading(self) -> Reading | None:
+        """How a value here is read from a text. `None` for labels, containers and mixed types."""
+        types = {branch.get("type") for branch in self.branches} - {"null"}
+        if self.labels or not types <= {"string", "number", "integer"}:
+            return None
+        if types == {"string"}:
+            is_date = self.main.get("format") == "date"
+            return "quote" if self.is_quote else "date" if is_date else "string"
+        # A `Decimal` is a number, or a string that spells one.
+        return "number" if "number" in types else "integer" if types == {"integer"} else None
 
     @cached_property
     def labels(self) -> list[Label]:
@@ -89,12 +103,26 @@ class SchemaView:
         return self.within(self.main.get("items"))
 
     def within(self, schema: Any) -> SchemaView:
-        return SchemaView(schema, self.root)
+        if id(schema) not in self._within:
+            self._within[id(schema)] = SchemaView(schema, self.root)
+        return self._within[id(schema)]
+
+    @cached_property
+    def _within(self) -> dict[int, SchemaView]:
+        """Kept, so that the rows of a long list do not each flatten their schema again."""
+        return {}
+
+    def leaves(self, value: Any, pointer: str = "") -> Iterator[tuple[str, Any, SchemaView]]:
+        """The JSON pointer, the value and the view of each scalar within `value`."""
+        if not isinstance(value, dict | list):
+            yield pointer, value, self
+        for key, member, view in self.members(value):
+            yield from view.leaves(member, pointer + step(key))
 
     def members(self, value: Any) -> Iterator[tuple[str | int, Any, SchemaView]]:
         """The key, the value and the view of each member of `value`, in the declared order."""
         if isinstance(value, dict):
-            branch = max(self.branches, key=lambda it: _likeness(it, value), default={})
+            branch = max(self.branches, key=lambda it: _fit(it, value), default={})
             declared = _properties(branch)
             for key in dict.fromkeys([*(key for key in declared if key in value), *value]):
                 schema = declared.get(key, branch.get("additionalProperties"))
@@ -115,7 +143,7 @@ class SchemaView:
     def _flattened(self, schema: Any, depth: int = 0) -> Iterator[Schema]:
         parts: Iterable[Any]
         match schema:
-            case _ if depth > _MOST_DEPTH or not isinstance(schema, dict):
+            case _ if depth > _MAX_DEPTH or not isinstance(schema, dict):
                 yield {}
                 return
             case {"$ref": str(pointer), **rest}:
@@ -136,8 +164,7 @@ class SchemaView:
     def _target(self, pointer: str) -> Any:
         """What a reference within the document names; else nothing."""
         target = self.root if pointer.startswith("#") else None
-        for step in unquote(pointer).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
+        for key in keys_of(unquote(pointer)):
             target = target.get(key) if isinstance(target, dict) else None
         return target
 
@@ -159,7 +186,7 @@ def _properties(schema: Schema) -> Schema:
     return properties if isinstance(properties, dict) else {}
 
 
-def _likeness(branch: Schema, value: dict[str, Any]) -> int:
+def _fit(branch: Schema, value: dict[str, Any]) -> int:
     """How well an alternative fits an object: by its keys, and by constants such as a tag."""
     score = 0
     for key, schema in _properties(branch).items():

@@ -6,10 +6,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, Unpack, overload
 
 from typing_extensions import TypeVar
 
@@ -26,8 +28,18 @@ from formcast.engine.request import Usage
 from formcast.errors import FormcastError, OptionError
 from formcast.ir import Grammar
 from formcast.outputs import grammar_for
-from formcast.tasks.documents import Text, read_text, read_texts
-from formcast.tasks.plan import Plan
+from formcast.tasks import training
+from formcast.tasks.codecs import codec_of
+from formcast.tasks.documents import Document, document_of, documents_of
+from formcast.tasks.encoding.encoder import Encoding
+from formcast.tasks.evaluation import Outcome, Report
+from formcast.tasks.examples import CheckedExample, Example, Examples, fold_numbers
+from formcast.tasks.facts import facts_of
+from formcast.tasks.local_model import LocalModel
+from formcast.tasks.pipeline import Learned, Pipeline
+from formcast.tasks.progress import tracked
+from formcast.tasks.storage.fingerprint import Fingerprint
+from formcast.tasks.storage.task_file import Fitted, TaskFile
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -35,19 +47,21 @@ if TYPE_CHECKING:
     from formcast.chat.images import Image
 
     Input: TypeAlias = str | bytes | os.PathLike[str] | PIL.Image.Image | Image
+    Pairs: TypeAlias = Iterable[tuple[Any, Any] | Example]
 
 _T = TypeVar("_T", default=Any)
 
 _GREEDY = Options(temperature=0)
+_FOLDS = 5
 
 
 class Task(Generic[_T]):
-    """Gives a value of `output_type` for a text, or for an image. It writes its own prompts.
+    """Gives a value of `output_type` for a text or an image, with its confidence and its spans.
 
-    The model is shown `instructions`, the type's docstring, descriptions and labels, and those of
-    the `examples` that suit each text best. `examples` are (text, answer) pairs; the first call
-    also learns from them. `defaults` are generating options, and a task is greedy unless they say
-    otherwise. A list of texts gives a list of results. A task may be shared between threads.
+    The model is shown `instructions`, and the type's docstring, descriptions and labels.
+    `examples` are (text, answer) pairs, from which the task learns in `fit` or at its first call.
+    `defaults` are generating options, and a task is greedy unless they say otherwise. A list of
+    texts gives a list of results. A task may be shared between threads.
     """
 
     @overload
@@ -56,7 +70,7 @@ class Task(Generic[_T]):
         model: Model,
         output_type: type[_T],
         instructions: str | None = None,
-        examples: Iterable[tuple[Any, Any]] | None = None,
+        examples: Pairs | None = None,
         **defaults: Unpack[CallOptions],
     ) -> None: ...
     @overload
@@ -65,7 +79,7 @@ class Task(Generic[_T]):
         model: Model,
         output_type: object = None,
         instructions: str | None = None,
-        examples: Iterable[tuple[Any, Any]] | None = None,
+        examples: Pairs | None = None,
         **defaults: Unpack[AllOptions],
     ) -> None: ...
     def __init__(
@@ -73,7 +87,7 @@ class Task(Generic[_T]):
         model: Model,
         output_type: object = None,
         instructions: str | None = None,
-        examples: Iterable[tuple[Any, Any]] | None = None,
+        examples: Pairs | None = None,
         **defaults: Any,
     ) -> None:
         check_model(model)
@@ -82,10 +96,23 @@ class Task(Generic[_T]):
         self.model = model
         self.grammar: Grammar | None = grammar_for(output_type)
         """What the output follows; `None` for free text."""
+        self._instructions = instructions or ""
+        self._language_model = LocalModel(model)
         self._defaults = _GREEDY
         self._defaults = self._options(defaults)
-        pairs = () if examples is None else examples
-        self._plan = Plan(model, self.grammar, instructions or "", pairs, self._defaults)
+        self._given_options = {name: getattr(self._defaults, name) for name in defaults}
+        checked = Examples.checked(() if examples is None else examples, codec_of(self.grammar))
+        checked.check_size(self._language_model.count_tokens)
+        if any(example.document.images for example in checked):
+            self._language_model.check_vision()
+        self._examples = checked
+        self._lock = threading.Lock()
+        self._forget()
+
+    def fit(self, *, progress: bool | None = None) -> Self:
+        """Learns from the examples now. A terminal shows a progress bar, unless told otherwise."""
+        self._fitted(self._options({} if progress is None else {"progress": progress}))
+        return self
 
     @overload
     def __call__(self, text: Input, **options: Unpack[CallOptions]) -> _T: ...
@@ -95,10 +122,9 @@ class Task(Generic[_T]):
     def __call__(self, text: object, **options: Unpack[AllOptions]) -> Any: ...
     def __call__(self, text: object, **options: Any) -> Any:
         """The value. Any text that fails raises."""
-        texts, batch = read_texts(text)
+        documents, is_batch = documents_of(text)
         settings = self._options(options)
-        values = bare_values(self._completions(texts, settings, scaled=False))
-        return shaped(values, batch, settings)
+        return shaped(bare_values(self._completions(documents, settings)), is_batch, settings)
 
     @overload
     def run(self, text: Input, **options: Unpack[CallOptions]) -> Completion[_T]: ...
@@ -113,12 +139,12 @@ class Task(Generic[_T]):
 
         Where there are several, one that failed raises only for its value.
         """
-        texts, batch = read_texts(text)
+        documents, is_batch = documents_of(text)
         settings = self._options(options)
-        completions = self._completions(texts, settings, scaled=True)
-        if not batch and settings.samples is None and (error := completions[0].error):
+        completions = self._completions(documents, settings)
+        if not is_batch and settings.samples is None and (error := completions[0].error):
             raise error
-        return shaped(completions, batch, settings)
+        return shaped(completions, is_batch, settings)
 
     @overload
     async def arun(self, text: Input, **options: Unpack[CallOptions]) -> Completion[_T]: ...
@@ -140,58 +166,189 @@ class Task(Generic[_T]):
     ) -> list[dict[Any, float]]: ...
     def probabilities(self, text: object, **options: Any) -> Any:
         """`{label: probability}`. For a choice they add up to 1; in a set, each stands alone."""
-        texts, batch = read_texts(text)
-        results = [shares for shares, _ in self._plan.weigh(texts, self._options(options))]
-        return results if batch else results[0]
+        documents, is_batch = documents_of(text)
+        results = [row for row, _ in self._probabilities(documents, self._options(options))]
+        return results if is_batch else results[0]
 
     def prompt(self, text: Input) -> str:
         """What the model reads for `text`. Where that is several prompts, a rule parts them."""
-        return f"\n{'-' * 40}\n".join(self._plan.prompts(read_text(text, "the text")))
+        document = document_of(text, "the text")
+        document.check()
+        pipeline, learned = self._fitted(self._defaults)
+        return f"\n{'-' * 40}\n".join(pipeline.prompts(learned, document, self._defaults))
+
+    def evaluate(self, pairs: Pairs | None = None, **options: Unpack[CallOptions]) -> Report:
+        """Compares the task's answers with the right ones.
+
+        With no pairs it is cross-validated on its own examples: each fifth of them is answered by a
+        task that has learned from the rest.
+        """
+        settings = replace(self._options(dict(options)), samples=None)
+        if pairs is None:
+            return Report(self._cross_validated(settings))
+        examples = [*Examples.checked(pairs, self._pipeline.codec, "pair")]
+        if not examples:
+            raise OptionError("there are no pairs to evaluate on: give some (text, answer) pairs")
+        completions = self._completions([example.document for example in examples], settings)
+        return Report([*map(self._outcome, examples, completions)])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the task, with all that it has learned, as one file. Its examples are in it."""
+        stored = TaskFile.of(
+            self.model.origin, self.grammar, self._instructions, self._given_options, self._examples
+        )
+        _, learned = self._fitted(self._defaults)
+        fingerprint = Fingerprint.of(self._language_model, self._defaults)
+        replace(stored, fitted=Fitted(fingerprint, learned)).write(path)
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], *, model: Model | None = None, output_type: object = None
+    ) -> Task[Any]:
+        """A task that was saved.
+
+        By default it loads the model that the file names, and its values are plain JSON. With
+        another model or another type, it warns, and learns again from its examples.
+        """
+        stored = TaskFile.read(path)
+        grammar = stored.grammar() if output_type is None else grammar_for(output_type)
+        given = stored.instructions, stored.examples
+        task: Task[Any] = Task(
+            stored.load_model() if model is None else model, grammar, *given, **stored.options
+        )
+        if cause := stored.why_outdated(task._language_model, grammar, task._defaults):
+            if stored.examples:
+                warnings.warn(f"{path} {cause}, so it learns again from its examples", stacklevel=2)
+        elif stored.fitted is not None:
+            task._learned = stored.fitted.learned
+        return task
 
     def __repr__(self) -> str:
         return f"<Task of {self.grammar or 'free text'} on {self.model!r}>"
 
     def _decide(self, text: object) -> tuple[dict[Any, float], Usage]:
         """`probabilities` for one text, and what they cost."""
-        [result] = self._plan.weigh([read_text(text, "the text")], self._defaults)
-        return result
+        return self._probabilities([document_of(text, "the text")], self._defaults)[0]
 
     def _options(self, given: dict[str, Any]) -> Options:
         if "temperature" in given and given["temperature"] is None:
             given = given | {"temperature": _GREEDY.temperature}
         options = self._defaults.updated(given)
-        options.check_tokens(len(self.model.vocabulary))
+        self._language_model.check_options(options)
         if options.on_limit == "pause":
             raise OptionError('on_limit="pause" needs somewhere to resume: use model.session()')
         if options.beams > 1 and (options.samples or 1) > 1:
             raise OptionError("a task gives only the best of its beams: leave out samples")
         return options
 
-    def _completions(
-        self, texts: Sequence[Text], options: Options, *, scaled: bool
-    ) -> list[Completion]:
+    def _forget(self) -> None:
+        model = self._language_model
+        self._weights_version = model.weights_version
+        given = self.grammar, self._instructions, self._examples, self._defaults
+        self._pipeline = Pipeline(model, *given)
+        self._learned: Learned | None = None
+        self._encoded: training.Encoded | None = None
+        """Kept from a cross-validation until `fit`, which then need not read the examples again."""
+
+    def _forget_if_outdated(self) -> None:
+        """What was learned on a model is void once that has been trained further."""
+        if self._weights_version != self._language_model.weights_version:
+            self._forget()
+
+    def _fitted(self, options: Options) -> tuple[Pipeline, Learned]:
+        """The first thread to get here learns. If it is cancelled, the next does."""
+        with self._lock:
+            self._forget_if_outdated()
+            if self._learned is None:
+                settings = replace(self._defaults, progress=options.progress)
+                self._learned = training.learn(self._pipeline, settings, self._encoded)
+                self._encoded = None
+            return self._pipeline, self._learned
+
+    def _probabilities(
+        self, documents: Sequence[Document], options: Options
+    ) -> list[tuple[dict[Any, float], Usage]]:
+        self._pipeline.whole_classifier()
+        for document in documents:
+            document.check()
+        pipeline, learned = self._fitted(options)
+        return [
+            it
+            for group in _groups(documents, options)
+            for it in pipeline.probabilities(learned, group, options)
+        ]
+
+    def _completions(self, documents: Sequence[Document], options: Options) -> list[Completion]:
         seeded = [
-            replace(text, seed=KeptSeed(seed).branch(sample).value)
-            for text, seed in zip(texts, seeds_for(options, len(texts)), strict=True)
+            replace(document, seed=KeptSeed(seed).branch(sample).value)
+            for document, seed in zip(documents, seeds_for(options, len(documents)), strict=True)
             for sample in range(options.samples or 1)
         ]
-        events = self._events(seeded, replace(options, samples=None), scaled)
+        if not seeded:
+            return []
+        answers = _answers(*self._fitted(options), seeded, replace(options, samples=None))
+        events = (Event(*numbered) for numbered in enumerate(answers))
         with closing(with_progress(events, len(seeded), options.progress)) as shown:
             return [event.completion for event in shown if event.completion is not None]
 
-    def _events(self, texts: Sequence[Text], options: Options, scaled: bool) -> Iterator[Event]:
-        """A few batches at a time, so that memory does not grow with the number of texts."""
-        size = 4 * options.batch_size
-        for start in range(0, len(texts), size):
-            completions = self._isolated(texts[start : start + size], options, scaled)
-            yield from (Event(*numbered) for numbered in enumerate(completions, start))
+    def _cross_validated(self, options: Options) -> list[Outcome]:
+        examples = [*self._examples]
+        documents = [example.document for example in self._examples.shuffled()]
+        fold_of = dict(zip(documents, fold_numbers(documents, _FOLDS), strict=True))
+        if len(folds := set(fold_of.values())) < 2:
+            raise OptionError(
+                "cross-validation needs at least two different examples: give the task more, or "
+                "give evaluate some (text, answer) pairs"
+            )
+        with self._lock:
+            self._forget_if_outdated()
+            encoded = self._encoded or training.encode_examples(self._pipeline, options)
+            self._encoded = encoded if self._learned is None else None
+        quiet, outcomes = replace(options, progress=False), dict[int, Outcome]()
+        for fold in tracked(folds, len(folds), "Cross-validating", options):
+            others = Examples(it for it in examples if fold_of[it.document] != fold)
+            pipeline = self._pipeline.with_examples(others)
+            learned = training.learn(pipeline, quiet, encoded)
+            places = [n for n, it in enumerate(examples) if fold_of[it.document] == fold]
+            documents = [examples[place].document for place in places]
+            answers = _answers(pipeline, learned, documents, quiet, encoded.encodings)
+            outcomes |= {
+                n: self._outcome(examples[n], it) for n, it in zip(places, answers, strict=True)
+            }
+        return [outcomes[place] for place in range(len(examples))]
 
-    def _isolated(self, texts: Sequence[Text], options: Options, scaled: bool) -> list[Completion]:
-        """A text that cannot be read fails alone: the batch is halved until it is found."""
+    def _outcome(self, example: CheckedExample, done: Completion) -> Outcome:
+        text, view = example.document.text, self._pipeline.codec.view
+        if done.error:
+            return Outcome(text, [], [*facts_of(example.value, view)], None, str(done.error))
+        return Outcome.of(
+            text, self._pipeline.codec.value_of(done), example.value, view, done.confidence
+        )
+
+
+def _groups(documents: Sequence[Document], options: Options) -> Iterator[Sequence[Document]]:
+    """A few batches at a time, so that memory does not grow with the number of texts."""
+    size = 4 * options.batch_size
+    return (documents[start : start + size] for start in range(0, len(documents), size))
+
+
+def _answers(
+    pipeline: Pipeline,
+    learned: Learned,
+    documents: Sequence[Document],
+    options: Options,
+    encoded: Mapping[str, Encoding] = {},
+) -> Iterator[Completion]:
+    def isolated(group: Sequence[Document]) -> list[Completion]:
+        """A text that cannot be read fails alone: the group is halved until it is found."""
         try:
-            return self._plan.complete(texts, options, scaled=scaled)
+            for document in group:
+                document.check()
+            return pipeline.completions(learned, group, options, encoded)
         except FormcastError as error:
-            if len(texts) == 1:
+            if len(group) == 1:
                 return [Completion("", "error", error=error, confidence=0.0, fields={})]
-        halves = texts[: len(texts) // 2], texts[len(texts) // 2 :]
-        return [done for half in halves for done in self._isolated(half, options, scaled)]
+        return isolated(group[: len(group) // 2]) + isolated(group[len(group) // 2 :])
+
+    for group in _groups(documents, options):
+        yield from isolated(group)

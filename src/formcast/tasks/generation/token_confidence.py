@@ -1,7 +1,7 @@
 """From the probabilities of an output's tokens to those of its fields.
 
 A field is as sure as its least sure token, the one that ends it included: after `12`, a `5` may
-have been nearly as likely as the comma. The whole is the product of its fields.
+have been nearly as likely as the comma.
 """
 
 from __future__ import annotations
@@ -11,14 +11,11 @@ import json
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from formcast.api.completion import TokenRecord
 from formcast.ir import Reader
-from formcast.tasks.answers import Answer, Field, leaves
-
-SUREST = 0.999
-"""No power of 1 is any less, so examples could not correct it."""
+from formcast.tasks.answers import Answer, Span
 
 _LEXEME = re.compile(
     r'(?P<key>"(?:[^"\\]|\\.)*"\s*:)|"(?:[^"\\]|\\.)*"|\[\s*\]|\{\s*\}|[^\s,:\[\]{}]+'
@@ -26,55 +23,61 @@ _LEXEME = re.compile(
 
 
 @dataclass(slots=True)
-class Weighed:
+class ScoredText:
     """Some of an output's text, and for each character the probability of its token."""
 
     text: str = ""
-    shares: list[float] = field(default_factory=list)
+    probabilities: list[float] = field(default_factory=list)
 
-    def add(self, text: str, share: float) -> None:
+    def add(self, text: str, probability: float) -> None:
         self.text += text
-        self.shares += [share] * len(text)
+        self.probabilities += [probability] * len(text)
 
     def least(self, start: int = 0, end: int | None = None) -> float:
-        return min([SUREST, *self.shares[start:end]])
+        return min(self.probabilities[start:end], default=1.0)
+
+    def json_answer(self) -> Answer:
+        answer = Answer.of(json.loads(self.text))
+        places = value_spans(self.text, answer)
+        changes: dict[str, Answer | None] = {}
+        for pointer, leaf in answer.leaves():
+            start, end = places.get(pointer, (0, 0))
+            end += not isinstance(leaf.content, str)
+            changes[pointer] = replace(leaf, confidence=self.least(start, end))
+        return answer.updated(changes)
 
 
 @dataclass(slots=True)
 class Transcript:
     """An output without its markers and its reasoning."""
 
-    content: Weighed = field(default_factory=Weighed)
-    calls: list[tuple[str, float, Weighed]] = field(default_factory=list)
+    content: ScoredText = field(default_factory=ScoredText)
+    calls: list[tuple[str, float, ScoredText]] = field(default_factory=list)
     """Each call's name, the probability of the output up to there, and its arguments as JSON."""
 
 
 def transcript_of(text: str, tokens: Sequence[TokenRecord], reader: Reader) -> Transcript:
-    transcript, stream, share, calls = Transcript(), reader.stream(), 1.0, {}
+    transcript, stream, least, calls = Transcript(), reader.stream(), 1.0, {}
     pieces = list(_pieces(text, tokens))
-    for place, (piece, its_share) in enumerate(pieces, 1):
+    for place, (piece, probability) in enumerate(pieces, 1):
         # A reader holds text back, which is then as sure as the least of the tokens since.
-        share = min(share, its_share)
+        least = min(least, probability)
         delta = stream.feed(piece, last=place == len(pieces))
-        transcript.content.add(delta.content, share)
+        transcript.content.add(delta.content, least)
         for call in delta.calls:
             if call.name is not None:
-                calls[call.index] = Weighed()
-                transcript.calls.append((call.name, share, calls[call.index]))
-            calls[call.index].add(call.arguments, share)
+                calls[call.index] = ScoredText()
+                transcript.calls.append((call.name, least, calls[call.index]))
+            calls[call.index].add(call.arguments, least)
         if delta.content or delta.calls or delta.reasoning:
-            share = 1.0
+            least = 1.0
     return transcript
 
 
-def json_answer(weighed: Weighed) -> Answer:
-    value = json.loads(weighed.text)
-    spans = (found.span() for found in _LEXEME.finditer(weighed.text) if not found["key"])
-    fields = {
-        place: Field(leaf, weighed.least(start, end + (not isinstance(leaf, str))))
-        for (place, leaf), (start, end) in zip(leaves(value), spans, strict=False)
-    }
-    return Answer(value, math.prod(one.confidence for one in fields.values()), fields)
+def value_spans(json_text: str, answer: Answer) -> dict[str, Span]:
+    """Where each leaf of `answer` is written in its JSON text, by its pointer."""
+    spans = (found.span() for found in _LEXEME.finditer(json_text) if not found["key"])
+    return {pointer: span for (pointer, _), span in zip(answer.leaves(), spans, strict=False)}
 
 
 def _pieces(text: str, tokens: Sequence[TokenRecord]) -> Iterator[tuple[str, float]]:

@@ -1,0 +1,133 @@
+"""`Calibration`: puts the confidences of an answer on a true scale, by held-out examples."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from formcast.tasks.answers import UNKNOWN, Answer, step
+from formcast.tasks.facts import Scores, facts_of
+from formcast.tasks.learning.arrays import log_odds
+from formcast.tasks.learning.ranker import Ranker
+from formcast.tasks.schema_view import SchemaView
+
+_SPREAD = {"bias": 2.0, "is_empty": 1.0}
+_MIN_SLOPE = 0.1
+"""Keeps the order of the confidences, even where a few examples seem to speak against it."""
+
+
+class _Claim(NamedTuple):
+    """A fact, or that there is none: a null or an empty list."""
+
+    name: str
+    pointer: str
+    answer: Answer
+
+    @property
+    def is_empty(self) -> bool:
+        return self.answer.content in (None, [], {})
+
+
+@dataclass(frozen=True)
+class Calibration:
+    facts: Ranker
+    whole: Ranker
+    skipped: list[str]
+    """The names of the facts whose confidence is on a true scale already."""
+
+    @classmethod
+    def fit(
+        cls, cases: Sequence[tuple[Answer, Any]], view: SchemaView, skipped: Collection[str] = ()
+    ) -> Calibration:
+        """From answers that were given without their examples, each with the right JSON value."""
+        claims, verdicts, perfect = [], [], []
+        for answer, truth in cases:
+            unknown = {pointer for pointer, leaf in answer.leaves() if leaf is UNKNOWN}
+            truth = _without(Answer.of(truth), {_name(pointer) for pointer in unknown}).value
+            value = answer.updated(dict.fromkeys(unknown)).value
+            given = {fact.pointer: fact for fact in facts_of(value, view)}
+            expected = Counter(facts_of(truth, view))
+            perfect.append(Scores.of(given.values(), expected.elements()).is_perfect)
+            for claim in _claims(answer, skipped):
+                claims.append(claim)
+                if fact := given.get(claim.pointer):
+                    verdicts.append(expected[fact] > 0)
+                    expected[fact] -= 1
+                else:
+                    inside = f"{claim.pointer}/"
+                    verdicts.append(not any(f"{it.name}/".startswith(inside) for it in expected))
+
+        names = dict.fromkeys((f"in {claim.name}" for claim in claims), 0.0)
+        prior = Ranker({"log_odds": 1.0, "bias": 0.0, "is_empty": 0.0, **names})
+        facts = prior.fit_own(_features(claims), verdicts, _SPREAD).at_least("log_odds", _MIN_SLOPE)
+        whole = Ranker({"log_odds": 1.0, "bias": 0.0})
+        rescaled = cls(facts, whole, [*skipped])._rescale_facts
+        joint = [rescaled(answer).joint_confidence for answer, _ in cases]
+        whole = whole.fit_own({"log_odds": log_odds(joint), "bias": 1}, perfect, _SPREAD)
+        return cls(facts, whole.at_least("log_odds", _MIN_SLOPE), [*skipped])
+
+    def apply(self, answer: Answer) -> Answer:
+        answer = self._rescale_facts(answer)
+        if not answer.members:
+            return answer
+        joint = max(answer.joint_confidence, 1e-300)
+        [wanted] = self.whole.own_probabilities({"log_odds": log_odds(joint), "bias": 1})
+        return replace(answer, confidence=answer.confidence * float(wanted) / joint)
+
+    def _rescale_facts(self, answer: Answer) -> Answer:
+        if not (claims := [*_claims(answer, self.skipped)]):
+            return answer
+        probabilities = self.facts.own_probabilities(_features(claims)).tolist()
+        pairs = zip(claims, probabilities, strict=True)
+        return answer.updated({it.pointer: _as_sure_as(it.answer, p) for it, p in pairs})
+
+
+def _claims(answer: Answer, skipped: Collection[str], pointer: str = "") -> Iterator[_Claim]:
+    if isinstance(answer.content, dict) and answer.content:
+        for key, member in answer.members:
+            yield from _claims(member, skipped, pointer + step(key))
+        return
+    name = f"{pointer}/*" if isinstance(answer.content, list) else pointer
+    if name not in skipped and answer is not UNKNOWN:
+        items = [(pointer + step(index), item) for index, item in answer.members]
+        yield from (_Claim(name, *it) for it in items or [(pointer, answer)])
+
+
+def _features(claims: Sequence[_Claim]) -> dict[str, Any]:
+    names = np.array([claim.name for claim in claims])
+    return {
+        "log_odds": log_odds([claim.answer.joint_confidence for claim in claims]),
+        "bias": 1,
+        "is_empty": [claim.is_empty for claim in claims],
+        **{f"in {name}": names == name for name in set(names.tolist())},
+    }
+
+
+def _as_sure_as(fact: Answer, probability: float) -> Answer:
+    """A row's least sure field gets the row's probability, and the others keep their order."""
+    if not fact.members:
+        return replace(fact, confidence=probability)
+    leaves = {pointer: leaf for pointer, leaf in fact.leaves() if leaf is not UNKNOWN}
+    logs = {p: math.log(min(max(it.confidence, 1e-9), 1 - 1e-6)) for p, it in leaves.items()}
+    least = min(logs.values(), default=-1.0)
+    scaled = {p: probability ** (log / least) for p, log in logs.items()}
+    fact = fact.updated({p: replace(leaves[p], confidence=it) for p, it in scaled.items()})
+    return replace(
+        fact, confidence=fact.confidence * probability / max(fact.joint_confidence, 1e-300)
+    )
+
+
+def _name(pointer: str) -> str:
+    return "/".join("*" if key.isdecimal() else key for key in pointer.split("/"))
+
+
+def _without(answer: Answer, names: Collection[str]) -> Answer:
+    """`answer` without the members of these names, at any depth."""
+    pointers = (pointer.split("/") for pointer, _ in answer.leaves())
+    places = {"/".join(keys[:end]) for keys in pointers for end in range(2, len(keys) + 1)}
+    return answer.updated({place: None for place in places if _name(place) in names})

@@ -1,0 +1,113 @@
+"""`Writer`: the prompt for a generated answer, and the reading of the model's reply."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from formcast.api.prompts import Prompt
+from formcast.errors import OutputError
+from formcast.ir import Grammar
+from formcast.tasks import demonstrations
+from formcast.tasks.answers import UNKNOWN, Answer
+from formcast.tasks.codecs import CallsCodec, Codec, JsonCodec
+from formcast.tasks.description import describe, outline, paragraph
+from formcast.tasks.documents import Document
+from formcast.tasks.examples import Examples
+from formcast.tasks.generation.pinning import known_first
+from formcast.tasks.generation.token_confidence import ScoredText, transcript_of
+from formcast.tasks.language_model import LanguageModel, Reply
+from formcast.tasks.prompts import AnswerPrompter, ChatPrompter, Shot
+from formcast.tasks.schema_view import SchemaView
+
+_SHOWN_EXAMPLES = 3
+
+
+class Written(NamedTuple):
+    answer: Answer
+    json_text: str | None = None
+    """The answer as the model wrote it, if it is JSON."""
+
+
+class Writer:
+    def __init__(
+        self,
+        model: LanguageModel,
+        grammar: Grammar | None,
+        codec: Codec,
+        instructions: str,
+        examples: Examples,
+    ) -> None:
+        self._codec, self._examples = codec, examples
+        self._in_chat = model.has_chat_template
+        kind = ChatPrompter if self._in_chat else AnswerPrompter
+        header, shots = self._header(instructions), self._demonstrations()
+        self.prompter = kind(
+            model, header, shots, reserve=model.context_length // 4, grammar=grammar
+        )
+
+    def prompt(self, document: Document, partial: Answer = UNKNOWN) -> Prompt:
+        nearest = self._examples.nearest(document, _SHOWN_EXAMPLES)
+        shots = [Shot(it.document, self._shown(it.value, partial)) for it in nearest]
+        return self.prompter.prompt(document, shots)
+
+    def read(self, reply: Reply) -> Written | None:
+        """`None` if the output is not whole. One that only validators reject may yet be mended."""
+        done, reader = reply
+        is_whole = isinstance(done.error, OutputError) and done.finish_reason in (
+            "complete",
+            "closed",
+        )
+        if reader is None or (done.error is not None and not is_whole):
+            return None
+        transcript, codec = transcript_of(done.text, done.tokens or (), reader), self._codec
+        if transcript.calls:
+            calls = [
+                Answer({"name": Answer(name, probability), "arguments": arguments.json_answer()})
+                for name, probability, arguments in transcript.calls
+            ]
+            return Written(Answer(calls))
+        if isinstance(codec, CallsCodec):
+            codec = codec.answer or Codec(None)
+        return _written(transcript.content, codec)
+
+    def _header(self, instructions: str) -> str:
+        codec = self._codec
+        if isinstance(codec, JsonCodec):
+            return paragraph(instructions, outline(codec.view))
+        if not isinstance(codec, CallsCodec):
+            return paragraph(instructions, describe(codec.grammar))
+        # A chat's template shows the tools in the model's own way.
+        tools = (f"Tool {name}: {outline(it.view)}" for name, it in codec.tools.items())
+        return instructions if self._in_chat else paragraph(instructions, *tools)
+
+    def _demonstrations(self) -> list[Shot]:
+        """They show the pattern, if there are no examples to do so."""
+        if self._examples or not isinstance(self._codec, JsonCodec):
+            return []
+        view = self._codec.view
+        # Worked examples of other types make a model worse at long lists than none at all.
+        if any(
+            field.main.get("type") == "array" and (field.items.is_quote or field.items.properties)
+            for field in view.properties.values()
+        ):
+            return []
+        return [
+            Shot(Document(text), json.dumps(answer), outline(SchemaView.of(schema)))
+            for schema, text, answer in demonstrations.WRITTEN
+            if isinstance(answer, dict) == bool(view.properties)
+        ]
+
+    def _shown(self, value: Any, partial: Answer) -> Any:
+        codec = self._codec
+        if isinstance(codec, CallsCodec) and self._in_chat and codec.is_calls(value):
+            return {"tool_calls": codec.tool_calls(value)}
+        if partial is UNKNOWN:
+            return codec.format(value)
+        return json.dumps(known_first(value, partial), ensure_ascii=False)
+
+
+def _written(content: ScoredText, codec: Codec) -> Written:
+    if isinstance(codec, JsonCodec):
+        return Written(content.json_answer(), content.text)
+    return Written(Answer(codec.parse(content.text), content.least()))

@@ -1,0 +1,116 @@
+"""`Labeller`: the classifiers for all of a type's labels, which share one pass over the text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from formcast.api.options import Options
+from formcast.tasks import demonstrations
+from formcast.tasks.answers import Answer
+from formcast.tasks.description import in_words, paragraph
+from formcast.tasks.documents import Document
+from formcast.tasks.encoding.encoder import Encoder, Encoding
+from formcast.tasks.encoding.text_vectors import TextVectorizer
+from formcast.tasks.examples import Examples
+from formcast.tasks.labels.classifier import ENOUGH_EXAMPLES, Classifier, ClassifierWeights
+from formcast.tasks.language_model import LanguageModel, Scorer
+from formcast.tasks.learning.arrays import Array
+from formcast.tasks.schema_view import Label
+from formcast.tasks.slots import Kind, Slot
+
+
+def label_slots(root: Slot, examples: Examples) -> list[Slot]:
+    """The slots outside any list that are classified. Other labels are generated.
+
+    With few examples these are only the labels and sets of labels of the record itself, whose
+    question is plain to put. With more, so are those of nested records, and lists with no repeats.
+    """
+    has_enough = len(examples) >= ENOUGH_EXAMPLES
+    answers = [Answer.of(example.value) for example in examples]
+
+    def is_set(slot: Slot) -> bool:
+        is_named = all(isinstance(label.value, str) for label in slot.item.labels)
+        if slot.view.main.get("uniqueItems") is True and is_named and not slot.view.nullable:
+            return True
+        lists = ([item.content for item in it.select(slot.fact_pointer)] for it in answers)
+        return has_enough and all(len(set(items)) == len(items) for items in lists)
+
+    def within(slot: Slot) -> Iterator[Slot]:
+        if slot.kind is Kind.LABEL or (slot.kind is Kind.LABELS and is_set(slot)):
+            yield slot
+        elif slot.kind is Kind.RECORD and not slot.may_be_absent and (slot is root or has_enough):
+            yield from (it for field in slot.fields for it in within(field))
+
+    return [slot for slot in within(root) if slot is root or len(slot.item.labels) > 1]
+
+
+def classifier_for(
+    model: LanguageModel, scorer: Scorer, slot: Slot, about: str, examples: Examples
+) -> Classifier:
+    values = [(it.document, Answer.of(it.value).select(slot.pointer)[0].value) for it in examples]
+    labels = slot.item.labels
+    is_left_out = not slot.is_list and any(value is None for _, value in values)
+    if is_left_out and all(label.value is not None for label in labels):
+        labels = [*labels, Label(None)]
+    name, description = in_words(slot.key), slot.view.description
+    if slot.pointer:
+        about = paragraph(about, f"{name}: {description}" if description else f"{name}?")
+    return Classifier(model, scorer, slot, labels, about, values)
+
+
+class Labeller:
+    def __init__(self, model: LanguageModel, classifiers: Sequence[Classifier], about: str) -> None:
+        self.classifiers = classifiers
+        self._comparing = [it for it in classifiers if it.has_similarity]
+        wordings = [it.questions.wording for it in self._comparing]
+        if len(wordings) == 1:
+            [(header, shots, question)] = wordings
+            self.encoder = Encoder(model, header, shots, [question])
+        else:
+            questions = [_own_question(classifier) for classifier in self._comparing]
+            self.encoder = Encoder(model, about if questions else "", (), questions)
+
+    @property
+    def reference_texts(self) -> list[str]:
+        """Those that have to be encoded besides the examples."""
+        descriptions = [text for it in self._comparing for text, _ in it.descriptions]
+        return [*descriptions, *demonstrations.UNRELATED] if self._comparing else []
+
+    @property
+    def first_question(self) -> int | None:
+        return 0 if self._comparing else None
+
+    def learn(
+        self, vectorizer: TextVectorizer | None, encodings: Mapping[str, Encoding], options: Options
+    ) -> dict[str, ClassifierWeights]:
+        places = {classifier: place for place, classifier in enumerate(self._comparing)}
+        return {
+            it.slot.pointer: it.learn(vectorizer, places.get(it, 0), encodings, options)
+            for it in self.classifiers
+        }
+
+    def probabilities(
+        self,
+        weights: Mapping[str, ClassifierWeights],
+        vectorizer: TextVectorizer | None,
+        documents: Sequence[Document],
+        encodings: Sequence[Encoding],
+        options: Options,
+    ) -> list[dict[Classifier, Array]]:
+        """For each text, those of each classifier's labels."""
+        columns = {
+            it: it.probabilities(
+                weights[it.slot.pointer], vectorizer, documents, encodings, options
+            )
+            for it in self.classifiers
+        }
+        return [{it: rows[n] for it, rows in columns.items()} for n in range(len(documents))]
+
+
+def _own_question(classifier: Classifier) -> str:
+    """For one of several slots, whose questions all follow the same text."""
+    slot, questions = classifier.slot, classifier.questions
+    if questions.is_yes_or_no:
+        return questions.wording.question
+    listed = f" ({', '.join(questions.names)})" if len(questions.names) <= 12 else ""
+    return f"{in_words(slot.key).capitalize()}{listed}:"

@@ -1,0 +1,196 @@
+"""Asks the model about some labels, and reads how likely it finds each answer.
+
+A small model that is asked for a label mostly gives its favourite. So from each log-probability we
+take what that label gets for other texts (contextual calibration).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from formcast.api.options import Options
+from formcast.api.prompts import Prompt
+from formcast.tasks import demonstrations
+from formcast.tasks.description import listing, paragraph, spoken
+from formcast.tasks.documents import Document
+from formcast.tasks.examples import Examples
+from formcast.tasks.language_model import LanguageModel, Question, Scorer
+from formcast.tasks.learning.arrays import Array
+from formcast.tasks.prompts import Prompter, Shot
+from formcast.tasks.schema_view import Label
+
+_WHOLE_TOKENS, _PART_TOKENS = 4096, 2048
+_SHOWN_EXAMPLES = 3
+_BIAS_TEXTS = 7
+_MIN_YES_NO_BIAS = -1.5
+"""A good model is sure of its "no" for texts on other matters, and that is no bias."""
+
+
+class Wording(NamedTuple):
+    header: str
+    demonstrations: list[Shot]
+    question: str
+
+
+class ChoiceQuestions:
+    """For one label of several. The examples' values are lists of one label's place."""
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        scorer: Scorer,
+        labels: Sequence[Label],
+        instructions: str,
+        examples: Examples,
+    ) -> None:
+        self._scorer, self._examples = scorer, examples
+        self.names = spoken(labels)
+        self.is_yes_or_no = {"yes", "no"} <= set(self.names) and len(labels) <= 3
+        self.wording = self._wording(model, labels, instructions)
+        self._prompter = self._prompter_for(model)
+        self._biases: dict[int, float] = {}
+
+    def prompts(self, document: Document) -> list[Prompt]:
+        """One for each part of the text."""
+        parts = self._prompter.split(document, whole=_WHOLE_TOKENS, size=_PART_TOKENS)
+        return [self._prompt(part.document) for part in parts]
+
+    def ask(self, asked: Sequence[tuple[Document, Sequence[int]]], options: Options) -> list[Array]:
+        """For each text and some labels: how much the model's answers speak for each of them."""
+        self._measure_biases({label for _, labels in asked for label in labels}, options)
+        prompts = [self.prompts(document) for document, _ in asked]
+        pairs = [
+            (it, labels) for its, (_, labels) in zip(prompts, asked, strict=True) for it in its
+        ]
+        answers = iter(self._logprobs(pairs, options))
+        return [
+            self._pooled(np.array([next(answers) for _ in its]), labels)
+            for its, (_, labels) in zip(prompts, asked, strict=True)
+        ]
+
+    def _wording(self, model: LanguageModel, labels: Sequence[Label], instructions: str) -> Wording:
+        if self.is_yes_or_no:
+            return _yes_or_no(instructions, labels, self.names)
+        return _which_label(model, instructions, labels, self.names)
+
+    def _prompter_for(self, model: LanguageModel) -> Prompter:
+        header, shots, question = self.wording
+        reserve = model.count_tokens(f"{question} {max(self.names, key=len)}\n\n") + 8
+        return Prompter(model, header, shots, reserve=reserve)
+
+    def _prompt(self, document: Document) -> Prompt:
+        question = self.wording.question
+        nearest = self._examples.nearest(document, _SHOWN_EXAMPLES)
+        shots = [Shot(it.document, f"{question} {self.names[it.value[0]]}") for it in nearest]
+        return self._prompter.prompt(document, shots, question)
+
+    def _logprobs(
+        self, asked: Sequence[tuple[Prompt, Sequence[int]]], options: Options
+    ) -> list[Array]:
+        wanted = {label for _, labels in asked for label in labels}
+        tokens = {it: self._scorer.tokenize_line(f" {self.names[it]}", "\n\n") for it in wanted}
+        questions = (Question(prompt, [tokens[it] for it in labels]) for prompt, labels in asked)
+        return [np.array([*map(sum, it)]) for it in self._scorer.score(questions, options)]
+
+    def _pooled(self, parts: Array, labels: Sequence[int]) -> Array:
+        """A yes in any part holds for the whole. Else the parts' probabilities are averaged."""
+        parts = parts - [self._biases[label] for label in labels]
+        parts -= np.logaddexp.reduce(parts, axis=1, keepdims=True)
+        if self.is_yes_or_no and (yes := self.names.index("yes")) in labels:
+            return np.asarray(parts[parts[:, labels.index(yes)].argmax()])
+        return np.asarray(np.logaddexp.reduce(parts, axis=0) - np.log(len(parts)))
+
+    def _measure_biases(self, labels: set[int], options: Options) -> None:
+        """A label's bias is its median log-probability for some texts that are not its own.
+
+        The names of other labels serve best, being on the same subject, if there are enough.
+        """
+        if not (new := sorted(labels - self._biases.keys())):
+            return
+        texts = self.names if len(self.names) >= _BIAS_TEXTS else demonstrations.UNRELATED
+        places = np.linspace(0, len(texts) - 1, _BIAS_TEXTS).round().astype(int)
+        documents = (Document(texts[place]) for place in places)
+        prompts = [self._prompter.prompt(it, (), self.wording.question) for it in documents]
+        biases = np.median(self._logprobs([(prompt, new) for prompt in prompts], options), axis=0)
+        if self.is_yes_or_no:
+            biases = biases.clip(min=_MIN_YES_NO_BIAS)
+        self._biases.update(zip(new, biases.tolist(), strict=True))
+
+
+class TagQuestions(ChoiceQuestions):
+    """For any number of labels. The model says yes or no to each, and we take the log-odds."""
+
+    def _wording(self, model: LanguageModel, labels: Sequence[Label], instructions: str) -> Wording:
+        self.is_yes_or_no = False
+        return _which_label(model, instructions, labels, self.names)
+
+    def _prompter_for(self, model: LanguageModel) -> Prompter:
+        shots = [
+            Shot(Document(text), _verdicts(tags), f"Labels: {', '.join(sorted(tags))}\n")
+            for text, tags in demonstrations.TAGGED.items()
+        ]
+        reserve = model.count_tokens(f"{max(self.names, key=len)}: yes") + 8
+        return Prompter(model, self.wording.header, shots, reserve=reserve)
+
+    def _prompt(self, document: Document) -> Prompt:
+        shots = []
+        for example in self._examples.nearest(document, _SHOWN_EXAMPLES - 1):
+            absent = [place for place in range(len(self.names)) if place not in example.value]
+            shown = sorted([*example.value, *absent[:: len(absent) // 3 + 1]])
+            verdicts = {self.names[place]: place in example.value for place in shown}
+            shots.append(Shot(example.document, _verdicts(verdicts)))
+        return self._prompter.prompt(document, shots)
+
+    def _logprobs(
+        self, asked: Sequence[tuple[Prompt, Sequence[int]]], options: Options
+    ) -> list[Array]:
+        tokenize = self._scorer.tokenize
+        verdicts = tokenize(" yes"), tokenize(" no")
+        questions = (
+            Question(
+                prompt, [tokenize(f"{self.names[n]}:") + it for n in labels for it in verdicts]
+            )
+            for prompt, labels in asked
+        )
+        totals = (np.array([*map(sum, it)]) for it in self._scorer.score(questions, options))
+        return [it[::2] - it[1::2] for it in totals]
+
+    def _pooled(self, parts: Array, labels: Sequence[int]) -> Array:
+        return np.asarray(parts.max(0))
+
+    def _measure_biases(self, labels: set[int], options: Options) -> None:
+        """Log-odds need none."""
+
+
+def _which_label(
+    model: LanguageModel, instructions: str, labels: Sequence[Label], names: Sequence[str]
+) -> Wording:
+    """The labels are listed with their descriptions, or without, or not at all: as they fit."""
+    described = [(name, label.description) for name, label in zip(names, labels, strict=True)]
+    lists = (listing("Labels", described), listing("Labels", [(name, "") for name in names]))
+    listed = next((it for it in lists if model.count_tokens(it) <= model.context_length // 3), "")
+    header = paragraph(instructions, listed)
+    shots = [
+        Shot(Document(text), f"Label: {name}", "") for text, name in demonstrations.LABELLED.items()
+    ]
+    return Wording(header and f"{header}\n", shots, "Label:")
+
+
+def _yes_or_no(instructions: str, labels: Sequence[Label], names: Sequence[str]) -> Wording:
+    """The instructions' last line comes after each text, where a small model has it in mind."""
+    about, _, question = instructions.strip().rpartition("\n")
+    described = [(name, it.description) for name, it in zip(names, labels, strict=True)]
+    is_plain = len(labels) == 2 and not any(label.description for label in labels)
+    shots = [
+        Shot(Document(text), f"Question: {asked}\nAnswer: {'yes' if holds else 'no'}", "")
+        for text, asked, holds in demonstrations.ASKED
+    ]
+    header = paragraph(about, None if is_plain else listing("Answers", described))
+    return Wording(header, shots, paragraph(question and f"Question: {question}", "Answer:"))
+
+
+def _verdicts(tags: dict[str, bool]) -> str:
+    return paragraph(*(f"{name}: {'yes' if fits else 'no'}" for name, fits in tags.items()))

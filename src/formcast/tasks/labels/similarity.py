@@ -1,0 +1,91 @@
+"""`LabelSimilarity`: how like each label a text is, for any number of labels at once.
+
+A label's name and description are read as if they were texts with that label. So "I was charged
+twice" is near "billing" with no example, since the model's states for the two are alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from formcast.tasks.encoding.encoder import Encoding
+from formcast.tasks.encoding.text_vectors import TextVectorizer
+from formcast.tasks.learning.arrays import Array, unit
+from formcast.tasks.learning.linear import LinearModel, fit_ridge
+
+SIMILARITIES = ("mean_similarity", "peak_similarity", "question_similarity")
+"""To a label's description: of the text's tokens on average, of its nearest token, and of the
+state after the question. They help most for a label that has few examples."""
+
+
+class Labelled(NamedTuple):
+    encoding: Encoding
+    labels: Collection[int]
+
+
+@dataclass(frozen=True)
+class LabelSimilarity:
+    question: int
+    """Which of the encoder's questions is this slot's."""
+    ridge: LinearModel
+    """From a text's vector to about 1 for each label that it has, and 0 for the others."""
+    token_prototypes: Array
+    question_prototypes: Array
+    usual_mean: Array
+    usual_deviation: Array
+
+    @classmethod
+    def fit(
+        cls,
+        vectorizer: TextVectorizer,
+        question: int,
+        count: int,
+        examples: Sequence[Labelled],
+        descriptions: Sequence[Labelled],
+        unrelated: Sequence[Encoding],
+    ) -> tuple[LabelSimilarity, list[dict[str, Array]]]:
+        """Also gives each example's features as they would be without that example."""
+        known = [*examples, *descriptions, *(Labelled(it, ()) for it in unrelated)]
+        targets = np.zeros((len(known), count), np.float32)
+        for row, (_, labels) in zip(targets, known, strict=True):
+            row[[*labels]] = 1
+        vectors = np.array([vectorizer.vector(it.encoding, question) for it in known])
+        ridge, left_out = fit_ridge(vectors, targets)
+
+        others, membership = known[len(examples) :], targets[len(examples) :].T
+
+        def prototypes(views: list[Array]) -> Array:
+            return unit(membership @ (np.array(views) - np.mean(views, 0)))
+
+        tokens = prototypes([it.encoding.text_tokens.mean(0) for it in others])
+        asked = prototypes([vectorizer.question_view(it.encoding, question) for it in others])
+        plain = cls(question, ridge, tokens, asked, np.zeros(1), np.ones(1))
+        # Some labels are a little like every text, and that must not count for them.
+        usual = [it.encoding for it in examples] if len(examples) > len(unrelated) else unrelated
+        similarities = np.array([plain._similarities(vectorizer, it) for it in usual])
+        mean = similarities.mean(0)
+        deviation = (similarities - mean).std((0, 2))[:, None] + 1e-4
+        fitted = replace(plain, usual_mean=mean, usual_deviation=deviation)
+        pairs = zip(examples, left_out, strict=False)
+        return fitted, [fitted._features(vectorizer, it.encoding, row) for it, row in pairs]
+
+    def features(self, vectorizer: TextVectorizer, encoding: Encoding) -> dict[str, Array]:
+        scores = self.ridge.scores(vectorizer.vector(encoding, self.question))
+        return self._features(vectorizer, encoding, scores)
+
+    def _features(
+        self, vectorizer: TextVectorizer, encoding: Encoding, scores: Array
+    ) -> dict[str, Array]:
+        similarities = self._similarities(vectorizer, encoding)
+        named = dict(zip(SIMILARITIES, similarities, strict=True))
+        return {"ridge": scores, "behind_best": scores - scores.max(), **named}
+
+    def _similarities(self, vectorizer: TextVectorizer, encoding: Encoding) -> Array:
+        by_token = encoding.text_tokens @ self.token_prototypes.T
+        asked = self.question_prototypes @ vectorizer.question_view(encoding, self.question)
+        similarities = np.array([by_token.mean(0), by_token.max(0), asked])
+        return np.asarray((similarities - self.usual_mean) / self.usual_deviation)

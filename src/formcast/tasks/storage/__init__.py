@@ -1,0 +1,1 @@
+"""A task as a file: data alone, with no pickle and no code."""
