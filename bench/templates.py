@@ -26,7 +26,7 @@ from formcast import FormcastError, Generator, ToolCall, grammars, models
 from formcast.api.prompts import format_of
 from formcast.chat.conversation import Conversation
 from formcast.masks.sequences import common_length
-from formcast.outputs.tool_layouts import ToolLayout
+from formcast.tools.template_style import ToolLayout
 
 MARKER = re.compile(r"<\|[^<>\s]+>|<[^<>\s]+\|>|<｜[^<>\s]+｜>|\[/?[A-Z_]{4,}\]")
 EMPTY_BLOCK = re.compile(r"\A\s*(<think>)?\s*</think>")

@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from formcast.api import Chunk, Completion, Generator, Session, TokenRecord, Usage
     from formcast.files.documents import read_document
     from formcast.masks.apply import apply_masks
-    from formcast.outputs import ToolCall
     from formcast.outputs.quotes import Quote
     from formcast.tasks import Example, Task
+    from formcast.tools import ToolCall
 
 __version__ = "0.1.0"
 
@@ -76,7 +76,7 @@ _HOMES = {
     "Task": "tasks",
     "TokenRecord": "api",
     "Usage": "api",
-    "ToolCall": "outputs",
+    "ToolCall": "tools",
     "apply_masks": "masks.apply",
     "read_document": "files.documents",
 }

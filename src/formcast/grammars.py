@@ -3,10 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from formcast.outputs import json_schema, reasoning, token, tools
+from formcast.outputs import json_schema
+from formcast.replies.markers import token
+from formcast.replies.reasoning import reasoning
 from formcast.syntax.choice import choice
 from formcast.syntax.regex import regex
 from formcast.syntax.text import text
+from formcast.tools import tools
 
 if TYPE_CHECKING:
     from formcast.outputs.lark import lark

@@ -18,11 +18,11 @@ from typing import NamedTuple
 
 from formcast.chat.formats import ChatFormat
 from formcast.ir import Grammar, Reader
-from formcast.outputs.frames import Frame, FramedReader, framed
-from formcast.outputs.markers import marker
-from formcast.outputs.thinking import AUTO, Block, ReasoningReader, with_markers
-from formcast.outputs.tool_calls import ToolReader, captures, restyled
-from formcast.outputs.tool_styles import NamedStyle
+from formcast.replies.frames import Frame, FramedReader, framed
+from formcast.replies.markers import marker
+from formcast.replies.reasoning import AUTO, Block, ReasoningReader, with_markers
+from formcast.tools.calls import ToolReader, captures, restyled
+from formcast.tools.styles import NamedStyle
 
 
 class Place(Enum):

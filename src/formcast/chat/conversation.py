@@ -26,7 +26,7 @@ from formcast.chat.images import Image, take_images
 from formcast.chat.messages import Message, Tools, normalized, text_of
 from formcast.errors import ModelError, OptionError
 from formcast.masks.sequences import common_length
-from formcast.outputs.tool_styles import NamedStyle
+from formcast.tools.styles import NamedStyle
 
 _RESERVED = ("messages", "tools", "add_generation_prompt", "self")
 _LEAST_WINDOW, _MOST_WINDOW = 4, 64

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
-from formcast.chat.call_format import CallFormat, read_calls
 from formcast.chat.encoder import Template
 from formcast.chat.messages import Message, Tools
-from formcast.chat.reasoning_format import Thinking, read_frame, read_thinking
-from formcast.chat.trials import ANSWERED, ASKED, QUESTION, TOOL_NAMES, TOOLS, Trials
-from formcast.outputs.frames import Frame
+from formcast.chat.probing.call_format import CallFormat, read_calls
+from formcast.chat.probing.prober import ANSWERED, ASKED, QUESTION, TOOL_NAMES, TOOLS, Trials
+from formcast.chat.probing.reasoning_format import Thinking, read_frame, read_thinking
+from formcast.replies.frames import Frame
 
 
 class ChatFormat:

@@ -9,10 +9,10 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import count, groupby, takewhile
 
-from formcast.chat.call_format import CallHistory
 from formcast.chat.formats import ChatFormat
 from formcast.chat.messages import REASONING, Message, Tools, is_text, text_of, with_text
-from formcast.outputs.tool_styles import HERMES, NamedStyle
+from formcast.chat.probing.call_format import CallHistory
+from formcast.tools.styles import HERMES, NamedStyle
 
 _INSTRUCTIONS = """\
 You can call these tools:

@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 
 from formcast.errors import OptionError
 from formcast.ir import Reader
-from formcast.outputs import ToolCall
-from formcast.outputs.frames import FramedReader
-from formcast.outputs.thinking import ReasoningReader
+from formcast.replies.frames import FramedReader
+from formcast.replies.reasoning import ReasoningReader
+from formcast.tools import ToolCall
 
 Message: TypeAlias = Mapping[str, Any]
 Tools: TypeAlias = list[dict[str, Any]] | None

@@ -28,7 +28,7 @@ def definition(output_type: Any, grammar: Grammar) -> Any:
         return sorted(options)
     if isinstance(output_type, (Grammar, re.Pattern)) or output_type is None:
         return None
-    from formcast.outputs.python_types import TypeReader, describe, plain_schema
+    from formcast.outputs.python.annotations import TypeReader, describe, plain_schema
 
     if type(grammar.reader) is TypeReader and _holds_grammar(describe(output_type)[0]):
         return None

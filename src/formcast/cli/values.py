@@ -9,7 +9,7 @@ from formcast.cli.settings import OnLimit, Settings
 from formcast.errors import BudgetError, OutputError
 from formcast.ir import Grammar, Reader
 from formcast.outputs.json_values import JsonReader
-from formcast.outputs.thinking import ReasoningReader
+from formcast.replies.reasoning import ReasoningReader
 
 if TYPE_CHECKING:
     from formcast.api import Completion

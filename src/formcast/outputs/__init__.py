@@ -1,12 +1,10 @@
-"""Output types and tools become grammars here, and finished texts become values.
+"""Output types: a schema or Python type becomes a grammar, and a finished text becomes a value.
 
-Importing this does not import pydantic: that waits for the first Python type.
+`output_type` decides what kind of type it was given. `python/` handles Python types, and is
+imported only when the first one arrives, so that plain schemas never pay for importing pydantic.
 """
 
 from formcast.outputs.json_values import json_schema
-from formcast.outputs.markers import token
 from formcast.outputs.output_type import grammar_for
-from formcast.outputs.thinking import reasoning
-from formcast.outputs.tool_calls import ToolCall, tools
 
-__all__ = ["ToolCall", "grammar_for", "json_schema", "reasoning", "token", "tools"]
+__all__ = ["grammar_for", "json_schema"]

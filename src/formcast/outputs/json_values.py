@@ -97,12 +97,12 @@ def _described(source: Any) -> tuple[dict[str, Any] | bool, tuple[Note, ...], Re
     if isinstance(source, (str, bytes)):
         return _described(parse_schema(source))
 
-    from formcast.outputs.python_types import describe
+    from formcast.outputs.python.annotations import describe
 
     if not (isroutine(source) or isinstance(source, partial)):
         return describe(source)
 
-    from formcast.outputs.functions import ArgumentsReader, read_function
+    from formcast.outputs.python.functions import ArgumentsReader, read_function
 
     name = getattr(source, "__name__", "function")
     try:

@@ -31,6 +31,6 @@ def grammar_for(output_type: Any) -> Grammar | None:
                 "them write grammars.choice(...), and for many a type such as list[int]"
             )
 
-    from formcast.outputs.literals import bare_grammar
+    from formcast.outputs.python.literals import bare_grammar
 
     return bare_grammar(output_type) or json_schema(output_type)

@@ -16,11 +16,11 @@ from formcast.errors import OutputError
 from formcast.ir import Grammar, Reader
 from formcast.ir.nodes import ANY_TEXT
 from formcast.outputs.quotes import has_quotes, quote_spans, with_source
-from formcast.outputs.thinking import FreeTextReader, ReasoningReader
-from formcast.outputs.tool_calls import ToolCall, ToolReader, captures
-from formcast.outputs.tool_styles import HERMES, NamedStyle
+from formcast.replies.reasoning import FreeTextReader, ReasoningReader
 from formcast.tasks.answers import Answer
 from formcast.tasks.schema_view import Label, SchemaView
+from formcast.tools.calls import ToolCall, ToolReader, captures
+from formcast.tools.styles import HERMES, NamedStyle
 
 _CALL_KEYS = {"name", "arguments"}
 

@@ -21,7 +21,7 @@ from formcast.api.options import Options
 from formcast.engine.request import Usage
 from formcast.errors import FormcastError, OptionError, OutputError
 from formcast.ir import Grammar
-from formcast.outputs.thinking import ReasoningReader
+from formcast.replies.reasoning import ReasoningReader
 from formcast.tasks.answers import UNKNOWN, Answer, Result, total_usage
 from formcast.tasks.calibration import Calibration
 from formcast.tasks.codecs import CallsCodec, ChoiceCodec, JsonCodec, codec_of

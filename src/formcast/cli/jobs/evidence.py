@@ -18,7 +18,7 @@ from formcast.files.rows import Input
 from formcast.ir import Grammar, Reader
 from formcast.outputs.json_values import JsonReader, SchemaReader, json_schema
 from formcast.outputs.quotes import has_quotes
-from formcast.outputs.tool_calls import ToolReader
+from formcast.tools.calls import ToolReader
 
 _STRING_OR_EXPONENT = re.compile(r'("(?:[^"\\]|\\.)*")|[\d.]+e[-+]\d+')
 

@@ -13,7 +13,7 @@ from formcast.engine.request import Usage
 from formcast.errors import BudgetError, GrammarError
 from formcast.ir import Grammar
 from formcast.outputs.quotes import Unwrapped
-from formcast.outputs.thinking import ReasoningReader
+from formcast.replies.reasoning import ReasoningReader
 from formcast.tasks.alignment import align
 from formcast.tasks.answers import UNKNOWN, Answer, Result, total_usage
 from formcast.tasks.codecs import CallsCodec, Codec, JsonCodec

@@ -18,15 +18,15 @@ import formcast.grammars as grammars
 from formcast.errors import FormcastError
 from formcast.ir import Grammar, Reader, Span
 from formcast.outputs.json_values import SchemaReader
-from formcast.outputs.patterns import RustParser
-from formcast.outputs.python_types import TypeReader, describe
-from formcast.outputs.thinking import ReasoningReader
-from formcast.outputs.tool_calls import ToolReader
-from formcast.outputs.tool_styles import STYLES
+from formcast.outputs.python.annotations import TypeReader, describe
+from formcast.outputs.python.patterns import RustParser
+from formcast.replies.reasoning import ReasoningReader
 from formcast.syntax.pattern.python import PythonParser
 from formcast.syntax.search import Foreign
 from formcast.tasks.codecs import CallsCodec, ChoiceCodec, answer_within
 from formcast.tasks.schema_view import Label
+from formcast.tools.calls import ToolReader
+from formcast.tools.styles import STYLES
 
 _DIALECTS: dict[str, Any] = {"python": PythonParser, "rust": RustParser}
 _SOURCE_KINDS = ("regex", "lark", "gbnf")

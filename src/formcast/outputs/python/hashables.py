@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import core_schema
 
-from formcast.outputs.late_limits import WRAPPERS
+from formcast.outputs.python.late_limits import WRAPPERS
 
 SCALAR = core_schema.union_schema([core_schema.str_schema(), core_schema.float_schema()])
 """What is generated where any hashable value will do."""

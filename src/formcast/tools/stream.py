@@ -9,12 +9,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from formcast.ir import CallDelta
-from formcast.outputs.frames import FramedStream
 from formcast.outputs.partial_json import PartialJson
-from formcast.outputs.scanner import BLANKS, Steps
+from formcast.replies.frames import FramedStream
+from formcast.replies.scanner import BLANKS, Steps
 
 if TYPE_CHECKING:
-    from formcast.outputs.tool_calls import ToolReader
+    from formcast.tools.calls import ToolReader
 
 _LONGEST_HEAD = 80
 """How many characters, beside its name, may come before the arguments of a call with no marker."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from formcast.chat.messages import REASONING_KEYS, Message, Tools, call_entry
-from formcast.chat.trials import (
+from formcast.chat.probing.prober import (
     ANSWER,
     ANSWERED,
     ASKED,
@@ -15,8 +15,8 @@ from formcast.chat.trials import (
     Trials,
     before,
 )
-from formcast.outputs.frames import Frame
-from formcast.outputs.markers import TAG
+from formcast.replies.frames import Frame
+from formcast.replies.markers import TAG
 
 # Templates that can switch reasoning on and off do it by one of these variables.
 _ON: dict[str, Any] = {"enable_thinking": True, "thinking": True}

@@ -6,7 +6,7 @@ from math import inf, nextafter
 from typing import Any
 
 from formcast.errors import LimitError
-from formcast.outputs.string_forms import NARROWED, Schema, matching, whole_numbers
+from formcast.outputs.python.string_forms import NARROWED, Schema, matching, whole_numbers
 
 BOUNDS = {
     "ge": "minimum",

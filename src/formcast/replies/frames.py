@@ -10,8 +10,8 @@ from typing import Any
 
 from formcast.ir import CallDelta, Delta, Grammar, Reader, Span, StreamReader
 from formcast.ir.nodes import Capture, Concat, Node
-from formcast.outputs.markers import TAG, Marker, maybe, padded
-from formcast.outputs.scanner import BLANKS, Scanner, Steps
+from formcast.replies.markers import TAG, Marker, maybe, padded
+from formcast.replies.scanner import BLANKS, Scanner, Steps
 
 
 @dataclass(frozen=True, slots=True)

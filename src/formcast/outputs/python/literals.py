@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, NewType, Union, get_args, get_origin
 from formcast.errors import OutputError
 from formcast.ir import Grammar, Reader, Span, StreamReader
 from formcast.outputs.partial_json import JsonStream
-from formcast.outputs.python_types import TypeReader
+from formcast.outputs.python.annotations import TypeReader
 from formcast.syntax.choice import choice
 
 

@@ -7,10 +7,10 @@ from typing import Any
 from formcast.errors import GrammarError, OptionError
 from formcast.ir import Delta, Grammar, Reader, Span, StreamReader
 from formcast.ir.nodes import Capture, Choice, Concat, Node
-from formcast.outputs.frames import answer_span
-from formcast.outputs.markers import PAUSE, Marker, is_text, marker
 from formcast.outputs.output_type import grammar_for
-from formcast.outputs.scanner import BLANKS, Scanner, Steps
+from formcast.replies.frames import answer_span
+from formcast.replies.markers import PAUSE, Marker, is_text, marker
+from formcast.replies.scanner import BLANKS, Scanner, Steps
 from formcast.syntax.text import text as free_text
 from formcast.syntax.text import without
 

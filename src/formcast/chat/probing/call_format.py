@@ -19,18 +19,18 @@ from typing import Any, Literal
 
 from formcast.chat.encoder import FOLLOWING
 from formcast.chat.messages import Message, call_entry, short_id
-from formcast.chat.reasoning_format import Thinking, after_prompt
-from formcast.chat.trials import KEYS, TOOL_NAMES, TOOLS, Trials
+from formcast.chat.probing.prober import KEYS, TOOL_NAMES, TOOLS, Trials
+from formcast.chat.probing.reasoning_format import Thinking, after_prompt
 from formcast.errors import FormcastError
 from formcast.ir import Grammar
-from formcast.outputs import tools
-from formcast.outputs.frames import Frame
-from formcast.outputs.markers import marker
-from formcast.outputs.notations import Kind, Notation
-from formcast.outputs.tool_arguments import Form, KeyedArguments
-from formcast.outputs.tool_calls import restyled
-from formcast.outputs.tool_layouts import ID, NAME, NUMBER, ToolLayout
-from formcast.outputs.tool_styles import HARMONY, STYLES, Style
+from formcast.replies.frames import Frame
+from formcast.replies.markers import marker
+from formcast.tools import tools
+from formcast.tools.calls import restyled
+from formcast.tools.keyed_arguments import Form, KeyedArguments
+from formcast.tools.notations import Kind, Notation
+from formcast.tools.styles import HARMONY, STYLES, Style
+from formcast.tools.template_style import ID, NAME, NUMBER, ToolLayout
 
 _VALUE, _OTHER_VALUE, _INNER_KEY = "xvaluea", "xvalueb", "xinner"
 _SAMPLES: list[tuple[Kind, Any, str]] = [

@@ -9,9 +9,9 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from formcast.outputs import number_forms
-from formcast.outputs.number_forms import BOUNDS
-from formcast.outputs.string_forms import Schema
+from formcast.outputs.python import number_forms
+from formcast.outputs.python.number_forms import BOUNDS
+from formcast.outputs.python.string_forms import Schema
 
 WRAPPERS = ("function-after", "function-before", "function-wrap", "nullable", "custom-error")
 

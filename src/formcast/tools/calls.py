@@ -17,16 +17,16 @@ from formcast.ir.nodes import (
     Repeat,
     Terminal,
 )
-from formcast.outputs.frames import Frame, FramedReader
-from formcast.outputs.markers import BLANK, PAUSE, Marker, containing, marker, maybe
 from formcast.outputs.output_type import grammar_for
-from formcast.outputs.scanner import Scanner
-from formcast.outputs.thinking import AUTO, ReasoningReader
-from formcast.outputs.tool_arguments import kinds_by_key
-from formcast.outputs.tool_specs import Tool, read_tools
-from formcast.outputs.tool_streams import ToolStream
-from formcast.outputs.tool_styles import HERMES, STYLES, Arguments, Style
+from formcast.replies.frames import Frame, FramedReader
+from formcast.replies.markers import BLANK, PAUSE, Marker, containing, marker, maybe
+from formcast.replies.reasoning import AUTO, ReasoningReader
+from formcast.replies.scanner import Scanner
 from formcast.schema.spelling import either
+from formcast.tools.keyed_arguments import kinds_by_key
+from formcast.tools.specs import Tool, read_tools
+from formcast.tools.stream import ToolStream
+from formcast.tools.styles import HERMES, STYLES, Arguments, Style
 
 
 @dataclass(frozen=True, slots=True)

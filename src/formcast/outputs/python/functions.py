@@ -15,7 +15,7 @@ from typing_extensions import TypedDict, is_typeddict
 from formcast.errors import GrammarError
 from formcast.ir import Grammar, Reader, Span
 from formcast.outputs.json_values import json_schema
-from formcast.outputs.python_types import TypeReader, parts, plain_schema
+from formcast.outputs.python.annotations import TypeReader, parts, plain_schema
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ from pydantic_core import PydanticSerializationError, SchemaError
 from formcast import limits
 from formcast.errors import GrammarError, LimitError, OutputError
 from formcast.ir import Grammar, Note, Span
-from formcast.outputs.exact_schema import ExactSchema, notes_in
-from formcast.outputs.iterables import as_list, has_iterators, settled
 from formcast.outputs.json_values import JsonReader
-from formcast.outputs.typed_dicts import allowing_typed_dicts
+from formcast.outputs.python.exact_schema import ExactSchema, notes_in
+from formcast.outputs.python.iterables import as_list, has_iterators, settled
+from formcast.outputs.python.typed_dicts import allowing_typed_dicts
 
 _ERRORS_SHOWN = 5
 

@@ -19,10 +19,10 @@ from pydantic_core import (
 
 from formcast.errors import GrammarError
 from formcast.ir import Grammar, Note
-from formcast.outputs import late_limits, number_forms, string_forms
-from formcast.outputs.hashables import SCALAR, hashable_part
-from formcast.outputs.patterns import read_by_pydantic
-from formcast.outputs.string_forms import NARROWED, PYDANTIC_FORMATS, Schema, matching
+from formcast.outputs.python import late_limits, number_forms, string_forms
+from formcast.outputs.python.hashables import SCALAR, hashable_part
+from formcast.outputs.python.patterns import read_by_pydantic
+from formcast.outputs.python.string_forms import NARROWED, PYDANTIC_FORMATS, Schema, matching
 
 _ASCII = r"[\x00-\x1b\x20-\x7f]*"
 _SPACES = r"\s\x1c-\x1f\x85"

@@ -27,11 +27,11 @@ from formcast.ir.nodes import (
     Rule,
     Terminal,
 )
-from formcast.outputs.markers import Marker, containing
-from formcast.outputs.respelling import RAW, SINGLE, Respeller, Rewriter
-from formcast.outputs.scanner import BLANKS, Scanner, Steps, Write
+from formcast.replies.markers import Marker, containing
+from formcast.replies.scanner import BLANKS, Scanner, Steps, Write
 from formcast.schema.spelling import either
 from formcast.syntax.regex import regex
+from formcast.tools.respelling import RAW, SINGLE, Respeller, Rewriter
 
 Kind: TypeAlias = Literal["string", "number", "boolean", "null", "array", "object"]
 

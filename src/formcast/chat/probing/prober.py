@@ -17,7 +17,7 @@ from typing import Any
 from formcast.chat.encoder import Template
 from formcast.chat.messages import Message, Tools
 from formcast.errors import ModelError
-from formcast.outputs.markers import TAG, Controls
+from formcast.replies.markers import TAG, Controls
 
 QUESTION, ANSWER, THOUGHTS = "xquestion", "xanswer", "xthoughts"
 TOOL_NAMES = ("xtoola", "xtoolb", "xtoolc")

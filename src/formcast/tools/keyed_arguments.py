@@ -19,8 +19,10 @@ from typing import NamedTuple, TypeAlias
 
 from formcast.errors import LimitError
 from formcast.ir.nodes import ANY_TEXT, Choice, Concat, Difference, Members, Node, Terminal
-from formcast.outputs.markers import Marker
-from formcast.outputs.notations import (
+from formcast.replies.markers import Marker
+from formcast.replies.scanner import Scanner, Steps, Write
+from formcast.schema.spelling import either
+from formcast.tools.notations import (
     KEY_CHARACTERS,
     WORD,
     Kind,
@@ -35,8 +37,6 @@ from formcast.outputs.notations import (
     regular,
     ways,
 )
-from formcast.outputs.scanner import Scanner, Steps, Write
-from formcast.schema.spelling import either
 
 KeyKinds: TypeAlias = tuple[tuple[str | None, frozenset[Kind]], ...]
 """The kinds of value that each of a tool's keys takes. `None` stands for any other key."""

@@ -9,8 +9,8 @@ from typing import Any
 from formcast.errors import GrammarError
 from formcast.ir import Grammar, Reader
 from formcast.outputs.json_values import json_schema
-from formcast.outputs.tool_arguments import KeyKinds
-from formcast.outputs.tool_styles import NAME_CHARACTER
+from formcast.tools.keyed_arguments import KeyKinds
+from formcast.tools.styles import NAME_CHARACTER
 
 _NAME = re.compile(f"{NAME_CHARACTER}{{1,256}}")
 _PARAMETER_KEYS = ("parameters", "input_schema", "inputSchema")
@@ -64,7 +64,7 @@ def _read_tool(source: Any, key_order: str) -> tuple[Tool, Grammar]:
             # The reader's copy is plain JSON, where the spec may hold a `Grammar`.
             spec["parameters"] = grammar.reader.schema()
         else:
-            from formcast.outputs.functions import read_function
+            from formcast.outputs.python.functions import read_function
 
             spec, grammar = read_function(name, source, key_order)
     except GrammarError as error:

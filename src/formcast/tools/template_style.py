@@ -12,10 +12,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from formcast.ir.nodes import Capture, Choice, Concat, Node, Repeat
-from formcast.outputs.markers import PAUSE, TAG, Marker
-from formcast.outputs.notations import regular
-from formcast.outputs.tool_arguments import KeyedArguments
-from formcast.outputs.tool_styles import NAME_CHARACTER, Arguments
+from formcast.replies.markers import PAUSE, TAG, Marker
+from formcast.tools.keyed_arguments import KeyedArguments
+from formcast.tools.notations import regular
+from formcast.tools.styles import NAME_CHARACTER, Arguments
 
 NAME, ID, NUMBER = "\ue000", "\ue001", "\ue002"
 """The slots: characters for private use, which no template writes."""

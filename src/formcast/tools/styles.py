@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from formcast.ir.nodes import Capture, Chars, Choice, Concat, Node, Repeat, Terminal
-from formcast.outputs.markers import PAUSE, Marker, maybe
-from formcast.outputs.tool_arguments import KeyedArguments
+from formcast.replies.markers import PAUSE, Marker, maybe
+from formcast.tools.keyed_arguments import KeyedArguments
 
 Arguments = Mapping[str, Node]
 """The grammar of each tool's arguments, by the tool's name."""
