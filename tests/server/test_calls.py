@@ -4,10 +4,10 @@ import json
 from contextlib import suppress
 
 import pytest
-from tests.chat.probing.test_call_format import NOTE, bound, note, ping, turn
 
 from formcast.server.calls import CallBuffer
 from formcast.server.constraints import Source, Tool
+from tests.chat.probing.test_call_format import NOTE, bound, note, ping, turn
 from tests.chat.templates import CALLING
 
 TOOLS = [Tool(name, "", Source("json", "{}", "")) for name in ("note", "ping")]
