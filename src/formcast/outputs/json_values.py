@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from inspect import isroutine
 from typing import Any, NoReturn, cast
@@ -34,6 +34,9 @@ class SchemaReader(JsonReader):
     """Reads JSON that follows `source`, which is the caller's own schema and not a copy."""
 
     source: dict[str, Any] = field(compare=False, repr=False)
+    resources: Mapping[str, Any] | None = field(
+        default=None, kw_only=True, compare=False, repr=False
+    )
 
     def schema(self) -> dict[str, Any]:
         return cast(dict[str, Any], _shown(self.source))
@@ -71,6 +74,8 @@ def json_schema(
         whitespace_pattern: A regex for the white space between tokens, in place of `whitespace`.
     """
     schema, notes, reader = _described(schema_or_type)
+    if resources and isinstance(reader, SchemaReader):
+        reader = replace(reader, resources=resources)
     grammar = compile_schema(
         schema,
         whitespace=whitespace,
