@@ -5,28 +5,22 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
 
 from typing_extensions import TypeVar
 
 from formcast.api.asynchronous import in_background, in_thread
-from formcast.api.call import Attempt, Events, Refusal, attempts_at, events_of
-from formcast.api.choices import probabilities
 from formcast.api.completion import Chunk, Completion, bare_values
-from formcast.api.loaded_model import check_model
 from formcast.api.options import AllOptions, CallOptions, Options
+from formcast.api.producer import Call, check_model
 from formcast.api.prompts import Prompt, Prompts, split_batch
-from formcast.api.request_builder import PreparedRequest, RequestBuilder
-from formcast.api.seeds import seeds_for
-from formcast.api.streams import Stream, chunks, stream_options
+from formcast.api.streams import Stream, stream_options
 from formcast.errors import FormcastError, OptionError
 from formcast.ir import Grammar
-from formcast.sampling import RngKey
 
 if TYPE_CHECKING:
-    from formcast.api.model import Model
+    from formcast.api.model import AnyModel
 
 _T = TypeVar("_T", default=Any)
 
@@ -42,31 +36,31 @@ class Generator(Generic[_T]):
     @overload
     def __init__(
         self: Generator[str],
-        model: Model,
+        model: AnyModel,
         output_type: None = None,
         **defaults: Unpack[CallOptions],
     ) -> None: ...
     @overload
     def __init__(
-        self, model: Model, output_type: type[_T], **defaults: Unpack[CallOptions]
+        self, model: AnyModel, output_type: type[_T], **defaults: Unpack[CallOptions]
     ) -> None: ...
     @overload
     def __init__(
         self: Generator[Any],
-        model: Model,
+        model: AnyModel,
         output_type: object = None,
         **defaults: Unpack[AllOptions],
     ) -> None: ...
-    def __init__(self, model: Model, output_type: object = None, **defaults: Any) -> None:
+    def __init__(self, model: AnyModel, output_type: object = None, **defaults: Any) -> None:
         check_model(model)
         self.model = model
         self._defaults = Options().updated(defaults)
-        self._builder = RequestBuilder(model, output_type)
+        self._producer = model._producer(output_type)
 
     @property
     def grammar(self) -> Grammar | None:
         """What the output follows; `None` for free text."""
-        return self._builder.grammar
+        return self._producer.grammar
 
     @overload
     def __call__(self, prompt: Prompt, **options: Unpack[CallOptions]) -> _T: ...
@@ -76,12 +70,10 @@ class Generator(Generic[_T]):
     def __call__(self, prompt: Prompts, **options: Unpack[AllOptions]) -> Any: ...
     def __call__(self, prompt: Prompts, **options: Any) -> Any:
         """The value. Any output that fails raises; a prompt that cannot work does so at once."""
-        prompts, batch = split_batch(prompt)
-        settings = self._defaults.updated(options)
-        if batch:
-            self._check_all(prompts, settings)
-        values = bare_values(self._completions(prompts, batch, settings))
-        return shaped(values, batch, settings)
+        call = self._call(prompt, options)
+        if call.is_batch:
+            self._check_all(call)
+        return shaped(bare_values(self._producer.completions(call)), call.is_batch, call.options)
 
     @overload
     def run(self, prompt: Prompt, **options: Unpack[CallOptions]) -> Completion[_T]: ...
@@ -93,9 +85,8 @@ class Generator(Generic[_T]):
     def run(self, prompt: Prompts, **options: Unpack[AllOptions]) -> Any: ...
     def run(self, prompt: Prompts, **options: Any) -> Any:
         """The `Completion`. Where there are several, one that failed raises only for its value."""
-        prompts, batch = split_batch(prompt)
-        settings = self._defaults.updated(options)
-        return shaped(self._completions(prompts, batch, settings), batch, settings)
+        call = self._call(prompt, options)
+        return shaped(self._producer.completions(call), call.is_batch, call.options)
 
     @overload
     async def arun(self, prompt: Prompt, **options: Unpack[CallOptions]) -> Completion[_T]: ...
@@ -112,7 +103,7 @@ class Generator(Generic[_T]):
     def stream(self, prompt: Prompts, **options: Unpack[AllOptions]) -> Stream:
         """`Chunk`s as they are generated. Those of several outputs come interleaved."""
         settings = stream_options(self._defaults, options)
-        return chunks(self._events(*split_batch(prompt), settings, streamed=True))
+        return self._producer.stream(Call(*split_batch(prompt), settings))
 
     def astream(
         self, prompt: Prompts, **options: Unpack[AllOptions]
@@ -136,64 +127,26 @@ class Generator(Generic[_T]):
             raise OptionError(
                 "probabilities needs a choice: use generate.choice, a Literal or an Enum"
             )
-        prompts, batch = split_batch(prompt)
-        settings = self._defaults.updated(options)
+        call = self._call(prompt, options)
         values = [self.grammar.reader.value(choice, ()) for choice in choices]
-        contexts = (self._builder.context(it, settings).at_answer(self.model) for it in prompts)
         results = [
-            dict(zip(values, shares, strict=True))
-            for shares in probabilities(self.model, self.grammar, contexts, settings)
+            dict(zip(values, shares, strict=True)) for shares in self._producer.probabilities(call)
         ]
-        return results if batch else results[0]
+        return results if call.is_batch else results[0]
 
     def __repr__(self) -> str:
         return f"<Generator of {self.grammar or 'free text'} on {self.model!r}>"
 
-    def _prepare(self, prompt: Prompt, options: Options, seed: int = 0) -> PreparedRequest:
-        context = self._builder.context(prompt, options)
-        return self._builder.build(context, options).changed(key=RngKey(seed))
+    def _call(self, prompt: Prompts, options: Mapping[str, Any]) -> Call:
+        return Call(*split_batch(prompt), self._defaults.updated(options))
 
-    def _check_all(self, prompts: Sequence[Prompt], options: Options) -> None:
-        for place, prompt in enumerate(prompts):
+    def _check_all(self, call: Call) -> None:
+        for place, prompt in enumerate(call.prompts):
             try:
-                self._prepare(prompt, options)
+                self._producer.check(prompt, call.options)
             except FormcastError as error:
                 error.args = (f"prompt {place}: {error}",)
                 raise
-
-    def _completions(self, prompts: list[Prompt], batch: bool, options: Options) -> list[Any]:
-        with closing(self._events(prompts, batch, options, streamed=False)) as events:
-            done = {event.number: event.completion for event in events if event.completion}
-        return [done[index] for index in range(len(done))]
-
-    def _events(
-        self, prompts: list[Prompt], batch: bool, options: Options, *, streamed: bool
-    ) -> Events:
-        """Not a generator itself, so that bad input raises at the call and not at first use."""
-        if options.on_limit == "pause":
-            raise OptionError('on_limit="pause" needs somewhere to resume: use model.session()')
-        options.check_tokens(len(self.model.vocabulary))
-        seeds = seeds_for(options, len(prompts))
-        if batch:
-            attempts = self._each(prompts, seeds, options)
-        else:
-            attempts = attempts_at(self._prepare(prompts[0], options, seeds[0]), 0)
-        outputs = len(prompts) * (options.samples or 1)
-        alone = not batch and options.samples is None
-        return events_of(self.model, attempts, outputs, options, alone=alone, streamed=streamed)
-
-    def _each(
-        self, prompts: list[Prompt], seeds: Sequence[int], options: Options
-    ) -> Iterator[Attempt | Refusal]:
-        samples = options.samples or 1
-        for place, (prompt, seed) in enumerate(zip(prompts, seeds, strict=True)):
-            first = place * samples
-            try:
-                prepared = self._prepare(prompt, options, seed)
-            except FormcastError as error:
-                yield from [Refusal(first + sample, error) for sample in range(samples)]
-            else:
-                yield from attempts_at(prepared, first)
 
 
 def shaped(results: list[Any], batch: bool, options: Options) -> Any:

@@ -1,0 +1,57 @@
+"""`Producer`: the seam between a `Generator` and the kind of model that it runs on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from formcast.api.completion import Completion
+from formcast.api.options import Options
+from formcast.api.prompts import Prompt
+from formcast.api.streams import Stream
+from formcast.errors import OptionError
+from formcast.ir import Grammar
+
+
+class Call(NamedTuple):
+    """What one call of a generator asks for. Its outputs are numbered by prompt, then by sample."""
+
+    prompts: Sequence[Prompt]
+    is_batch: bool
+    options: Options
+
+    @property
+    def outputs(self) -> int:
+        return len(self.prompts) * (self.options.samples or 1)
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether the call has a single output, whose failure is then raised."""
+        return not self.is_batch and self.options.samples is None
+
+
+class Producer(Protocol):
+    """Makes outputs of one type on one model."""
+
+    @property
+    def grammar(self) -> Grammar | None: ...
+
+    def check(self, prompt: Prompt, options: Options) -> None:
+        """Raises if the prompt cannot work, as far as that shows without generating."""
+
+    def completions(self, call: Call) -> list[Completion]: ...
+
+    def stream(self, call: Call) -> Stream:
+        """Bad input raises here, and not at the stream's first use."""
+
+    def probabilities(self, call: Call) -> list[list[float]]:
+        """For each prompt, the probability of each option of the choice."""
+
+
+def check_model(model: Any) -> None:
+    if not hasattr(model, "_producer"):
+        raise OptionError(
+            f"the first argument must be a Formcast model, not {type(model).__name__}\n"
+            "Load one with models.transformers(name) or models.remote(base_url), or wrap your own "
+            "with models.transformers(model, tokenizer=tokenizer)"
+        )
