@@ -13,6 +13,7 @@ from formcast.errors import (
     ModelError,
     OptionError,
     OutputError,
+    ServerError,
     TokenRejected,
 )
 from formcast.files.errors import FileError
@@ -48,6 +49,7 @@ __all__ = [
     "OptionError",
     "OutputError",
     "Quote",
+    "ServerError",
     "Session",
     "Task",
     "TokenRecord",

@@ -41,6 +41,13 @@ class ContextLengthError(ModelError):
     """A prompt leaves no room for the output in the model's context."""
 
 
+class ServerError(ModelError):
+    """A remote model's server is down, keeps failing, or refuses the key or the model's name.
+
+    No prompt is at fault. So this ends the whole call, and is never the `error` of one output.
+    """
+
+
 def broken_numbers(what: str) -> ModelError:
     """The error for a model whose logits, or hidden states, are no numbers."""
     return ModelError(
@@ -51,8 +58,12 @@ def broken_numbers(what: str) -> ModelError:
 
 
 class OutputError(FormcastError):
-    """`text` fits the grammar, but the type's own validators reject it."""
+    """The type's validators reject `text`, or a remote model gave no valid reply.
 
-    def __init__(self, message: str, text: str = "") -> None:
+    `reason` says what is wrong with it, without any advice to the caller.
+    """
+
+    def __init__(self, message: str, text: str = "", reason: str | None = None) -> None:
         super().__init__(message)
         self.text = text
+        self.reason = reason or message

@@ -2,11 +2,11 @@ import copy
 import json
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from typing import Literal
+from typing import Annotated, Literal
 
 import pytest
 import torch
-from pydantic import BaseModel, field_validator
+from pydantic import AfterValidator, BaseModel, field_validator
 
 from formcast import (
     BudgetError,
@@ -21,6 +21,7 @@ from formcast import (
 )
 from tests.backends.helpers import tiny_model
 from tests.scripted import PERSON, chat, constant, scripted, watched
+from tests.server.serving import Puppet
 
 LETTERS = grammars.regex("[a-z]{8}")
 
@@ -158,6 +159,26 @@ def test_tools_reach_the_chat_template(bytewise):
     session = model.session(chat("Hi"))
     session.run(tools, max_tokens=200)
     assert session.text.startswith("get_weather:")
+
+
+def test_a_retry_in_a_chat_is_shown_what_the_validators_said():
+    puppet = Puppet()
+    puppet.says = lambda prompt: '{"n": 2}' if "odd" in prompt else '{"n": 1}'
+    assert puppet.model(chat("Pick."), Even, retries=1) == Even(n=2)
+    assert puppet.prompt.startswith('[user]\nPick.<eos>[assistant]\n{"n": 1}<eos>[user]\n')
+
+
+def test_a_retry_with_no_room_for_the_correction_just_draws_again():
+    puppet, replies = Puppet(), iter([False, True])
+    puppet.says = '{"n": 2}'
+
+    def second_time(even):
+        assert next(replies)
+        return even
+
+    picky = Annotated[Even, AfterValidator(second_time)]
+    assert puppet.model(chat("x" * 2950), picky, retries=1) == Even(n=2)
+    assert "cannot be used" not in puppet.prompt
 
 
 def test_rejected_text_raises_and_retries_draw_again_even_when_greedy(bytewise):

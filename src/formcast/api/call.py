@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from itertools import cycle, islice
 from typing import NamedTuple, TypeAlias
 
 from formcast.api.completion import Completion, warn_if_empty
+from formcast.api.corrections import correction
 from formcast.api.events import Event
 from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
@@ -122,11 +123,18 @@ def _retry(attempt: Attempt, last: Event) -> Attempt | None:
     request = prepared.restart or prepared.request
     if completion is None or not isinstance(completion.error, OutputError):
         return None
-    if request.beams > 1 or request.key.attempt >= prepared.options.retries:
+    if request.beams > 1 or request.key.attempt >= (prepared.options.retries or 0):
         return None
-    # A greedy retry would only give the rejected text again.
-    sampling = replace(request.sampling, temperature=request.sampling.temperature or 1.0)
     key = request.key._replace(attempt=request.key.attempt + 1)
+    if prepared.followed_by is not None:
+        reply = (completion.message or {}).get("content") or completion.text
+        # Where the context has no room for the correction, the model just tries again.
+        with suppress(FormcastError):
+            corrected = prepared.followed_by(correction(reply, completion.error))
+            prepared = corrected._replace(followed_by=prepared.followed_by)
+            request = prepared.request
+    # A greedy retry might only give the rejected text again.
+    sampling = replace(request.sampling, temperature=request.sampling.temperature or 1.0)
     request = replace(request, sampling=sampling, key=key, options=())
     return Attempt(
         attempt.number, prepared._replace(request=request, restart=None), completion.usage

@@ -73,7 +73,8 @@ class Options:
     heal: bool | None = None
     on_limit: Literal["close", "raise", "pause"] | None = None
     """By default "raise", except that free text just ends: it has no form to fall short of."""
-    retries: int = 0
+    retries: int | None = None
+    """By default none, except on a remote model, where no mask keeps a reply valid."""
     logprobs: bool = False
     top_logprobs: int = 0
     chat_template_kwargs: Mapping[str, Any] | None = None
@@ -102,7 +103,7 @@ class Options:
     @property
     def random(self) -> bool:
         """Whether any attempt may draw random numbers: a greedy call samples when it retries."""
-        return (self.temperature > 0 or self.retries > 0) and self.beams == 1
+        return (self.temperature > 0 or bool(self.retries)) and self.beams == 1
 
     def check_tokens(self, vocabulary_size: int) -> None:
         for token, _ in self.logit_bias:

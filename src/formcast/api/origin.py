@@ -11,7 +11,9 @@ class Origin:
     loader: str
     """The function of `formcast.models` that loads it."""
     name: str
-    """A name on the hub, or an absolute path."""
+    """A name on the hub, an absolute path, or a remote model's name on its server."""
+    base_url: str | None = None
+    """The address of a remote model's server. It never holds a key."""
 
 
 def origin_of(loader: str, given: object) -> Origin | None:

@@ -54,6 +54,8 @@ class Context:
     format: ChatFormat | None = None
     """That of the chat, with its `chat_template_kwargs`."""
     place: Place = Place.TEXT
+    chat: Conversation | None = None
+    """Set if the output is a whole turn of a chat, which a retry may then add messages to."""
 
     def __len__(self) -> int:
         return len(self.tokens if self.source is None else self.source)
@@ -112,7 +114,8 @@ def context_of(
     if not isinstance(prompt, str):
         chat = Conversation(format_of(model, variables), tools=reader.tools())
         chat = extended(replace(chat, style=named_style(reader)), prompt, model)
-        return chat_context(chat, chat.tokens(), model)
+        context = chat_context(chat, chat.tokens(), model)
+        return replace(context, chat=chat) if chat.begun is None else context
     if isinstance(prompt, TokenizedText):
         given = Context(list(prompt.tokens), last=prompt[-1:], written=False, quotable=str(prompt))
         return _for_model(given, model)
@@ -136,7 +139,11 @@ def chat_context(chat: Conversation, tokens: list[int], model: LoadedModel) -> C
     """The context of `chat`, given its `tokens`."""
     tokens, media = images.place(model.backend, tokens, chat.images)
     context = Context(
-        tokens, media=media, quotable=_quotable(chat.messages), format=chat.format, place=Place.TURN
+        tokens,
+        media=media,
+        quotable=quotable_text(chat.messages),
+        format=chat.format,
+        place=Place.TURN,
     )
     if (begun := chat.begun) is not None:
         place = place_after(
@@ -153,7 +160,10 @@ def _for_model(context: Context, model: LoadedModel) -> Context:
     return Context(list(start), tuple(context.tokens), quotable=context.quotable)
 
 
-def _quotable(prompt: Sequence[Message]) -> str | None:
+def quotable_text(prompt: Prompt) -> str | None:
+    """The text that quotes are taken from: a raw prompt, or the last user message."""
+    if isinstance(prompt, str):
+        return prompt
     content = next((m.get("content") for m in reversed(prompt) if m["role"] == "user"), None)
     if isinstance(content, list | tuple):
         texts = [part.get("text") if isinstance(part, Mapping) else part for part in content]

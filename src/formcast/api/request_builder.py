@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from formcast.api.choices import Spellings, spell
 from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
-from formcast.api.prompts import Context, Prompt, context_of, format_of
+from formcast.api.prompts import Context, Prompt, chat_context, context_of, format_of
 from formcast.api.seam import Seam, seam_of
+from formcast.backends.protocol import Message
 from formcast.chat.binding import Binding, bind, needs_format
 from formcast.engine.detokenizer import Detokenizer, StopConditions
 from formcast.engine.grammar_state import GrammarState
@@ -45,6 +47,8 @@ class PreparedRequest(NamedTuple):
     """For a resumed output, its start with the whole budget, from which a retry begins."""
     lacks_template: bool = False
     """Whether it is free text from a chat model, after a prompt that is in no chat's form."""
+    followed_by: Callable[[Sequence[Message]], PreparedRequest] | None = None
+    """For a chat, gives the same request with more messages after its prompt."""
 
     def changed(self, **changes: Any) -> PreparedRequest:
         restart = self.restart and replace(self.restart, **changes)
@@ -64,6 +68,20 @@ class RequestBuilder:
 
     def build(self, context: Context, options: Options) -> PreparedRequest:
         """A request at the start of its output. Raises if the prompt or the budget cannot work."""
+        prepared = self._started(context, options)
+        if context.chat is None:
+            return prepared
+        return prepared._replace(followed_by=partial(self._followed_by, context, options))
+
+    def _followed_by(
+        self, context: Context, options: Options, messages: Sequence[Message]
+    ) -> PreparedRequest:
+        assert context.chat is not None
+        chat = context.chat.extended(messages)
+        longer = chat_context(chat, chat.tokens(), self._model)
+        return self._started(replace(longer, quotable=context.quotable), options)
+
+    def _started(self, context: Context, options: Options) -> PreparedRequest:
         context.room(self._model)
         binding = self._bound(context)
         seam = seam_of(context, binding.grammar, options.heal, self._model)
@@ -176,7 +194,7 @@ class RequestBuilder:
             "top_logprobs": options.top_logprobs if options.recorded else None,
             "beams": options.beams,
             # For beams, a retry takes the next best in place of a text that validators reject.
-            "outputs": (options.samples or 1) + options.retries,
+            "outputs": (options.samples or 1) + (options.retries or 0),
             "shortcuts": options.shortcuts,
             "batch_size": options.batch_size,
         }
