@@ -84,3 +84,15 @@ def wordy(gpt2_tokenizer):
     from tests.scripted import noisy
 
     return noisy(gpt2_tokenizer)
+
+
+@pytest.fixture
+def fake(monkeypatch):
+    """A scripted server for a remote model. Its failures are retried with hardly a wait."""
+    from formcast.remote import connection
+    from tests.remote.fake import fake_server
+
+    monkeypatch.setattr(connection, "FIRST_WAIT", 0.001)
+    monkeypatch.delenv("FORMCAST_REMOTE_KEY", raising=False)
+    with fake_server() as server:
+        yield server

@@ -1,7 +1,8 @@
-"""Load a model. Every function here returns a `Model`, and all models offer the same calls.
+"""Load a model. All models offer the calls of `AnyModel`.
 
-Each takes `cache_tokens` and `prefix_tokens`, which `Model` describes. To add a back end,
-implement `Backend` and `Tokenizer`, and call `Model(backend)`.
+But for `remote`, each function returns a `Model`, which runs in this process, and takes the
+`cache_tokens` and `prefix_tokens` that `Model` describes. To add a back end, implement
+`Backend` and `Tokenizer`, and call `Model(backend)`.
 """
 
 from __future__ import annotations
@@ -9,14 +10,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
-from formcast.api.model import Model
+from formcast.api.model import AnyModel, Model
 from formcast.api.origin import origin_of
 from formcast.backends.protocol import Backend, Extension, Message, Slot, Tokenizer
 
 if TYPE_CHECKING:
     import torch
 
+    from formcast.remote import RemoteModel
+
 __all__ = [
+    "AnyModel",
     "Backend",
     "Extension",
     "Message",
@@ -26,6 +30,7 @@ __all__ = [
     "ctransformers",
     "from_function",
     "llamacpp",
+    "remote",
     "tokenizer_from",
     "transformers",
 ]
@@ -85,6 +90,25 @@ def ctransformers(
     backend = load(path_or_llm, tokenizer, **kwargs)
     origin = origin_of("ctransformers", path_or_llm)
     return Model(backend, cache_tokens=cache_tokens, prefix_tokens=prefix_tokens, origin=origin)
+
+
+def remote(
+    base_url: str,
+    name: str | None = None,
+    *,
+    api_key: str | None = None,
+    concurrency: int = 8,
+    timeout: float = 600,
+) -> RemoteModel:
+    """A model behind Ollama, vLLM, llama.cpp's server, or any other that speaks OpenAI's protocol.
+
+    `name` may be left out if the server has one model. The key is `api_key` or else
+    `$FORMCAST_REMOTE_KEY`; `$OPENAI_API_KEY` is used for OpenAI's own address alone. At most
+    `concurrency` requests are under way at once, and each may take `timeout` seconds.
+    """
+    from formcast.remote import RemoteModel
+
+    return RemoteModel(base_url, name, api_key=api_key, concurrency=concurrency, timeout=timeout)
 
 
 def from_function(

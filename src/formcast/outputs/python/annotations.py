@@ -74,7 +74,7 @@ class TypeReader(JsonReader):
         return TypeReader, (self.annotation, self.by_name)
 
 
-class _PlainSchema(GenerateJsonSchema):
+class PlainSchema(GenerateJsonSchema):
     """As tool specs are written: in the order declared, and with no title on each field."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
@@ -100,7 +100,7 @@ def describe(annotation: Any) -> tuple[dict[str, Any], tuple[Note, ...], TypeRea
 def plain_schema(annotation: Any) -> dict[str, Any]:
     """The type's schema as pydantic documents it, for a model or a person to read."""
     with _refusing(annotation):
-        return adapter_for(annotation).json_schema(schema_generator=_PlainSchema)
+        return adapter_for(annotation).json_schema(schema_generator=PlainSchema)
 
 
 def parts(annotation: Any) -> Any:

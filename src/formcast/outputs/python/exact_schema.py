@@ -69,7 +69,7 @@ class ExactSchema(GenerateJsonSchema):
             found = self.generate_inner(late_limits.limited(schema["schema"], limits, self._shared))
             return _both(found, late_limits.as_keywords(limits))
         found = super().function_after_schema(schema)
-        if grammar := _grammar_of(schema):
+        if grammar := grammar_of(schema):
             return _both(found, {"anyOf": [grammar, {"type": "null"}]})
         return found
 
@@ -212,7 +212,7 @@ class ExactSchema(GenerateJsonSchema):
                 return self._keys(self._shared[schema["schema_ref"]])
             case _ if (limits := late_limits.checked_by(schema)).keys() & number_forms.BOUNDS:
                 return self._keys(late_limits.limited(schema["schema"], limits, self._shared))
-            case _ if grammar := _grammar_of(schema):
+            case _ if grammar := grammar_of(schema):
                 return _both(self._keys(schema["schema"]), grammar)
             case kind if kind in late_limits.WRAPPERS and "metadata" not in schema:
                 return self._keys(schema["schema"])
@@ -254,7 +254,7 @@ def notes_in(schema: Any, pointer: str = "#") -> Iterator[Note]:
             yield from notes_in(part, f"{pointer}/{step}")
 
 
-def _grammar_of(schema: Any) -> Grammar | None:
+def grammar_of(schema: Any) -> Grammar | None:
     """The grammar that a pydantic-core schema checks its string against, if any."""
     check = schema["function"]["function"] if schema["type"] == "function-after" else None
     owner = getattr(check, "__self__", None)

@@ -1,0 +1,190 @@
+"""`Exchange`: the requests for one output, until a reply is valid or the retries are spent."""
+
+from __future__ import annotations
+
+import logging
+import re
+from dataclasses import astuple, replace
+from typing import Any, NamedTuple
+
+from formcast.api.completion import Completion, TokenRecord
+from formcast.api.corrections import correction
+from formcast.api.options import Options
+from formcast.api.seeds import KeptSeed
+from formcast.chat.messages import REASONING, call_entry, short_id
+from formcast.engine.request import FinishReason, Usage
+from formcast.errors import BudgetError, ContextLengthError, FormcastError, OutputError
+from formcast.remote.connection import Json
+from formcast.remote.constraints import Constraint
+from formcast.remote.contracts import Contract, Reading
+from formcast.remote.messages import fewest_tokens, with_instruction
+from formcast.remote.protocols import Reply
+from formcast.remote.tool_contract import written
+
+RETRIES = 2
+"""How often a model is asked again, unless the call has its own `retries`."""
+
+_CUT = ("length", "max_tokens", "model_length")
+_THOUGHTS = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
+_SLACK_TOKENS = 200
+"""A prompt counts as shortened if the server read this many tokens, and a tenth, too few."""
+
+_log = logging.getLogger("formcast")
+
+
+class Terms(NamedTuple):
+    """What the outputs of one call and one type have in common."""
+
+    contract: Contract
+    constraints: list[Constraint]
+    options: Options
+    fields: Json
+    """The options, as the server takes them."""
+    is_free_text: bool
+
+
+class Exchange:
+    def __init__(
+        self, terms: Terms, messages: list[Json], description: str, source: str | None, seed: int
+    ) -> None:
+        self.terms = terms
+        self.constraints = terms.constraints
+        self._messages, self._description = messages, description
+        self._source, self._seed = source, seed
+        self._correction: list[Any] = []
+        self._failures: list[Completion] = []
+        self._usage = Usage()
+
+    def request(self, constraint: Constraint) -> Json:
+        instruction = f"{self._description}\n{constraint.instruction}".strip()
+        messages = with_instruction(self._messages, instruction) + self._correction
+        request = {"messages": messages, **self.terms.fields, **constraint.fields}
+        if self._is_stuck():
+            request["temperature"] = request["temperature"] or 1.0
+        options = self.terms.options
+        if request["temperature"] and (options.seed is not None or options.rng is not None):
+            request["seed"] = KeptSeed(self._seed).branch(len(self._failures)).value % 2**31
+        return request
+
+    def conclude(self, constraint: Constraint, reply: Reply) -> Completion | None:
+        """The output's completion, or `None` if the model is to be asked again."""
+        self._usage = Usage(*map(sum, zip(astuple(self._usage), astuple(reply.usage), strict=True)))
+        reply = without_thoughts(reply)
+        text, finish = self._ending(reply)
+        try:
+            self._check_arrival(constraint, reply)
+            reading = self.terms.contract.read(
+                replace(reply, content=text), constraint, self._source
+            )
+        except ContextLengthError as error:
+            return self.refused(error)
+        except (BudgetError, OutputError) as error:
+            failure = self._completion(Reading(error.text, None), reply, finish, error)
+            return self._after_failure(failure, constraint, reply)
+        return self._completion(reading, reply, finish)
+
+    def refused(self, error: FormcastError) -> Completion:
+        """If it is only the correction that does not fit, the fault is still the last reply's."""
+        if self._correction and isinstance(error, ContextLengthError):
+            return self._failures[-1]
+        return Completion("", "error", usage=self._usage, error=error)
+
+    def records(self, reply: Reply) -> list[TokenRecord]:
+        """The log-probabilities that the caller asked for, as far as the server gave any."""
+        options = self.terms.options
+        tokens = reply.tokens if options.recorded else ()
+        return [replace(token, top=token.top[: options.top_logprobs]) for token in tokens]
+
+    def _ending(self, reply: Reply) -> tuple[str, FinishReason]:
+        """The text before any stop string, in case that the server has passed over one."""
+        stops = [at for it in self.terms.options.stop_at if (at := reply.content.find(it)) >= 0]
+        if stops:
+            return reply.content[: min(stops)], "stop"
+        return reply.content, "length" if reply.finish_reason in _CUT else "complete"
+
+    def _check_arrival(self, constraint: Constraint, reply: Reply) -> None:
+        """Raises unless the model has read the whole prompt, and has written a whole reply."""
+        read, least = reply.usage.prompt_tokens, fewest_tokens(self.request(constraint)["messages"])
+        if 0 < read < min(least - _SLACK_TOKENS, least * 0.9):
+            raise ContextLengthError(
+                f"the server shortened the prompt: it read {read:,} tokens of at least {least:,}\n"
+                "Shorten it, or give the model a longer context there"
+            )
+        text = reply.content or written(list(reply.calls.values()))
+        if reply.refusal or reply.finish_reason == "content_filter":
+            why = reply.refusal[:500] or "the server's content filter stopped the reply"
+            raise OutputError(f"the model refuses to answer: {why}", text)
+        if reply.finish_reason in _CUT:
+            is_asked = self._is_at_budget(reply)
+            may_end = self.terms.is_free_text and self.terms.options.on_limit != "raise"
+            if not (is_asked and may_end and text):
+                where = "at max_tokens" if is_asked else "at the server's own limit"
+                fix = "Raise max_tokens" if is_asked else "Set max_tokens, or shorten the prompt"
+                raise BudgetError(f"the reply was cut {where}, before it was finished\n{fix}", text)
+        if not text.strip():
+            raise OutputError("the reply is empty", text)
+
+    def _is_at_budget(self, reply: Reply) -> bool:
+        most = self.terms.options.max_tokens
+        return most is not None and not 0 < reply.usage.output_tokens < most
+
+    def _after_failure(
+        self, failure: Completion, constraint: Constraint, reply: Reply
+    ) -> Completion | None:
+        error, retries = failure.error, self.terms.options.retries
+        self._failures.append(failure)
+        _log.info("reply %d is rejected with %s", len(self._failures), type(error).__name__)
+        is_hopeless = isinstance(error, BudgetError) and self._is_at_budget(reply)
+        if is_hopeless or len(self._failures) > (RETRIES if retries is None else retries):
+            return failure
+        said = written(list(reply.calls.values())) or reply.content
+        is_refusal = bool(reply.refusal) or reply.finish_reason == "content_filter"
+        if isinstance(error, OutputError) and said.strip() and not is_refusal:
+            self._correction = correction(said, error)
+        else:
+            self._correction = []
+        if "tools" in constraint.fields and not reply.calls:
+            # The model may not know the server's form of calls, and there a type is not enforced.
+            self.constraints = [it for it in self.constraints if "tools" not in it.fields]
+        return None
+
+    def _is_stuck(self) -> bool:
+        """Whether a greedy model would only give its last reply again."""
+        texts = [failure.text for failure in self._failures]
+        return bool(texts) and (not self._correction or texts[-1] in texts[:-1])
+
+    def _completion(
+        self,
+        reading: Reading,
+        reply: Reply,
+        finish: FinishReason,
+        error: FormcastError | None = None,
+    ) -> Completion:
+        message: Json = {"role": "assistant", "content": reading.text}
+        if reading.calls:
+            message["content"] = "" if not reply.calls else reply.content
+            message["tool_calls"] = [
+                call_entry(call.id or short_id(index, reading.text), call.name, arguments)
+                for index, (call, arguments) in enumerate(reading.calls)
+            ]
+        if reasoning := reply.reasoning.strip():
+            message[REASONING] = reasoning
+        tokens = self.records(reply)
+        return Completion(
+            text=reading.text,
+            finish_reason=finish,
+            usage=self._usage,
+            reasoning=reasoning or None,
+            logprob=sum(token.logprob for token in tokens) if tokens else None,
+            error=error,
+            _value=reading.value,
+            tokens=tokens or None,
+            message=message,
+        )
+
+
+def without_thoughts(reply: Reply) -> Reply:
+    """A server that does not know the model's markers leaves its reasoning in the content."""
+    if reply.reasoning or (thoughts := _THOUGHTS.match(reply.content)) is None:
+        return reply
+    return replace(reply, reasoning=thoughts[1], content=reply.content[thoughts.end() :])

@@ -1,0 +1,70 @@
+"""`RemoteModel`: what users hold of a model behind a server."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral, Real
+from typing import NoReturn
+
+from formcast.api.model import AnyModel
+from formcast.api.origin import Origin
+from formcast.errors import OptionError
+from formcast.remote import background
+from formcast.remote.address import Address
+from formcast.remote.connection import Connection
+from formcast.remote.producer import RemoteProducer, needs_logits
+from formcast.remote.server import Profile, Server
+
+
+class RemoteModel(AnyModel):
+    """A model behind a server. Each reply is checked here, so a value is valid or there is none.
+
+    It may be shared between threads. A pickled one has no key, and takes it from the environment.
+    """
+
+    name: str
+    base_url: str
+    origin: Origin
+    _server: Server
+
+    def __init__(
+        self,
+        base_url: str,
+        name: str | None,
+        *,
+        api_key: str | None,
+        concurrency: int,
+        timeout: float,
+    ) -> None:
+        address = Address(base_url, api_key)
+        if not isinstance(name, str | None):
+            raise OptionError(f"the model's name is of type {type(name).__name__}: give a str")
+        if (
+            not isinstance(concurrency, Integral)
+            or isinstance(concurrency, bool)
+            or concurrency < 1
+        ):
+            raise OptionError(f"concurrency={concurrency!r}: give a whole number, 1 or more")
+        if not isinstance(timeout, Real) or isinstance(timeout, bool) or not 0 < timeout < math.inf:
+            raise OptionError(f"timeout={timeout!r}: give a number of seconds above 0")
+        self._server = Server(Connection(address, int(concurrency), float(timeout)), name)
+        self.name = name or self._profile().model
+        self.base_url = address.base_url
+        self.origin = Origin("remote", self.name, self.base_url)
+
+    @property
+    def context_length(self) -> int | None:
+        """The most tokens in one prompt and its output, if the server tells."""
+        return self._profile().context_length
+
+    def session(self, prompt: object = "") -> NoReturn:
+        raise needs_logits("a session", "Keep a list of messages, and add each Completion.message")
+
+    def __repr__(self) -> str:
+        return f"<Model {self.name} at {self.base_url}>"
+
+    def _producer(self, output_type: object) -> RemoteProducer:
+        return RemoteProducer(self._server, output_type)
+
+    def _profile(self) -> Profile:
+        return background.wait_for(self._server.profile())
