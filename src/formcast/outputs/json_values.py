@@ -37,6 +37,8 @@ class SchemaReader(JsonReader):
     resources: Mapping[str, Any] | None = field(
         default=None, kw_only=True, compare=False, repr=False
     )
+    enforced: Any = field(default=None, kw_only=True, compare=False, repr=False)
+    """The schema that was compiled, if `source` is only its plainer form for a model to read."""
 
     def schema(self) -> dict[str, Any]:
         return cast(dict[str, Any], _shown(self.source))

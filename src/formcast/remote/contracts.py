@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Protocol
 
 from formcast.errors import OutputError
 from formcast.ir import Grammar, StreamReader
-from formcast.outputs import ToolCall
 from formcast.outputs.quotes import has_quotes, with_source
 from formcast.remote import constraints
 from formcast.remote.connection import Json
@@ -22,6 +21,7 @@ from formcast.remote.protocols import Reply
 from formcast.remote.streams import JsonFollower, Withholder
 from formcast.remote.type_schemas import TypeSchemas
 from formcast.schema.dialects import QUOTE
+from formcast.tools import ToolCall
 
 _SHOWN_CHARACTERS = 40
 _LONGEST_GRAMMAR = 4000
@@ -162,10 +162,16 @@ def _describe_text(grammar: Grammar) -> str:
         notes = {it.get("const"): it.get("description") for it in schema.get("anyOf", ())}
         lines = (f"- {it}: {notes[it]}" if notes.get(it) else f"- {it}" for it in choices)
         return "\n".join(["Answer with one of these options alone:", *lines])
-    definition = reader.definition or to_gbnf(grammar.root) or ""
-    if not reader.definition and not 0 < len(definition) <= _LONGEST_GRAMMAR:
-        return ""
-    return f"Answer with a text alone, which matches this in full:\n{definition.strip()}"
+    match json.loads(grammar.source or "null"):
+        case {"pattern": pattern}:
+            return f"Answer with a text alone, which matches this regex in full: {pattern}"
+        case {"text": rules}:
+            pass
+        case _:
+            rules = to_gbnf(grammar.root)
+            if rules is None or len(rules) > _LONGEST_GRAMMAR:
+                return ""
+    return f"Answer with a text alone, which follows this grammar:\n{rules.strip()}"
 
 
 def _json(value: Any) -> str:

@@ -22,8 +22,6 @@ from formcast.errors import FormcastError, OptionError, ServerError
 from formcast.ir import Grammar, Reader
 from formcast.outputs import grammar_for
 from formcast.outputs.quotes import with_source
-from formcast.outputs.thinking import FreeTextReader, ReasoningReader
-from formcast.outputs.tool_calls import ToolReader, captures
 from formcast.remote import background
 from formcast.remote.chunks import Chunker
 from formcast.remote.constraints import Constraint
@@ -34,6 +32,8 @@ from formcast.remote.protocols import Reply
 from formcast.remote.server import Server
 from formcast.remote.tool_contract import ToolContract
 from formcast.remote.type_schemas import schemas_of
+from formcast.replies.reasoning import FreeTextReader, ReasoningReader
+from formcast.tools.calls import ToolReader, captures
 
 Start: TypeAlias = Exchange | FormcastError
 """An output that is ready to be asked for, or why it cannot be."""

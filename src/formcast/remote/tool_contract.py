@@ -14,9 +14,6 @@ from typing import Any
 
 from formcast.errors import OutputError
 from formcast.ir import Grammar, StreamReader
-from formcast.outputs import ToolCall
-from formcast.outputs.tool_calls import ToolReader, captures
-from formcast.outputs.tool_styles import HERMES, NamedStyle
 from formcast.remote import constraints
 from formcast.remote.connection import Json
 from formcast.remote.constraints import UNCONSTRAINED, Constraint
@@ -33,6 +30,9 @@ from formcast.remote.portable_schemas import (
 from formcast.remote.protocols import RawCall, Reply
 from formcast.remote.streams import Withholder
 from formcast.remote.type_schemas import schemas_of
+from formcast.tools import ToolCall
+from formcast.tools.calls import ToolReader, captures
+from formcast.tools.styles import HERMES, NamedStyle
 
 
 class ToolContract:

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from formcast.ir import Reader
-from formcast.outputs.exact_schema import grammar_of
-from formcast.outputs.functions import ArgumentsReader, FieldsReader
 from formcast.outputs.json_values import FunctionReader, SchemaReader
-from formcast.outputs.python_types import PlainSchema, TypeReader, describe
-from formcast.outputs.string_forms import NARROWED
+from formcast.outputs.python.annotations import PlainSchema, TypeReader, describe
+from formcast.outputs.python.exact_schema import grammar_of
+from formcast.outputs.python.functions import ArgumentsReader, FieldsReader
+from formcast.outputs.python.string_forms import NARROWED
 from formcast.remote.connection import Json
 from formcast.remote.portable_schemas import map_subschemas, self_contained, string_matching
 from formcast.schema.dialects import QUOTE
@@ -31,7 +31,7 @@ def schemas_of(reader: Reader) -> TypeSchemas | None:
             return inner and inner._replace(shown=self_contained(reader.source))
         case SchemaReader():
             shown = self_contained(reader.source, reader.resources)
-            return TypeSchemas(shown, reader.source, reader.resources)
+            return TypeSchemas(shown, reader.enforced or reader.source, reader.resources)
         case ArgumentsReader():
             return schemas_of(reader.record)
         case FieldsReader():

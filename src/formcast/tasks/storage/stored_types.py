@@ -55,7 +55,8 @@ def restore_type(stored: dict[str, Any]) -> Grammar | None:
         case "json":
             shown, enforced = arguments.pop("schema"), arguments.pop("enforced", None)
             schema = json.loads(json.dumps(enforced or shown), object_hook=_restore_part)
-            return replace(grammars.json_schema(schema, **arguments), reader=SchemaReader(shown))
+            reader = SchemaReader(shown, enforced=schema)
+            return replace(grammars.json_schema(schema, **arguments), reader=reader)
         case "reasoning":
             return grammars.reasoning(restore_type(arguments.pop("answer")), **arguments)
         case "tools":
@@ -90,7 +91,7 @@ def _guesses(grammar: Grammar) -> Iterator[dict[str, Any]]:
         enforced = (
             describe(reader.annotation)[0]
             if isinstance(reader, TypeReader)
-            else getattr(reader, "source", shown)
+            else getattr(reader, "enforced", None) or getattr(reader, "source", shown)
         )
         options = product(
             ("flexible", "spaced", "compact", "any"), ("required", "declared", "any"), (False, True)
