@@ -35,6 +35,13 @@ T read(const void* from) {
 inline uint32_t bits_of(float x) { return read<uint32_t>(&x); }
 inline float float_of(uint32_t bits) { return read<float>(&bits); }
 
+// Starts to bring a cache line from memory. In assembly, since GCC drops a loop of the intrinsic.
+inline void prefetch([[maybe_unused]] const void* address) {
+#ifndef FORMCAST_PORTABLE
+    asm volatile("prefetcht1 %a0" : : "p"(address));
+#endif
+}
+
 #if defined(FORMCAST_AVX512) || defined(FORMCAST_AVX512_BF16)
 #include "simd/avx512.hpp"
 #elif defined(FORMCAST_AVX2)

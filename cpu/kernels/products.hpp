@@ -161,6 +161,10 @@ void multiply_by_tiles(const Product& product) {
                 tile.upcoming[i] =
                     weights(ahead < kTileStrips ? first + kTileStrips + ahead : first);
             }
+            for (Size r = row; r < row + rows; ++r) {
+                for (Size i = 0; i < vectors * kLanes; i += kStrip)
+                    prefetch(product.outputs + r * product.output_stride + first * kStrip + i);
+            }
             tile.inputs = product.inputs + row * product.input_bytes;
             with_constant<Kind::kRows>(rows, [&](auto n) { Kind::template run<n.value>(tile); });
             for (Size r = 0; r < rows; ++r, ++row) {

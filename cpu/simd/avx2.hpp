@@ -14,7 +14,6 @@ inline Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c
 inline Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 inline Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
 inline float first_lane(Floats x) { return _mm256_cvtss_f32(x); }
-inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 inline Ints load_ints(const void* from) {
     return _mm256_loadu_si256(static_cast<const Ints*>(from));
 }

@@ -14,7 +14,6 @@ inline Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c
 inline Floats max(Floats a, Floats b) { return _mm512_max_ps(a, b); }
 inline Floats min(Floats a, Floats b) { return _mm512_min_ps(a, b); }
 inline float first_lane(Floats x) { return _mm512_cvtss_f32(x); }
-inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 
 inline Floats low_bits_as_exponent(Floats x) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(x), 23));

@@ -44,7 +44,6 @@ inline Floats load(const float* from) { return read<Floats>(from); }
 inline void store(float* to, Floats x) { std::memcpy(to, &x, sizeof x); }
 inline Floats fma(Floats a, Floats b, Floats c) { return a * b + c; }
 inline float first_lane(Floats x) { return x.lanes[0]; }
-inline void prefetch(const void*) {}
 
 inline Floats low_bits_as_exponent(Floats x) {
     return each_lane([&](int i) { return float_of(bits_of(x.lanes[i]) << 23); });
