@@ -240,10 +240,14 @@ def time_session(runs):
     print(f"\nA session's 10-token chunks: second {costs[1]:.3f} s, tenth {costs[9]:.3f} s")
 
 
-def peak_megabytes(work, count):
+def run_prompts(work, count):
     transformers.logging.disable_progress_bar()
     prompts = [f"{work.prompts[n % len(work.prompts)]} {n:03}" for n in range(count)]
-    models.transformers(work.model, "cpu", dtype=torch.float32)(prompts, max_tokens=8, min_tokens=8)
+    models.transformers(work.model, "cpu")(prompts, max_tokens=8, min_tokens=8)
+    return peak_megabytes()
+
+
+def peak_megabytes():
     # Linux carries ru_maxrss over from the parent process, but not this figure.
     if (status := Path("/proc/self/status")).exists():
         return int(status.read_text().split("VmHWM:")[1].split()[0]) / 2**10
@@ -255,7 +259,7 @@ def compare_memory(workloads):
     print()
     for count in (20, 200):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            peak = process.submit(peak_megabytes, work, count).result()
+            peak = process.submit(run_prompts, work, count).result()
         print(f"Peak memory of a fresh process for {count} prompts: {peak:,.0f} MB")
 
 

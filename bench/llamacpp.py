@@ -10,7 +10,6 @@ Without --model, SmolLM2-135M-Instruct is converted as it is for the tests.
 import argparse
 import json
 import statistics
-import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from typing import NamedTuple
 import jsonschema
 import llama_cpp
 import torch
+from llama_server import converted
 
 from formcast import Generator, models
 
@@ -65,13 +65,6 @@ def score(outputs, answers, schema):
         valid += 1
         right += sum(value[field] == expected for field, expected in answer.items())
     return valid, right
-
-
-def converted(precision):
-    sys.path.insert(0, str(Path(__file__).parents[1]))
-    from tests.backends.contract.files import smol_gguf
-
-    return smol_gguf(precision)
 
 
 def main():
