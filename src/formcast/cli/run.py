@@ -24,7 +24,7 @@ from formcast.cli.jobs.batch import run_job
 from formcast.cli.jobs.job import Job
 from formcast.cli.jobs.result_log import archive_of, has_job
 from formcast.cli.jobs.template import Template, TextColumn
-from formcast.cli.settings import DEFAULT_MODEL, DEFAULT_VISION_MODEL, OnLimit, Settings
+from formcast.cli.settings import DEFAULT_MODEL, DEFAULT_VISION_MODEL, OnLimit, Quantize, Settings
 from formcast.cli.single import run_prompt, run_task
 from formcast.cli.task import TaskOptions
 from formcast.errors import OptionError
@@ -103,6 +103,7 @@ def run(
     ] = None,
     temperature: Annotated[float, Option(help="0 takes the likeliest token.")] = 0.0,
     device: Annotated[str | None, Option(help="cpu, cuda or mps. [default: the best]")] = None,
+    quantize: Annotated[Quantize | None, Option(help="Faster and smaller, on a CPU.")] = None,
     batch_size: Annotated[
         int | None, Option(min=1, metavar="N", help="Rows to generate at once.")
     ] = None,
@@ -132,7 +133,9 @@ def run(
     _check_together({name for name, value in given.items() if value is not None})
     _check_output(output)
     output_type = output_types.chosen(schema, type_name, regex, choices, grammar)
-    settings = Settings(model, raw, max_tokens, seed, temperature, device, batch_size, on_limit)
+    settings = Settings(
+        model, raw, max_tokens, seed, temperature, device, batch_size, on_limit, quantize
+    )
     if prompt is not None:
         return run_prompt(text_or_stdin(prompt), output_type.grammar, settings)
 

@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from formcast.cli.console import tell
-from formcast.cli.settings import DEFAULT_MODEL, load_model
+from formcast.cli.settings import DEFAULT_MODEL, Quantize, load_model
 from formcast.errors import OptionError
 from formcast.server.settings import MAX_REQUESTS, Settings
 
@@ -22,6 +22,7 @@ def serve(
         str, Option(metavar="NAME", help="A hub name, a folder or a .gguf file.")
     ] = DEFAULT_MODEL,
     device: Annotated[str | None, Option(help="cpu, cuda or mps. [default: the best]")] = None,
+    quantize: Annotated[Quantize | None, Option(help="Faster and smaller, on a CPU.")] = None,
     host: Annotated[str, Option(help="0.0.0.0 lets others in, and needs a key.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
     api_key: Annotated[
@@ -75,7 +76,7 @@ def serve(
                 f"Set --api-key or {KEY_VARIABLE}. On a network that you trust, give --no-key"
             )
         sizes = {} if cache_tokens is None else {"cache_tokens": cache_tokens}
-        app = create_app(load_model(model, device, **sizes), settings)
+        app = create_app(load_model(model, device, quantize, **sizes), settings)
 
         def on_ready() -> None:
             # A collection that walked all of torch's objects would pause every stream.

@@ -21,6 +21,10 @@ class OnLimit(StrEnum):
     CLOSE = "close"
 
 
+class Quantize(StrEnum):
+    INT8 = "int8"
+
+
 @dataclass(frozen=True, slots=True)
 class Settings:
     model: str | None
@@ -32,6 +36,7 @@ class Settings:
     device: str | None
     batch_size: int | None
     on_limit: OnLimit | None = None
+    quantize: Quantize | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.temperature < float("inf"):
@@ -49,7 +54,7 @@ class Settings:
             "max_tokens": self.max_tokens,
             "seed": self.seed,
             "temperature": self.temperature,
-        }
+        } | ({} if self.quantize is None else {"quantize": self.quantize.value})
 
     def options(self) -> dict[str, Any]:
         """The defaults of a `Generator` or a `Task`."""
@@ -60,7 +65,7 @@ class Settings:
 
 
 def load(settings: Settings) -> "Model":
-    return load_model(settings.model or DEFAULT_MODEL, settings.device)
+    return load_model(settings.model or DEFAULT_MODEL, settings.device, settings.quantize)
 
 
 def can_see(model: "Model") -> bool:
@@ -73,11 +78,18 @@ def can_see(model: "Model") -> bool:
     return True
 
 
-def load_model(name: str, device: str | None, **options: Any) -> "Model":
+def load_model(
+    name: str, device: str | None, quantize: Quantize | None = None, **options: Any
+) -> "Model":
     """A hub name, a folder or a GGUF file, with the loaders' chatter turned down."""
     from formcast import models
 
     if name.lower().endswith(".gguf"):
+        if quantize is not None:
+            raise OptionError(
+                f"--quantize {quantize}: a GGUF file has a precision of its own\n"
+                "Leave --quantize out, and for 8 bits give a q8_0 file"
+            )
         if device is not None:
             options["n_gpu_layers"] = 0 if device == "cpu" else -1
         return models.llamacpp(name, **options)
@@ -85,4 +97,4 @@ def load_model(name: str, device: str | None, **options: Any) -> "Model":
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    return models.transformers(name, device, **options)
+    return models.transformers(name, device, quantize="int8" if quantize else None, **options)
