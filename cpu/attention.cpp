@@ -5,6 +5,8 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "threads.hpp"
+
 namespace formcast::cpu {
 namespace {
 

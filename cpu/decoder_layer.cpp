@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "threads.hpp"
+
 namespace formcast::cpu {
 namespace {
 

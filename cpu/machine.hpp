@@ -1,7 +1,6 @@
-// What the machine offers: an instruction set, threads and memory.
+// What the machine offers: an instruction set, and memory.
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <new>
 #include <string>
@@ -16,9 +15,6 @@ std::vector<std::string> instruction_sets();
 // Chooses the kernels for all later calls. Packed weights suit any of them.
 void use_instruction_set(const std::string& name);
 const Kernels& kernels();
-
-// Runs `task` for each number below `count`, on up to `threads` threads.
-void parallel_for(Size count, int threads, const std::function<void(Size)>& task);
 
 // Tells the system that these bytes will not be read again, even if they are mapped from a file.
 void discard(void* data, Size bytes);

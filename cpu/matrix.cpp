@@ -4,6 +4,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "threads.hpp"
+
 namespace formcast::cpu {
 namespace {
 
@@ -12,7 +14,6 @@ constexpr Size kTaskInputBytes = 384 << 10;
 // Strips are handed out in multiples of the widest tile.
 constexpr Size kTaskStrips = 4;
 constexpr Size kTasksPerThread = 4;
-constexpr Size kRowsPerTask = 8;
 
 Size divided_up(Size count, Size parts) { return (count + parts - 1) / parts; }
 
@@ -152,13 +153,6 @@ void Inputs::multiply(std::span<const Target> targets, int threads) const {
         }
     }
     parallel_for(std::ssize(tasks), threads, [&](Size index) { kernels().multiply(tasks[index]); });
-}
-
-void for_each_row(Size rows, int threads, const std::function<void(Size)>& task) {
-    parallel_for(divided_up(rows, kRowsPerTask), threads, [&](Size part) {
-        Size end = std::min(rows, (part + 1) * kRowsPerTask);
-        for (Size row = part * kRowsPerTask; row < end; ++row) task(row);
-    });
 }
 
 }  // namespace formcast::cpu

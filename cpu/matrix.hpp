@@ -70,7 +70,4 @@ class Inputs {
     Buffer<std::byte> data_;
 };
 
-// Runs `task` for each row, in parallel if there are enough rows to pay for that.
-void for_each_row(Size rows, int threads, const std::function<void(Size)>& task);
-
 }  // namespace formcast::cpu

@@ -11,6 +11,7 @@
 #include <stdexcept>
 
 #include "decoder_layer.hpp"
+#include "threads.hpp"
 
 namespace nb = nanobind;
 using namespace nb::literals;
@@ -180,7 +181,8 @@ void run_layer(const DecoderLayer& layer, const In<2>& hidden,
         require_shape(rotations->second, rows.tokens(), layer.head_dim);
         turns = {rotations->first.data(), rotations->second.data()};
     }
-    layer.run(hidden.data(), turns, rows, cache, outputs.data(), threads);
+    with_team(threads,
+              [&] { layer.run(hidden.data(), turns, rows, cache, outputs.data(), threads); });
 }
 
 }  // namespace
