@@ -2,10 +2,12 @@
 
     python bench/generation.py [WORKLOADS.json] [--only one batch ...] [--device cuda]
 
-All three run the same weights, in turn within each run, after a short warm-up: float32 on a CPU,
-bfloat16 elsewhere. `model.generate` writes as many tokens as Formcast's longest output, and
-Outlines as many as it wants. No prefix is carried from one run to the next. Figures are medians of
-`--runs` runs. Outlines takes part in the first `--outlines-runs`, since each adds about a minute.
+All three run the same weights, in turn within each run, after a short warm-up. Formcast runs them
+at its default precision. `model.generate` and Outlines run in bfloat16 on an accelerator. On a CPU,
+`model.generate` is timed in float32 and in bfloat16, and both take the faster. It writes as many
+tokens as Formcast's longest output, and Outlines as many as it wants. No prefix is carried from one
+run to the next. Figures are medians of `--runs` runs. Outlines takes part in the first
+`--outlines-runs`, since each adds about a minute.
 
 For another version's figures, put its `src` on PYTHONPATH.
 
@@ -18,6 +20,7 @@ import copy
 import json
 import multiprocessing
 import resource
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -43,6 +46,8 @@ class Work(NamedTuple):
     output_type: object
     options: dict
     device: str = "cpu"
+    dtype: torch.dtype = torch.bfloat16
+    """That of `model.generate` and Outlines."""
 
 
 def extraction(title, workloads, count=None):
@@ -82,11 +87,23 @@ def races(workloads):
 
 
 @cache
-def load(name, device):
-    weights, tokenizer = networks.load(name, torch.float32 if device == "cpu" else torch.bfloat16)
+def load(name, device, dtype):
+    weights, tokenizer = networks.load(name, dtype)
     tokenizer.padding_side = "left"
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    return weights.to(device), tokenizer, models.transformers(weights, tokenizer=tokenizer)
+    return weights.to(device), tokenizer
+
+
+@cache
+def our_model(name, device):
+    if device != "cpu":
+        weights, tokenizer = load(name, device, torch.bfloat16)
+        return models.transformers(weights, tokenizer=tokenizer)
+    # From a folder, as a model is that is loaded by name. It may have random weights.
+    weights, tokenizer = load(name, device, networks.STORED[name])
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        weights.save_pretrained(folder)
+        return models.transformers(folder, device, tokenizer=tokenizer)
 
 
 def timed(function):
@@ -96,7 +113,7 @@ def timed(function):
 
 
 def run_formcast(work, **options):
-    model = load(work.model, work.device)[2]
+    model = our_model(work.model, work.device)
     model.clear_cache()
     results = Generator(model, work.output_type, on_limit="close").run(
         work.prompts, **work.options | options
@@ -106,7 +123,7 @@ def run_formcast(work, **options):
 
 def as_texts(work):
     render = partial(
-        load(work.model, work.device)[1].apply_chat_template,
+        load(work.model, work.device, work.dtype)[1].apply_chat_template,
         add_generation_prompt=True,
         tokenize=False,
     )
@@ -116,7 +133,7 @@ def as_texts(work):
 def generate_options(work, tokens, *, exactly):
     options = {
         "max_new_tokens": tokens,
-        "pad_token_id": load(work.model, work.device)[1].pad_token_id,
+        "pad_token_id": load(work.model, work.device, work.dtype)[1].pad_token_id,
     }
     if exactly or "min_tokens" in work.options:
         options["min_new_tokens"] = tokens
@@ -127,7 +144,7 @@ def generate_options(work, tokens, *, exactly):
 
 
 def run_generate(work, tokens):
-    weights, tokenizer, _ = load(work.model, work.device)
+    weights, tokenizer = load(work.model, work.device, work.dtype)
     inputs = tokenizer(as_texts(work), return_tensors="pt", padding=True).to(work.device)
     return weights.generate(**inputs, **generate_options(work, tokens, exactly=True)).cpu()
 
@@ -136,7 +153,7 @@ def outlines_runner(work):
     """Its index for the output type is built here, outside the timings."""
     import outlines
 
-    weights, tokenizer, _ = load(work.model, work.device)
+    weights, tokenizer = load(work.model, work.device, work.dtype)
     # Outlines would put every prompt through the chat template, also those that are raw.
     tokenizer = copy.deepcopy(tokenizer)
     tokenizer.chat_template = None
@@ -152,13 +169,28 @@ def outlines_runner(work):
 
 
 def warm_up(work):
-    session = load(work.model, work.device)[2].session(work.prompts[0])
+    session = our_model(work.model, work.device).session(work.prompts[0])
     session.run(work.output_type, max_tokens=8, on_limit="pause")
+
+
+def faster_dtype(work):
+    """By a short run of the whole batch. A CPU with no bfloat16 is many times slower in it."""
+    if work.device != "cpu":
+        return torch.bfloat16
+
+    def seconds(dtype):
+        trial = work._replace(dtype=dtype)
+        run_generate(trial._replace(prompts=work.prompts[:1]), 2)
+        return timed(partial(run_generate, trial, min(work.options["max_tokens"], 16)))[0]
+
+    return min((torch.float32, torch.bfloat16), key=seconds)
 
 
 def race(work, runs, outlines_runs):
     first = work._replace(prompts=work.prompts[:1])
     warm_up(first)
+    work = work._replace(dtype=faster_dtype(work))
+    first = first._replace(dtype=work.dtype)
     run_generate(first, 2)
     if outlines_runs:
         run_outlines = outlines_runner(work)
@@ -173,13 +205,15 @@ def race(work, runs, outlines_runs):
             outlines.append(timed(partial(run_outlines, work, work.options["max_tokens"]))[0])
     rivals = [median(times) for times in (theirs, outlines) if times]
     cells = [f"{seconds:.2f} s | {seconds / median(ours):.2f}×" for seconds in rivals]
-    print(f"| {work.title} | {tokens} | {median(ours):.2f} s | {' | '.join(cells)} |", flush=True)
+    title = f"{work.title} ({str(work.dtype).removeprefix('torch.')})"
+    print(f"| {title} | {tokens} | {median(ours):.2f} s | {' | '.join(cells)} |", flush=True)
 
 
 def best_rate():
-    """Operations a second in one large float32 product, at its best."""
+    """Operations a second in one large product, at its best and in its faster dtype."""
     matrix = torch.randn(FLOOR_SIZE, FLOOR_SIZE)
-    return 2 * FLOOR_SIZE**3 / min(timed(lambda: matrix @ matrix)[0] for _ in range(8))
+    times = [timed(partial(torch.mm, it, it))[0] for it in (matrix, matrix.bfloat16()) * 4]
+    return 2 * FLOOR_SIZE**3 / min(times)
 
 
 def compare_floor(workloads, runs):
@@ -194,7 +228,7 @@ def compare_floor(workloads, runs):
     usages = [completion.usage for completion in completions]
     tokens = sum(u.prompt_tokens - u.cached_tokens + u.output_tokens for u in usages)
     print(f"\n{tokens:,} tokens needed, at {max(rates) / 1e9:.0f} GFLOP/s: {median(times):.2f} s")
-    weights = load(SMOL, "cpu")[0]
+    weights = load(SMOL, "cpu", torch.bfloat16)[0]
     for name, part in [("the layers", weights.base_model), ("the layers and the head", weights)]:
         size = sum(m.weight.numel() for m in part.modules() if isinstance(m, torch.nn.Linear))
         floor = 2 * size * tokens / max(rates)
@@ -232,7 +266,7 @@ def compare_shortcuts(workloads):
 
 def time_session(runs):
     def chunks(seed):
-        session = load(SMOL, "cpu")[2].session("Once upon a time")
+        session = our_model(SMOL, "cpu").session("Once upon a time")
         chunk = partial(session.generate, max_tokens=10, min_tokens=10, seed=seed)
         return [timed(chunk)[0] for _ in range(10)]
 

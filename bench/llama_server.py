@@ -94,7 +94,8 @@ def main():
     for precision in arguments.precisions:
         for path in arguments.workloads:
             theirs, ours = (median(times[path, precision, it]) for it in ("llama.cpp", "Formcast"))
-            print(f"| {path.stem} | {precision} | {theirs:.1f} s | {ours:.1f} s | {theirs / ours:.1f} |")
+            figures = f"{theirs:.1f} s | {ours:.1f} s | {theirs / ours:.1f}"
+            print(f"| {path.stem} | {precision} | {figures} |")
 
 
 if __name__ == "__main__":

@@ -13,8 +13,14 @@ WORKLOADS = Path(__file__).with_name("workloads.json")
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GPT2 = "gpt2"
 HYBRID = "A random LFM2"
-# As published checkpoints are. Formcast keeps such weights in half the bytes.
+# As published checkpoints are.
 HYBRID_IN_16_BITS = "A random LFM2 saved in 16 bits"
+STORED = {
+    SMOL: torch.bfloat16,
+    GPT2: torch.float32,
+    HYBRID: torch.float32,
+    HYBRID_IN_16_BITS: torch.bfloat16,
+}
 
 _SMOL_SIZES = {
     "vocab_size": 49152,
