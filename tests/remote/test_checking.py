@@ -129,6 +129,7 @@ def test_retries_are_bounded(fake, retries, requests):
     assert raised.value.text == '{"count": 0, "tags": []}'
     # It stays greedy until the model repeats itself.
     assert [it["temperature"] for it in fake.requests] == [0, 0, 1, 1, 1][:requests]
+    assert all("/count must" in last_message(request) for request in fake.requests[1:])
 
 
 def test_a_python_type_is_shown_and_its_validators_correct_the_model(fake):

@@ -52,14 +52,16 @@ class Exchange:
         self._messages, self._description = messages, description
         self._source, self._seed = source, seed
         self._correction: list[Any] = []
+        self._warning = ""
         self._failures: list[Completion] = []
         self._usage = Usage()
 
     def request(self, constraint: Constraint) -> Json:
-        instruction = f"{self._description}\n{constraint.instruction}".strip()
-        messages = with_instruction(self._messages, instruction) + self._correction
+        lines = filter(None, (self._description, constraint.instruction, self._warning))
+        messages = with_instruction(self._messages, "\n".join(lines)) + self._correction
         request = {"messages": messages, **self.terms.fields, **constraint.fields}
-        if self._is_stuck():
+        if self._failures and not self._correction:
+            # A greedy model would only give its last reply again.
             request["temperature"] = request["temperature"] or 1.0
         options = self.terms.options
         if request["temperature"] and (options.seed is not None or options.rng is not None):
@@ -85,7 +87,7 @@ class Exchange:
 
     def refused(self, error: FormcastError) -> Completion:
         """If it is only the correction that does not fit, the fault is still the last reply's."""
-        if self._correction and isinstance(error, ContextLengthError):
+        if self._failures and isinstance(error, ContextLengthError):
             return self._failures[-1]
         return Completion("", "error", usage=self._usage, error=error)
 
@@ -139,19 +141,17 @@ class Exchange:
             return failure
         said = written(list(reply.calls.values())) or reply.content
         is_refusal = bool(reply.refusal) or reply.finish_reason == "content_filter"
+        self._correction = []
         if isinstance(error, OutputError) and said.strip() and not is_refusal:
-            self._correction = correction(said, error)
-        else:
-            self._correction = []
+            if failure.text in (earlier.text for earlier in self._failures[:-1]):
+                # A small model copies the reply that it is shown, so it is now told only the fault.
+                self._warning = f"An earlier answer had this fault. Avoid it: {error.reason}"
+            else:
+                self._correction = correction(said, error)
         if "tools" in constraint.fields and not reply.calls:
             # The model may not know the server's form of calls, and there a type is not enforced.
             self.constraints = [it for it in self.constraints if "tools" not in it.fields]
         return None
-
-    def _is_stuck(self) -> bool:
-        """Whether a greedy model would only give its last reply again."""
-        texts = [failure.text for failure in self._failures]
-        return bool(texts) and (not self._correction or texts[-1] in texts[:-1])
 
     def _completion(
         self,

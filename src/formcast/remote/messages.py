@@ -35,14 +35,16 @@ def messages_of(prompt: Prompt) -> list[Json]:
 
 
 def with_instruction(messages: Sequence[Json], instruction: str) -> list[Json]:
-    """`messages` with the instruction at the end of the user's last one."""
+    """`messages` with the instruction after the system message, or else after the user's last.
+
+    No system message is added, since some chat templates refuse one.
+    """
     if not instruction:
         return list(messages)
-    for place in reversed(range(len(messages))):
-        if messages[place]["role"] == "user":
-            told = with_text(messages[place], after=f"\n\n{instruction}")
-            return [*messages[:place], told, *messages[place + 1 :]]
-    return [*messages, {"role": "user", "content": instruction}]
+    users = (place for place, message in enumerate(messages) if message["role"] == "user")
+    place = 0 if messages[0]["role"] == "system" else max(users, default=0)
+    told = with_text(messages[place], after=f"\n\n{instruction}")
+    return [*messages[:place], told, *messages[place + 1 :]]
 
 
 def fewest_tokens(messages: Sequence[Message]) -> int:
