@@ -49,7 +49,10 @@ class Completion(Generic[Value_co]):
     message: dict[str, Any] | None = field(default=None, repr=False, compare=False)
     """The output as an assistant's message, in OpenAI's form, to add to a conversation."""
     confidence: float | None = None
-    """From a `Task`: how likely the whole value is to be right, from 0 to 1."""
+    """From a `Task`: how likely the whole value is to be right, from 0 to 1.
+
+    It is `None` if the model is remote, and its server gives no log-probabilities.
+    """
     fields: Mapping[str, Any] | None = field(default=None, repr=False)
     """From a `Task`: each field's value, confidence and span, by its JSON pointer."""
 

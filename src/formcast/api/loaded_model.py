@@ -79,15 +79,6 @@ class LoadedModel:
         )
 
 
-def check_model(model: object) -> None:
-    if not isinstance(model, LoadedModel):
-        raise OptionError(
-            f"the first argument must be a Formcast model, not {type(model).__name__}\n"
-            "Load one with models.transformers(name), or wrap your own with "
-            "models.transformers(model, tokenizer=tokenizer)"
-        )
-
-
 def _check_size(name: str, value: object, least: int) -> None:
     whole = isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
     if value is not None and not whole:

@@ -45,6 +45,8 @@ class Dialect:
     takes_any_keyword: bool = True
     """If not, a strict schema has to keep to OpenAI's subset."""
     follows_tool_choice: bool = True
+    usual_context: int = 16_384
+    """The context length to assume if the server does not tell."""
     protocol: protocols.Protocol = protocols.OPENAI
 
     def fields_for(self, options: Options) -> Json:
@@ -68,6 +70,7 @@ OPENAI = Dialect(
     _SHARED_FIELDS | {"max_tokens": "max_completion_tokens"},
     takes_any_root=False,
     takes_any_keyword=False,
+    usual_context=128_000,
 )
 OLLAMA = Dialect(
     "Ollama",
@@ -75,6 +78,7 @@ OLLAMA = Dialect(
     # Its default penalty would push a model away from the very words that it has to copy.
     constants=_NO_CUTS | {"repeat_penalty": 1.0},
     follows_tool_choice=False,
+    usual_context=4096,
     protocol=protocols.OLLAMA,
 )
 BY_OWNER = {

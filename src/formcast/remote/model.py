@@ -53,9 +53,10 @@ class RemoteModel(AnyModel):
         self.origin = Origin("remote", self.name, self.base_url)
 
     @property
-    def context_length(self) -> int | None:
-        """The most tokens in one prompt and its output, if the server tells."""
-        return self._profile().context_length
+    def context_length(self) -> int:
+        """The most tokens in a prompt and its output: as the server tells, or as is usual there."""
+        profile = self._profile()
+        return profile.context_length or profile.dialect.usual_context
 
     def session(self, prompt: object = "") -> NoReturn:
         raise needs_logits("a session", "Keep a list of messages, and add each Completion.message")

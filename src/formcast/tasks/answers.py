@@ -21,7 +21,8 @@ class Field:
 
     value: Any
     """As it is in JSON."""
-    confidence: float
+    confidence: float | None
+    """`None` from a remote model whose server gives no log-probabilities."""
     span: Span | None = None
     """Where the text states it, if it does. Only a quote's span spells the value exactly."""
     alternatives: tuple[Any, ...] = ()
@@ -130,6 +131,8 @@ class Result:
     generation: Completion | None = None
     """The model's own output, if it wrote the whole value just as it stands."""
     reasoning: str | None = None
+    is_scored: bool = True
+    """If not, the model gave no log-probabilities, and the answer's confidences mean nothing."""
 
 
 def total_usage(usages: Iterable[Usage]) -> Usage:

@@ -189,6 +189,11 @@ class Pipeline:
         ]
 
     def whole_classifier(self) -> Classifier:
+        if self.model.scorer is None:
+            raise OptionError(
+                "probabilities needs the model's logits, which a server does not give\n"
+                "Use run(), whose confidence is that of the label chosen"
+            )
         classifier = next((it for it in self.labeller.classifiers if not it.slot.pointer), None)
         if classifier is None or self._router:
             raise OptionError(
@@ -301,12 +306,13 @@ class Pipeline:
             done = replace(done, tokens=None, logprob=None)
         if done.error:
             return replace(done, confidence=0.0, fields={})
-        fields = {
-            pointer: replace(it, confidence=it.confidence * read.familiarity)
-            for pointer, it in result.answer.fields().items()
-        }
-        confidence = result.answer.joint_confidence * read.familiarity
-        confidence = min(confidence, *(it.confidence for it in fields.values()))
+        fields = result.answer.fields()
+        if not result.is_scored:
+            unscored = {pointer: replace(it, confidence=None) for pointer, it in fields.items()}
+            return replace(done, confidence=None, fields=unscored)
+        sure = {p: min(it.confidence, 1.0) * read.familiarity for p, it in result.answer.leaves()}
+        fields = {pointer: replace(it, confidence=sure[pointer]) for pointer, it in fields.items()}
+        confidence = min(result.answer.joint_confidence * read.familiarity, *sure.values())
         return replace(done, confidence=confidence, fields=fields)
 
     def _validated(self, result: Result) -> Completion:

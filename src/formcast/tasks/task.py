@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, Unpack, cast, overload
 
 from typing_extensions import TypeVar
 
@@ -19,15 +19,16 @@ from formcast.api.asynchronous import in_thread
 from formcast.api.completion import Completion, bare_values
 from formcast.api.events import Event
 from formcast.api.generator import shaped
-from formcast.api.loaded_model import check_model
-from formcast.api.model import Model
+from formcast.api.model import AnyModel, Model
 from formcast.api.options import AllOptions, CallOptions, Options
+from formcast.api.producer import check_model
 from formcast.api.progress import with_progress
 from formcast.api.seeds import KeptSeed, seeds_for
 from formcast.engine.request import Usage
-from formcast.errors import FormcastError, OptionError
+from formcast.errors import FormcastError, OptionError, ServerError
 from formcast.ir import Grammar
 from formcast.outputs import grammar_for
+from formcast.remote import RemoteModel
 from formcast.tasks import training
 from formcast.tasks.codecs import codec_of
 from formcast.tasks.documents import Document, document_of, documents_of
@@ -35,9 +36,11 @@ from formcast.tasks.encoding.encoder import Encoding
 from formcast.tasks.evaluation import Outcome, Report
 from formcast.tasks.examples import CheckedExample, Example, Examples, fold_numbers
 from formcast.tasks.facts import facts_of
+from formcast.tasks.language_model import LanguageModel
 from formcast.tasks.local_model import LocalModel
 from formcast.tasks.pipeline import Learned, Pipeline
 from formcast.tasks.progress import tracked
+from formcast.tasks.remote_model import RemoteLanguageModel
 from formcast.tasks.storage.fingerprint import Fingerprint
 from formcast.tasks.storage.task_file import Fitted, TaskFile
 
@@ -67,7 +70,7 @@ class Task(Generic[_T]):
     @overload
     def __init__(
         self,
-        model: Model,
+        model: AnyModel,
         output_type: type[_T],
         instructions: str | None = None,
         examples: Pairs | None = None,
@@ -76,7 +79,7 @@ class Task(Generic[_T]):
     @overload
     def __init__(
         self: Task[Any],
-        model: Model,
+        model: AnyModel,
         output_type: object = None,
         instructions: str | None = None,
         examples: Pairs | None = None,
@@ -84,7 +87,7 @@ class Task(Generic[_T]):
     ) -> None: ...
     def __init__(
         self,
-        model: Model,
+        model: AnyModel,
         output_type: object = None,
         instructions: str | None = None,
         examples: Pairs | None = None,
@@ -97,7 +100,7 @@ class Task(Generic[_T]):
         self.grammar: Grammar | None = grammar_for(output_type)
         """What the output follows; `None` for free text."""
         self._instructions = instructions or ""
-        self._language_model = LocalModel(model)
+        self._language_model = _language_model(model)
         self._defaults = _GREEDY
         self._defaults = self._options(defaults)
         self._given_options = {name: getattr(self._defaults, name) for name in defaults}
@@ -203,20 +206,33 @@ class Task(Generic[_T]):
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], *, model: Model | None = None, output_type: object = None
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        model: AnyModel | None = None,
+        output_type: object = None,
+        base_url: str | None = None,
     ) -> Task[Any]:
         """A task that was saved.
 
         By default it loads the model that the file names, and its values are plain JSON. With
-        another model or another type, it warns, and learns again from its examples.
+        another model or another type, it warns, and learns again from its examples. A remote
+        model is called only at the `base_url` that is given here, and never at the file's own.
         """
+        if model is not None and base_url is not None:
+            raise OptionError("both model and base_url are given: keep one")
         stored = TaskFile.read(path)
         grammar = stored.grammar() if output_type is None else grammar_for(output_type)
         given = stored.instructions, stored.examples
         task: Task[Any] = Task(
-            stored.load_model() if model is None else model, grammar, *given, **stored.options
+            stored.load_model(base_url) if model is None else model,
+            grammar,
+            *given,
+            **stored.options,
         )
-        if cause := stored.why_outdated(task._language_model, grammar, task._defaults):
+        if cause := stored.why_outdated(
+            task._language_model, task.model.origin, grammar, task._defaults
+        ):
             if stored.examples:
                 warnings.warn(f"{path} {cause}, so it learns again from its examples", stacklevel=2)
         elif stored.fitted is not None:
@@ -326,6 +342,12 @@ class Task(Generic[_T]):
         )
 
 
+def _language_model(model: AnyModel) -> LanguageModel:
+    if isinstance(model, RemoteModel):
+        return RemoteLanguageModel(model)
+    return LocalModel(cast(Model, model))
+
+
 def _groups(documents: Sequence[Document], options: Options) -> Iterator[Sequence[Document]]:
     """A few batches at a time, so that memory does not grow with the number of texts."""
     size = 4 * options.batch_size
@@ -345,6 +367,8 @@ def _answers(
             for document in group:
                 document.check()
             return pipeline.completions(learned, group, options, encoded)
+        except ServerError:
+            raise
         except FormcastError as error:
             if len(group) == 1:
                 return [Completion("", "error", error=error, confidence=0.0, fields={})]

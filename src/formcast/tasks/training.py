@@ -129,7 +129,8 @@ def _calibrated(
     cases, written = [], set()
     results = _answered(pipeline, learned, examples, partials, options)
     for example, partial, result in zip(examples, partials, results, strict=True):
-        if result.error is None and result.usage.prompt_tokens + (partial is UNKNOWN):
+        is_answered = result.error is None and result.is_scored
+        if is_answered and result.usage.prompt_tokens + (partial is UNKNOWN):
             cases.append((result.answer, example.value))
             written |= {pointer for pointer, leaf in partial.leaves() if leaf is UNKNOWN}
     classified = {it.slot.pointer for it in pipeline.labeller.classifiers}

@@ -253,9 +253,12 @@ class Completer:
             scores = scorer.score(questions, options)
             logprobs = {n: [*map(sum, it)] for n, it in zip(asked, scores, strict=True)}
         for n, (draft, doubt) in enumerate(doubts):
-            draft.answer = draft.answer.updated(
-                {doubt.pointer: revision.resolved(doubt, logprobs.get(n))}
-            )
+            chosen = revision.resolved(doubt, logprobs.get(n))
+            if self._model.scorer is None:
+                # Nothing has scored the new value, so it is no surer than the one that it replaces.
+                [written] = draft.answer.select(doubt.pointer)
+                chosen = replace(chosen, confidence=written.confidence)
+            draft.answer = draft.answer.updated({doubt.pointer: chosen})
         for draft in drafts:
             draft.answer = self._grounded(draft.answer, draft)
             if isinstance(self._codec, JsonCodec) and not _has_rows(draft.known):
@@ -314,6 +317,7 @@ class Completer:
             finish_reason="closed" if is_closed else "complete",
             generation=replies[-1] if is_verbatim else None,
             reasoning=paragraph(*(reply.reasoning for reply in replies)) or None,
+            is_scored=all(reply.tokens is not None for reply in replies if reply.error is None),
         )
 
 

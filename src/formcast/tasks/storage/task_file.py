@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 import formcast.models as models
-from formcast.api.model import Model
+from formcast.api.model import AnyModel
 from formcast.api.options import Options
 from formcast.api.origin import Origin
 from formcast.errors import OptionError
@@ -91,23 +91,36 @@ class TaskFile:
         except (KeyError, TypeError, ValueError) as error:
             raise _damaged(self.name, f"its type cannot be read: {error}") from error
 
-    def load_model(self) -> Model:
+    def load_model(self, base_url: str | None = None) -> AnyModel:
+        """Whoever wrote the file must not choose where the user's key and texts go."""
+        remote = self.origin if self.origin and self.origin.loader == "remote" else None
+        if base_url is not None:
+            return models.remote(base_url, remote and remote.name)
+        if remote is not None:
+            raise OptionError(
+                f"{self.name} names the model {remote.name!r:.100} on the server "
+                f"{remote.base_url!r:.200}, which is not called unless you name it too\n"
+                "If you trust it with your texts and your key, give it as base_url= or --base-url"
+            )
         if self.origin is None or self.origin.loader not in _LOADERS:
             raise OptionError(
                 f"{self.name} names no model that can be loaded: give one with model="
             )
-        model: Model = getattr(models, self.origin.loader)(self.origin.name)
+        model: AnyModel = getattr(models, self.origin.loader)(self.origin.name)
         return model
 
     def why_outdated(
-        self, model: LanguageModel, grammar: Grammar | None, options: Options
+        self, model: LanguageModel, origin: Origin | None, grammar: Grammar | None, options: Options
     ) -> str | None:
         """Why what was learned does not hold for this model and type, if it does not."""
         if self.fitted is None:
             return "was saved by a release that learns differently"
         if json.dumps(_shown(grammar)) != json.dumps(self.schema):
             return "was saved with another type"
-        if not self.fitted.fingerprint.matches(Fingerprint.of(model, options)):
+        # A remote model has no fingerprint, and is known by its name alone.
+        names = {it and it.name for it in (origin, self.origin)}
+        is_renamed = model.scorer is None and len(names) > 1
+        if is_renamed or not self.fitted.fingerprint.matches(Fingerprint.of(model, options)):
             return "was saved with another model"
         return None
 
