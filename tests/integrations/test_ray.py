@@ -11,6 +11,7 @@ import pytest
 from formcast import OptionError, grammars, integrations, models
 from tests.backends.contract import files
 from tests.backends.helpers import byte_tokenizer
+from tests.remote.fake import Fails
 from tests.scripted import scripted
 
 pytestmark = pytest.mark.extras
@@ -175,3 +176,14 @@ def test_bad_arguments_are_refused_before_any_actor_starts(ray, arguments, messa
     rows = dataset(ray, [{"prompt": "a", "old_output": 1}], 1)
     with pytest.raises(OptionError, match=message):
         integrations.ray.generate(**{"dataset": rows, "model": "gpt2", **arguments})
+
+
+def test_a_remote_model_fails_a_bad_row_alone_and_the_whole_run_when_it_is_down(ray, fake):
+    rows = dataset(ray, [{"id": n, "prompt": text} for n, text in enumerate(["7", "x"])], 1)
+    answered = integrations.ray.generate(rows, "tiny", int, base_url=fake.url, actors=1)
+    fake.plays(lambda body: body["messages"][0]["content"][0])
+    good, bad = by_id(answered)
+    assert (good["output"], bad["error"][:11]) == ("7", "OutputError")
+    fake.plays(Fails(401))
+    with pytest.raises(Exception, match="needs a key"):
+        answered.take_all()

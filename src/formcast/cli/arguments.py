@@ -7,6 +7,10 @@ from typer import Option
 
 from formcast.files.input_file import open_input
 
+BaseUrl = Annotated[
+    str | None,
+    Option(metavar="URL", help="The server that has --model. Its key is $FORMCAST_REMOTE_KEY."),
+]
 Schema = Annotated[Path | None, Option(metavar="FILE", help="A JSON Schema.")]
 Type = Annotated[str | None, Option("--type", metavar="module:Name", help="A Python type.")]
 Regex = Annotated[str | None, Option(metavar="PATTERN", help="A regex, matched in full.")]

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from formcast.cli import output_types
 from formcast.cli.arguments import (
+    BaseUrl,
     Choices,
     GrammarFile,
     Regex,
@@ -93,6 +94,7 @@ def run(
         str | None,
         Option(metavar="NAME", help=f"A hub name, folder or .gguf. [default: {DEFAULT_MODEL}]"),
     ] = None,
+    base_url: BaseUrl = None,
     raw: Annotated[bool, Option("--raw", help="Leave out the chat template.")] = False,
     max_tokens: Annotated[int | None, Option(min=1, metavar="N", help="For each output.")] = None,
     on_limit: Annotated[
@@ -134,7 +136,7 @@ def run(
     _check_output(output)
     output_type = output_types.chosen(schema, type_name, regex, choices, grammar)
     settings = Settings(
-        model, raw, max_tokens, seed, temperature, device, batch_size, on_limit, quantize
+        model, raw, max_tokens, seed, temperature, device, batch_size, on_limit, quantize, base_url
     )
     if prompt is not None:
         return run_prompt(text_or_stdin(prompt), output_type.grammar, settings)
@@ -147,7 +149,7 @@ def run(
         named = column, answer and decoded(answer)
         task = replace(task, examples=read_examples(examples, output_type.grammar, *named, *said))
     if source is None:
-        if image is not None:
+        if image is not None and base_url is None:
             settings = replace(settings, model=model or DEFAULT_VISION_MODEL)
         document = open_document(text_file, encoding) if text_file else _picture(image)
         return run_task(document, output_type.grammar, settings, task)

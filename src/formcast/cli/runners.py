@@ -3,10 +3,10 @@
 import asyncio
 import sys
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import redirect_stdout
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, cast
 
 from formcast.cli import settings as loading
 from formcast.cli.settings import Settings, can_see
@@ -16,8 +16,10 @@ from formcast.masks import Matcher
 from formcast.outputs.quotes import has_quotes
 
 if TYPE_CHECKING:
+    from formcast import api
     from formcast.api import Chunk, Completion
-    from formcast.models import Model
+    from formcast.models import AnyModel, Model
+    from formcast.tasks import Task
 
 Completions: TypeAlias = "Generator[Completion | None, None, None]"
 
@@ -62,8 +64,14 @@ class PromptRunner:
             for request in window:
                 yield next(completions) if request else None
 
-    def stream(self, request: Request) -> Iterator["Chunk"]:
-        return self._chunks(self._prompt(request), request.seed)
+    def run(self, request: Request, show: Callable[[str], None]) -> "Completion":
+        for chunk in self._chunks(self._prompt(request), request.seed):
+            show(chunk.text)
+        assert chunk.completion is not None
+        return chunk.completion
+
+    def _prompt(self, request: Request) -> Any:
+        return _chat(request) if self._is_chat else request.text
 
     def _in_order(self, requests: list[Request]) -> Iterator["Completion"]:
         seeds = [request.seed for request in requests if request.seed is not None]
@@ -74,13 +82,6 @@ class PromptRunner:
             while due in early:
                 yield early.pop(due)
                 due += 1
-
-    def _prompt(self, request: Request) -> Any:
-        content: Any = request.text
-        if request.images:
-            content = [{"type": "image", "image": image} for image in request.images]
-            content.append({"type": "text", "text": request.text})
-        return [{"role": "user", "content": content}] if self._is_chat else content
 
     def _chunks(self, prompts: Any, seed: int | list[int] | None) -> Iterator["Chunk"]:
         """What a type's validators print is kept out of the results."""
@@ -93,38 +94,39 @@ class PromptRunner:
             yield chunk
 
 
+class RemotePromptRunner:
+    """It does not stream, since a stream could not ask again after an invalid reply."""
+
+    can_see = True
+
+    def __init__(self, model: "AnyModel", grammar: Grammar, settings: Settings) -> None:
+        from formcast import api
+
+        self._generator = api.Generator(model, grammar, **settings.options())
+        self._batch = settings.batch_size or _BATCH_SIZE
+
+    def complete(self, requests: Iterable[Request | None]) -> Completions:
+        return _each_alone(self._generator, _chat, requests, self._batch)
+
+    def run(self, request: Request, show: Callable[[str], None]) -> "Completion":
+        with redirect_stdout(sys.stderr):
+            return self._generator.run(_chat(request), seed=request.seed)
+
+
 class TaskRunner:
     """Each text is a call of its own. Calls that run at once share the model's passes."""
 
     def __init__(
-        self, model: "Model", grammar: Grammar, settings: Settings, options: TaskOptions
+        self, model: "AnyModel", grammar: Grammar, settings: Settings, options: TaskOptions
     ) -> None:
         self._task = make_task(model, grammar, options, settings)
         self._batch = settings.batch_size or _BATCH_SIZE
         self.can_see = can_see(model)
 
     def complete(self, requests: Iterable[Request | None]) -> Completions:
-        running = asyncio.Semaphore(self._batch)
-
-        async def answer(request: Request | None) -> "Completion | None":
-            if request is None:
-                return None
-            # In a list, a text that fails gives a completion with the error, and does not raise.
-            texts = [task_input(request.text, request.images)]
-            seeds = None if request.seed is None else [request.seed]
-            async with running:
-                completions: list[Completion] = await self._task.arun(texts, seed=seeds)
-            return completions[0]
-
-        # Leaving the runner cancels the calls under way, as after Ctrl-C.
-        with asyncio.Runner() as runner:
-            calls = (runner.get_loop().create_task(answer(request)) for request in requests)
-            window = deque(islice(calls, 2 * self._batch))
-            while window:
-                with redirect_stdout(sys.stderr):
-                    completion = runner.run(_result(window.popleft()))
-                yield completion
-                window.extend(islice(calls, 1))
+        return _each_alone(
+            self._task, lambda it: task_input(it.text, it.images), requests, self._batch
+        )
 
     def run(self, request: Request) -> "Completion":
         with redirect_stdout(sys.stderr):
@@ -133,13 +135,69 @@ class TaskRunner:
         return completion
 
 
+def prompt_runner(
+    model: "AnyModel", grammar: Grammar, settings: Settings
+) -> PromptRunner | RemotePromptRunner:
+    from formcast.models import Model
+
+    if isinstance(model, Model):
+        return PromptRunner(model, grammar, settings)
+    return RemotePromptRunner(model, grammar, settings)
+
+
+def _chat(request: Request) -> list[dict[str, Any]]:
+    content: Any = request.text
+    if request.images:
+        content = [{"type": "image", "image": image} for image in request.images]
+        content.append({"type": "text", "text": request.text})
+    return [{"role": "user", "content": content}]
+
+
+def _each_alone(
+    solver: "Task[Any] | api.Generator[Any]",
+    input_of: Callable[[Request], Any],
+    requests: Iterable[Request | None],
+    at_once: int,
+) -> Completions:
+    """Makes a call of its own for each request."""
+    running = asyncio.Semaphore(at_once)
+
+    async def answer(request: Request | None) -> "Completion | None":
+        if request is None:
+            return None
+        # In a list, an input that fails gives a completion with the error, and does not raise.
+        inputs: Any = [input_of(request)]
+        seeds = None if request.seed is None else [request.seed]
+        async with running:
+            completions: Any = await solver.arun(inputs, seed=seeds)
+        return cast("Completion", completions[0])
+
+    def start(request: Request | None) -> "asyncio.Task[Completion | None]":
+        call = runner.get_loop().create_task(answer(request))
+        # When a server is down all calls fail, and asyncio would log each error that is not read.
+        call.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return call
+
+    # Leaving the runner cancels the calls under way, as after Ctrl-C.
+    with asyncio.Runner() as runner:
+        calls = map(start, requests)
+        window = deque(islice(calls, 2 * at_once))
+        while window:
+            with redirect_stdout(sys.stderr):
+                completion = runner.run(_result(window.popleft()))
+            yield completion
+            window.extend(islice(calls, 1))
+
+
 async def _result(call: "asyncio.Task[Completion | None]") -> "Completion | None":
     return await call
 
 
-def model_for(grammar: Grammar, settings: Settings) -> "Model":
+def model_for(grammar: Grammar, settings: Settings) -> "AnyModel":
+    from formcast.models import Model
+
     model = loading.load(settings)
-    if not has_quotes(grammar):
+    if isinstance(model, Model) and not has_quotes(grammar):
         # A budget that no output fits in is the job's fault, and not that of each row.
         Matcher(grammar, model.vocabulary, settings.max_tokens)
     return model

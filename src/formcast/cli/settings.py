@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from formcast.errors import ModelError, OptionError
 
 if TYPE_CHECKING:
-    from formcast.models import Model
+    from formcast.models import AnyModel, Model
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 DEFAULT_VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
+REMOTE_BATCH_SIZE = 8
 
 
 class OnLimit(StrEnum):
@@ -37,19 +38,28 @@ class Settings:
     batch_size: int | None
     on_limit: OnLimit | None = None
     quantize: Quantize | None = None
+    base_url: str | None = None
+    """The address of the server that has the model, if that is remote."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.temperature < float("inf"):
             raise OptionError(f"--temperature {self.temperature}: give a number from 0 up")
+        local = {"--raw": self.raw, "--device": self.device, "--quantize": self.quantize}
+        local["--on-limit close"] = self.on_limit is OnLimit.CLOSE
+        for name, is_given in local.items() if self.base_url is not None else ():
+            if is_given:
+                raise OptionError(f"{name} needs a local model: leave it out, or --base-url")
 
     def identity(self) -> dict[str, Any]:
         """All that bears on the results, which the device and the size of a batch do not.
 
         Nor does `on_limit` change a whole output, so rows that the budget failed can be run again.
+        A server may come back at another address, so a remote model is known by its name.
         """
         name = self.model or DEFAULT_MODEL
+        local = str(Path(name).resolve()) if os.path.exists(name) else name
         return {
-            "model": str(Path(name).resolve()) if os.path.exists(name) else name,
+            "model": local if self.base_url is None else {"remote": self.model},
             "raw": self.raw,
             "max_tokens": self.max_tokens,
             "seed": self.seed,
@@ -64,13 +74,22 @@ class Settings:
         return options | {"temperature": self.temperature, "progress": False}
 
 
-def load(settings: Settings) -> "Model":
+def load(settings: Settings) -> "AnyModel":
+    if settings.base_url is not None:
+        from formcast import models
+
+        at_once = settings.batch_size or REMOTE_BATCH_SIZE
+        return models.remote(settings.base_url, settings.model, concurrency=at_once)
     return load_model(settings.model or DEFAULT_MODEL, settings.device, settings.quantize)
 
 
-def can_see(model: "Model") -> bool:
+def can_see(model: "AnyModel") -> bool:
+    """A remote model is taken to, since only its server knows."""
     from formcast.chat.images import require_sight
+    from formcast.models import Model
 
+    if not isinstance(model, Model):
+        return True
     try:
         require_sight(model.backend)
     except ModelError:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from formcast.cli.console import tell
-from formcast.cli.runners import PromptRunner, Request, TaskRunner, model_for
+from formcast.cli.runners import Request, TaskRunner, model_for, prompt_runner
 from formcast.cli.settings import Settings
 from formcast.cli.task import TaskOptions
 from formcast.cli.values import whole_value
@@ -20,12 +20,9 @@ if TYPE_CHECKING:
 
 
 def run_prompt(text: str, grammar: Grammar, settings: Settings) -> None:
-    runner = PromptRunner(model_for(grammar, settings), grammar, settings)
+    runner = prompt_runner(model_for(grammar, settings), grammar, settings)
     with _showing() as show:
-        for chunk in runner.stream(Request(text, seed=settings.seed)):
-            show(chunk.text)
-            completion = chunk.completion
-    assert completion is not None
+        completion = runner.run(Request(text, seed=settings.seed), show)
     _print_result(completion, grammar, settings)
 
 
@@ -38,7 +35,10 @@ def run_task(
     images = document.images_for(runner.can_see)
     completion = runner.run(Request(document.text, images, settings.seed))
     _print_result(completion, grammar, settings)
-    tell(f"confidence {completion.confidence:.2f}")
+    if completion.confidence is None:
+        tell("no confidence is known, since the server gives no log-probabilities")
+    else:
+        tell(f"confidence {completion.confidence:.2f}")
 
 
 def _print_result(completion: "Completion", grammar: Grammar, settings: Settings) -> None:

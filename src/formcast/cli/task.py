@@ -12,7 +12,7 @@ from formcast.files.errors import FileError
 from formcast.ir import Grammar
 
 if TYPE_CHECKING:
-    from formcast.models import Model
+    from formcast.models import AnyModel
     from formcast.tasks import Task
 
 
@@ -27,7 +27,7 @@ class TaskOptions:
 
 
 def make_task(
-    model: "Model", grammar: Grammar, options: TaskOptions, settings: Settings
+    model: "AnyModel", grammar: Grammar, options: TaskOptions, settings: Settings
 ) -> "Task[Any]":
     from formcast.tasks import Example as TaskExample
     from formcast.tasks import Task

@@ -17,9 +17,9 @@ from formcast import models
 from formcast.api import Completion, Generator
 from formcast.api.options import Options
 from formcast.backends.native import import_extra
-from formcast.errors import ModelError, OptionError
+from formcast.errors import ModelError, OptionError, ServerError
 from formcast.ir import Grammar
-from formcast.models import Model
+from formcast.models import AnyModel, Model
 from formcast.outputs import grammar_for
 
 __all__ = ["generate"]
@@ -41,7 +41,7 @@ class _Result(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class _Job:
-    load: Callable[[], Model]
+    load: Callable[[], AnyModel]
     grammar: Grammar | None
     prompt: str | Callable[[dict[str, Any]], Any]
     seed: int | None
@@ -52,9 +52,10 @@ class _Job:
 
 def generate(
     dataset: Any,
-    model: str | os.PathLike[str] | Callable[[], Model],
+    model: str | os.PathLike[str] | Callable[[], AnyModel],
     output_type: Any = None,
     *,
+    base_url: str | None = None,
     prompt: str | Callable[[dict[str, Any]], Any] = "prompt",
     actors: int | None = None,
     seed: int | None = None,
@@ -68,6 +69,8 @@ def generate(
 
     `model` is a transformers name, a GGUF file, or a function that loads a model. `prompt` names
     the column of prompts, or makes a prompt from a row. `options` are those of a `Generator`.
+    With `base_url`, `model` is a name on that server, and each actor reads its key from the
+    environment. If the server is down, the whole run fails with a `ServerError`.
 
     A row's draws follow from `seed`, its prompt and its `key` column, and not from where the row
     lies. `actors` is the size of the pool, which by default grows to fill the cluster, and
@@ -88,7 +91,9 @@ def generate(
     Options().updated(options)
 
     columns = tuple(prefix + name for name in _Result._fields)
-    job = _Job(_loader(model), grammar_for(output_type), prompt, seed, key, columns, options)
+    job = _Job(
+        _loader(model, base_url), grammar_for(output_type), prompt, seed, key, columns, options
+    )
     if known_columns := dataset.columns(fetch_if_missing=False):
         _check_columns(job, known_columns)
     return dataset.map_batches(
@@ -102,17 +107,21 @@ def generate(
     )
 
 
-def _loader(model: Any) -> Callable[[], Model]:
+def _loader(model: Any, base_url: str | None = None) -> Callable[[], AnyModel]:
+    if base_url is not None:
+        # Made here too, so that a bad address or name is refused before any actor starts.
+        remote = models.remote(base_url, model)
+        return partial(models.remote, remote.base_url, remote.name)
     if isinstance(model, str | os.PathLike):
         name = os.fspath(model)
         is_gguf = name.lower().endswith(".gguf")
         return partial(models.llamacpp if is_gguf else models.transformers, name)
-    if isinstance(model, Model) or not callable(model):
+    if isinstance(model, AnyModel) or not callable(model):
         raise OptionError(
             f"model is a {type(model).__name__}, but each actor loads its own: give a name, a "
             "GGUF file, or a function such as `lambda: models.transformers(name)`"
         )
-    loader: Callable[[], Model] = model
+    loader: Callable[[], AnyModel] = model
     return loader
 
 
@@ -125,7 +134,7 @@ def _check_columns(job: _Job, names: list[str]) -> None:
             raise OptionError(f"the data set has a column {name!r} already: give a prefix")
 
 
-def _load_in_actor(load: Callable[[], Model]) -> Model:
+def _load_in_actor(load: Callable[[], AnyModel]) -> AnyModel:
     """Loads a model within what Ray has given this actor, which Ray itself does not enforce."""
     import ray
 
@@ -135,10 +144,12 @@ def _load_in_actor(load: Callable[[], Model]) -> Model:
         # Otherwise every actor of a node would load its model onto the first GPU.
         os.environ.update(CUDA_VISIBLE_DEVICES="", HIP_VISIBLE_DEVICES="")
     model = load()
-    if not isinstance(model, Model):
+    if not isinstance(model, AnyModel):
         raise ModelError(
             f"the function gave a {type(model).__name__}: return a model of formcast.models"
         )
+    if not isinstance(model, Model):
+        return model
     if str(model.backend.device).startswith("cpu"):
         [node] = [it for it in ray.nodes() if it["NodeID"] == context.get_node_id()]
         share = (assigned.get("CPU") or 1) / (node["Resources"].get("CPU") or 1)
@@ -195,6 +206,8 @@ class _Actor:
         prompts, seeds = map(list, zip(*requests, strict=True))
         try:
             return list(map(_result, self._generator.run(prompts, seed=seeds)))
+        except ServerError:
+            raise
         except Exception as error:  # The model and `stop_when` may be the user's too.
             if len(requests) == 1:
                 return [_failure(error)]

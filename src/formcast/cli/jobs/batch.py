@@ -16,10 +16,10 @@ from formcast.cli.jobs.pending import Pending, pending_rows
 from formcast.cli.jobs.progress import progress
 from formcast.cli.jobs.result_log import FORMAT, ResultLog, open_log
 from formcast.cli.jobs.weights import weights_digest
-from formcast.cli.runners import PromptRunner, Request, Runner, TaskRunner, model_for
+from formcast.cli.runners import Request, Runner, TaskRunner, model_for, prompt_runner
 from formcast.cli.settings import DEFAULT_MODEL
 from formcast.cli.values import answer_schema, whole_value
-from formcast.errors import FormcastError
+from formcast.errors import FormcastError, ServerError
 from formcast.files.errors import FileError, RowError
 from formcast.files.folder import Folder
 from formcast.files.messages import counted
@@ -50,6 +50,10 @@ def run_job(job: Job, path: Path | None, *, trust_output: bool = False) -> Statu
             advice = "; the same command resumes" if path else ""
             tell(f"interrupted: {tally.summary(total)}{advice}")
             return Status.INTERRUPTED
+        except ServerError as error:
+            advice = "; the same command resumes" if path else ""
+            tell(f"ServerError: {error}\nstopped: {tally.summary(total)}{advice}")
+            return Status.ERROR
         log.ensure_intact()
     seconds = time.monotonic() - started
     tell(f"{tally.summary(total)} ({tally.done - before:,} in this run, {seconds:.1f} s)")
@@ -61,14 +65,18 @@ def run_job(job: Job, path: Path | None, *, trust_output: bool = False) -> Statu
 
 def _work(job: Job, rows: Iterator[Pending], log: ResultLog, *, shares_terminal: bool) -> None:
     grammar, settings = job.output_type.grammar, job.settings
-    given = model_for(grammar, settings), grammar, settings
-    weights = weights_digest(name := settings.model or DEFAULT_MODEL)
+    given = (model := model_for(grammar, settings)), grammar, settings
+    if model.origin is not None and model.origin.base_url is not None:
+        # Without --model, only the server says which model this is.
+        weights: str | None = (name := model.origin.name)
+    else:
+        weights = weights_digest(name := settings.model or DEFAULT_MODEL)
     if weights and log.meta.get("weights") not in (None, weights):
         raise FileError(
             f"{log.name} holds the output of a different job: the files of the model {name} have "
             "changed. It was left as it is; or give another --output"
         )
-    runner = PromptRunner(*given) if job.task is None else TaskRunner(*given, job.task)
+    runner = prompt_runner(*given) if job.task is None else TaskRunner(*given, job.task)
     # A bar would be torn by results that go to the same terminal.
     bar = sys.stderr.isatty() and not shares_terminal
     with (
