@@ -86,6 +86,10 @@ class Rejections(logging.Handler):
         self.first += record.getMessage().startswith("reply 1 ")
 
 
+def table_row(*cells):
+    return f"| {' | '.join(map(str, cells))} |"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("base_url")
@@ -114,8 +118,8 @@ def main():
             "invalid": sum(not judge.is_valid(value) for value in values),
         }
         total.update(row)
-        print("", keyword, *row.values(), "", sep=" | ", flush=True)
-    print("", "all", *total.values(), "", sep=" | ")
+        print(table_row(keyword, *row.values()), flush=True)
+    print(table_row("all", *total.values()))
     print(f"\n{time.monotonic() - start:.0f} s")
 
 
