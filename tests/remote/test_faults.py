@@ -119,7 +119,7 @@ def test_a_prompt_that_the_server_shortened_or_refused_is_too_long(fake, prompt)
     for reply in Says("1", usage={"prompt_tokens": 2048}), Fails(400, "over the context length"):
         fake.plays(reply)
         with pytest.raises(ContextLengthError):
-            fake.model()(prompt, int)
+            fake.model(api_key="x")(prompt, int)
         assert len(fake.requests) == 1
 
 

@@ -123,10 +123,11 @@ def test_each_server_gets_the_type_in_its_own_field(fake, owner, output_type, re
 def test_ollama_is_told_on_its_own_route_not_to_cut_the_prompt(fake):
     fake.cards = [{"id": "tiny:latest", "owned_by": "library"}]
     fake.plays(Garbles(b'{"message": {"content": "[1]"}, "done": true, "eval_count": 3}'))
-    done = Generator(fake.model(), list[int]).run([*PICTURE, *HISTORY], max_tokens=9)
+    generator = Generator(fake.model(), list[int], chat_template_kwargs={"enable_thinking": False})
+    done = generator.run([*PICTURE, *HISTORY], max_tokens=9)
     assert (done.value, done.usage.output_tokens) == ([1], 3)
     [request] = fake.requests
-    assert (request["truncate"], request["shift"], request["stream"]) == (False, False, False)
+    assert [request[it] for it in ("truncate", "shift", "stream", "think")] == [False] * 4
     assert (request["format"]["type"], request["options"]["num_predict"]) == ("array", 9)
     picture, _, call, _ = request["messages"]
     assert len(picture["images"]) == 1

@@ -110,7 +110,8 @@ class RemotePromptRunner:
 
     def run(self, request: Request, show: Callable[[str], None]) -> "Completion":
         with redirect_stdout(sys.stderr):
-            return self._generator.run(_chat(request), seed=request.seed)
+            completion: Completion = self._generator.run(_chat(request), seed=request.seed)
+        return completion
 
 
 class TaskRunner:

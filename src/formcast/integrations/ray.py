@@ -21,6 +21,7 @@ from formcast.errors import ModelError, OptionError, ServerError
 from formcast.ir import Grammar
 from formcast.models import AnyModel, Model
 from formcast.outputs import grammar_for
+from formcast.remote import RemoteModel
 
 __all__ = ["generate"]
 
@@ -69,8 +70,8 @@ def generate(
 
     `model` is a transformers name, a GGUF file, or a function that loads a model. `prompt` names
     the column of prompts, or makes a prompt from a row. `options` are those of a `Generator`.
-    With `base_url`, `model` is a name on that server, and each actor reads its key from the
-    environment. If the server is down, the whole run fails with a `ServerError`.
+    A remote model is given as it is, or by its name and `base_url`. Each actor reads the key from
+    its environment. If the server is down, the whole run fails with a `ServerError`.
 
     A row's draws follow from `seed`, its prompt and its `key` column, and not from where the row
     lies. `actors` is the size of the pool, which by default grows to fill the cluster, and
@@ -110,8 +111,9 @@ def generate(
 def _loader(model: Any, base_url: str | None = None) -> Callable[[], AnyModel]:
     if base_url is not None:
         # Made here too, so that a bad address or name is refused before any actor starts.
-        remote = models.remote(base_url, model)
-        return partial(models.remote, remote.base_url, remote.name)
+        model = models.remote(base_url, model)
+    if isinstance(model, RemoteModel):
+        return lambda: model
     if isinstance(model, str | os.PathLike):
         name = os.fspath(model)
         is_gguf = name.lower().endswith(".gguf")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 import os
+import re
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,6 +13,7 @@ from formcast.errors import OptionError
 KEY_VARIABLE = "FORMCAST_REMOTE_KEY"
 
 _OPENAI_ORIGINS = ("https://api.openai.com", "https://api.openai.com:443")
+_SHORTEST_SECRET = 8
 _EXAMPLE = "such as http://127.0.0.1:11434/v1"
 
 
@@ -48,7 +50,10 @@ class Address:
 
     def redacted(self, text: str) -> str:
         """A server's words without the key, which some servers repeat in their errors."""
-        return text.replace(self._key, "[key]") if self._key else text
+        if len(self._key) >= _SHORTEST_SECRET:
+            return text.replace(self._key, "[key]")
+        # A stand-in such as "x" must not garble the words that it happens to be part of.
+        return re.sub(rf"(?<!\w){re.escape(self._key)}(?!\w)", "[key]", text) if self._key else text
 
     def __repr__(self) -> str:
         return f"Address({self.base_url!r})"

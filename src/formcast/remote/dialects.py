@@ -74,7 +74,7 @@ OPENAI = Dialect(
 )
 OLLAMA = Dialect(
     "Ollama",
-    {k: v for k, v in _LLAMA_FIELDS.items() if k not in ("logit_bias", "chat_template_kwargs")},
+    {option: its for option, its in _LLAMA_FIELDS.items() if option != "logit_bias"},
     # Its default penalty would push a model away from the very words that it has to copy.
     constants=_NO_CUTS | {"repeat_penalty": 1.0},
     follows_tool_choice=False,

@@ -17,7 +17,7 @@ from formcast.schema.validation import Fault, Repair, Validator
 from formcast.syntax.words import word_spans
 
 _FENCED = re.compile(r"\s*```(?:[\w-]*\n|json)?(.*?)\n?```\s*", re.DOTALL)
-_WRAPPED = re.compile(rf'\s*\{{\s*"{WRAPPER_KEY}"\s*:\s*(.*?)\s*\}}\s*', re.DOTALL)
+_WRAPPED = re.compile(rf'\s*\{{\s*"{WRAPPER_KEY}"\s*:(.*)\}}', re.DOTALL)
 _SHOWN_FAULTS = 5
 
 
@@ -53,7 +53,7 @@ def unwrapped(text: str, constraint: Constraint) -> str:
     """The JSON text of the value. A server that ignores the constraint gives it unwrapped."""
     text = unfenced(text).strip()
     wrapped = _WRAPPED.fullmatch(text) if constraint.is_wrapped else None
-    return wrapped[1] if wrapped else text
+    return wrapped[1].strip() if wrapped else text
 
 
 def parse(text: str) -> Any:

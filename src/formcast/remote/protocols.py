@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from formcast.api.completion import TokenRecord
 from formcast.chat.messages import text_of
 from formcast.engine.request import Usage
+from formcast.errors import OptionError
 from formcast.remote.connection import Json
 
 UNKNOWN_TOKEN = -1
@@ -103,7 +104,7 @@ def _records(entries: Iterable[Json] | None) -> list[TokenRecord]:
     ]
 
 
-_OLLAMA_FIELDS = ("model", "tools", "logprobs", "top_logprobs", "think")
+_OLLAMA_FIELDS = ("model", "tools", "logprobs", "top_logprobs")
 _OLLAMA_OPTIONS = {"max_tokens": "num_predict"} | {
     name: name
     for name in (
@@ -120,6 +121,10 @@ def _encode_ollama(request: Json) -> Json:
             body["format"] = schema
         case {"type": "json_object"}:
             body["format"] = "json"
+    for name, value in request.get("chat_template_kwargs", {}).items():
+        if name != "enable_thinking":
+            raise OptionError(f"Ollama takes no template variable but enable_thinking: omit {name}")
+        body["think"] = value
     return body | {
         "messages": [_ollama_message(message) for message in request["messages"]],
         "options": {its: request[ours] for ours, its in _OLLAMA_OPTIONS.items() if ours in request},

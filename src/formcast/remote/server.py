@@ -114,6 +114,8 @@ class Server:
         try:
             await self._chat({"messages": [{"role": "user", "content": "Hi"}], budget: 16})
         except Rejection as error:
+            # Once the user has mended the server, it may describe itself differently.
+            self._profile = None
             is_unknown = error.status != 500 and profile.model not in profile.models
             advice = f"Check the base URL and the model's name. {_listed(profile.models)}"
             raise self.connection.outage(error, advice if is_unknown else "") from None
@@ -173,6 +175,8 @@ class Server:
 
     async def _model_cards(self) -> list[Json]:
         """Not every server has the list, and not every key may read it."""
+        if self._model and self.connection.address.is_openai:
+            return []
         match await self._get(f"{self.connection.address.base_url}/models"):
             case {"data": list(cards)} | list(cards):
                 return [

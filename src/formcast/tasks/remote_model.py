@@ -131,7 +131,8 @@ def _matched(written: str, logprobs: list[float], text: str) -> list[float]:
     A word with no counterpart gets the lowest of all. Empty if the two texts have little in common.
     """
     old, new = (list(_WORD.finditer(it)) for it in (written, text))
-    matcher = SequenceMatcher(None, *([it[0].lower() for it in side] for side in (old, new)), False)
+    old_words, new_words = ([word[0].lower() for word in side] for side in (old, new))
+    matcher = SequenceMatcher(a=old_words, b=new_words, autojunk=False)
     found, matched = [min(logprobs, default=0.0)] * len(text), 0
     for at_old, at_new, size in matcher.get_matching_blocks():
         for source, target in zip(

@@ -95,7 +95,7 @@ class TaskFile:
         """Whoever wrote the file must not choose where the user's key and texts go."""
         remote = self.origin if self.origin and self.origin.loader == "remote" else None
         if base_url is not None:
-            return models.remote(base_url, remote and remote.name)
+            return models.remote(base_url, remote.name if remote else None)
         if remote is not None:
             raise OptionError(
                 f"{self.name} names the model {remote.name!r:.100} on the server "
