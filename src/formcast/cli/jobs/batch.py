@@ -68,13 +68,15 @@ def _work(job: Job, rows: Iterator[Pending], log: ResultLog, *, shares_terminal:
     given = (model := model_for(grammar, settings)), grammar, settings
     if model.origin is not None and model.origin.base_url is not None:
         # Without --model, only the server says which model this is.
-        weights: str | None = (name := model.origin.name)
+        weights: str | None = model.origin.name
+        change = f"the server now has the model {weights}"
     else:
         weights = weights_digest(name := settings.model or DEFAULT_MODEL)
+        change = f"the files of the model {name} have changed"
     if weights and log.meta.get("weights") not in (None, weights):
         raise FileError(
-            f"{log.name} holds the output of a different job: the files of the model {name} have "
-            "changed. It was left as it is; or give another --output"
+            f"{log.name} holds the output of a different job: {change}. It was left as it is; or "
+            "give another --output"
         )
     runner = prompt_runner(*given) if job.task is None else TaskRunner(*given, job.task)
     # A bar would be torn by results that go to the same terminal.
