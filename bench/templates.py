@@ -26,7 +26,7 @@ from formcast import FormcastError, Generator, ToolCall, grammars, models
 from formcast.api.prompts import format_of
 from formcast.chat.conversation import Conversation
 from formcast.masks.sequences import common_length
-from formcast.tools.template_style import ToolLayout
+from formcast.tools.template_style import TemplateStyle
 
 MARKER = re.compile(r"<\|[^<>\s]+>|<[^<>\s]+\|>|<｜[^<>\s]+｜>|\[/?[A-Z_]{4,}\]")
 EMPTY_BLOCK = re.compile(r"\A\s*(<think>)?\s*</think>")
@@ -110,7 +110,7 @@ def check(template: str) -> dict[str, str]:
     format = format_of(model)
     style = format.calls and format.calls.style
     if style is None or said is None:
-        is_open = format.thinking and model.session(ASK).text.rstrip().endswith("<think>")
+        is_open = format.reasoning and model.session(ASK).text.rstrip().endswith("<think>")
         said = "</think>" * bool(is_open) + fallback
     script += tokenizer.encode(said, add_special_tokens=False)
     done = Generator(model, TOOLS).run(ASK, temperature=0, max_tokens=900, shortcuts=())
@@ -124,7 +124,7 @@ def check(template: str) -> dict[str, str]:
         earlier, chat = chat, chat.extended(turn)
         tokens = chat.tokens_after(earlier, tokens)
     text = tokenizer.decode(tokens)
-    kind = "named" if not isinstance(style, ToolLayout) else "keyed" if style.keyed else "json"
+    kind = "named" if not isinstance(style, TemplateStyle) else "keyed" if style.keyed else "json"
     return {
         "calls": kind if style else "described",
         "call": verdict(is_right and done.token_ids == script[: len(done.token_ids)]),

@@ -11,7 +11,7 @@ from formcast.api.loaded_model import LoadedModel
 from formcast.backends.protocol import Media, Message
 from formcast.chat import images
 from formcast.chat.binding import Place, named_style, place_after, text_before_answer
-from formcast.chat.conversation import Conversation, Formats
+from formcast.chat.conversation import Conversation, FormatCache
 from formcast.chat.formats import ChatFormat
 from formcast.chat.text import known
 from formcast.errors import ContextLengthError, OptionError
@@ -23,7 +23,7 @@ Prompts: TypeAlias = Prompt | Iterable[Prompt]
 _SHAPES = 'a str or a list of {"role": ..., "content": ...} messages'
 _ENDING = 64
 """How many of a prompt's last tokens can show that a block of reasoning is open or closed."""
-_FORMATS: WeakKeyDictionary[LoadedModel, Formats] = WeakKeyDictionary()
+_FORMATS: WeakKeyDictionary[LoadedModel, FormatCache] = WeakKeyDictionary()
 
 
 class TokenizedText(str):
@@ -100,7 +100,7 @@ class Context:
 
 def format_of(model: LoadedModel, variables: Mapping[str, Any] | None = None) -> ChatFormat:
     if model not in _FORMATS:
-        _FORMATS[model] = Formats(model.backend.tokenizer)
+        _FORMATS[model] = FormatCache(model.backend.tokenizer)
     return _FORMATS[model].get(variables)
 
 
@@ -131,7 +131,7 @@ def extended(chat: Conversation, messages: Sequence[Message], model: LoadedModel
     """Refuses images that the model cannot see, before its template's own error hides the cause."""
     chat = chat.extended(messages)
     if chat.images:
-        images.require_sight(model.backend)
+        images.require_vision(model.backend)
     return chat
 
 

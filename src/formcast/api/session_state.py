@@ -135,7 +135,7 @@ class SessionState:
         reply = self.reply
         if not isinstance(self.prompt, str) and text:
             message = reply_message(reader, text)
-            knows_reasoning = self.prompt.conversation.format.thinking is not None
+            knows_reasoning = self.prompt.conversation.format.reasoning is not None
             if REASONING in message and not knows_reasoning and "tool_calls" not in message:
                 # The template has no place for it, so it stays in the text.
                 message = reply_message(Reader(), text)

@@ -20,7 +20,7 @@ from formcast.chat.formats import ChatFormat
 from formcast.ir import Grammar, Reader
 from formcast.replies.frames import Frame, FramedReader, framed
 from formcast.replies.markers import marker
-from formcast.replies.reasoning import AUTO, Block, ReasoningReader, with_markers
+from formcast.replies.reasoning import AUTO, ReasoningBlock, ReasoningReader, with_markers
 from formcast.tools.calls import ToolReader, captures, restyled
 from formcast.tools.styles import NamedStyle
 
@@ -42,7 +42,7 @@ class Binding(NamedTuple):
     reader: Reader
 
     @property
-    def block(self) -> Block | None:
+    def block(self) -> ReasoningBlock | None:
         """The reasoning that the output may begin with."""
         return self.reader.block if isinstance(self.reader, ReasoningReader) else None
 
@@ -59,7 +59,7 @@ class Binding(NamedTuple):
         """The texts by which the reader finds its way."""
         answer = self.reader.answer if isinstance(self.reader, ReasoningReader) else self.reader
         frame = answer.frame if isinstance(answer, FramedReader) else Frame()
-        block = self.block or Block("", "")
+        block = self.block or ReasoningBlock("", "")
         return [text for text in (block.start, block.end, frame.opening, frame.closing) if text]
 
 
@@ -73,7 +73,7 @@ def bind(grammar: Grammar | None, format: ChatFormat, place: Place, prompt_end: 
         return _with_reasoning(grammar, reader, format, place, prompt_end.rstrip())
     if place is Place.TEXT and not needs_format(reader):
         return Binding(grammar, reader)
-    block = None if place is Place.TEXT else _own_block(format, place, prompt_end.rstrip())
+    block = None if place is Place.TEXT else _template_block(format, place, prompt_end.rstrip())
     # A type is answered at once, unless the model has to choose a channel anyway.
     if block and block.optional and grammar is not None and not (tools or format.frame.opening):
         block = None
@@ -82,7 +82,7 @@ def bind(grammar: Grammar | None, format: ChatFormat, place: Place, prompt_end: 
 
 def place_after(text: str, format: ChatFormat, place: Place, prompt_end: str) -> Place:
     """Where an output would begin if `text` came first."""
-    block = None if place is Place.TEXT else _own_block(format, place, prompt_end.rstrip())
+    block = None if place is Place.TEXT else _template_block(format, place, prompt_end.rstrip())
     if block is not None and text.lstrip().startswith(block.start.strip()):
         return Place.TEXT if block.end in text else Place.REASONING
     return Place.TEXT
@@ -92,7 +92,7 @@ def text_before_answer(format: ChatFormat, place: Place, prompt_end: str) -> str
     """The least that the model has to write before it can answer."""
     if place is Place.TEXT:
         return ""
-    block = _own_block(format, place, prompt_end.rstrip())
+    block = _template_block(format, place, prompt_end.rstrip())
     return ("" if block is None or block.optional else block.end) + format.frame.opening
 
 
@@ -108,14 +108,14 @@ def named_style(reader: Reader) -> NamedStyle | None:
     return style if isinstance(style, NamedStyle) else None
 
 
-def _own_block(format: ChatFormat, place: Place, ending: str) -> Block | None:
+def _template_block(format: ChatFormat, place: Place, ending: str) -> ReasoningBlock | None:
     """The template's block: begun, for the model to begin if it likes, or `None` once closed."""
-    if (thinking := format.thinking) is None:
+    if (reasoning := format.reasoning) is None:
         return None
-    block = Block(thinking.start, thinking.end)
+    block = ReasoningBlock(reasoning.start, reasoning.end)
     if place is Place.REASONING or _is_open(block, ending):
         return replace(block, start="")
-    is_closed = ending.endswith(thinking.end) and not thinking.ends_header
+    is_closed = ending.endswith(reasoning.end) and not reasoning.ends_header
     return None if is_closed else replace(block, optional=True)
 
 
@@ -123,20 +123,24 @@ def _with_reasoning(
     grammar: Grammar, reader: ReasoningReader, format: ChatFormat, place: Place, ending: str
 ) -> Binding:
     """Binds a grammar that `reasoning` gave."""
-    thinking, own = format.thinking, _own_block(format, place, ending)
-    usual = Block() if thinking is None else Block(thinking.start, thinking.end)
+    reasoning, own = format.reasoning, _template_block(format, place, ending)
+    usual = (
+        ReasoningBlock() if reasoning is None else ReasoningBlock(reasoning.start, reasoning.end)
+    )
     asked = with_markers(replace(usual, max_tokens=reader.block.max_tokens), *reader.asked)
-    is_own = thinking is not None and asked.end.strip().startswith(thinking.end)
+    is_own = reasoning is not None and asked.end.strip().startswith(reasoning.end)
     open_block = None if own is None or own.optional else own
     # A model that knows no reasoning, and is allowed none, needs no empty block.
-    is_needless = thinking is None and asked == Block(max_tokens=0) and reader.asked[1] == AUTO
+    is_needless = (
+        reasoning is None and asked == ReasoningBlock(max_tokens=0) and reader.asked[1] == AUTO
+    )
     is_over = (is_own and own is None) or _is_closed(asked, ending)
-    block: Block | None = asked
+    block: ReasoningBlock | None = asked
     if is_over or (is_needless and place is Place.TURN):
         block = None
     elif (is_own and open_block) or _is_open(asked, ending):
         block = replace(asked, start="")
-    bound: Binding = format.kept(_reblocked, grammar, block)
+    bound: Binding = format.cached(_with_block_replaced, grammar, block)
     knows_format = open_block is None and format.controls.pattern.search(asked.end)
     if is_own or knows_format or place is Place.TEXT or block is None:
         return bound
@@ -144,17 +148,17 @@ def _with_reasoning(
     return _as_reply(bound.grammar, format, open_block)
 
 
-def _is_open(block: Block, ending: str) -> bool:
+def _is_open(block: ReasoningBlock, ending: str) -> bool:
     return bool(block.start.strip()) and ending.endswith(block.start.strip())
 
 
-def _is_closed(block: Block, ending: str) -> bool:
+def _is_closed(block: ReasoningBlock, ending: str) -> bool:
     """Whether the prompt ends with an empty block."""
     end = block.end.strip()
     return bool(end) and ending.endswith(end) and _is_open(block, ending.removesuffix(end).rstrip())
 
 
-def _as_reply(grammar: Grammar | None, format: ChatFormat, block: Block | None) -> Binding:
+def _as_reply(grammar: Grammar | None, format: ChatFormat, block: ReasoningBlock | None) -> Binding:
     """`grammar` as the answer after `block`, which is the template's own."""
     has_frame = format.frame != Frame()
     if grammar is None:
@@ -162,21 +166,25 @@ def _as_reply(grammar: Grammar | None, format: ChatFormat, block: Block | None) 
         return Binding(None, answer if block is None else ReasoningReader(answer, block))
     if block is None and not has_frame and not isinstance(grammar.reader, ToolReader):
         return Binding(grammar, grammar.reader)
-    bound: Binding = format.kept(_after, grammar, block, format.frame)
+    bound: Binding = format.cached(_in_format, grammar, block, format.frame)
     return bound
 
 
-def _reblocked(format: ChatFormat, grammar: Grammar, block: Block | None) -> Binding:
+def _with_block_replaced(
+    format: ChatFormat, grammar: Grammar, block: ReasoningBlock | None
+) -> Binding:
     """The answer of a grammar that `reasoning` gave, after `block` in the place of its own."""
     assert isinstance(grammar.reader, ReasoningReader)
     *_, captured = captures(grammar.root)
     answer = Grammar(captured.body, grammar.notes, grammar.reader.answer)
     # A user's own marker may lead all the way into the answer's frame.
-    is_own = block is None or (format.thinking and block.end.strip() == format.thinking.end)
-    return _after(format, answer, block, format.frame if is_own else Frame())
+    is_own = block is None or (format.reasoning and block.end.strip() == format.reasoning.end)
+    return _in_format(format, answer, block, format.frame if is_own else Frame())
 
 
-def _after(format: ChatFormat, answer: Grammar, block: Block | None, frame: Frame) -> Binding:
+def _in_format(
+    format: ChatFormat, answer: Grammar, block: ReasoningBlock | None, frame: Frame
+) -> Binding:
     reader, real = answer.reader, format.controls.marker
     if isinstance(reader, ToolReader):
         own = format.calls.style if reader.is_auto and format.calls is not None else None

@@ -19,7 +19,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from formcast.chat.encoder import OpaqueTemplate, Template, escaped_messages
+from formcast.chat.encoder import ChatTemplate, OpaqueTemplate, escaped_messages
 from formcast.chat.formats import ChatFormat
 from formcast.chat.history import fitted
 from formcast.chat.images import Image, take_images
@@ -29,22 +29,22 @@ from formcast.masks.sequences import common_length
 from formcast.tools.styles import NamedStyle
 
 _RESERVED = ("messages", "tools", "add_generation_prompt", "self")
-_LEAST_WINDOW, _MOST_WINDOW = 4, 64
+_MIN_WINDOW, _MAX_WINDOW = 4, 64
 """How many of a chat's last messages a window holds."""
 
 
-class Formats:
+class FormatCache:
     """A tokenizer's formats: one for each set of `chat_template_kwargs`, kept for a while."""
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self._opaque = OpaqueTemplate(tokenizer)
-        self._kept: dict[tuple[Template, str], ChatFormat] = {}
+        self._kept: dict[tuple[ChatTemplate, str], ChatFormat] = {}
 
     def get(self, variables: Mapping[str, Any] | None = None) -> ChatFormat:
         # Asked of the class, since a wrapper that forwards attributes may have its own encode_chat.
         is_ours = hasattr(type(self._tokenizer), "chat_encoder")
-        template: Template = (is_ours and self._tokenizer.chat_encoder) or self._opaque
+        template: ChatTemplate = (is_ours and self._tokenizer.chat_encoder) or self._opaque
         key = template, repr(variables or None)
         if (format := self._kept.get(key)) is None:
             for name in _RESERVED:
@@ -112,15 +112,15 @@ def _window(
     old: tuple[Message, ...], new: Sequence[Message], format: ChatFormat
 ) -> tuple[tuple[Message, ...], tuple[Message, ...]] | None:
     """The chat's messages up to the user's first, and its last ones from some reply on."""
-    reach = format.template.reach
+    message_horizon = format.template.message_horizon
     numbers = [value for value in format.variables.values() if type(value) is int]
-    if reach is None or numbers:
+    if message_horizon is None or numbers:
         return None
     size = next((place + 1 for place, message in enumerate(old) if message["role"] == "user"), 0)
     missing = set(map(_kind, new))
-    for start in range(len(old) - 1, max(size, len(old) - _MOST_WINDOW), -1):
+    for start in range(len(old) - 1, max(size, len(old) - _MAX_WINDOW), -1):
         missing.discard(_kind(old[start]))
-        is_enough = not missing and len(old) - start >= max(reach, _LEAST_WINDOW)
+        is_enough = not missing and len(old) - start >= max(message_horizon, _MIN_WINDOW)
         # An even number is left out, for the templates that tell odd places from even.
         if size and is_enough and old[start]["role"] == "assistant" and (start - size) % 2 == 0:
             return old[:size], old[start:]

@@ -13,7 +13,7 @@ from itertools import accumulate, groupby
 from typing import Any, Protocol
 
 from formcast import limits
-from formcast.chat.jinja import Render, reach
+from formcast.chat.jinja import Render, message_horizon
 from formcast.chat.messages import Message, Tools, is_text_part, text_of, with_text
 from formcast.chat.text import known
 from formcast.errors import FormcastError, LimitError, ModelError, OptionError
@@ -26,14 +26,14 @@ _PLACE = "xcontinued"
 _PRINTED_PART = re.compile(r"\[\{'(?:type|text)': ")
 
 
-class Template(Protocol):
+class ChatTemplate(Protocol):
     """A model's way of writing conversations."""
 
     @property
     def vocabulary(self) -> Vocabulary: ...
 
     @property
-    def reach(self) -> int | None:
+    def message_horizon(self) -> int | None:
         """How many messages it can count to, if that is known."""
 
     def render(self, messages: Sequence[Message], tools: Tools = None, **variables: Any) -> str:
@@ -43,9 +43,13 @@ class Template(Protocol):
         """A user's data, in a form that `encode` makes no control token of, or only `markup`."""
 
     def encode(
-        self, messages: Sequence[Message], tools: Tools, variables: Mapping[str, Any], go_on: bool
+        self,
+        messages: Sequence[Message],
+        tools: Tools,
+        variables: Mapping[str, Any],
+        continues: bool,
     ) -> list[int]:
-        """The prompt for the model's turn. With `go_on`, that is the rest of the last message."""
+        """The prompt's tokens. With `continues`, they stop inside the last message."""
 
 
 def no_template_error() -> ModelError:
@@ -68,12 +72,12 @@ def encode_without(
     return tokens
 
 
-def escaped_messages(template: Template, messages: Sequence[Message]) -> list[Message]:
+def escaped_messages(template: ChatTemplate, messages: Sequence[Message]) -> list[Message]:
     return [template.escaped(m, markup=m.get("role") == "assistant") for m in messages]
 
 
 class ChatEncoder:
-    """A `Template` that can be rendered as text. Only its own text gives control tokens.
+    """A `ChatTemplate` that can be rendered as text. Only its own text gives control tokens.
 
     A spelling of a control token is swapped for a run of letters while the template is rendered
     and tokenized. Only a stretch of text that holds such a run is then tokenized again, so all
@@ -99,19 +103,19 @@ class ChatEncoder:
         self._encode_text = encode_text
         self.vocabulary = vocabulary
         self._controls = {t: self._text(t) for t in (*vocabulary.special_ids, *markup_ids)}
-        self._special = _Spellings(map(self._text, vocabulary.special_ids))
-        self._control = _Spellings(self._controls.values())
-        self._mark = "".join(secrets.choice(string.ascii_lowercase) for _ in range(16))
-        self._escaped = re.compile(f"{self._mark}([0-9]+)x")
+        self._special = _TokenNames(map(self._text, vocabulary.special_ids))
+        self._control = _TokenNames(self._controls.values())
+        self._nonce = "".join(secrets.choice(string.ascii_lowercase) for _ in range(16))
+        self._escaped = re.compile(f"{self._nonce}([0-9]+)x")
 
     def __call__(self, messages: Sequence[Message], tools: Tools = None) -> list[int]:
         """What `Tokenizer.encode_chat` gives."""
         safe_tools = self.escaped(tools, markup=True)
-        return self.encode(escaped_messages(self, messages), safe_tools, {}, go_on=False)
+        return self.encode(escaped_messages(self, messages), safe_tools, {}, continues=False)
 
     @cached_property
-    def reach(self) -> int | None:
-        return reach(self._source)
+    def message_horizon(self) -> int | None:
+        return message_horizon(self._source)
 
     def render(self, messages: Sequence[Message], tools: Tools = None, **variables: Any) -> str:
         if self._wants_parts:
@@ -129,10 +133,14 @@ class ChatEncoder:
         return self._escape(value, self._special if markup else self._control)
 
     def encode(
-        self, messages: Sequence[Message], tools: Tools, variables: Mapping[str, Any], go_on: bool
+        self,
+        messages: Sequence[Message],
+        tools: Tools,
+        variables: Mapping[str, Any],
+        continues: bool,
     ) -> list[int]:
-        if go_on:
-            end = f"{self._mark}end"
+        if continues:
+            end = f"{self._nonce}end"
             messages = [*messages[:-1], with_text(messages[-1], after=end)]
             text = self.render(messages, tools, **variables, add_generation_prompt=False)
             if end not in text:
@@ -141,7 +149,7 @@ class ChatEncoder:
         else:
             text = self.render(messages, tools, **variables)
         tokens = known(self._encode(text), self.vocabulary)
-        return self._restore(tokens) if self._mark in text else tokens
+        return self._restore(tokens) if self._nonce in text else tokens
 
     @cached_property
     def _wants_parts(self) -> bool:
@@ -149,10 +157,10 @@ class ChatEncoder:
 
         def shows(message: Message) -> bool:
             with suppress(ModelError):
-                return self._mark in self._rendered([message], None, {})
+                return self._nonce in self._rendered([message], None, {})
             return False
 
-        message = {"role": "user", "content": self._mark}
+        message = {"role": "user", "content": self._nonce}
         return not shows(message) and shows(_with_parts(message))
 
     def _rendered(
@@ -165,11 +173,11 @@ class ChatEncoder:
         except Exception as error:  # A template can raise whatever its expressions can.
             raise ModelError(f"the model's chat template refused the messages: {error}") from error
 
-    def _escape(self, value: Any, spellings: _Spellings, depth: int = 0) -> Any:
+    def _escape(self, value: Any, spellings: _TokenNames, depth: int = 0) -> Any:
         if depth > 2 * limits.MAX_NESTING:
             raise LimitError("a message or a tool is nested too deeply: flatten it")
         if isinstance(value, str):
-            return spellings.break_up(value, lambda first: f"{self._mark}{ord(first)}x")
+            return spellings.break_up(value, lambda first: f"{self._nonce}{ord(first)}x")
         if isinstance(value, Mapping):
             return {
                 self._escape(key, spellings): self._escape(item, spellings, depth + 1)
@@ -185,7 +193,7 @@ class ChatEncoder:
             stretch = list(group)
             # The tokens' own bytes hold whatever space the tokenizer has added or stripped.
             text = self._text(*stretch)
-            if not is_control and self._mark in text:
+            if not is_control and self._nonce in text:
                 text = self._escaped.sub(lambda match: chr(int(match[1])), text)
                 stretch = encode_without(self._controls, self._encode_text, text)
             restored += stretch
@@ -197,9 +205,9 @@ class ChatEncoder:
 
 
 class OpaqueTemplate:
-    """A `Template` over a tokenizer that gives only tokens, and itself keeps text as text."""
+    """A `ChatTemplate` over a tokenizer that gives only tokens, and itself keeps text as text."""
 
-    reach = None
+    message_horizon = None
 
     def __init__(self, tokenizer: Any) -> None:
         self.vocabulary: Vocabulary = tokenizer.vocabulary
@@ -219,13 +227,17 @@ class OpaqueTemplate:
         return value
 
     def encode(
-        self, messages: Sequence[Message], tools: Tools, variables: Mapping[str, Any], go_on: bool
+        self,
+        messages: Sequence[Message],
+        tools: Tools,
+        variables: Mapping[str, Any],
+        continues: bool,
     ) -> list[int]:
         if variables and self._tokenizer.has_chat_template:
             raise OptionError(
                 "this model's tokenizer takes no chat_template_kwargs: leave them out"
             )
-        if not go_on:
+        if not continues:
             return known(self._tokenizer.encode_chat(messages, tools), self.vocabulary)
         *before, last = messages
         reply = {**last, "content": _PLACE}
@@ -240,7 +252,7 @@ class OpaqueTemplate:
         return known([*tokens[:count], *self._tokenizer.encode_text(begun)], self.vocabulary)
 
 
-class _Spellings:
+class _TokenNames:
     """Finds where a text spells one of some tokens, or ends in the start of one."""
 
     def __init__(self, names: Iterable[str]) -> None:

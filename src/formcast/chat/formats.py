@@ -4,45 +4,45 @@ from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
 
-from formcast.chat.encoder import Template
+from formcast.chat.encoder import ChatTemplate
 from formcast.chat.messages import Message, Tools
-from formcast.chat.probing.call_format import CallFormat, read_calls
-from formcast.chat.probing.prober import ANSWERED, ASKED, QUESTION, TOOL_NAMES, TOOLS, Trials
-from formcast.chat.probing.reasoning_format import Thinking, read_frame, read_thinking
+from formcast.chat.probing.call_format import CallFormat, detect_calls
+from formcast.chat.probing.prober import ANSWERED, ASKED, QUESTION, TOOL_NAMES, TOOLS, Prober
+from formcast.chat.probing.reasoning_format import ReasoningMarkers, detect_frame, detect_reasoning
 from formcast.replies.frames import Frame
 
 
 class ChatFormat:
     """For one template and its variables. Each part is read when it is first needed."""
 
-    def __init__(self, template: Template, variables: Mapping[str, Any]) -> None:
+    def __init__(self, template: ChatTemplate, variables: Mapping[str, Any]) -> None:
         self.template = template
         self.variables = variables
-        self._trials = Trials(template, variables)
-        self.controls = self._trials.controls
-        self.kept = lru_cache(maxsize=64)(lambda make, *arguments: make(self, *arguments))
+        self._prober = Prober(template, variables)
+        self.controls = self._prober.controls
+        self.cached = lru_cache(maxsize=64)(lambda make, *arguments: make(self, *arguments))
         """`make(self, *arguments)`, remembered for as long as this format is."""
 
     @cached_property
-    def thinking(self) -> Thinking | None:
-        return read_thinking(self._trials)
+    def reasoning(self) -> ReasoningMarkers | None:
+        return detect_reasoning(self._prober)
 
     @cached_property
     def frame(self) -> Frame:
-        return read_frame(self._trials, self.thinking)
+        return detect_frame(self._prober, self.reasoning)
 
     @cached_property
     def calls(self) -> CallFormat | None:
-        return read_calls(self._trials, self.thinking)
+        return detect_calls(self._prober, self.reasoning)
 
     @cached_property
     def shows_tools(self) -> bool:
-        return TOOL_NAMES[0] in self._trials.text([ASKED], TOOLS)
+        return TOOL_NAMES[0] in self._prober.text([ASKED], TOOLS)
 
     @cached_property
     def shows_messages(self) -> bool:
         """Whether tools that are described in a message would reach the model at all."""
-        return QUESTION in self._trials.text([ASKED], TOOLS)
+        return QUESTION in self._prober.text([ASKED], TOOLS)
 
     @cached_property
     def shows_system(self) -> bool:
@@ -66,8 +66,8 @@ class ChatFormat:
 
     def _shows_system_after(self, earlier: list[Message]) -> bool:
         system = {"role": "system", "content": "xsystem"}
-        is_shown = "xsystem" in self._trials.text([*earlier, system, ASKED])
-        return is_shown or not self._trials.text([*earlier, ASKED])
+        is_shown = "xsystem" in self._prober.text([*earlier, system, ASKED])
+        return is_shown or not self._prober.text([*earlier, ASKED])
 
     def _exchange(self, tools: Tools) -> str:
         """A conversation with a call, if the template writes any, and its result."""
@@ -78,4 +78,4 @@ class ChatFormat:
             result["tool_call_id"] = id = history.id("xcallid00", TOOL_NAMES[0], 0)
             calls = [history.entry(id, TOOL_NAMES[0], {})]
             reply = {**reply, "content": history.no_content, "tool_calls": calls}
-        return self._trials.text([ASKED, reply, result], tools)
+        return self._prober.text([ASKED, reply, result], tools)

@@ -46,9 +46,9 @@ def _with_one_system(messages: Sequence[Message]) -> Sequence[Message]:
 
 
 def _with_reasoning(message: Message, format: ChatFormat) -> Message:
-    if REASONING not in message or format.thinking is None or format.thinking.key is None:
+    if REASONING not in message or format.reasoning is None or format.reasoning.key is None:
         return message
-    return {format.thinking.key if key == REASONING else key: v for key, v in message.items()}
+    return {format.reasoning.key if key == REASONING else key: v for key, v in message.items()}
 
 
 def _with_tools(

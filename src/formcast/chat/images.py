@@ -118,12 +118,12 @@ def take_images(messages: Sequence[Message]) -> tuple[list[Message], list[Image]
     return _replace_images(messages, _DEFAULT_LIMITS, take), images
 
 
-def require_sight(backend: Backend) -> None:
+def require_vision(backend: Backend) -> None:
     if not hasattr(backend, "place_images"):
-        raise cannot_see(getattr(backend, "why_blind", _ONLY_TEXT))
+        raise no_vision_error(getattr(backend, "why_blind", _ONLY_TEXT))
 
 
-def cannot_see(reason: str) -> ModelError:
+def no_vision_error(reason: str) -> ModelError:
     return ModelError(f"this model cannot be given an image: {reason}")
 
 
@@ -133,7 +133,7 @@ def place(
     """`tokens` with each placeholder widened for its image, and where the images then lie."""
     if not images:
         return tokens, ()
-    require_sight(backend)
+    require_vision(backend)
     tokens, media = backend.place_images(tokens, images)  # type: ignore[attr-defined]
     return tokens, tuple(media)
 

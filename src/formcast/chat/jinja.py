@@ -37,7 +37,7 @@ def jinja_template(source: str, **variables: Any) -> Render:
     return render
 
 
-def reach(source: str) -> int | None:
+def message_horizon(source: str) -> int | None:
     """How many messages the template can count to, or `None` if it may notice any number of them.
 
     To treat the fiftieth message in a way of its own, a template needs a number such as 50.

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from formcast.cli.console import Status, tell
 from formcast.files.messages import counted
 from formcast.ir import Grammar
-from formcast.ir.template import Template
+from formcast.ir.placeholders import PlaceholderIndex
 from formcast.outputs.quotes import has_quotes, with_source
 
 _CONTEXT = 40
@@ -63,7 +63,9 @@ def _bound(grammar: Grammar, source: str | None) -> Grammar:
     if source is not None or not has_quotes(grammar):
         return with_source(grammar, source)
     tell("quotes are taken as any string here: give --text-file to hold them to a text")
-    return replace(grammar, root=Template(grammar.root).filled(lambda blank: blank.widest))
+    return replace(
+        grammar, root=PlaceholderIndex(grammar.root).filled(lambda placeholder: placeholder.widest)
+    )
 
 
 def _continuations(grammar: Grammar, valid: str, next_bytes: bytes) -> Iterator[str]:

@@ -85,13 +85,13 @@ def load(settings: Settings) -> "AnyModel":
 
 def can_see(model: "AnyModel") -> bool:
     """A remote model is taken to, since only its server knows."""
-    from formcast.chat.images import require_sight
+    from formcast.chat.images import require_vision
     from formcast.models import Model
 
     if not isinstance(model, Model):
         return True
     try:
-        require_sight(model.backend)
+        require_vision(model.backend)
     except ModelError:
         return False
     return True

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from formcast.chat.binding import Place, bind, needs_format
-from formcast.chat.conversation import Formats
+from formcast.chat.conversation import FormatCache
 from formcast.ir import Grammar
 from formcast.outputs import grammar_for
 
@@ -14,4 +14,4 @@ def in_format_of(tokenizer: Callable[[], Any], output_type: Any) -> Grammar | No
     grammar = grammar_for(output_type)
     if grammar is None or not needs_format(grammar.reader):
         return grammar
-    return bind(grammar, Formats(tokenizer()).get(), Place.TEXT, "").grammar
+    return bind(grammar, FormatCache(tokenizer()).get(), Place.TEXT, "").grammar

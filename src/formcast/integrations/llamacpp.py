@@ -23,7 +23,7 @@ __all__ = ["LogitsProcessor"]
 
 _log = logging.getLogger("formcast")
 # `Llama.detokenize` drops a longer token from the text.
-_MOST_TOKEN_BYTES = 32
+_MAX_TOKEN_BYTES = 32
 # Processors for one model share its vocabulary, and with it the masks found so far.
 _vocabularies: WeakKeyDictionary[Any, Vocabulary] = WeakKeyDictionary()
 
@@ -52,8 +52,8 @@ class LogitsProcessor:
             _vocabularies[llama] = _writable_vocabulary(llama)
         vocabulary = _vocabularies[llama]
         output_type = in_format_of(partial(read_tokenizer, llama), output_type)
-        self._cursor_within = partial(first_follower, output_type, vocabulary)
-        self._first = self._cursor_within(max_tokens)
+        self._new_follower = partial(first_follower, output_type, vocabulary)
+        self._first = self._new_follower(max_tokens)
         self._max_tokens = max_tokens
         self._context_length: int = llama.n_ctx()
         self._eos_ids = vocabulary.eos_ids
@@ -102,11 +102,11 @@ class LogitsProcessor:
         self._follower, self._last_ids = follower, np.array(input_ids)
         return follower
 
-    def _start(self, first: Follower, room: int) -> Follower:
-        if self._max_tokens is not None and 0 <= room < self._max_tokens:
+    def _start(self, first: Follower, tokens_left: int) -> Follower:
+        if self._max_tokens is not None and 0 <= tokens_left < self._max_tokens:
             # If no valid output fits, the loop cuts it off and gives "length" as the reason.
             with suppress(BudgetError):
-                first = self._cursor_within(room) or first
+                first = self._new_follower(tokens_left) or first
         return first.branch(())
 
 
@@ -115,7 +115,7 @@ def _writable_vocabulary(llama: Any) -> Vocabulary:
 
     whole = read_tokenizer(llama).vocabulary
     tokens = [
-        data if len(data) <= _MOST_TOKEN_BYTES or token in whole.eos_ids else b""
+        data if len(data) <= _MAX_TOKEN_BYTES or token in whole.eos_ids else b""
         for token, data in enumerate(whole.tokens)
     ]
     return Vocabulary(tokens, whole.eos_ids, whole.special_ids)

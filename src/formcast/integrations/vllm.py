@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from formcast import grammars
 from formcast.backends.native import import_extra
 from formcast.chat.binding import Place, bind
-from formcast.chat.conversation import Formats
+from formcast.chat.conversation import FormatCache
 from formcast.errors import BudgetError, FormcastError, OptionError
 from formcast.integrations._follower import Follower, allow_only
 from formcast.ir import Grammar
@@ -56,7 +56,7 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
     def __init__(self, vllm_config: Any, req_states: Any) -> None:
         tokenizer = _tokenizer(vllm_config.model_config)
         self._vocabulary = _vocabulary(tokenizer, vllm_config.model_config)
-        self._format = Formats(tokenizer_from(tokenizer)).get()
+        self._format = FormatCache(tokenizer_from(tokenizer)).get()
         self._states = req_states
         # By request slot. `None` stands for a request that has failed, and may only end.
         self._followers: dict[int, Follower | None] = {}
@@ -121,13 +121,13 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
 
     def _after_reasoning(self, slot: int, grammar: Grammar) -> Grammar:
         """If the prompt ends with such as `<think>`, the answer comes once that block is closed."""
-        if (thinking := self._format.thinking) is None:
+        if (reasoning := self._format.reasoning) is None:
             return grammar
         end = int(self._states.prompt_len.np[slot])
         last = self._states.all_token_ids.gpu[slot, max(end - _PROMPT_ENDING, 0) : end].tolist()
         pieces = self._vocabulary.tokens
         ending = b"".join(pieces[t] for t in last if t < len(pieces)).decode(errors="ignore")
-        if not ending.rstrip().endswith(thinking.start.strip()):
+        if not ending.rstrip().endswith(reasoning.start.strip()):
             return grammar
         return bind(grammar, self._format, Place.REASONING, ending).grammar or grammar
 

@@ -12,13 +12,13 @@ from formcast import _kernel, limits
 from formcast.errors import GrammarError, OptionError
 from formcast.ir import flat
 from formcast.ir.nodes import Choice, Concat, Node, Repeat, Rule
+from formcast.ir.placeholders import PlaceholderIndex
 from formcast.ir.reader import Reader
-from formcast.ir.template import Template
 
-_Compiled: TypeAlias = tuple[_kernel.Program, Template | None]
-"""The kernel's copy of the nodes, and where their blanks are, if they have any.
+_Compiled: TypeAlias = tuple[_kernel.Program, PlaceholderIndex | None]
+"""The kernel's copy of the nodes, and where their placeholders are, if they have any.
 
-In the copy each blank is at its widest, which serves to compare grammars and never to match.
+In the copy each placeholder is at its widest, which serves to compare grammars and never to match.
 """
 
 
@@ -58,16 +58,16 @@ class Grammar:
     @property
     def _compiled(self) -> _Compiled:
         # Not a cached_property, which in Python 3.11 makes all grammars wait for one lock.
-        compiled: _Compiled | None = self.__dict__.get("_kept")
+        compiled: _Compiled | None = self.__dict__.get("_cached_compiled")
         if compiled is None:
-            compiled = self.__dict__["_kept"] = _compile(self.root)
+            compiled = self.__dict__["_cached_compiled"] = _compile(self.root)
         return compiled
 
     @property
     def _program(self) -> _kernel.Program:
         """What texts are matched against."""
-        program, template = self._compiled
-        if template is not None:
+        program, index = self._compiled
+        if index is not None:
             raise GrammarError(
                 "the grammar has a quote, and there is no text here to quote from: use it with a "
                 "Task or a Generator, or make the quote a plain string"
@@ -97,7 +97,7 @@ class Grammar:
     def built_by(self, kind: str, **arguments: Any) -> Grammar:
         """This, with its `source`. It stays compiled."""
         grammar = replace(self, source=json.dumps({"kind": kind, **arguments}))
-        grammar.__dict__["_kept"] = self.__dict__.get("_kept")
+        grammar.__dict__["_cached_compiled"] = self.__dict__.get("_cached_compiled")
         return grammar
 
     def optional(self) -> Grammar:
@@ -174,20 +174,20 @@ class Grammar:
         return _restore, (flat.flatten(self.root), self.notes, self.reader, self.source)
 
     def _identity(self) -> tuple[object, ...]:
-        program, template = self._compiled
-        return program, template is None, self.notes, self.reader
+        program, index = self._compiled
+        return program, index is None, self.notes, self.reader
 
 
 def _compile(root: Node) -> _Compiled:
     try:
         return _kernel.Program(root, limits.MAX_NODES), None
     except GrammarError:
-        # The kernel refuses a blank, so that only the grammars that have one pay for the search.
-        template = Template(root)
-        if not template.blanks:
+        # The kernel refuses placeholders, so only grammars that have one pay for this search.
+        index = PlaceholderIndex(root)
+        if not index.placeholders:
             raise
-    widest = template.filled(lambda blank: Rule(blank.name, blank.widest))
-    return _kernel.Program(widest, limits.MAX_NODES), template
+    widest = index.filled(lambda placeholder: Rule(placeholder.name, placeholder.widest))
+    return _kernel.Program(widest, limits.MAX_NODES), index
 
 
 def _restore(records: list[flat.Record], *others: Any) -> Grammar:

@@ -3,7 +3,7 @@
 from formcast.errors import OptionError
 from formcast.ir import Grammar
 from formcast.schema import compile_schema
-from formcast.syntax.lark import Layout, Settings, compile_lark
+from formcast.syntax.lark import IndentStyle, LarkOptions, compile_lark
 
 
 def lark(
@@ -28,7 +28,7 @@ def lark(
         raise OptionError(f"indent={indent!r}: give some spaces or a tab")
     if type(max_depth) is not int or max_depth < 0:
         raise OptionError(f"max_depth={max_depth!r}: give a count of levels")
-    settings = Settings(max_ignored, Layout(indent, max_depth), compile_schema)
-    return compile_lark(text, start, settings).built_by(
+    options = LarkOptions(max_ignored, IndentStyle(indent, max_depth), compile_schema)
+    return compile_lark(text, start, options).built_by(
         "lark", text=text, start=start, max_ignored=max_ignored, indent=indent, max_depth=max_depth
     )

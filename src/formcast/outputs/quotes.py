@@ -1,7 +1,7 @@
 """Quotes: strings that the masks hold to the text that the model reads.
 
-A grammar is free of any text, so it has a blank where a quote goes. `with_source` fills the blanks
-for one text. With "Put Okafor down" a quote can be `Okafor` or `Put Okafor`, but not `Oka`.
+A grammar is compiled before there is a prompt, so it has a placeholder for each quote, which
+`with_source` fills. From "Put Okafor down", a quote can be `Okafor` or `Put Okafor`, but not `Oka`.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,11 +12,11 @@ from typing import Annotated, Any, TypeAlias, cast
 from formcast.errors import GrammarError
 from formcast.ir import Grammar
 from formcast.ir.nodes import ANY_CHAR, Node, Repeat, Terminal
-from formcast.ir.template import Blank, blank
+from formcast.ir.placeholders import Placeholder, placeholder
 from formcast.schema.dialects import QUOTE
 from formcast.schema.patterns import JSON_QUOTE
 from formcast.schema.spelling import quoted
-from formcast.syntax.words import stretches, word_spans
+from formcast.syntax.words import word_runs, word_spans
 from formcast.syntax.wrapping import exact_occurrences, occurrences, unwrapped_runs
 
 
@@ -31,13 +31,13 @@ class _Quoted:
 Quote: TypeAlias = Annotated[str, _Quoted()]
 """A `str` that occurs in the text, from the start of a word to the end of one."""
 
-PLAIN_QUOTE = blank("quote", Repeat(ANY_CHAR, 1))
+PLAIN_QUOTE = placeholder("quote", Repeat(ANY_CHAR, 1))
 """A quote with no escapes, for the formats that write a string outside JSON."""
 
 _Spelling: TypeAlias = Callable[[str], bytes]
 _SPELLINGS: dict[str, _Spelling] = {
-    cast(Blank, JSON_QUOTE).name: lambda piece: quoted(piece)[1:-1],
-    cast(Blank, PLAIN_QUOTE).name: str.encode,
+    cast(Placeholder, JSON_QUOTE).name: lambda piece: quoted(piece)[1:-1],
+    cast(Placeholder, PLAIN_QUOTE).name: str.encode,
 }
 
 
@@ -61,16 +61,16 @@ def with_source(grammar: Grammar, text: str | None) -> Grammar:
 
     Raises `GrammarError` if there is no text, or if a quote is required and none fits.
     """
-    template = grammar._compiled[1]
-    if template is None:
+    index = grammar._compiled[1]
+    if index is None:
         return grammar
     if text is None:
         raise GrammarError(
             "the output type has a quote, and the prompt has no text to quote from: give a raw "
             "prompt or a user's message, or make the quote a plain string"
         )
-    runs = unwrapped_runs if isinstance(text, Unwrapped) else stretches
-    bound = replace(grammar, root=template.filled(lambda one: _quotes_of(text, runs, one.name)))
+    runs = unwrapped_runs if isinstance(text, Unwrapped) else word_runs
+    bound = replace(grammar, root=index.filled(lambda one: _quotes_of(text, runs, one.name)))
     if bound.is_empty():
         raise GrammarError(
             f"the output type requires a quote, and nothing in the text {text[:60]!r} fits it: let "

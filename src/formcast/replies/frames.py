@@ -11,7 +11,7 @@ from typing import Any
 from formcast.ir import CallDelta, Delta, Grammar, Reader, Span, StreamReader
 from formcast.ir.nodes import Capture, Concat, Node
 from formcast.replies.markers import TAG, Marker, maybe, padded
-from formcast.replies.scanner import BLANKS, Scanner, Steps
+from formcast.replies.scanner import WHITESPACE, Scanner, Steps
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,13 +78,13 @@ class FramedStream(StreamReader):
         opening = self._frame.opening.strip()
         if not opening:
             return True
-        blanks = yield from self._scanner.peek_run(BLANKS)
+        blanks = yield from self._scanner.peek_run(WHITESPACE)
         found = yield from self._scanner.peek(*(blanks + text for text in (opening, *rivals)))
         if found != blanks + opening:
             return False
         self._scanner.skip(len(found))
         if self._frame.opening[-1].isspace():
-            yield from self._scanner.take_run(BLANKS)
+            yield from self._scanner.take_run(WHITESPACE)
         return True
 
     def _read_answer(self, closers: list[str]) -> Steps[None]:

@@ -9,18 +9,18 @@ from formcast.ir import Grammar
 from formcast.ir.nodes import ANY_TEXT, Chars, Choice, Concat, Node, Repeat, Terminal, Token
 
 Marker: TypeAlias = Callable[[str], Node]
-"""Gives the node for some of a format's own text: `marker`, or `Controls.marker`."""
+"""Gives the node for some of a format's own text: `marker`, or `ControlTokens.marker`."""
 
-BLANK = Chars(((0x09, 0x0A), (0x0D, 0x0D), (0x20, 0x20)))
+SPACE = Chars(((0x09, 0x0A), (0x0D, 0x0D), (0x20, 0x20)))
 
-PAUSE = Terminal(Repeat(BLANK, 0, 4))
+PADDING = Terminal(Repeat(SPACE, 0, 4))
 """The white space that models put around a marker, kept too short to run away."""
 
 TAG = re.compile(r"(<[^<>\s]+>|\[/?[A-Z_]+\])")
 """What looks like a control token, whether or not the vocabulary has it."""
 
 
-class Controls:
+class ControlTokens:
     """The control tokens of one vocabulary, by their text."""
 
     def __init__(self, names: Iterable[str] = ()) -> None:
@@ -53,8 +53,8 @@ def marker(text: str) -> Node:
 
 
 def padded(text: str, marker: Marker) -> Node:
-    """The marker `text`, with a `PAUSE` for any white space at its start or its end."""
-    before, after = (PAUSE if edge.isspace() else b"" for edge in (text[:1], text[-1:]))
+    """The marker `text`, with a `PADDING` for any white space at its start or its end."""
+    before, after = (PADDING if edge.isspace() else b"" for edge in (text[:1], text[-1:]))
     return Concat((before, marker(text.strip()), after))
 
 

@@ -9,8 +9,8 @@ from formcast.ir import Delta, Grammar, Reader, Span, StreamReader
 from formcast.ir.nodes import Capture, Choice, Concat, Node
 from formcast.outputs.output_type import grammar_for
 from formcast.replies.frames import answer_span
-from formcast.replies.markers import PAUSE, Marker, is_text, marker
-from formcast.replies.scanner import BLANKS, Scanner, Steps
+from formcast.replies.markers import PADDING, Marker, is_text, marker
+from formcast.replies.scanner import WHITESPACE, Scanner, Steps
 from formcast.syntax.text import text as free_text
 from formcast.syntax.text import without
 
@@ -19,7 +19,7 @@ AUTO = "auto"
 
 
 @dataclass(frozen=True, slots=True)
-class Block:
+class ReasoningBlock:
     """The stretch of an output in which the model reasons."""
 
     start: str = "<think>"
@@ -32,9 +32,9 @@ class Block:
     def before(self, answer: Node, marker: Marker) -> Node:
         cap, captured = self.max_tokens, Capture("answer", answer)
         thoughts = b"" if cap == 0 else Capture("reasoning", without(self.end), cap)
-        root: Node = Concat((thoughts, marker(self.end), PAUSE, captured))
+        root: Node = Concat((thoughts, marker(self.end), PADDING, captured))
         if self.optional:
-            return Choice((Concat((PAUSE, marker(self.start.lstrip()), root)), captured))
+            return Choice((Concat((PADDING, marker(self.start.lstrip()), root)), captured))
         return Concat((marker(self.start), root)) if self.start else root
 
 
@@ -51,7 +51,7 @@ class ReasoningReader(Reader):
     """Gives the answer's value. `answer` reads it."""
 
     answer: Reader
-    block: Block
+    block: ReasoningBlock
     asked: tuple[str, str] = (AUTO, AUTO)
     """The start and the end as they were given."""
 
@@ -75,7 +75,7 @@ class ReasoningReader(Reader):
 class _ReasoningStream(StreamReader):
     """The deltas' reasoning, joined, is the whole reasoning without the white space around it."""
 
-    def __init__(self, block: Block, answer: StreamReader) -> None:
+    def __init__(self, block: ReasoningBlock, answer: StreamReader) -> None:
         self._answer = answer
         self._scanner = Scanner()
         self._steps = self._read(block)
@@ -94,14 +94,14 @@ class _ReasoningStream(StreamReader):
         delta = self._answer.feed(self._scanner.unread(), last=last)
         return replace(delta, text=settled + delta.text, reasoning=thoughts + delta.reasoning)
 
-    def _read(self, block: Block) -> Steps[None]:
+    def _read(self, block: ReasoningBlock) -> Steps[None]:
         scanner = self._scanner
-        blanks = yield from scanner.peek_run(BLANKS)
+        blanks = yield from scanner.peek_run(WHITESPACE)
         start = block.start.lstrip() and blanks + block.start.lstrip()
         if (yield from scanner.take(start)) or not block.optional:
             yield from scanner.until([block.end], self._write, trim=True)
             yield from scanner.take(block.end)
-            yield from scanner.take_run(BLANKS)
+            yield from scanner.take_run(WHITESPACE)
         self._is_answering = True
 
     def _write(self, text: str) -> None:
@@ -127,14 +127,14 @@ def reasoning(
             raise GrammarError(f"{text!r} cannot be a marker: give some text, such as '</think>'")
     typed = grammar_for(output_type)
     answer = typed or free_text()
-    block = with_markers(Block(max_tokens=max_tokens), start, end)
+    block = with_markers(ReasoningBlock(max_tokens=max_tokens), start, end)
     reader = ReasoningReader(
         FreeTextReader() if typed is None else typed.reader, block, (start, end)
     )
     return Grammar(block.before(answer.root, marker), answer.notes, reader)
 
 
-def with_markers(block: Block, start: str, end: str) -> Block:
+def with_markers(block: ReasoningBlock, start: str, end: str) -> ReasoningBlock:
     """`block` with those of the markers that are not `AUTO`."""
     return replace(
         block, start=block.start if start == AUTO else start, end=block.end if end == AUTO else end

@@ -18,7 +18,7 @@ _T = TypeVar("_T")
 Steps: TypeAlias = Generator[None, None, _T]
 Write: TypeAlias = Callable[[str], object]
 
-BLANKS = re.compile(r"\s*")
+WHITESPACE = re.compile(r"\s*")
 
 
 class Scanner:

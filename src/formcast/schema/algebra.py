@@ -17,12 +17,12 @@ from formcast.schema.shapes import (
     BARE_TYPES,
     EVERYTHING,
     Array,
-    Form,
+    LiteralName,
+    NormalForm,
     Number,
     Object,
     Shape,
     String,
-    Word,
 )
 from formcast.schema.terms import (
     ANYTHING,
@@ -39,7 +39,7 @@ from formcast.schema.terms import (
     place_of,
     pointer,
 )
-from formcast.schema.work import KERNEL_CALL, Work, too_deep
+from formcast.schema.work import KERNEL_CALL, SchemaMeter, too_deep
 
 _MAX_PIECES = 64
 """Into how many pieces one shape is split to keep it clear of other shapes."""
@@ -50,7 +50,7 @@ _KEPT_PIECES = 4
 _MAX_LOOKAHEAD = 4
 """How many levels into members and items a proof of emptiness goes."""
 
-_STAGES = {Atom: 0, AnyOf: 1, OneOf: 2, If: 3, Not: 4}
+_EVALUATION_ORDER = {Atom: 0, AnyOf: 1, OneOf: 2, If: 3, Not: 4}
 """The more that is known before a negation is taken, the less it splits."""
 
 
@@ -58,20 +58,20 @@ class CycleError(GrammarError):
     """A term's form depends on itself."""
 
 
-class Algebra(Work):
+class Algebra(SchemaMeter):
     """The forms of one schema's terms, and the work that is left for finding them."""
 
     def __init__(self) -> None:
-        self.cut: set[Term] = set()
+        self.truncated: set[Term] = set()
         """The terms whose forms lack some of their values."""
-        self._forms: dict[Term, Form] = {ANYTHING: EVERYTHING}
+        self._forms: dict[Term, NormalForm] = {ANYTHING: EVERYTHING}
         self._conjuncts: dict[Term, list[Term]] = {}
-        self._complements: dict[Shape, Form] = {}
+        self._complements: dict[Shape, NormalForm] = {}
         self._admitted: dict[tuple[Term, str], bool] = {}
         self._active: set[Term] = set()
-        self._cuts = self._lookahead = 0
+        self._truncations = self._lookahead = 0
 
-    def form(self, term: Term) -> Form:
+    def form(self, term: Term) -> NormalForm:
         """The values of `term`, as a union of shapes."""
         if type(term) is Atom:
             return term.shapes
@@ -81,12 +81,12 @@ class Algebra(Work):
                 return parts[0].shapes
         form = self._forms.get(term)
         if form is None:
-            cuts = self._cuts
+            truncations = self._truncations
             form = self._forms[term] = self._evaluate(term)
-            if self._cuts != cuts:
-                self.cut.add(term)
-        elif term in self.cut:
-            self._cuts += 1
+            if self._truncations != truncations:
+                self.truncated.add(term)
+        elif term in self.truncated:
+            self._truncations += 1
         return form
 
     def alias(self, term: Term) -> Term:
@@ -104,14 +104,14 @@ class Algebra(Work):
             term = parts[0]
         return term
 
-    def whole_form(self, term: Term) -> Form | None:
+    def complete_form(self, term: Term) -> NormalForm | None:
         """The form, if it is known to hold all the term's values and is cheap enough to find."""
         self.spend(1)
         if term in self._forms:
-            return None if term in self.cut else self._forms[term]
+            return None if term in self.truncated else self._forms[term]
         if self._lookahead >= _MAX_LOOKAHEAD:
             return None
-        cuts, active = self._cuts, self._active
+        truncations, active = self._truncations, self._active
         self._lookahead += 1
         self._active = set(active)
         try:
@@ -120,13 +120,13 @@ class Algebra(Work):
             # Recursion through a member is legal; a true cycle is met again when it is lowered.
             return None
         finally:
-            self._cuts, self._active = cuts, active
+            self._truncations, self._active = truncations, active
             self._lookahead -= 1
-        return None if term in self.cut else form
+        return None if term in self.truncated else form
 
-    def is_void(self, term: Term) -> bool:
+    def has_no_value(self, term: Term) -> bool:
         """Whether `term` plainly has no value."""
-        return self.whole_form(term) == ()
+        return self.complete_form(term) == ()
 
     def admits(self, term: Term, text: str) -> bool:
         """Whether the string `text` is surely a value of `term`."""
@@ -140,7 +140,7 @@ class Algebra(Work):
             self._admitted[term, text] = known
         return known
 
-    def meet(self, a: Shape, b: Any) -> Shape | None:
+    def intersect(self, a: Shape, b: Any) -> Shape | None:
         """The intersection of two shapes of one type, or `None` if it is plainly empty."""
         if a is b or id(b) in _UNIVERSAL:
             return a
@@ -149,18 +149,18 @@ class Algebra(Work):
         self.spend(4)
         match a:
             case Object():
-                return containers.meet_objects(a, b, self)
+                return containers.intersect_objects(a, b, self)
             case Array():
-                return containers.meet_arrays(a, b, self)
-            case Word():
-                return scalars.meet_words(a, b)
+                return containers.intersect_arrays(a, b, self)
+            case LiteralName():
+                return scalars.intersect_literals(a, b)
         self.spend(_size(a) + _size(b))
         if isinstance(a, Number):
-            return scalars.meet_numbers(a, b)
+            return scalars.intersect_numbers(a, b)
         self.spend(KERNEL_CALL * len(a.within) * len(b.within))
-        return scalars.meet_strings(a, b, self)
+        return scalars.intersect_strings(a, b, self)
 
-    def _evaluate(self, term: Term) -> Form:
+    def _evaluate(self, term: Term) -> NormalForm:
         outer, self.place = self.place, place_of(term) or self.place
         wraps = isinstance(term, Subschema | AllOf)
         if wraps:
@@ -209,15 +209,15 @@ class Algebra(Work):
                 if (parent := stack.pop()[0]) is not None:
                     finished[parent] = True
         self.spend(len(finished))
-        found.sort(key=lambda part: _STAGES[type(part)])
+        found.sort(key=lambda part: _EVALUATION_ORDER[type(part)])
         self._conjuncts[term] = found
         return found
 
     def _bounded(self, before: Sequence[Shape], after: list[Shape], part: Term) -> list[Shape]:
         """Stops a product of unions from growing without end; a long plain union may stay."""
         after = list(dict.fromkeys(after))
-        room = max(limits.MAX_ALTERNATIVES, len(before) + len(before) // 8)
-        if len(after) <= room or len(before) <= len(EVERYTHING):
+        limit = max(limits.MAX_ALTERNATIVES, len(before) + len(before) // 8)
+        if len(after) <= limit or len(before) <= len(EVERYTHING):
             return after
         if isinstance(part, AnyOf):
             raise LimitError(
@@ -228,7 +228,7 @@ class Algebra(Work):
         return self._first(after, max(limits.MAX_ALTERNATIVES, len(before)))
 
     def _first(self, shapes: list[Shape], count: int) -> list[Shape]:
-        self._cuts += len(shapes) > count
+        self._truncations += len(shapes) > count
         return shapes[:count]
 
     def _restrict(self, shapes: Sequence[Shape], part: Term) -> list[Shape]:
@@ -240,7 +240,7 @@ class Algebra(Work):
             case If():
                 return [piece for shape in shapes for piece in self._if(shape, part)]
         assert isinstance(part, Not)
-        return [piece for shape in shapes for piece in self._clear_of(shape, [part.term])]
+        return [piece for shape in shapes for piece in self._excluding(shape, [part.term])]
 
     def _within(self, shapes: Iterable[Shape], term: Term) -> list[Shape]:
         form = self.form(term)
@@ -251,7 +251,7 @@ class Algebra(Work):
             self.spend(1 + len(form) // 8)
             kind = type(shape)
             for other in form:
-                if type(other) is kind and (piece := self.meet(shape, other)) is not None:
+                if type(other) is kind and (piece := self.intersect(shape, other)) is not None:
                     found.append(piece)
         return found
 
@@ -260,15 +260,17 @@ class Algebra(Work):
         return [shape] if shape in pieces else pieces
 
     def _one(self, shape: Shape, options: Sequence[Term]) -> Iterator[Shape]:
-        cuts = self._cuts
+        truncations = self._truncations
         branches = [self._within([shape], option) for option in options]
-        rivals = DiscriminatorIndex(branches, self, trusted=self._cuts == cuts)
+        overlapping = DiscriminatorIndex(branches, self, trusted=self._truncations == truncations)
         for index, pieces in enumerate(branches):
             for piece in pieces:
-                yield from self._clear_of(piece, (options[i] for i in rivals.of(piece, index)))
+                yield from self._excluding(
+                    piece, (options[i] for i in overlapping.of(piece, index))
+                )
 
     def _if(self, shape: Shape, term: If) -> list[Shape]:
-        failing = self._clear_of(shape, [term.condition])
+        failing = self._excluding(shape, [term.condition])
         if failing == [shape]:
             return self._within(failing, term.otherwise)
         if term.otherwise is ANYTHING and shape in self._within([shape], term.then):
@@ -276,23 +278,23 @@ class Algebra(Work):
         passing = self._within([shape], term.condition)
         return self._within(failing, term.otherwise) + self._within(passing, term.then)
 
-    def _clear_of(self, shape: Shape, terms: Iterable[Term]) -> list[Shape]:
+    def _excluding(self, shape: Shape, terms: Iterable[Term]) -> list[Shape]:
         """The pieces of `shape` that are in none of `terms`."""
         pieces = [shape]
-        room = _KEPT_PIECES if self.half_spent else _MAX_PIECES
+        limit = _KEPT_PIECES if self.half_spent else _MAX_PIECES
         for term in terms:
             split = dict.fromkeys(new for piece in pieces for new in self._outside(piece, term))
-            if len(split) > room:
-                room = _KEPT_PIECES
-            pieces = self._first(list(split), room)
+            if len(split) > limit:
+                limit = _KEPT_PIECES
+            pieces = self._first(list(split), limit)
             if not pieces:
                 break
         return pieces
 
     def _outside(self, shape: Shape, term: Term) -> list[Shape]:
-        cuts = self._cuts
+        truncations = self._truncations
         form = self.form(term)
-        whole, self._cuts = self._cuts == cuts, cuts
+        whole, self._truncations = self._truncations == truncations, truncations
         self.spend(1 + len(form) // 8)
         if whole and not any(self._overlap(shape, other) for other in form):
             return [shape]
@@ -301,8 +303,8 @@ class Algebra(Work):
 
     def _overlap(self, a: Shape, b: Shape) -> bool:
         if isinstance(a, Object) and isinstance(b, Object):
-            return not containers.objects_clash(a, b, self)
-        return type(a) is type(b) and self.meet(a, b) is not None
+            return not containers.objects_are_disjoint(a, b, self)
+        return type(a) is type(b) and self.intersect(a, b) is not None
 
     def _failing(self, shape: Shape, part: Term) -> list[Shape]:
         """The pieces of `shape` that are not in one conjunct."""
@@ -315,16 +317,16 @@ class Algebra(Work):
                         pieces = self._first(split, max(_MAX_PIECES, len(self._complement(other))))
                 return pieces
             case AnyOf(options):
-                return self._clear_of(shape, options)
+                return self._excluding(shape, options)
             case OneOf(options):
                 branches = [(self._within([shape], option), option) for option in options]
                 pairs = combinations([branch for branch in branches if branch[0]], 2)
                 twice = [new for (pieces, _), (_, b) in pairs for new in self._within(pieces, b)]
-                return self._clear_of(shape, options) + twice
+                return self._excluding(shape, options) + twice
             case If(condition, then, otherwise):
                 sides = (
                     (self._within([shape], condition), then),
-                    (self._clear_of(shape, [condition]), otherwise),
+                    (self._excluding(shape, [condition]), otherwise),
                 )
                 return [new for side, t in sides for old in side for new in self._outside(old, t)]
         assert isinstance(part, Not)
@@ -333,10 +335,10 @@ class Algebra(Work):
     def _minus(self, shape: Shape, other: Shape) -> list[Shape]:
         if not self._overlap(shape, other):
             return [shape]
-        pieces = (self.meet(shape, rest) for rest in self._complement(other))
+        pieces = (self.intersect(shape, rest) for rest in self._complement(other))
         return [piece for piece in pieces if piece is not None]
 
-    def _complement(self, shape: Any) -> Form:
+    def _complement(self, shape: Any) -> NormalForm:
         if shape not in self._complements:
             pieces = []
             for piece in _COMPLEMENTS[type(shape)](shape):
@@ -350,7 +352,7 @@ _SHARED = frozenset((ANYTHING, *BARE_TYPES.values()))
 _UNIVERSAL = frozenset(map(id, EVERYTHING))
 
 _COMPLEMENTS: dict[type, Any] = {
-    Word: scalars.word_complement,
+    LiteralName: scalars.literal_complement,
     Number: scalars.number_complement,
     String: scalars.string_complement,
     Array: containers.array_complement,
@@ -361,7 +363,7 @@ _COMPLEMENTS: dict[type, Any] = {
 def _size(shape: Number | String) -> int:
     listed = (len(shape.values or ()) + len(shape.excluded)) // 4
     if isinstance(shape, Number):
-        return listed + 2 * len(shape.off_steps)
+        return listed + 2 * len(shape.excluded_steps)
     return listed + len(shape.within) + len(shape.outside)
 
 

@@ -107,7 +107,7 @@ class _Counter:
         for outcome in product(*choices):
             algebra.spend(24 + len(outcome) ** 2)
             item = all_of((self._shape.item(length), *(term for term, _ in outcome)))
-            if not algebra.is_void(item):
+            if not algebra.has_no_value(item):
                 yield item, (after, tuple(total for _, total in outcome))
 
 

@@ -8,15 +8,15 @@ from formcast.ir import Grammar, Reader
 from formcast.ir.nodes import Concat
 from formcast.schema import emptiness
 from formcast.schema.algebra import Algebra
-from formcast.schema.keywords import Keywords
+from formcast.schema.keywords import SchemaParser
 from formcast.schema.lower import Lowering, Options, Order
 from formcast.schema.spelling import punctuation
-from formcast.schema.strings import Irregular
+from formcast.schema.strings import NotRegular
 from formcast.schema.terms import pointer
 from formcast.schema.work import too_deep
 
 _TEXT = Reader()
-_SETTING_UP = 300
+_SETUP_STEPS = 300
 """The steps that even a small schema takes, most of which are not counted one by one."""
 _KEY_ORDERS: dict[str, Order] = {"required": "required", "declared": True, "any": False}
 
@@ -50,15 +50,15 @@ def compile_schema(
         raise OptionError("resources: give a dict from each document's URI to its schema")
 
     algebra = Algebra()
-    keywords = Keywords(schema, resources or {}, algebra)
+    parser = SchemaParser(schema, resources or {}, algebra)
     try:
-        return _grammar(keywords, Options(marks, extra_keys, _KEY_ORDERS[key_order]), reader)
+        return _grammar(parser, Options(marks, extra_keys, _KEY_ORDERS[key_order]), reader)
     except UnicodeEncodeError as error:
         raise GrammarError(
             f"{pointer(algebra.place)}: {error.object[:60]!a} holds a lone surrogate, which is "
             "not text. Remove it."
         ) from None
-    except Irregular:
+    except NotRegular:
         raise GrammarError(
             f"{pointer(algebra.place)}: a grammar that is recursive or holds JSON objects cannot "
             "be a key, or stand beside a length, a pattern or an enum. Put those in the grammar."
@@ -67,13 +67,13 @@ def compile_schema(
         # Nesting is counted, but the caller may have used much of the stack already.
         raise too_deep(algebra.place) from None
     finally:
-        keywords.forget()
+        parser.forget()
         if spend is not None:
-            spend(algebra.steps + _SETTING_UP)
+            spend(algebra.steps + _SETUP_STEPS)
 
 
-def _grammar(keywords: Keywords, options: Options, reader: Reader) -> Grammar:
-    lowering = Lowering(keywords, options)
+def _grammar(parser: SchemaParser, options: Options, reader: Reader) -> Grammar:
+    lowering = Lowering(parser, options)
     node = lowering.root()
     if (margin := options.punctuation.margin) is not None:
         node = Concat((margin, node, margin))
@@ -81,6 +81,6 @@ def _grammar(keywords: Keywords, options: Options, reader: Reader) -> Grammar:
     if not grammar.is_empty():
         return grammar
     if options.extra_keys:
-        raise emptiness.unsatisfiable(grammar, keywords.root(), lowering)
+        raise emptiness.unsatisfiable(grammar, parser.root(), lowering)
     # The schema may have values after all, each with a key that it does not list.
-    return _grammar(keywords, options._replace(extra_keys=True), reader)
+    return _grammar(parser, options._replace(extra_keys=True), reader)

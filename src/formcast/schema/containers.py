@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from formcast.schema.shapes import Array, Count, Entry, Object, least
+from formcast.schema.shapes import Array, Count, KeyRule, Object, least
 from formcast.schema.terms import ANYTHING, NO_VALUE, AllOf, Term, both, negate
 
 if TYPE_CHECKING:
     from formcast.schema.algebra import Algebra
 
 
-def meet_arrays(a: Array, b: Array, algebra: Algebra) -> Array | None:
+def intersect_arrays(a: Array, b: Array, algebra: Algebra) -> Array | None:
     shortest, longest = max(a.min, b.min), least(a.max, b.max)
     unique, repeats = a.unique or b.unique, a.repeats or b.repeats
     if (longest is not None and shortest > longest) or (unique and repeats):
@@ -26,7 +26,7 @@ def meet_arrays(a: Array, b: Array, algebra: Algebra) -> Array | None:
     )
     needed = [array.item(index) for index in range(min(shortest, width + 1))]
     needed += (both(array.rest, c.term) for c in counts if c.min and c.start >= width)
-    return None if any(map(algebra.is_void, needed)) else array
+    return None if any(map(algebra.has_no_value, needed)) else array
 
 
 def array_complement(array: Array) -> Iterator[Array]:
@@ -61,16 +61,16 @@ def value_of(shape: Object, name: str, algebra: Algebra) -> Term:
     return value
 
 
-def _bound_on(shape: Object, name: str, algebra: Algebra) -> Term:
+def _necessary_value(shape: Object, name: str, algebra: Algebra) -> Term:
     """What the shape surely asks of the member `name`: no other value is valid."""
     value = shape.properties.get(name, ANYTHING)
     for keys, exempt, limit, _ in shape.every:
-        if name not in exempt and algebra.whole_form(keys) and algebra.admits(keys, name):
+        if name not in exempt and algebra.complete_form(keys) and algebra.admits(keys, name):
             value = both(value, limit)
     return value
 
 
-def objects_clash(a: Object, b: Object, algebra: Algebra) -> bool:
+def objects_are_disjoint(a: Object, b: Object, algebra: Algebra) -> bool:
     """Whether the two shapes plainly share no value."""
     required = {**a.required, **b.required}
     algebra.spend(len(required))
@@ -79,19 +79,19 @@ def objects_clash(a: Object, b: Object, algebra: Algebra) -> bool:
         return True
     doubtful = []
     for name in required:
-        mine, theirs = _bound_on(a, name, algebra), _bound_on(b, name, algebra)
+        mine, theirs = _necessary_value(a, name, algebra), _necessary_value(b, name, algebra)
         value = both(mine, theirs)
         if value is NO_VALUE:
             return True
         settled = (name in a.required and value is mine) or (name in b.required and value is theirs)
         if not settled:
             doubtful.append(value)
-    return any(map(algebra.is_void, doubtful))
+    return any(map(algebra.has_no_value, doubtful))
 
 
-def meet_objects(a: Object, b: Object, algebra: Algebra) -> Object | None:
+def intersect_objects(a: Object, b: Object, algebra: Algebra) -> Object | None:
     """The intersection, which is `a` itself if `b` adds nothing."""
-    if objects_clash(a, b, algebra):
+    if objects_are_disjoint(a, b, algebra):
         return None
     algebra.spend(len(b.properties) + (len(a.properties) + len(a.incidental)) // 8)
     properties = dict(a.properties)
@@ -125,7 +125,9 @@ def object_complement(shape: Object) -> Iterator[Object]:
             yield Object(wrong, {**present, name: None}, incidental=names | {name})
     for keys, exempt, value, _ in shape.every:
         if value is not ANYTHING:
-            yield Object({}, present, some=(Entry(keys, exempt, negate(value)),), incidental=names)
+            yield Object(
+                {}, present, some=(KeyRule(keys, exempt, negate(value)),), incidental=names
+            )
     if shape.min:
         yield Object({}, {}, max=shape.min - 1)
     if shape.max is not None:

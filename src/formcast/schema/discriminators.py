@@ -65,7 +65,7 @@ class DiscriminatorIndex:
         return None if isinstance(shape, Array) else shape.values
 
     def _constants(self, term: Term | None) -> tuple[Hashable, ...] | None:
-        form = None if term is None else self._algebra.whole_form(term)
+        form = None if term is None else self._algebra.complete_form(term)
         if form is None:
             return None
         found: list[Hashable] = []

@@ -15,7 +15,7 @@ from formcast.errors import GrammarError
 from formcast.ir import Grammar
 from formcast.ir.flat import arguments, children
 from formcast.ir.nodes import NOTHING, Capture, Chars, Members, Node, Terminal, Token
-from formcast.ir.template import Blank
+from formcast.ir.placeholders import Placeholder
 from formcast.schema.patterns import ANY_CONTENT, Language
 from formcast.schema.spelling import quoted, spell
 from formcast.schema.terms import Place, pointer
@@ -39,8 +39,8 @@ def _language(grammar: Grammar) -> Language:
     caveat = "; ".join(map(str, grammar.notes))
     if not _is_regular(nodes):
         return Language("grammar", Grammar(root), ANY_CONTENT, caveat, regular=False)
-    inner = Grammar(Terminal(root))
-    return Language("grammar", inner, ANY_CONTENT if caveat else inner, caveat)
+    strict = Grammar(Terminal(root))
+    return Language("grammar", strict, ANY_CONTENT if caveat else strict, caveat)
 
 
 def _respelled(root: Node) -> tuple[Node, list[Any]]:
@@ -62,7 +62,7 @@ def _respelled(root: Node) -> tuple[Node, list[Any]]:
                 return NOTHING
             case Token():
                 raise GrammarError("a special token")
-            case Blank():
+            case Placeholder():
                 raise GrammarError("a quote")
             case Members(json_keys=True):
                 raise GrammarError("uniqueItems")

@@ -19,7 +19,7 @@ _ADVICE = {
 
 
 def unsatisfiable(grammar: Grammar, root: Term, lowering: Lowering) -> GrammarError:
-    place, reason = _blame(root, lowering)
+    place, reason = _find_cause(root, lowering)
     if grammar.notes:
         return GrammarError(
             f"{pointer(place)}: the schema is unsatisfiable, or has only values that are out of "
@@ -30,7 +30,7 @@ def unsatisfiable(grammar: Grammar, root: Term, lowering: Lowering) -> GrammarEr
     )
 
 
-def _blame(term: Term, lowering: Lowering) -> tuple[Place, str]:
+def _find_cause(term: Term, lowering: Lowering) -> tuple[Place, str]:
     """Follows required members and items that have no value either, as far as they lead."""
     algebra = lowering.algebra
     place: Place = "#"
@@ -46,7 +46,7 @@ def _blame(term: Term, lowering: Lowering) -> tuple[Place, str]:
                 else "its keywords contradict one another"
             )
             return place, "none of its alternatives has a value" if form else nothing
-        for steps, part in _needed(form[0], algebra)[:64]:
+        for steps, part in _required_parts(form[0], algebra)[:64]:
             if Grammar(lowering.finish(part)).is_empty():
                 place, term = (place, *steps), algebra.alias(part)
                 break
@@ -59,7 +59,7 @@ def _blame(term: Term, lowering: Lowering) -> tuple[Place, str]:
     return place, "a part that it requires has no value"
 
 
-def _needed(shape: Shape, algebra: Algebra) -> list[tuple[tuple[str, ...], Term]]:
+def _required_parts(shape: Shape, algebra: Algebra) -> list[tuple[tuple[str, ...], Term]]:
     if isinstance(shape, Object):
         return [(("properties", name), value_of(shape, name, algebra)) for name in shape.required]
     if isinstance(shape, Array):

@@ -8,7 +8,7 @@ from typing import Any
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
 from formcast.schema.terms import Place, Subschema, pointer
-from formcast.syntax.search import Foreign
+from formcast.syntax.search import DialectPattern
 
 _MAX_INTEGER = 10**310
 """Past the largest float."""
@@ -50,9 +50,9 @@ def text(schema: Subschema, keyword: str) -> str:
     raise malformed((schema.place, keyword), value, "a string")
 
 
-def pattern(schema: Subschema) -> str | Foreign:
+def pattern(schema: Subschema) -> str | DialectPattern:
     value = schema.value["pattern"]
-    return value if isinstance(value, Foreign) else text(schema, "pattern")
+    return value if isinstance(value, DialectPattern) else text(schema, "pattern")
 
 
 def array(schema: Subschema, keyword: str) -> Sequence[Any]:

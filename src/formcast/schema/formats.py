@@ -156,10 +156,10 @@ def format_language(name: str, draft: int) -> Language | None:
 @cache
 def _language(name: str, known: bool) -> Language:
     row = _FORMATS[name]
-    loose = row.loose if known else _ANY
-    inner = _strict(row.strict, row.longest)
-    outer = inner if loose == row.strict else searching(f"^(?:{loose})$")
-    return Language(f"format {name!r}", inner, outer, row.caveat)
+    pattern = row.loose if known else _ANY
+    strict = _strict(row.strict, row.longest)
+    loose = strict if pattern == row.strict else searching(f"^(?:{pattern})$")
+    return Language(f"format {name!r}", strict, loose, row.caveat)
 
 
 @cache

@@ -16,7 +16,7 @@ from formcast.schema.shapes import (
     TYPES,
     Array,
     Count,
-    Entry,
+    KeyRule,
     Object,
     Shape,
     String,
@@ -38,7 +38,7 @@ from formcast.schema.terms import (
 )
 from formcast.schema.work import too_deep
 
-_ALL_TYPES = ("object", "array", "string", "number", "boolean", "null")
+_TYPE_NAMES = ("object", "array", "string", "number", "boolean", "null")
 _OTHER_KEYWORDS = dialects.KEYWORDS - {"type"}
 _BESIDE_OLD_REF = frozenset(("$ref", dialects.QUOTE))
 """Up to draft 7, a reference hides its siblings. Whoever wrote our own keyword meant it."""
@@ -46,7 +46,7 @@ _QUOTED = restricting(String(within=(QUOTES,)))
 _TYPED_ENUM = frozenset(("type", "enum"))
 
 
-class Keywords:
+class SchemaParser:
     """Turns one schema's objects into terms, each once and only when it is needed."""
 
     def __init__(self, schema: Any, resources: Mapping[str, Any], algebra: Algebra) -> None:
@@ -130,7 +130,7 @@ class Keywords:
                 return ANYTHING if value else NO_VALUE
             if isinstance(value, Grammar):
                 return Atom((String(within=(language_of(value, place),)),))
-            example = f'{{"type": "{value if value in _ALL_TYPES else "string"}"}}'
+            example = f'{{"type": "{value if value in _TYPE_NAMES else "string"}"}}'
             raise fields.malformed(place, value, f"a schema, such as {example}")
         key: tuple[Scope, int | str] = scope, id(value)
         if _OTHER_KEYWORDS.isdisjoint(value):
@@ -236,7 +236,7 @@ class Keywords:
 
     def _types(self, schema: Subschema, keywords: frozenset[str]) -> tuple[str, ...]:
         if "type" not in keywords:
-            return _ALL_TYPES
+            return _TYPE_NAMES
         value = schema.value["type"]
         if type(value) is str and value in TYPES and "nullable" not in keywords:
             return (value,)
@@ -257,7 +257,7 @@ class Keywords:
         )
         if "patternProperties" in keywords:
             shape.every = tuple(
-                Entry(self.key_pattern(schema, pattern), frozenset(), value, True)
+                KeyRule(self.key_pattern(schema, pattern), frozenset(), value, True)
                 for pattern, value in self.named_children(schema, "patternProperties").items()
             )
         if "additionalProperties" in keywords:
@@ -265,10 +265,10 @@ class Keywords:
                 negate(any_of(entry.keys for entry in shape.every)) if shape.every else ANYTHING
             )
             value = self.child(schema, "additionalProperties")
-            shape.every += (Entry(others, frozenset(shape.properties), value, True),)
+            shape.every += (KeyRule(others, frozenset(shape.properties), value, True),)
         if "propertyNames" in keywords:
             forbidden = negate(self.child(schema, "propertyNames"))
-            shape.every += (Entry(forbidden, frozenset(), NO_VALUE),)
+            shape.every += (KeyRule(forbidden, frozenset(), NO_VALUE),)
         if "minProperties" in keywords or "maxProperties" in keywords:
             shape.min = fields.count(schema, "minProperties") or 0
             shape.max = fields.count(schema, "maxProperties")

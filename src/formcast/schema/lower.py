@@ -11,7 +11,7 @@ from formcast.ir import Note
 from formcast.ir.nodes import Choice, Node, Rule, Terminal
 from formcast.schema import arrays, numbers, objects, strings
 from formcast.schema.algebra import Algebra
-from formcast.schema.keywords import Keywords
+from formcast.schema.keywords import SchemaParser
 from formcast.schema.plain import MAX_DEPTH, Parts
 from formcast.schema.shapes import (
     ANY_OBJECT,
@@ -19,17 +19,17 @@ from formcast.schema.shapes import (
     EVERYTHING,
     TYPES,
     Array,
+    LiteralName,
     Number,
     Object,
     Shape,
     String,
-    Word,
 )
 from formcast.schema.spelling import Punctuation, either, quoted
 from formcast.schema.terms import ANYTHING, Atom, Subschema, Term, place_of, pointer
 from formcast.schema.work import KERNEL_CALL
 
-_WORDS = {None: b"null", True: b"true", False: b"false"}
+_LITERAL_NAMES = {None: b"null", True: b"true", False: b"false"}
 
 Order: TypeAlias = bool | Literal["required"]
 """Which keys keep their order, as in `Members.ordered`."""
@@ -54,10 +54,12 @@ class _Shared(NamedTuple):
 class Lowering:
     """The nodes of one schema's terms."""
 
-    def __init__(self, reader: Keywords, options: Options, shared: _Shared | None = None) -> None:
+    def __init__(
+        self, parser: SchemaParser, options: Options, shared: _Shared | None = None
+    ) -> None:
         nodes, self._plain = shared or _shared(options)
-        self.reader = reader
-        self.algebra = reader.algebra
+        self.parser = parser
+        self.algebra = parser.algebra
         self.options = options
         self.punctuation = options.punctuation
         self.notes: dict[Note, None] = {}
@@ -72,9 +74,9 @@ class Lowering:
 
     def root(self) -> Node:
         """The node of the whole schema, with nothing left to do below it."""
-        top = self.reader.top
+        top = self.parser.top
         node = self._plain.lower(self, top.root, top.place, top, 0)
-        return self._finished(node or self.node(self.reader.root()))
+        return self._finished(node or self.node(self.parser.root()))
 
     def finish(self, term: Term) -> Node:
         """The node of `term`, with nothing left to do below it."""
@@ -113,7 +115,7 @@ class Lowering:
     def comparing(self) -> Lowering:
         """The lowering for the items of an array with `uniqueItems`."""
         if self._comparing is None:
-            self._comparing = Lowering(self.reader, self.options._replace(comparable=True))
+            self._comparing = Lowering(self.parser, self.options._replace(comparable=True))
             self._comparing.notes, self._comparing._postponed = self.notes, self._postponed
         return self._comparing
 
@@ -129,7 +131,7 @@ class Lowering:
 
     def _union(self, term: Term) -> Node:
         form = self.algebra.form(term)
-        if term in self.algebra.cut:
+        if term in self.algebra.truncated:
             self.note("its branches overlap in too many ways, so only some of them are generated")
         options: list[Node] = []
         literals: list[Node] = []
@@ -173,9 +175,9 @@ class Lowering:
             self.note(caveat)
         return node
 
-    def _literals(self, shape: Word | Number | String) -> list[Node]:
-        if isinstance(shape, Word):
-            return [_WORDS[value] for value in shape.values]
+    def _literals(self, shape: LiteralName | Number | String) -> list[Node]:
+        if isinstance(shape, LiteralName):
+            return [_LITERAL_NAMES[value] for value in shape.values]
         self.algebra.spend(len(shape.values or ()) // 2)
         if isinstance(shape, String):
             self.algebra.spend(sum(map(len, shape.values or ())) // 64)
@@ -192,7 +194,7 @@ class Lowering:
 def _shared(options: Options) -> _Shared:
     # No subschema is met here, so the plain way can do without its own parts at first.
     start = _Shared({}, _kernel.PlainLowering(Parts(options, {}, {}, ())))
-    lowering = Lowering(Keywords(True, {}, Algebra()), options, start)
+    lowering = Lowering(SchemaParser(True, {}, Algebra()), options, start)
     terms: dict[str, Term] = {"": ANYTHING, **BARE_TYPES}
     bare = {name: lowering.finish(term) for name, term in terms.items()}
     nullable = {

@@ -35,7 +35,7 @@ _DIGITS = 20
 _MAX_EXPONENT = 279
 """With 20 digits before it, still short of infinity."""
 
-_TINIEST, _VASTEST = Fraction(10) ** -_MAX_EXPONENT, 10 ** (_MAX_EXPONENT + 1)
+_SMALLEST, _LARGEST = Fraction(10) ** -_MAX_EXPONENT, 10 ** (_MAX_EXPONENT + 1)
 
 _MAX_MODULUS = 5000
 """The kernel tracks a remainder, so it may have to search this many states for each digit."""
@@ -48,7 +48,7 @@ _FRACTION = optional(Concat((b".", run(1, _DIGITS))))
 _ANY_DIGITS = Repeat(digit(0, 9), 1)
 _E = one_of("eE")
 
-_FAITHFUL = Concat((_SIGN, Choice((_ANY_DIGITS, Repeat(one_of("0123456789."), 1, 16)))))
+_DISTINCT_AS_FLOATS = Concat((_SIGN, Choice((_ANY_DIGITS, Repeat(one_of("0123456789."), 1, 16)))))
 """Integers, and decimals of up to 15 digits: no two of these values round to the same float."""
 
 _ZEROS = Repeat(b"0")
@@ -103,7 +103,7 @@ def cost(shape: Number) -> int:
     digits = sum(len(repr(end)) + int(log10(abs(end) + 1)) for end in ends if abs(end) < inf)
     steps = (16 + 2 * digits) if shape.integer else (100 + 6 * digits)
     steps += (16 if shape.integer else 100) * len(shape.excluded)
-    for step in filter(None, (shape.step, *shape.off_steps)):
+    for step in filter(None, (shape.step, *shape.excluded_steps)):
         steps += 8 * step.denominator.bit_length() + 16
     if shape.step is not None and _modulus(shape.step) > _MAX_MODULUS:
         steps += 5 * _MAX_LISTED
@@ -116,7 +116,7 @@ def number_node(shape: Number, comparable: bool) -> Lowered:
     if shape == ANY_NUMBER and not comparable:
         return Lowered(_UNBOUNDED)
     step = common_step(shape.step, Fraction(1)) if shape.integer and shape.step else shape.step
-    plain = comparable or bool(shape.off_steps)
+    plain = comparable or bool(shape.excluded_steps)
     ranges = [
         node
         for low, high in _intervals(shape)
@@ -124,7 +124,7 @@ def number_node(shape: Number, comparable: bool) -> Lowered:
     ]
     parts, caveat = [either(ranges)], ""
     if plain and not shape.integer:
-        parts.append(_FAITHFUL)
+        parts.append(_DISTINCT_AS_FLOATS)
     if step is not None and _modulus(step) <= _MAX_MODULUS:
         parts.append(_multiples(step))
     elif step is not None:
@@ -134,10 +134,10 @@ def number_node(shape: Number, comparable: bool) -> Lowered:
     # Rounding only drops digits, which does no harm to a multiple of 1, 0.1 or 0.01.
     if step is not None and not shape.integer and step * 10 ** _places(step) != 1:
         body = Intersection((body, SURVIVES_PARSING))
-    if any(_modulus(off_step) >= 2**32 for off_step in shape.off_steps):
+    if any(_modulus(excluded_step) >= 2**32 for excluded_step in shape.excluded_steps):
         return Lowered(NOTHING, "numbers are left out: a negated multipleOf has over 9 digits")
-    if shape.off_steps:
-        body = Difference(body, Choice(tuple(map(_multiples, shape.off_steps))))
+    if shape.excluded_steps:
+        body = Difference(body, Choice(tuple(map(_multiples, shape.excluded_steps))))
     return Lowered(Terminal(body), caveat)
 
 
@@ -211,8 +211,8 @@ def _inside(bound: _Bound, inward: float) -> float:
 def _scientific(start: Fraction, end: Fraction) -> Node:
     """Numbers such as 1.5e-07, with one digit before the point."""
     whole = 10**_DIGITS, 10 ** (_DIGITS + 1) - 1
-    low, least = _normalized(start, ceil) if start > _TINIEST else (-_MAX_EXPONENT, whole[0])
-    high, greatest = _normalized(end, floor) if end < _VASTEST else (_MAX_EXPONENT, whole[1])
+    low, least = _normalized(start, ceil) if start > _SMALLEST else (-_MAX_EXPONENT, whole[0])
+    high, greatest = _normalized(end, floor) if end < _LARGEST else (_MAX_EXPONENT, whole[1])
     if low >= high:
         pieces = [(least, greatest, low, high)]
     else:

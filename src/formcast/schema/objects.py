@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from formcast.ir.nodes import Choice, Concat, Difference, Members, Node, Repeat, Terminal
 from formcast.schema import strings
-from formcast.schema.containers import meet_objects, value_of
-from formcast.schema.shapes import Entry, Object, String
+from formcast.schema.containers import intersect_objects, value_of
+from formcast.schema.shapes import KeyRule, Object, String
 from formcast.schema.spelling import CHARACTER, counts, either, quoted
 from formcast.schema.terms import ANYTHING, NO_VALUE, AllOf, Term, all_of, both, negate
 
@@ -31,7 +31,7 @@ class _Region(NamedTuple):
     invited: bool = False
 
 
-class _Layout(NamedTuple):
+class _MembersPlan(NamedTuple):
     """What goes into one `Members` node."""
 
     listed: list[Node]
@@ -124,7 +124,7 @@ class _Builder:
             return False
         return not any(e.invites and self._covers(e, name) for e in shape.every)
 
-    def _covers(self, entry: Entry, name: str) -> bool:
+    def _covers(self, entry: KeyRule, name: str) -> bool:
         return name not in entry.exempt and self._algebra.admits(entry.keys, name)
 
     def _variants(self) -> list[tuple[Object, tuple[_Region, ...]]]:
@@ -138,7 +138,7 @@ class _Builder:
         return variants
 
     def _provide(
-        self, need: Entry, shape: Object, slots: tuple[_Region, ...]
+        self, need: KeyRule, shape: Object, slots: tuple[_Region, ...]
     ) -> Iterator[tuple[Object, tuple[_Region, ...]]]:
         algebra = self._algebra
         algebra.spend(len(self._names))
@@ -150,7 +150,7 @@ class _Builder:
         for name in names:
             if self._value(shape, name) is not NO_VALUE:
                 witness = Object({**absent, name: need.value}, {name: None})
-                if (variant := meet_objects(shape, witness, algebra)) is not None:
+                if (variant := intersect_objects(shape, witness, algebra)) is not None:
                     yield variant, slots
                 if need.value is ANYTHING:
                     absent[name] = NO_VALUE
@@ -165,7 +165,9 @@ class _Builder:
             _Region(both(r.keys, slot.keys), both(r.value, slot.value)) for r in self._regions
         )
         return [
-            p for p in pieces if self._key_shapes(p.keys) and not self._algebra.is_void(p.value)
+            p
+            for p in pieces
+            if self._key_shapes(p.keys) and not self._algebra.has_no_value(p.value)
         ]
 
     def _nodes(self, shape: Object, slots: tuple[_Region, ...]) -> list[Node]:
@@ -185,35 +187,35 @@ class _Builder:
                 required.append(len(listed))
             if value is not NO_VALUE:
                 listed.append(Concat((key, colon, lowering.node(value))))
-        layout = _Layout(listed, required, keys, self._regions, shape.min, shape.max)
-        return self._with_slots(layout, slots) if slots else self._members(layout)
+        plan = _MembersPlan(listed, required, keys, self._regions, shape.min, shape.max)
+        return self._with_slots(plan, slots) if slots else self._members(plan)
 
-    def _with_slots(self, layout: _Layout, slots: tuple[_Region, ...]) -> list[Node]:
+    def _with_slots(self, plan: _MembersPlan, slots: tuple[_Region, ...]) -> list[Node]:
         """Objects that have an unlisted member for each slot."""
         nodes = []
-        if len(slots) == 1 and len(layout.required) == len(layout.listed):
+        if len(slots) == 1 and len(plan.required) == len(plan.listed):
             # A count can ask for an unlisted member, if all unlisted members fit the slot.
-            fewest = max(layout.min, len(layout.listed) + 1)
-            nodes = self._members(layout._replace(regions=self._pieces(slots[0]), min=fewest))
-            if all(self._lies_within(region, slots[0]) for region in layout.regions):
+            fewest = max(plan.min, len(plan.listed) + 1)
+            nodes = self._members(plan._replace(regions=self._pieces(slots[0]), min=fewest))
+            if all(self._lies_within(region, slots[0]) for region in plan.regions):
                 return nodes
         self._lowering.note("of the unlisted keys that a negation asks for, only one may appear")
-        listed, required, regions = [*layout.listed], [*layout.required], layout.regions
+        listed, required, regions = [*plan.listed], [*plan.required], plan.regions
         for slot in slots:
             required.append(len(listed))
-            listed.append(either([Concat(self._free(p, layout.keys)) for p in self._pieces(slot)]))
+            listed.append(either([Concat(self._free(p, plan.keys)) for p in self._pieces(slot)]))
             regions = [r._replace(keys=both(r.keys, negate(slot.keys))) for r in regions]
         regions = [region for region in regions if self._key_shapes(region.keys)]
-        layout = layout._replace(listed=listed, required=required, regions=regions)
-        return nodes + self._members(layout)
+        plan = plan._replace(listed=listed, required=required, regions=regions)
+        return nodes + self._members(plan)
 
     def _lies_within(self, region: _Region, slot: _Region) -> bool:
         other_values = both(region.value, negate(slot.value))
         other_keys = both(region.keys, negate(slot.keys))
-        return self._algebra.is_void(other_values) and not self._key_shapes(other_keys)
+        return self._algebra.has_no_value(other_values) and not self._key_shapes(other_keys)
 
-    def _members(self, layout: _Layout) -> list[Node]:
-        listed, required, keys, regions, fewest, most = layout
+    def _members(self, plan: _MembersPlan) -> list[Node]:
+        listed, required, keys, regions, fewest, most = plan
         if most is not None and max(fewest, len(required)) > most:
             return []
         if most == len(required):
@@ -240,7 +242,7 @@ class _Builder:
             shapes = self._key_shapes(region.keys)
             for caveat in chain.from_iterable(strings.caveats(s, self._algebra) for s in shapes):
                 self._lowering.note(caveat)
-            if region.keys in self._algebra.cut:
+            if region.keys in self._algebra.truncated:
                 self._lowering.note("its key names overlap in too many ways; some are left out")
             key = Terminal(Concat((either([strings.content(shape) for shape in shapes]), b'"')))
         if taken:

@@ -6,13 +6,13 @@ from functools import lru_cache
 from formcast.errors import GrammarError, LimitError
 from formcast.ir import Grammar
 from formcast.ir.nodes import Intersection, Repeat, Terminal
-from formcast.ir.template import blank
+from formcast.ir.placeholders import placeholder
 from formcast.schema.dialects import QUOTE
 from formcast.schema.spelling import CHARACTER, quoted, spell
 from formcast.schema.terms import Place, pointer
-from formcast.schema.work import KERNEL_CALL, Work, emptiness_of
-from formcast.syntax.search import Foreign, search_language
-from formcast.syntax.source import Bill
+from formcast.schema.work import KERNEL_CALL, SchemaMeter, emptiness_of
+from formcast.syntax.search import DialectPattern, search_language
+from formcast.syntax.source import Cost
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -20,27 +20,27 @@ class Language:
     """A set of strings, known from both sides. Both grammars are of the text between the quotes."""
 
     name: str
-    inner: Grammar
+    strict: Grammar
     """Strings that every validator takes to be in the set."""
-    outer: Grammar
+    loose: Grammar
     """All that any validator does."""
     caveat: str = ""
-    """What `inner` leaves out, if a user should be told."""
+    """What `strict` leaves out, if a user should be told."""
     regular: bool = True
-    """If not, `inner` can be combined with no other constraint."""
+    """If not, `strict` can be combined with no other constraint."""
 
     @property
     def exact(self) -> bool:
-        return self.inner is self.outer
+        return self.strict is self.loose
 
     def must_hold(self, text: str) -> bool:
-        return self is not QUOTES and self.inner.matches(quoted(text)[1:-1].decode())
+        return self is not QUOTES and self.strict.matches(quoted(text)[1:-1].decode())
 
     def may_hold(self, text: str) -> bool:
-        return self.outer.matches(quoted(text)[1:-1].decode())
+        return self.loose.matches(quoted(text)[1:-1].decode())
 
 
-JSON_QUOTE = blank("quote in JSON", Repeat(CHARACTER, 1))
+JSON_QUOTE = placeholder("quote in JSON", Repeat(CHARACTER, 1))
 """A stretch of the text that the model reads, as it stands between JSON's quotation marks."""
 
 ANY_CONTENT = Grammar(Terminal(Repeat(CHARACTER)))
@@ -54,20 +54,20 @@ def searching(pattern: str) -> Grammar:
     return Grammar(Terminal(search_language(pattern, spell)[0]))
 
 
-def pattern_at(pattern: str | Foreign, place: Place, work: Work) -> Language:
+def pattern_at(pattern: str | DialectPattern, place: Place, work: SchemaMeter) -> Language:
     work.spend(KERNEL_CALL + len(pattern))
     try:
-        language, bill = _pattern(pattern)
+        language, cost = _pattern(pattern)
     except (GrammarError, LimitError) as error:
         raise type(error)(f"{pointer(place)}: {error}") from None
     # Paid whether it was cached or not, so that the outcome does not depend on earlier schemas.
-    work.spend_once(pattern, bill.own // 2)
-    for table, steps in bill.tables:
+    work.spend_once(pattern, cost.own // 2)
+    for table, steps in cost.tables:
         work.spend_once(("table", table), steps // 2)
     return language
 
 
-def are_disjoint(a: Language, b: Language, work: Work) -> bool:
+def are_disjoint(a: Language, b: Language, work: SchemaMeter) -> bool:
     disjoint, steps = _disjointness(a, b)
     work.spend_once((a, b), steps)
     return disjoint
@@ -75,11 +75,11 @@ def are_disjoint(a: Language, b: Language, work: Work) -> bool:
 
 @lru_cache(maxsize=4096)
 def _disjointness(a: Language, b: Language) -> tuple[bool, int]:
-    return emptiness_of(Intersection((a.outer.root, b.outer.root)))
+    return emptiness_of(Intersection((a.loose.root, b.loose.root)))
 
 
 @lru_cache(maxsize=512)
-def _pattern(pattern: str | Foreign) -> tuple[Language, Bill]:
-    node, bill = search_language(pattern, spell)
+def _pattern(pattern: str | DialectPattern) -> tuple[Language, Cost]:
+    node, cost = search_language(pattern, spell)
     grammar = Grammar(Terminal(node))
-    return Language("pattern", grammar, grammar), bill
+    return Language("pattern", grammar, grammar), cost

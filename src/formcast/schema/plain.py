@@ -63,13 +63,13 @@ class Parts:
     def general(lowering: Lowering, value: Any, place: Place, scope: Scope, depth: int) -> Node:
         """The node of a subschema that is not plain."""
         lowering.algebra.place = place
-        return lowering.node(lowering.reader.term(value, place, scope, depth))
+        return lowering.node(lowering.parser.term(value, place, scope, depth))
 
     @staticmethod
     def scalar(lowering: Lowering, value: Any, place: Place, scope: Scope) -> Node | None:
         """The node of a string or a number with keywords of its own, unless they clash."""
         lowering.algebra.place = place
-        schema = Subschema(value, place, scope, 0, lowering.reader.read)
+        schema = Subschema(value, place, scope, 0, lowering.parser.read)
         if "string" not in value["type"]:
             number = scalar_keywords.number(schema, integer="integer" in value["type"])
             return number and lowering.scalar(number)
@@ -81,4 +81,4 @@ class Parts:
         """Sets the work done so far against the limits."""
         lowering.algebra.place = place
         lowering.algebra.spend(steps)
-        lowering.reader.grow(subschemas, place)
+        lowering.parser.grow(subschemas, place)

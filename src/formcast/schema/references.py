@@ -16,7 +16,7 @@ from urllib.parse import unquote, urljoin
 from formcast.errors import GrammarError
 from formcast.schema.dialects import UNDECLARED, Dialect, dialect_of, is_too_old
 from formcast.schema.terms import Place, pointer
-from formcast.schema.work import Work
+from formcast.schema.work import SchemaMeter
 
 _HOLDS_NAMES = frozenset(
     {"properties", "patternProperties", "$defs", "definitions", "dependencies", "dependentSchemas"}
@@ -67,7 +67,7 @@ class _Index(NamedTuple):
 
 
 class Resolver:
-    def __init__(self, schema: Any, resources: Mapping[str, Any], work: Work) -> None:
+    def __init__(self, schema: Any, resources: Mapping[str, Any], work: SchemaMeter) -> None:
         self._work = work
         self.top = Scope(schema, "#", dialect_of(schema, UNDECLARED))
         if self.top.dialect is UNDECLARED and is_too_old(schema):
@@ -145,7 +145,7 @@ class Resolver:
         return index
 
 
-def _crawl(document: _Resource, index: _Index, work: Work) -> None:
+def _crawl(document: _Resource, index: _Index, work: SchemaMeter) -> None:
     index.by_uri.setdefault(document.uri, document)
     index.by_root.setdefault(id(document.root), document)
     seen: set[int] = set()

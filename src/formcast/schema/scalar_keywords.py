@@ -8,10 +8,10 @@ from formcast.schema.formats import format_language
 from formcast.schema.patterns import pattern_at
 from formcast.schema.shapes import ANY_NUMBER, Number, String
 from formcast.schema.terms import Subschema
-from formcast.schema.work import Work
+from formcast.schema.work import SchemaMeter
 
 
-def string(schema: Subschema, work: Work) -> String | None:
+def string(schema: Subschema, work: SchemaMeter) -> String | None:
     within = []
     if "pattern" in schema.value:
         within.append(pattern_at(fields.pattern(schema), (schema.place, "pattern"), work))

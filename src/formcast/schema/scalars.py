@@ -11,12 +11,12 @@ from math import ceil, floor, gcd, inf, lcm
 from typing import TypeVar
 
 from formcast.schema.patterns import are_disjoint
-from formcast.schema.shapes import ANY_WORD, Number, String, Word, least
-from formcast.schema.work import Work
+from formcast.schema.shapes import ANY_LITERAL, LiteralName, Number, String, least
+from formcast.schema.work import SchemaMeter
 
 T = TypeVar("T")
 
-_BEYOND_REACH = 10**400
+_HUGE_STEP = 10**400
 """No number this large is ever written, so the only multiple of such a step is 0."""
 
 
@@ -25,27 +25,27 @@ def decimal(number: float) -> Fraction:
     return Fraction(Decimal(repr(number))) if isinstance(number, float) else Fraction(number)
 
 
-def meet_words(a: Word, b: Word) -> Word | None:
+def intersect_literals(a: LiteralName, b: LiteralName) -> LiteralName | None:
     values = tuple(value for value in a.values if value in b.values)
-    return Word(values) if values else None
+    return LiteralName(values) if values else None
 
 
-def word_complement(word: Word) -> Iterator[Word]:
-    if others := tuple(value for value in ANY_WORD.values if value not in word.values):
-        yield Word(others)
+def literal_complement(word: LiteralName) -> Iterator[LiteralName]:
+    if others := tuple(value for value in ANY_LITERAL.values if value not in word.values):
+        yield LiteralName(others)
 
 
-def meet_numbers(a: Number, b: Number) -> Number | None:
+def intersect_numbers(a: Number, b: Number) -> Number | None:
     number = Number(
         max(a.low, b.low),
         min(a.high, b.high),
         a.integer or b.integer,
         common_step(a.step, b.step),
-        _union(a.off_steps, b.off_steps),
+        _union(a.excluded_steps, b.excluded_steps),
         _common(a.values, b.values),
         _union(a.excluded, b.excluded),
     )
-    if number.step is not None and number.step > _BEYOND_REACH:
+    if number.step is not None and number.step > _HUGE_STEP:
         number = number._replace(step=None, values=_common(number.values, (0,)))
     if number.values is not None:
         excluded = set(number.excluded)
@@ -55,7 +55,9 @@ def meet_numbers(a: Number, b: Number) -> Number | None:
     if low > high or (low == high and (low_open or not high_closed)):
         return None
     step = common_step(number.step, Fraction(1)) if number.integer else number.step
-    if step is not None and any(step % off_step == 0 for off_step in number.off_steps):
+    if step is not None and any(
+        step % excluded_step == 0 for excluded_step in number.excluded_steps
+    ):
         return None
     if number.integer and -inf < low <= high < inf:
         first = floor(low) + 1 if low_open else ceil(low)
@@ -72,9 +74,9 @@ def number_complement(number: Number) -> Iterator[Number]:
     if number.high[0] < inf:
         yield Number(low=number.high)
     if number.integer:
-        yield Number(number.low, number.high, off_steps=(Fraction(1),))
+        yield Number(number.low, number.high, excluded_steps=(Fraction(1),))
     if number.step is not None:
-        yield Number(number.low, number.high, off_steps=(number.step,))
+        yield Number(number.low, number.high, excluded_steps=(number.step,))
 
 
 def common_step(a: Fraction | None, b: Fraction | None) -> Fraction | None:
@@ -91,10 +93,10 @@ def _has_number(number: Number, value: float) -> bool:
         return False
     if number.step is not None and decimal(value) % number.step:
         return False
-    return all(decimal(value) % step for step in number.off_steps)
+    return all(decimal(value) % step for step in number.excluded_steps)
 
 
-def meet_strings(a: String, b: String, work: Work) -> String | None:
+def intersect_strings(a: String, b: String, work: SchemaMeter) -> String | None:
     shortest, longest = max(a.min, b.min), least(a.max, b.max)
     within, outside = _union(a.within, b.within), _union(a.outside, b.outside)
     if (longest is not None and shortest > longest) or any(x in outside for x in within):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 
-class Word(NamedTuple):
+class LiteralName(NamedTuple):
     """Some of `null`, `true` and `false`."""
 
     values: tuple[bool | None, ...] = (None, True, False)
@@ -32,7 +32,7 @@ class Number(NamedTuple):
     """The greatest value, and whether it is included."""
     integer: bool = False
     step: Fraction | None = None
-    off_steps: tuple[Fraction, ...] = ()
+    excluded_steps: tuple[Fraction, ...] = ()
     """What the number is no multiple of."""
     values: tuple[float, ...] | None = None
     excluded: tuple[float, ...] = ()
@@ -71,7 +71,7 @@ class Array:
         return self.prefix[index] if index < len(self.prefix) else self.rest
 
 
-class Entry(NamedTuple):
+class KeyRule(NamedTuple):
     """Members whose key is in `keys` and not in `exempt`, and a term for their values."""
 
     keys: Term
@@ -86,9 +86,9 @@ class Object:
     properties: Mapping[str, Term]
     required: Mapping[str, None]
     """An ordered set."""
-    every: tuple[Entry, ...] = ()
+    every: tuple[KeyRule, ...] = ()
     """Each member with such a key has such a value."""
-    some: tuple[Entry, ...] = ()
+    some: tuple[KeyRule, ...] = ()
     """At least one member has such a key and such a value."""
     min: int = 0
     max: int | None = None
@@ -97,12 +97,12 @@ class Object:
     """The names that only a negation mentions. `extra_keys=False` counts them as extra."""
 
 
-Shape: TypeAlias = Word | Number | String | Array | Object
-Form: TypeAlias = tuple[Shape, ...]
+Shape: TypeAlias = LiteralName | Number | String | Array | Object
+NormalForm: TypeAlias = tuple[Shape, ...]
 
-ANY_WORD, ANY_NUMBER, ANY_STRING = Word(), Number(), String()
+ANY_LITERAL, ANY_NUMBER, ANY_STRING = LiteralName(), Number(), String()
 ANY_ARRAY, ANY_OBJECT = Array(), Object(_EMPTY, _EMPTY)
-EVERYTHING: Form = (ANY_OBJECT, ANY_ARRAY, ANY_STRING, ANY_NUMBER, ANY_WORD)
+EVERYTHING: NormalForm = (ANY_OBJECT, ANY_ARRAY, ANY_STRING, ANY_NUMBER, ANY_LITERAL)
 
 TYPES: Mapping[str, Shape] = {
     "object": ANY_OBJECT,
@@ -110,8 +110,8 @@ TYPES: Mapping[str, Shape] = {
     "string": ANY_STRING,
     "number": ANY_NUMBER,
     "integer": Number(integer=True),
-    "boolean": Word((True, False)),
-    "null": Word((None,)),
+    "boolean": LiteralName((True, False)),
+    "null": LiteralName((None,)),
 }
 BARE_TYPES: Mapping[str, Atom] = {name: Atom((shape,)) for name, shape in TYPES.items()}
 """The schemas that say nothing but a type, which are most of them."""
@@ -151,5 +151,5 @@ def constants(values: Iterable[Any]) -> Atom:
     if numbers:
         shapes.append(Number(values=tuple(numbers)))
     if words:
-        shapes.append(Word(tuple(words)))
+        shapes.append(LiteralName(tuple(words)))
     return Atom(tuple(shapes))

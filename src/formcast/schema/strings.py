@@ -7,17 +7,17 @@ from formcast.ir.nodes import Choice, Concat, Difference, Intersection, Node, Re
 from formcast.schema.patterns import QUOTES
 from formcast.schema.shapes import String
 from formcast.schema.spelling import CHARACTER, CHARACTER_IN_ANY_SPELLING, counts, either, quoted
-from formcast.schema.work import Work
+from formcast.schema.work import SchemaMeter
 
 
-class Irregular(Exception):
+class NotRegular(Exception):
     """A string would have to match a grammar that is not regular, and something else."""
 
 
 def string_node(shape: String) -> Node:
     """The string with its quotes."""
     if shape.within and not shape.within[0].regular and shape == String(within=shape.within[:1]):
-        return Concat((b'"', shape.within[0].inner.root, b'"'))
+        return Concat((b'"', shape.within[0].strict.root, b'"'))
     if shape.values is None and not shape.excluded:
         return _shared_string(shape)
     return Terminal(Concat((b'"', content(shape), b'"')))
@@ -34,20 +34,20 @@ def _shared_string(shape: String) -> Node:
 def content(shape: String) -> Node:
     """What stands between the quotes, in its one spelling."""
     if not all(language.regular for language in shape.within):
-        raise Irregular
-    parts = [language.inner.root for language in shape.within]
+        raise NotRegular
+    parts = [language.strict.root for language in shape.within]
     if shape.values is not None:
         parts.append(_listed(shape.values))
     if shape.min or shape.max is not None or not parts:
         parts.append(Repeat(CHARACTER, *counts(shape.min, shape.max)))
     body = parts[0] if len(parts) == 1 else Intersection(tuple(parts))
-    excluded = [language.outer.root for language in shape.outside]
+    excluded = [language.loose.root for language in shape.outside]
     if shape.excluded:
         excluded.append(_listed(shape.excluded))
     return Difference(body, either(excluded)) if excluded else body
 
 
-def caveats(shape: String, work: Work) -> Iterator[str]:
+def caveats(shape: String, work: SchemaMeter) -> Iterator[str]:
     """Which of the shape's values its node lacks."""
     for language in shape.within:
         if language.caveat:
@@ -56,7 +56,7 @@ def caveats(shape: String, work: Work) -> Iterator[str]:
         if language is QUOTES:
             yield "x-quote must not hold, but to a validator every string passes it"
         elif not language.exact:
-            lost = Intersection((content(shape._replace(outside=())), language.outer.root))
+            lost = Intersection((content(shape._replace(outside=())), language.loose.root))
             if not work.is_empty(lost):
                 yield f"{language.name} must not hold, so strings near to it are left out"
 

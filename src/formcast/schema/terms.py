@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 if TYPE_CHECKING:
     from formcast.schema.references import Scope
-    from formcast.schema.shapes import Form
+    from formcast.schema.shapes import NormalForm
 
 Place: TypeAlias = str | tuple[Any, ...]
 """A JSON pointer, or a place followed by steps from it. Few places are ever spelled out."""
@@ -27,7 +27,7 @@ def pointer(place: Place) -> str:
 class Atom:
     """Shapes exactly as keywords state them. Nothing else is ever complemented."""
 
-    shapes: Form
+    shapes: NormalForm
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -13,19 +13,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from formcast import limits
 from formcast.errors import LimitError
 from formcast.schema import dialects, fields
-from formcast.schema.shapes import Array, Entry, Object, restricting
-from formcast.schema.terms import (
-    ANYTHING,
-    Subschema,
-    Term,
-    any_of,
-    both,
-    negate,
-    pointer,
-)
+from formcast.schema.shapes import Array, KeyRule, Object, restricting
+from formcast.schema.terms import ANYTHING, Subschema, Term, any_of, both, negate, pointer
 
 if TYPE_CHECKING:
-    from formcast.schema.keywords import Keywords
+    from formcast.schema.keywords import SchemaParser
 
 
 class _Case(NamedTuple):
@@ -49,26 +41,26 @@ class _Case(NamedTuple):
 _NONE = _Case()
 
 
-def constraint(reader: Keywords, schema: Subschema, keyword: str) -> Term:
+def constraint(parser: SchemaParser, schema: Subschema, keyword: str) -> Term:
     """What `keyword` adds to the rest of `schema`."""
-    rest = reader.child(schema, keyword)
+    rest = parser.child(schema, keyword)
     options = []
-    for case in _Search(reader, schema, keyword).cases(schema):
+    for case in _Search(parser, schema, keyword).cases(schema):
         if case.everything:
             options.append(case.guard)
             continue
         if keyword == "unevaluatedItems":
             limit = restricting(Array((ANYTHING,) * case.length, any_of((*case.matching, rest))))
         else:
-            others = Entry(negate(any_of(case.matching)), case.names, rest, True)
+            others = KeyRule(negate(any_of(case.matching)), case.names, rest, True)
             limit = restricting(Object({}, {}, (others,)))
         options.append(both(case.guard, limit))
     return any_of(options)
 
 
 class _Search:
-    def __init__(self, reader: Keywords, top: Subschema, keyword: str) -> None:
-        self._reader, self._top, self._keyword = reader, top, keyword
+    def __init__(self, parser: SchemaParser, top: Subschema, keyword: str) -> None:
+        self._parser, self._top, self._keyword = parser, top, keyword
         self._known: dict[Term, list[_Case]] = {}
 
     def cases(self, term: Term) -> list[_Case]:
@@ -76,7 +68,7 @@ class _Search:
         if not isinstance(term, Subschema):
             return [_NONE]
         if term not in self._known:
-            self._reader.algebra.spend(8)
+            self._parser.algebra.spend(8)
             # A cycle evaluates nothing more; the algebra reports it.
             self._known[term] = [_NONE]
             cases = [self._own(term)]
@@ -86,16 +78,16 @@ class _Search:
         return self._known[term]
 
     def _own(self, schema: Subschema) -> _Case:
-        reader, keywords = self._reader, self._reader.of(schema)
+        parser, keywords = self._parser, self._parser.of(schema)
         if self._keyword in keywords and schema is not self._top:
             return _Case(everything=True)
         if self._keyword == "unevaluatedItems":
-            first, rest = reader.tuple_keywords(schema)
+            first, rest = parser.tuple_keywords(schema)
             contains = "contains" in keywords and schema.scope.dialect.draft >= 2020
             return _Case(
                 everything=rest in keywords,
                 length=len(fields.array(schema, first)) if first else 0,
-                matching=(reader.child(schema, "contains"),) if contains else (),
+                matching=(parser.child(schema, "contains"),) if contains else (),
             )
         names, patterns = (
             fields.mapping(schema, keyword) if keyword in keywords else {}
@@ -104,28 +96,28 @@ class _Search:
         return _Case(
             everything="additionalProperties" in keywords,
             names=frozenset(names),
-            matching=tuple(reader.key_pattern(schema, pattern) for pattern in patterns),
+            matching=tuple(parser.key_pattern(schema, pattern) for pattern in patterns),
         )
 
     def _choices(self, schema: Subschema) -> Iterator[list[_Case]]:
         """For each applicator that acts in place, the cases of which one holds."""
-        reader, keywords = self._reader, self._reader.of(schema)
+        parser, keywords = self._parser, self._parser.of(schema)
         for keyword in sorted(keywords & dialects.REFERENCES):
-            yield self.cases(reader.target(schema, keyword))
+            yield self.cases(parser.target(schema, keyword))
         if "allOf" in keywords:
-            yield from map(self.cases, reader.children(schema, "allOf"))
+            yield from map(self.cases, parser.children(schema, "allOf"))
         if "anyOf" in keywords:
-            for option in reader.children(schema, "anyOf"):
+            for option in parser.children(schema, "anyOf"):
                 yield self._optional(option, option)
         if "oneOf" in keywords:
-            options = reader.children(schema, "oneOf")
+            options = parser.children(schema, "oneOf")
             yield [case for option in options for case in self._under(option, option)]
         if "if" in keywords:
-            condition, then, otherwise = (reader.child(schema, k) for k in ("if", "then", "else"))
+            condition, then, otherwise = (parser.child(schema, k) for k in ("if", "then", "else"))
             passing = self._product(self._under(condition, condition), self.cases(then))
             yield passing + self._under(negate(condition), otherwise)
         for keyword in sorted(keywords & dialects.DEPENDENCIES):
-            for dependency in reader.dependencies(schema, keyword):
+            for dependency in parser.dependencies(schema, keyword):
                 yield self._optional(dependency.condition, dependency.then)
 
     def _under(self, guard: Term, term: Term) -> list[_Case]:
@@ -137,7 +129,7 @@ class _Search:
     def _product(self, cases: list[_Case], choices: list[_Case]) -> list[_Case]:
         if all(choice[1:] == _NONE[1:] for choice in choices):
             return cases
-        algebra = self._reader.algebra
+        algebra = self._parser.algebra
         algebra.spend(len(choices) * sum(4 + len(case.names) // 16 for case in cases))
         found = dict.fromkeys(case.joined(choice) for case in cases for choice in choices)
         if len(found) > max(limits.MAX_ALTERNATIVES, len(choices)):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from formcast.ir.nodes import Concat, Members, Node
 from formcast.schema.algebra import Algebra
-from formcast.schema.containers import meet_arrays, value_of
+from formcast.schema.containers import intersect_arrays, value_of
 from formcast.schema.shapes import ANY_STRING, Array, Object, Shape, constants, least
 from formcast.schema.spelling import counts, either
 from formcast.schema.terms import ANYTHING, NO_VALUE, Term, all_of, both, negate
@@ -48,7 +48,7 @@ def with_repeats(shape: Array, lowering: Lowering) -> Iterator[Array]:
         exact = exact and values is not None
         for value in [constants([s]) for s in _SAMPLES] if values is None else values:
             places = tuple(value if i in (first, second) else ANYTHING for i in range(second + 1))
-            variant = meet_arrays(
+            variant = intersect_arrays(
                 replace(shape, repeats=False), Array(places, min=second + 1), algebra
             )
             if variant is not None and (found := found + 1) <= _MAX_CASES:
@@ -122,7 +122,9 @@ class _Mixed:
             alone = all_of((item, *others[:index], *others[index + 1 :]))
             values = _singletons(item, self._algebra)
             single = count.max == 1 or (values is not None and len(values) <= 1)
-            apart = all(self._algebra.is_void(both(item, c.term)) for c in shape.counts[:index])
+            apart = all(
+                self._algebra.has_no_value(both(item, c.term)) for c in shape.counts[:index]
+            )
             self._exact = self._exact and single and apart and count.min == 1
             once.append(alone)
         if shape.max is None or len(once) <= shape.max:
@@ -130,7 +132,7 @@ class _Mixed:
             yield _run(rest, shape.min, shape.max, self._lowering, once=tuple(once))
 
     def _apart(self, item: Term, earlier: tuple[Term, ...]) -> Term:
-        clashing = (term for term in earlier if not self._algebra.is_void(both(item, term)))
+        clashing = (term for term in earlier if not self._algebra.has_no_value(both(item, term)))
         return all_of((item, *map(negate, clashing)))
 
     def _placed(self) -> Iterator[Node]:
@@ -147,11 +149,11 @@ class _Mixed:
                     shape.rest if width != shape.max else NO_VALUE,
                 )
                 algebra.spend(len(later))
-                if not all(algebra.is_void(both(item, other)) for other in later):
+                if not all(algebra.has_no_value(both(item, other)) for other in later):
                     self._exact = False
             algebra.spend(len(starts) * len(values) * (index + 1))
             fresh = ((start, self._apart(v, start)) for start in starts for v in values)
-            starts = [(*start, value) for start, value in fresh if not algebra.is_void(value)]
+            starts = [(*start, value) for start, value in fresh if not algebra.has_no_value(value)]
             for start in starts:
                 parts = [part for term in start for part in (comma, inner.node(term))][1:]
                 if len(start) == width != shape.max:
@@ -171,7 +173,7 @@ def _singletons(term: Term, algebra: Algebra) -> list[Term] | None:
 
 def _values(term: Term, algebra: Algebra, depth: int) -> list[Any] | None:
     """A short list that holds all the values of `term`, if there is one."""
-    form = algebra.whole_form(term) if depth else None
+    form = algebra.complete_form(term) if depth else None
     if form is None:
         return None
     found: list[Any] = []

@@ -19,10 +19,10 @@ from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
 from formcast.schema.algebra import Algebra
-from formcast.schema.keywords import Keywords
+from formcast.schema.keywords import SchemaParser
 from formcast.schema.patterns import QUOTES, Language
 from formcast.schema.scalars import decimal
-from formcast.schema.shapes import Array, Number, Object, Shape, String, Word
+from formcast.schema.shapes import Array, LiteralName, Number, Object, Shape, String
 from formcast.schema.terms import (
     NO_VALUE,
     AllOf,
@@ -67,7 +67,7 @@ class Validator:
     """For a schema that compiles. It may be shared between threads."""
 
     def __init__(self, schema: Any, resources: Mapping[str, Any] | None = None) -> None:
-        self._root = Keywords(schema, resources or {}, Algebra()).root()
+        self._root = SchemaParser(schema, resources or {}, Algebra()).root()
         # A subschema is read when a value first reaches it.
         self._reading = threading.Lock()
 
@@ -150,12 +150,12 @@ class _Check:
         return max(branches, key=len) if it.strict else min(branches, key=len)
 
     def _shapes(self, shapes: tuple[Shape, ...], it: _Subject) -> list[Fault]:
-        kind = _SHAPE_OF.get(type(it.value), Word)
+        kind = _SHAPE_OF.get(type(it.value), LiteralName)
         fitting = [
             shape
             for shape in shapes
             if type(shape) is kind
-            and not (isinstance(shape, Word) and it.value not in shape.values)
+            and not (isinstance(shape, LiteralName) and it.value not in shape.values)
         ]
         if fitting:
             return _closest([list(self._within(shape, it)) for shape in fitting], it)

@@ -13,11 +13,11 @@ from formcast.schema.terms import Place, pointer
 KERNEL_CALL = 20
 """The steps that one question to the kernel counts for. A step takes about a microsecond."""
 
-_TANKS = (1 << 10, 1 << 14, 1 << 18)
-_FUEL_A_STEP = 64
+_FUEL_LEVELS = (1 << 10, 1 << 14, 1 << 18)
+_FUEL_PER_STEP = 64
 
 
-class Work:
+class SchemaMeter:
     """Counts steps and never seconds, so that a schema has the same outcome on every machine."""
 
     place: Place = "#"
@@ -60,10 +60,10 @@ def emptiness_of(regular: Node) -> tuple[bool, int]:
     and the amount that proves enough is the measure.
     """
     grammar = Grammar(Terminal(regular))
-    for fuel in _TANKS:
+    for fuel in _FUEL_LEVELS:
         with suppress(LimitError):
-            return _recognizer(fuel).is_empty(grammar._compiled[0]), fuel // _FUEL_A_STEP
-    return grammar.is_empty(), limits.FUEL // _FUEL_A_STEP
+            return _recognizer(fuel).is_empty(grammar._compiled[0]), fuel // _FUEL_PER_STEP
+    return grammar.is_empty(), limits.FUEL // _FUEL_PER_STEP
 
 
 @cache

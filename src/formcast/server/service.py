@@ -97,7 +97,7 @@ class Service:
         # an empty block, in markers that it has never seen.
         if job.constraint.reasoning == Reasoning(max_tokens=0):
             chat_format = format_of(self.model, job.options.get("chat_template_kwargs"))
-            if chat_format.thinking is None:
+            if chat_format.reasoning is None:
                 return replace(job, constraint=replace(job.constraint, reasoning=None))
         return job
 

@@ -21,7 +21,7 @@ from formcast.syntax import charsets, xgrammar
 from formcast.syntax.fuse import fuse
 from formcast.syntax.pattern.lower import choice, concat, in_utf8
 from formcast.syntax.rules import ENDLESS_FIX, endless_rule, suggestion
-from formcast.syntax.source import Source, Work, compiling
+from formcast.syntax.source import Source, WorkMeter, compiling
 from formcast.syntax.text import without
 
 _LEXEME = re.compile(
@@ -81,7 +81,7 @@ class _Group:
 
 
 class _Reader:
-    def __init__(self, source: Source, work: Work) -> None:
+    def __init__(self, source: Source, work: WorkMeter) -> None:
         self.rules: dict[str, Rule] = {}
         self.defined: dict[str, tuple[int, int]] = {}
         self._first_used: dict[str, tuple[int, int]] = {}

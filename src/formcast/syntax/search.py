@@ -9,11 +9,11 @@ from formcast.syntax.pattern.ecmascript import EcmaParser
 from formcast.syntax.pattern.lower import Lowering, choice
 from formcast.syntax.pattern.parser import Flags, Parser
 from formcast.syntax.pattern.tree import ANY, ANYTHING, BEHIND, END, LOOKS, START, Alt, Rep, Tree
-from formcast.syntax.source import Bill, Source, compiling
+from formcast.syntax.source import Cost, Source, compiling
 
 
 @dataclass(frozen=True, slots=True)
-class Foreign:
+class DialectPattern:
     """A pattern in another dialect than ECMA-262's, which a plain `str` is in."""
 
     text: str
@@ -24,21 +24,23 @@ class Foreign:
         return len(self.text)
 
 
-def search_language(pattern: str | Foreign, spell: Callable[[Ranges], Node]) -> tuple[Node, Bill]:
+def search_language(
+    pattern: str | DialectPattern, spell: Callable[[Ranges], Node]
+) -> tuple[Node, Cost]:
     """A regular node for exactly the strings in which `pattern` finds a match, and its cost.
 
     `spell` gives the node for one character out of a set. It must spell a character the same
     ways in every set, and no spelling may start with another.
     """
-    if not isinstance(pattern, Foreign):
-        pattern = Foreign(pattern, EcmaParser)
+    if not isinstance(pattern, DialectPattern):
+        pattern = DialectPattern(pattern, EcmaParser)
     source = Source("pattern", pattern.text)
     with compiling(source) as work:
         tree = pattern.dialect(source, work, pattern.flags).parse()
         lowering = Lowering(work, spell)
         options = tree.options if isinstance(tree, Alt) and tree.traits & LOOKS else [tree]
         node = choice([lowering.whole(padded) for one in options for padded in _anywhere(one)])
-        return node, work.bill()
+        return node, work.cost()
 
 
 def _anywhere(tree: Tree) -> list[Tree]:

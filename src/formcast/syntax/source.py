@@ -59,7 +59,7 @@ class Source:
         )
 
 
-class Bill(NamedTuple):
+class Cost(NamedTuple):
     """The steps of one compilation."""
 
     own: int
@@ -67,7 +67,7 @@ class Bill(NamedTuple):
     """Those for each table of characters, which other compilations may share."""
 
 
-class Work:
+class WorkMeter:
     """Counts the steps of one compilation, each about a microsecond, against the limit."""
 
     __slots__ = ("_left", "_name", "_tables")
@@ -77,9 +77,9 @@ class Work:
         self._left = limits.SYNTAX_STEPS
         self._tables: dict[str, int] = {}
 
-    def bill(self) -> Bill:
+    def cost(self) -> Cost:
         shared = sum(self._tables.values())
-        return Bill(limits.SYNTAX_STEPS - self._left - shared, tuple(self._tables.items()))
+        return Cost(limits.SYNTAX_STEPS - self._left - shared, tuple(self._tables.items()))
 
     def spend_on_table(self, name: str, steps: int) -> None:
         """For a table of characters, which is costly to build and is then kept."""
@@ -97,13 +97,13 @@ class Work:
 
 
 @contextmanager
-def compiling(source: Source) -> Iterator[Work]:
+def compiling(source: Source) -> Iterator[WorkMeter]:
     """The meter for one compilation.
 
     Walks over a tree recurse on its nesting. `MAX_NESTING` fits Python's stack, but the caller
     may have used most of that already.
     """
     try:
-        yield Work(source)
+        yield WorkMeter(source)
     except RecursionError:
         raise LimitError(f"the {source.name} is nested too deeply: flatten it") from None

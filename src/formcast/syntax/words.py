@@ -1,4 +1,4 @@
-"""The words of a text, and the stretches of it that cut no word in two.
+"""Splits a text into words, and builds the automaton of all its runs of whole words.
 
 A *word* is a run of letters or a run of digits, so "250mg" is 250|mg. Any other character that is
 not white space is a word by itself, with the marks that belong to it: a comma, a whole emoji, or
@@ -78,7 +78,7 @@ def spaced_words(text: str) -> list[tuple[str, str]]:
     return [(text[last:start], text[start:end]) for (_, last), (start, end) in spans]
 
 
-def stretches(text: str, spell: Callable[[str], bytes]) -> Node:
+def word_runs(text: str, spell: Callable[[str], bytes]) -> Node:
     """A regular node for each run of one or more of the text's words, as `spell` writes it."""
     return runs_of(spaced_words(text), spell)
 

@@ -19,7 +19,7 @@ from formcast.ir.nodes import (
     Token,
 )
 from formcast.syntax.pattern.lower import choice, concat
-from formcast.syntax.source import Work
+from formcast.syntax.source import WorkMeter
 
 MACROS = ("TagDispatch", "Token", "ExcludeToken", "TokenTagDispatch")
 
@@ -37,7 +37,7 @@ class Misuse(Exception):
     """Its arguments are the problem and the fix."""
 
 
-def expand(name: str, next_lexeme: Callable[[], Lexeme], work: Work) -> Node:
+def expand(name: str, next_lexeme: Callable[[], Lexeme], work: WorkMeter) -> Node:
     """Reads a macro from its opening parenthesis on. `ExcludeToken` gives any run of itself."""
     if name == "TokenTagDispatch":
         fix = "Write TagDispatch with the tokens' texts, or (ExcludeToken(7)* Token(7) rule)*."
@@ -66,7 +66,7 @@ def _read_arguments(next_lexeme: Callable[[], Lexeme]) -> tuple[Any, ...]:
                 groups[-1].append(lexeme)
 
 
-def _dispatch(arguments: tuple[Any, ...], work: Work) -> Node:
+def _dispatch(arguments: tuple[Any, ...], work: WorkMeter) -> Node:
     rules, options = _dispatch_arguments(arguments)
     stops, excluded = options["stop_str"], options["excludes"]
     work.spend(50 * (len(rules) + len(stops)))

@@ -20,7 +20,7 @@ from formcast.api.options import Options
 from formcast.api.prompts import Context, Prompt, context_of, format_of
 from formcast.api.request_builder import RequestBuilder
 from formcast.api.scoring import score
-from formcast.chat.images import require_sight
+from formcast.chat.images import require_vision
 from formcast.errors import FormcastError
 from formcast.ir import Grammar, Reader
 from formcast.sampling import RngKey
@@ -79,7 +79,7 @@ class LocalModel:
         options.check_tokens(len(self._model.vocabulary))
 
     def check_vision(self) -> None:
-        require_sight(self._model.backend)
+        require_vision(self._model.backend)
 
     def generate(self, requests: Sequence[Request], options: Options) -> list[Reply]:
         builder_for = cache(lambda grammar: RequestBuilder(self._model, grammar))

@@ -7,19 +7,10 @@ from typing import Any
 
 from formcast.errors import OptionError, OutputError
 from formcast.ir import Grammar, Note, Span, StreamReader
-from formcast.ir.nodes import (
-    ANY_TEXT,
-    Capture,
-    Choice,
-    Concat,
-    Difference,
-    Node,
-    Repeat,
-    Terminal,
-)
+from formcast.ir.nodes import ANY_TEXT, Capture, Choice, Concat, Difference, Node, Repeat, Terminal
 from formcast.outputs.output_type import grammar_for
 from formcast.replies.frames import Frame, FramedReader
-from formcast.replies.markers import BLANK, PAUSE, Marker, containing, marker, maybe
+from formcast.replies.markers import PADDING, SPACE, Marker, containing, marker, maybe
 from formcast.replies.reasoning import AUTO, ReasoningReader
 from formcast.replies.scanner import Scanner
 from formcast.schema.spelling import either
@@ -181,14 +172,14 @@ def _root(
             # Some text may come before calls that start with a marker.
             closings = [marker(frame.closing)] if frame.closing else []
             return Concat((body, maybe(either(calls + closings))))
-    return either([frame.around(body, marker), *(Concat((PAUSE, call)) for call in calls)])
+    return either([frame.around(body, marker), *(Concat((PADDING, call)) for call in calls)])
 
 
 def _plain_text(markers: Sequence[str], openings: Sequence[str]) -> Node:
     """Text that holds none of `markers`, and begins with none of `openings`."""
     text: Node = Terminal(Difference(ANY_TEXT, either([containing(one) for one in markers if one])))
     starts: list[Node] = [
-        Concat((Repeat(BLANK), one.encode(), ANY_TEXT)) for one in openings if one
+        Concat((Repeat(SPACE), one.encode(), ANY_TEXT)) for one in openings if one
     ]
     return Terminal(Difference(text, either(starts))) if starts else text
 

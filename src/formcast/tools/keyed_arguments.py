@@ -34,14 +34,14 @@ from formcast.tools.notations import (
     key_text,
     options,
     read_raw,
-    regular,
-    ways,
+    regex_node,
+    spellings_of,
 )
 
 KeyKinds: TypeAlias = tuple[tuple[str | None, frozenset[Kind]], ...]
 """The kinds of value that each of a tool's keys takes. `None` stands for any other key."""
 
-_LOOKS: dict[Kind, str] = {
+_LITERAL_PATTERNS: dict[Kind, str] = {
     "number": r"-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?",
     "boolean": "[Tt]rue|[Ff]alse",
     "null": "null|None",
@@ -50,7 +50,7 @@ _LOOKS: dict[Kind, str] = {
 }
 
 
-class Form(NamedTuple):
+class Delimiters(NamedTuple):
     """The text around a value of one kind."""
 
     kind: Kind
@@ -78,7 +78,7 @@ class KeyedArguments:
     """Before the first key."""
     separator: str
     """Before each later key."""
-    forms: tuple[Form, ...]
+    forms: tuple[Delimiters, ...]
     notation: Notation
 
     def respelled(self, tools: Mapping[str, Node], marker: Marker) -> dict[str, Node]:
@@ -139,7 +139,7 @@ def kinds_by_key(arguments: Node) -> KeyKinds:
     kinds: defaultdict[str | None, set[Kind]] = defaultdict(set)
     for members in _objects(arguments):
         for key, *rest in [
-            *(way for member in members.listed for way in ways(member)),
+            *(way for member in members.listed for way in spellings_of(member)),
             *members.free,
         ]:
             name = key_text(key) if isinstance(key, bytes) else None
@@ -160,7 +160,7 @@ class _Builder:
 
     def _members(self, members: Members) -> Node:
         listed = [
-            either([Concat(self._member(key, rest)) for key, *rest in ways(member)])
+            either([Concat(self._member(key, rest)) for key, *rest in spellings_of(member)])
             for member in members.listed
         ]
         return replace(
@@ -183,15 +183,15 @@ class _Builder:
         ]
         return bare_key(self._values.raw(key)) if name is None else name.encode(), either(values)
 
-    def _value(self, node: Node, form: Form, rivals: list[Form]) -> Node:
+    def _value(self, node: Node, form: Delimiters, all_forms: list[Delimiters]) -> Node:
         """The value and what follows it."""
         if not form.is_raw:
             return Concat((self._values(node), self._marker(form.after)))
         lookalikes = [
-            Concat((more.encode(), ANY_TEXT)) if more else regular(_LOOKS[rival.kind])
-            for rival in rivals
-            if rival != form and rival.before.startswith(form.before)
-            for more in [rival.before.removeprefix(form.before)]
+            Concat((more.encode(), ANY_TEXT)) if more else regex_node(_LITERAL_PATTERNS[other.kind])
+            for other in all_forms
+            if other != form and other.before.startswith(form.before)
+            for more in [other.before.removeprefix(form.before)]
         ]
         text, padding = (
             self._values.raw_string(node, form.closer, *lookalikes),
@@ -218,11 +218,11 @@ def _value(key: Node, rest: list[Node]) -> Node:
     return last.parts[-1] if isinstance(last, Concat) and not isinstance(key, bytes) else last
 
 
-def _looks_like(form: Form, scanner: Scanner) -> Steps[bool]:
+def _looks_like(form: Delimiters, scanner: Scanner) -> Steps[bool]:
     """Whether the next value, which might be a raw string, is of the form's kind."""
     if form.kind in ("array", "object"):
         return (yield from scanner.peek("[" if form.kind == "array" else "{")) is not None
     word = yield from scanner.peek_run(WORD)
-    if re.fullmatch(_LOOKS[form.kind], word) is None:
+    if re.fullmatch(_LITERAL_PATTERNS[form.kind], word) is None:
         return False
     return (yield from scanner.peek(word + form.after, word + form.closer)) is not None

@@ -28,7 +28,7 @@ from formcast.ir.nodes import (
     Terminal,
 )
 from formcast.replies.markers import Marker, containing
-from formcast.replies.scanner import BLANKS, Scanner, Steps, Write
+from formcast.replies.scanner import WHITESPACE, Scanner, Steps, Write
 from formcast.schema.spelling import either
 from formcast.syntax.regex import regex
 from formcast.tools.respelling import RAW, SINGLE, Respeller, Rewriter
@@ -60,7 +60,7 @@ class Notation:
         found: str | None = None
         while found is None or brackets:
             wants_key = brackets[-1:] == ["{"] and found in ("{", ",")
-            yield from scanner.take_run(BLANKS)
+            yield from scanner.take_run(WHITESPACE)
             found = yield from scanner.take(self.quote, '"', "'", *_PUNCTUATION)
             if found in _PUNCTUATION:
                 write(_PUNCTUATION[found])
@@ -123,7 +123,10 @@ class NotationRewriter(Rewriter):
         """A key's opening mark moves from the punctuation before it to the key."""
         listed = [
             either(
-                [Concat((self._key(key), *map(self._copy, rest))) for key, *rest in ways(member)]
+                [
+                    Concat((self._key(key), *map(self._copy, rest)))
+                    for key, *rest in spellings_of(member)
+                ]
             )
             for member in members.listed
         ]
@@ -148,7 +151,7 @@ class NotationRewriter(Rewriter):
 
 
 def alternatives(value: Node) -> list[tuple[Kind, Node]]:
-    """The ways to write a JSON value, each of one kind. Listed strings or numbers stay together."""
+    """The value's alternatives, each with its JSON type. Enums of one type stay in one node."""
     found: list[tuple[Kind, Node]] = []
     literals: defaultdict[Kind, list[Node]] = defaultdict(list)
     for node in options(value):
@@ -176,7 +179,7 @@ def options(node: Node) -> Iterator[Node]:
             yield node
 
 
-def ways(member: Node) -> list[tuple[Node, ...]]:
+def spellings_of(member: Node) -> list[tuple[Node, ...]]:
     """Each way to write a listed member: its key up to the closing mark, and then the rest."""
     return [way.parts for way in options(member) if isinstance(way, Concat)]
 
@@ -188,11 +191,11 @@ def key_text(key: bytes) -> str:
 
 def bare_key(raw_keys: Node) -> Node:
     """Those of the keys that need no quotation marks."""
-    return Terminal(Intersection((raw_keys, regular(_BARE_KEY))))
+    return Terminal(Intersection((raw_keys, regex_node(_BARE_KEY))))
 
 
 @cache
-def regular(pattern: str) -> Node:
+def regex_node(pattern: str) -> Node:
     return regex(pattern).root
 
 

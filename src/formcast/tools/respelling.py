@@ -19,7 +19,7 @@ from typing import Any
 
 from formcast.ir.flat import arguments
 from formcast.ir.nodes import NOTHING, Chars, Choice, Concat, Node, Rule
-from formcast.ir.template import Blank
+from formcast.ir.placeholders import Placeholder
 from formcast.outputs.quotes import PLAIN_QUOTE
 from formcast.schema.spelling import either
 
@@ -88,7 +88,7 @@ class Respeller(Rewriter):
         self._escapes = escapes
 
     def _rewrite(self, node: Node) -> Node:
-        if isinstance(node, Blank):
+        if isinstance(node, Placeholder):
             return self._escapes.quote
         if isinstance(node, bytes | Chars | Concat | Choice):
             return self._after(b"", node).get(b"", NOTHING)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from formcast.ir import CallDelta
 from formcast.outputs.partial_json import PartialJson
 from formcast.replies.frames import FramedStream
-from formcast.replies.scanner import BLANKS, Steps
+from formcast.replies.scanner import WHITESPACE, Steps
 
 if TYPE_CHECKING:
     from formcast.tools.calls import ToolReader
@@ -43,7 +43,7 @@ class ToolStream(FramedStream):
             return False
         if self._frame.opening:
             return (yield from self._read_opening())
-        blanks = yield from scanner.peek_run(BLANKS)
+        blanks = yield from scanner.peek_run(WHITESPACE)
         if trigger and (yield from scanner.peek(blanks + trigger)):
             return False
         openings = self._style.bare_openings(self._tools)

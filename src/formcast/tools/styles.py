@@ -2,7 +2,7 @@
 
 Llama may put `<|python_tag|>` before a call, Mistral may leave out the id, and gpt-oss names its
 tool after the channel, where its template names it before. Other styles are read off the model's
-template, as a `ToolLayout`.
+template, as a `TemplateStyle`.
 
 Every style captures a call's "name" and "arguments", and its "id" where it has one.
 """
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from formcast.ir.nodes import Capture, Chars, Choice, Concat, Node, Repeat, Terminal
-from formcast.replies.markers import PAUSE, Marker, maybe
+from formcast.replies.markers import PADDING, Marker, maybe
 from formcast.tools.keyed_arguments import KeyedArguments
 
 Arguments = Mapping[str, Node]
@@ -104,7 +104,7 @@ def _json_call(tools: Arguments, key: str, first: Node = b"", last: Node = b"") 
 def _hermes(tools: Arguments, most: int | None, marker: Marker) -> Node:
     """<tool_call>\\n{"name": "f", "arguments": {}}\\n</tool_call>, one after another."""
     call = _json_call(tools, "arguments")
-    block = Concat((marker("<tool_call>"), PAUSE, call, PAUSE, marker("</tool_call>"), PAUSE))
+    block = Concat((marker("<tool_call>"), PADDING, call, PADDING, marker("</tool_call>"), PADDING))
     return _several(block, b"", most)
 
 

@@ -12,9 +12,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from formcast.ir.nodes import Capture, Choice, Concat, Node, Repeat
-from formcast.replies.markers import PAUSE, TAG, Marker
+from formcast.replies.markers import PADDING, TAG, Marker
 from formcast.tools.keyed_arguments import KeyedArguments
-from formcast.tools.notations import regular
+from formcast.tools.notations import regex_node
 from formcast.tools.styles import NAME_CHARACTER, Arguments
 
 NAME, ID, NUMBER = "\ue000", "\ue001", "\ue002"
@@ -25,7 +25,7 @@ _FILLINGS = {ID: "[A-Za-z0-9_-]{1,40}", NUMBER: "[0-9]{1,4}"}
 
 
 @dataclass(frozen=True, slots=True)
-class ToolLayout:
+class TemplateStyle:
     first: str
     later: str | None
     """`None` if the template writes one call at most."""
@@ -53,7 +53,7 @@ class ToolLayout:
         parts = [_call(self.first, tools, marker)]
         if self.later is not None and most != 1:
             parts.append(Repeat(_call(self.later, tools, marker)))
-        return Concat((*parts, _piece(self.last.rstrip(), marker), PAUSE))
+        return Concat((*parts, _piece(self.last.rstrip(), marker), PADDING))
 
 
 def _call(piece: str, tools: Arguments, marker: Marker) -> Node:
@@ -73,11 +73,11 @@ def _call(piece: str, tools: Arguments, marker: Marker) -> Node:
 
 def _piece(text: str, marker: Marker) -> Node:
     """Text that follows arguments or starts the calls, where models vary the white space."""
-    return Concat((PAUSE, _filled(text.lstrip(), marker)))
+    return Concat((PADDING, _filled(text.lstrip(), marker)))
 
 
 def _filled(text: str, marker: Marker) -> Node:
-    slots = {ID: Capture("id", regular(_FILLINGS[ID])), NUMBER: regular(_FILLINGS[NUMBER])}
+    slots = {ID: Capture("id", regex_node(_FILLINGS[ID])), NUMBER: regex_node(_FILLINGS[NUMBER])}
     return Concat(tuple(slots.get(part) or marker(part) for part in _SLOT.split(text)))
 
 

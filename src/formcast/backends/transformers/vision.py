@@ -32,7 +32,7 @@ from formcast.backends.transformers.vision_encoder import (
     VisionEncoder,
     takes_image_features,
 )
-from formcast.chat.images import Image, cannot_see
+from formcast.chat.images import Image, no_vision_error
 from formcast.errors import ModelError
 
 
@@ -71,7 +71,7 @@ class Vision:
         with self._trial_lock:
             if not self._trusted:
                 if (fault := self._trial(self, images[0])) is not None:
-                    raise cannot_see(f"it fails a trial against its own forward pass: {fault}")
+                    raise no_vision_error(f"it fails a trial against its own forward pass: {fault}")
                 self._trusted = True
         return placed
 

@@ -1,7 +1,7 @@
 """A model's style of tool call, read off its chat template.
 
 The template is given calls with telltale names, keys and values. Where the arguments come out as
-JSON, the text around them is the whole style. Otherwise trials with no, one and two arguments, and
+JSON, the text around them is the whole style. Otherwise prober with no, one and two arguments, and
 with a value of each kind, show the text around keys and values (see `KeyedArguments`).
 
 A style counts only if it then accepts a richer call as the template writes it, and reads the same
@@ -19,18 +19,18 @@ from typing import Any, Literal
 
 from formcast.chat.encoder import FOLLOWING
 from formcast.chat.messages import Message, call_entry, short_id
-from formcast.chat.probing.prober import KEYS, TOOL_NAMES, TOOLS, Trials
-from formcast.chat.probing.reasoning_format import Thinking, after_prompt
+from formcast.chat.probing.prober import KEYS, TOOL_NAMES, TOOLS, Prober
+from formcast.chat.probing.reasoning_format import ReasoningMarkers, after_prompt
 from formcast.errors import FormcastError
 from formcast.ir import Grammar
 from formcast.replies.frames import Frame
 from formcast.replies.markers import marker
 from formcast.tools import tools
 from formcast.tools.calls import restyled
-from formcast.tools.keyed_arguments import Form, KeyedArguments
+from formcast.tools.keyed_arguments import Delimiters, KeyedArguments
 from formcast.tools.notations import Kind, Notation
 from formcast.tools.styles import HARMONY, STYLES, Style
-from formcast.tools.template_style import ID, NAME, NUMBER, ToolLayout
+from formcast.tools.template_style import ID, NAME, NUMBER, TemplateStyle
 
 _VALUE, _OTHER_VALUE, _INNER_KEY = "xvaluea", "xvalueb", "xinner"
 _SAMPLES: list[tuple[Kind, Any, str]] = [
@@ -82,12 +82,12 @@ class CallFormat:
     example: str
 
 
-def read_calls(trials: Trials, thinking: Thinking | None) -> CallFormat | None:
+def detect_calls(prober: Prober, reasoning: ReasoningMarkers | None) -> CallFormat | None:
     """`None` if the template writes no calls."""
     ways = [CallHistory(), CallHistory(no_content=None), CallHistory(ids="named")]
     ways += [replace(way, as_text=True) for way in ways]
     unread = None
-    for reader in (_CallReader(trials, thinking, way) for way in ways):
+    for reader in (_CallProber(prober, reasoning, way) for way in ways):
         if TOOL_NAMES[0] in reader.turn({KEYS[0]: _VALUE}):
             if (found := reader.format()).style is not None:
                 return found
@@ -102,9 +102,9 @@ class _Unreadable(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class _CallReader:
-    trials: Trials
-    thinking: Thinking | None
+class _CallProber:
+    prober: Prober
+    reasoning: ReasoningMarkers | None
     history: CallHistory
 
     def turn(self, *calls: Mapping[str, Any], id: str | None = None) -> str:
@@ -114,7 +114,7 @@ class _CallReader:
             for number, arguments in enumerate(calls)
         ]
         reply: Message = {"role": "assistant", "content": self.history.no_content}
-        return self.trials.turn({**reply, "tool_calls": entries}, tools=TOOLS)
+        return self.prober.turn({**reply, "tool_calls": entries}, tools=TOOLS)
 
     def prints_dict(self) -> bool:
         """Whether the template, which was given a dict, expected text."""
@@ -138,9 +138,9 @@ class _CallReader:
 
     def _written(self, *calls: Mapping[str, Any]) -> str:
         """What the model would write for the calls, up to the token that ends its turn."""
-        text = after_prompt(self.trials, self.turn(*calls), self.thinking, TOOLS) or ""
+        text = after_prompt(self.prober, self.turn(*calls), self.reasoning, TOOLS) or ""
         start = text.rfind(TOOL_NAMES[len(calls) - 1])
-        text = text[:start] + self.trials.before_end(text[start:])
+        text = text[:start] + self.prober.before_end(text[start:])
         if start < 0 or FOLLOWING in text:
             raise _Unreadable
         return text.rstrip()
@@ -167,8 +167,8 @@ class _CallReader:
                     re.sub(r"\b\d\b", NUMBER, text) for text in (first, later, last)
                 )
         # An output would end at a token that ends a turn, before any call had begun.
-        if NAME in first and self.trials.before_end(first) == first:
-            yield ToolLayout(first, later, last, keyed)
+        if NAME in first and self.prober.before_end(first) == first:
+            yield TemplateStyle(first, later, last, keyed)
 
     def _around(self, arguments: str, calls: list[dict[str, str]]) -> list[str]:
         """The texts around the calls' arguments, with slots for their names and ids."""
@@ -179,7 +179,7 @@ class _CallReader:
         return pieces
 
     def _keyed(self) -> KeyedArguments:
-        shared = self.trials.shared_start
+        shared = self.prober.common_prefix
         head, between, tail = _parts(
             f"(.*){KEYS[0]}.*{_VALUE}(.*){KEYS[1]}.*{_OTHER_VALUE}(.*)",
             self._written({KEYS[0]: _VALUE, KEYS[1]: _OTHER_VALUE}),
@@ -191,7 +191,7 @@ class _CallReader:
             text = self._written({KEYS[0]: value})
             whole = f"(?s).*{KEYS[0]}(?P<before>.*)(?:{pattern})(?P<after>.*){tail}"
             if found := re.fullmatch(whole, text):
-                forms.append(Form(kind, found["before"], found["after"]))
+                forms.append(Delimiters(kind, found["before"], found["after"]))
                 quotes[kind] = found.groupdict().get("quote", "")
             elif kind == "null":
                 forms.append(forms[-1]._replace(kind=kind))

@@ -14,10 +14,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from formcast.chat.encoder import Template
+from formcast.chat.encoder import ChatTemplate
 from formcast.chat.messages import Message, Tools
 from formcast.errors import ModelError
-from formcast.replies.markers import TAG, Controls
+from formcast.replies.markers import TAG, ControlTokens
 
 QUESTION, ANSWER, THOUGHTS = "xquestion", "xanswer", "xthoughts"
 TOOL_NAMES = ("xtoola", "xtoolb", "xtoolc")
@@ -39,18 +39,18 @@ ASKED: Message = {"role": "user", "content": QUESTION}
 ANSWERED: Message = {"role": "assistant", "content": ANSWER}
 
 
-class Trials:
-    """Renders trials with one template and its variables. A refusal gives an empty text."""
+class Prober:
+    """Renders probes with one chat template. If the template raises, the text is empty."""
 
-    def __init__(self, template: Template, variables: Mapping[str, Any]) -> None:
+    def __init__(self, template: ChatTemplate, variables: Mapping[str, Any]) -> None:
         self._template, self._variables = template, dict(variables)
         vocabulary = template.vocabulary
         ends, specials = (
             [vocabulary.tokens[token].decode(errors="replace") for token in ids]
             for ids in (vocabulary.eos_ids, vocabulary.special_ids)
         )
-        self.controls = Controls([*ends, *specials])
-        self._ends = Controls(ends).pattern
+        self.controls = ControlTokens([*ends, *specials])
+        self._ends = ControlTokens(ends).pattern
         self._unit = re.compile(rf"(?s){TAG.pattern}|{self.controls.pattern.pattern}|\w+|.")
 
     def text(self, messages: Sequence[Message], tools: Tools = None, **variables: Any) -> str:
@@ -75,7 +75,7 @@ class Trials:
     def units(self, text: str) -> list[str]:
         return [unit[0] for unit in self._unit.finditer(text)]
 
-    def shared_start(self, *texts: str) -> str:
+    def common_prefix(self, *texts: str) -> str:
         shared = ""
         for units in zip(*map(self.units, texts), strict=False):
             if len(set(units)) > 1:

@@ -12,7 +12,7 @@ from formcast.chat.probing.prober import (
     THOUGHTS,
     TOOL_NAMES,
     TOOLS,
-    Trials,
+    Prober,
     before,
 )
 from formcast.replies.frames import Frame
@@ -31,7 +31,7 @@ _CALLED: Message = {
 
 
 @dataclass(frozen=True, slots=True)
-class Thinking:
+class ReasoningMarkers:
     start: str
     end: str
     key: str | None = None
@@ -40,57 +40,59 @@ class Thinking:
     """Whether `end` also opens every turn, as in harmony, so that it shows no closed block."""
 
 
-_HARMONY = Thinking("<|channel|>analysis<|message|>", "<|end|><|start|>assistant", ends_header=True)
+_HARMONY = ReasoningMarkers(
+    "<|channel|>analysis<|message|>", "<|end|><|start|>assistant", ends_header=True
+)
 
 
-def read_thinking(trials: Trials) -> Thinking | None:
+def detect_reasoning(prober: Prober) -> ReasoningMarkers | None:
     # Some templates show reasoning only beside a call.
     for reply, word, tools in ((ANSWERED, ANSWER, None), (_CALLED, TOOL_NAMES[0], TOOLS)):
         for key in REASONING_KEYS:
-            turn = trials.turn({**reply, key: THOUGHTS}, tools=tools, **_ON)
+            turn = prober.turn({**reply, key: THOUGHTS}, tools=tools, **_ON)
             opening, _, rest = turn.partition(THOUGHTS)
             if closing := before(rest, word):
-                direct = before(trials.turn(reply, tools=tools, **_ON), word) or ""
-                return _around_thoughts(trials, opening, closing, direct, key, tools)
-    return _by_name(trials)
+                direct = before(prober.turn(reply, tools=tools, **_ON), word) or ""
+                return _markers_around(prober, opening, closing, direct, key, tools)
+    return _from_tag_names(prober)
 
 
-def read_frame(trials: Trials, thinking: Thinking | None) -> Frame:
+def detect_frame(prober: Prober, reasoning: ReasoningMarkers | None) -> Frame:
     """Only control tokens make a frame. A template's other text is no business of the output."""
-    head, found, tail = trials.turn(ANSWERED).partition(ANSWER)
-    opening = (after_prompt(trials, head, thinking) or "") if found else ""
-    closing = trials.before_end(tail).strip()
+    head, found, tail = prober.turn(ANSWERED).partition(ANSWER)
+    opening = (after_prompt(prober, head, reasoning) or "") if found else ""
+    closing = prober.before_end(tail).strip()
     return Frame(
-        opening if trials.has_control(opening) else "",
-        closing if trials.controls.pattern.match(closing) and closing != tail.strip() else "",
+        opening if prober.has_control(opening) else "",
+        closing if prober.controls.pattern.match(closing) and closing != tail.strip() else "",
     )
 
 
 def after_prompt(
-    trials: Trials, turn: str, thinking: Thinking | None, tools: Tools = None
+    prober: Prober, turn: str, reasoning: ReasoningMarkers | None, tools: Tools = None
 ) -> str | None:
     """The part of `turn` that the model would write, less an empty block of reasoning.
 
     `None` if the template writes a turn in another way than it prompts for one.
     """
-    prompt = trials.turn(tools=tools)
-    shared = len(trials.shared_start(prompt, turn))
+    prompt = prober.turn(tools=tools)
+    shared = len(prober.common_prefix(prompt, turn))
     unmatched, rest = prompt[shared:], turn[shared:]
-    if thinking is not None:
-        start, end = re.escape(thinking.start.strip()), re.escape(thinking.end)
+    if reasoning is not None:
+        start, end = re.escape(reasoning.start.strip()), re.escape(reasoning.end)
         unmatched = re.sub(f"{start}|{end}", "", unmatched)
         rest = re.sub(rf"\A\s*(?:{start})?\s*{end}", "", rest)
     return None if unmatched.strip() else rest
 
 
-def _around_thoughts(
-    trials: Trials, opening: str, closing: str, direct: str, key: str, tools: Tools
-) -> Thinking | None:
+def _markers_around(
+    prober: Prober, opening: str, closing: str, direct: str, key: str, tools: Tools
+) -> ReasoningMarkers | None:
     """The markers, from the text before and after reasoning, and before a reply that has none."""
-    prompt, without = (trials.turn(tools=tools, **switches) for switches in (_ON, _OFF))
-    header = trials.shared_start(*filter(None, (opening, direct, prompt)))
+    prompt, without = (prober.turn(tools=tools, **switches) for switches in (_ON, _OFF))
+    header = prober.common_prefix(*filter(None, (opening, direct, prompt)))
     # What a reply begins with anyway is no part of the marker that ends reasoning.
-    own = direct.removeprefix(trials.shared_start(direct, prompt)).strip()
+    own = direct.removeprefix(prober.common_prefix(direct, prompt)).strip()
     end = closing.strip().removesuffix(own).strip() if closing.strip().endswith(own) else ""
     end = end or next(iter(TAG.findall(closing)), closing.strip())
     if not end:
@@ -101,13 +103,15 @@ def _around_thoughts(
     starts = [
         opened.removeprefix(header.rstrip()),
         # Where every turn opens a block: what the prompt lacks without one, or its last tag.
-        opened.removeprefix(trials.shared_start(opened, without) or opened),
+        opened.removeprefix(prober.common_prefix(opened, without) or opened),
         *(tag for tag in TAG.findall(opened) if opened.endswith(tag)),
     ]
     start = next((start.rstrip() for start in starts if start.strip()), None)
     if start is not None and header[-1:].isspace():
         start = start.lstrip()
-    return None if start is None else Thinking(start, end, key, header.rstrip().endswith(end))
+    return (
+        None if start is None else ReasoningMarkers(start, end, key, header.rstrip().endswith(end))
+    )
 
 
 def _closers(tag: str) -> list[str]:
@@ -116,22 +120,22 @@ def _closers(tag: str) -> list[str]:
     return [ended, re.sub(r"(?<=\A.)(\|?)", r"\1/", tag, count=1)]
 
 
-def _by_name(trials: Trials) -> Thinking | None:
+def _from_tag_names(prober: Prober) -> ReasoningMarkers | None:
     """For a template that writes no reasoning: a tag in a prompt, or one that it strips."""
-    prompts = "".join(trials.text([ASKED], **switches) for switches in (_ON, _OFF))
+    prompts = "".join(prober.text([ASKED], **switches) for switches in (_ON, _OFF))
     for bracket, name in _THINK_TAG.findall(prompts):
         start = bracket + name
-        is_open = trials.turn(**_ON).rstrip().endswith(start)
+        is_open = prober.turn(**_ON).rstrip().endswith(start)
         for end in _closers(start):
-            is_plausible = "|" not in end or trials.has_control(end)
+            is_plausible = "|" not in end or prober.has_control(end)
             if end != start and (end in prompts or (is_open and is_plausible)):
-                return Thinking(start, end)
-    if f"<|channel|>final<|message|>{ANSWER}" in trials.turn(ANSWERED):
+                return ReasoningMarkers(start, end)
+    if f"<|channel|>final<|message|>{ANSWER}" in prober.turn(ANSWERED):
         return _HARMONY
     earlier = {"role": "assistant", "content": f"<think>{THOUGHTS}</think>{ANSWER}"}
-    text = trials.text([ASKED, earlier, ASKED, ANSWERED, ASKED])
+    text = prober.text([ASKED, earlier, ASKED, ANSWERED, ASKED])
     return (
-        Thinking("<think>", "</think>")
+        ReasoningMarkers("<think>", "</think>")
         if text.count(ANSWER) == 2 and THOUGHTS not in text
         else None
     )

@@ -18,7 +18,7 @@ from formcast.errors import GrammarError, LimitError, OutputError
 from formcast.ir import Grammar, Note, Span
 from formcast.outputs.json_values import JsonReader
 from formcast.outputs.python.exact_schema import ExactSchema, notes_in
-from formcast.outputs.python.iterables import as_list, has_iterators, settled
+from formcast.outputs.python.iterables import as_list, has_iterators, materialized
 from formcast.outputs.python.typed_dicts import allowing_typed_dicts
 
 _ERRORS_SHOWN = 5
@@ -53,7 +53,7 @@ class TypeReader(JsonReader):
     def value(self, text: str, spans: Sequence[Span]) -> Any:
         with _validating(self.annotation, text):
             value = self.adapter.validate_json(text, by_name=self.by_name or None)
-            return settled(value) if self._is_lazy else value
+            return materialized(value) if self._is_lazy else value
 
     def schema(self) -> dict[str, Any]:
         return plain_schema(self.annotation)
@@ -64,7 +64,9 @@ class TypeReader(JsonReader):
             return self.adapter.validate_python(value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, TypeReader) and parts(self.annotation) == parts(other.annotation)
+        return isinstance(other, TypeReader) and comparable(self.annotation) == comparable(
+            other.annotation
+        )
 
     def __hash__(self) -> int:
         # `Annotated` metadata need not be hashable.
@@ -103,14 +105,14 @@ def plain_schema(annotation: Any) -> dict[str, Any]:
         return adapter_for(annotation).json_schema(schema_generator=PlainSchema)
 
 
-def parts(annotation: Any) -> Any:
+def comparable(annotation: Any) -> Any:
     """The type in a form that compares by value, which a `Field(...)` within it does not."""
     if isinstance(annotation, FieldInfo):
-        return repr(annotation), [*map(parts, annotation.metadata)], annotation.default_factory
+        return repr(annotation), [*map(comparable, annotation.metadata)], annotation.default_factory
     if isinstance(annotation, _Constraints):
         return vars(annotation)
     if arguments := get_args(annotation):
-        return get_origin(annotation), [parts(argument) for argument in arguments]
+        return get_origin(annotation), [comparable(argument) for argument in arguments]
     return annotation
 
 

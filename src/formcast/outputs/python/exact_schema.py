@@ -40,7 +40,7 @@ class ExactSchema(GenerateJsonSchema):
     def __init__(self) -> None:
         super().__init__()
         self.has_alias_paths = False
-        self._shared: dict[str, Any] = {}
+        self._definitions: dict[str, Any] = {}
 
     def generate_inner(self, schema: Any) -> Schema:
         alias = schema.get("validation_alias")
@@ -55,7 +55,7 @@ class ExactSchema(GenerateJsonSchema):
         return found
 
     def definitions_schema(self, schema: Any) -> Schema:
-        self._shared |= {shared["ref"]: shared for shared in schema["definitions"]}
+        self._definitions |= {shared["ref"]: shared for shared in schema["definitions"]}
         return super().definitions_schema(schema)
 
     def sort(self, value: Schema, parent_key: str | None = None) -> Schema:
@@ -66,7 +66,9 @@ class ExactSchema(GenerateJsonSchema):
 
     def function_after_schema(self, schema: Any) -> Schema:
         if limits := late_limits.checked_by(schema):
-            found = self.generate_inner(late_limits.limited(schema["schema"], limits, self._shared))
+            found = self.generate_inner(
+                late_limits.limited(schema["schema"], limits, self._definitions)
+            )
             return _both(found, late_limits.as_keywords(limits))
         found = super().function_after_schema(schema)
         if grammar := grammar_of(schema):
@@ -140,7 +142,7 @@ class ExactSchema(GenerateJsonSchema):
         return string_forms.clock_time(schema)
 
     def datetime_schema(self, schema: Any) -> Schema:
-        return string_forms.moment(schema)
+        return string_forms.date_and_time(schema)
 
     def timedelta_schema(self, schema: Any) -> Schema:
         return string_forms.duration(schema)
@@ -197,7 +199,9 @@ class ExactSchema(GenerateJsonSchema):
     frozendict_schema = ordered_dict_schema = counter_schema = dict_schema
 
     def _with_hashable_items(self, schema: Any) -> Any:
-        items = hashable_part(schema.get("items_schema") or core_schema.any_schema(), self._shared)
+        items = hashable_part(
+            schema.get("items_schema") or core_schema.any_schema(), self._definitions
+        )
         if items is None:
             raise GrammarError(
                 "a set's items must be hashable: use a list in place of the set, or tuples, "
@@ -208,10 +212,10 @@ class ExactSchema(GenerateJsonSchema):
     def _keys(self, schema: Any) -> Schema:
         """The strings from which pydantic reads a key of this type."""
         match schema["type"]:
-            case "definition-ref" if schema["schema_ref"] in self._shared:
-                return self._keys(self._shared[schema["schema_ref"]])
+            case "definition-ref" if schema["schema_ref"] in self._definitions:
+                return self._keys(self._definitions[schema["schema_ref"]])
             case _ if (limits := late_limits.checked_by(schema)).keys() & number_forms.BOUNDS:
-                return self._keys(late_limits.limited(schema["schema"], limits, self._shared))
+                return self._keys(late_limits.limited(schema["schema"], limits, self._definitions))
             case _ if grammar := grammar_of(schema):
                 return _both(self._keys(schema["schema"]), grammar)
             case kind if kind in late_limits.WRAPPERS and "metadata" not in schema:

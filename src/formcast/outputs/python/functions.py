@@ -15,7 +15,7 @@ from typing_extensions import TypedDict, is_typeddict
 from formcast.errors import GrammarError
 from formcast.ir import Grammar, Reader, Span
 from formcast.outputs.json_values import json_schema
-from formcast.outputs.python.annotations import TypeReader, parts, plain_schema
+from formcast.outputs.python.annotations import TypeReader, comparable, plain_schema
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class ArgumentsReader(Reader):
         return self.record.value(text, spans)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ArgumentsReader) and self._parts() == other._parts()
+        return isinstance(other, ArgumentsReader) and self._identity() == other._identity()
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -41,8 +41,8 @@ class ArgumentsReader(Reader):
     def __reduce__(self) -> tuple[Any, ...]:
         return ArgumentsReader, (self.name, self.parameters)
 
-    def _parts(self) -> tuple[str, list[Any]]:
-        return self.name, [(name, parts(annotation)) for name, annotation in self.parameters]
+    def _identity(self) -> tuple[str, list[Any]]:
+        return self.name, [(name, comparable(annotation)) for name, annotation in self.parameters]
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,17 +13,17 @@ SCALAR = core_schema.union_schema([core_schema.str_schema(), core_schema.float_s
 _MUTABLE = ("list", "set", "deque", "dict", "ordered-dict", "counter", "typed-dict")
 
 
-def hashable_part(schema: Any, shared: Mapping[str, Any]) -> Any:
+def hashable_part(schema: Any, definitions: Mapping[str, Any]) -> Any:
     """A pydantic-core schema less the values that have no hash, or `None` if that leaves none.
 
-    `shared` holds the definitions that the schema may refer to.
+    `definitions` holds the definitions that the schema may refer to.
     """
     match schema["type"]:
         case "any":
             return SCALAR
         case "definition-ref":
             # Without its own definition, a recursive type is looked into only once.
-            others = dict(shared)
+            others = dict(definitions)
             if (target := others.pop(schema["schema_ref"], None)) is None:
                 return schema
             part = hashable_part(target, others)
@@ -32,21 +32,23 @@ def hashable_part(schema: Any, shared: Mapping[str, Any]) -> Any:
             # It is now another type than the one of that name.
             return {key: value for key, value in part.items() if key != "ref"}
         case kind if kind in WRAPPERS and kind != "nullable" and not _may_convert(schema):
-            inner = hashable_part(schema["schema"], shared)
+            inner = hashable_part(schema["schema"], definitions)
             return inner and schema | {"schema": inner}
         case "nullable":
-            inner = hashable_part(schema["schema"], shared)
+            inner = hashable_part(schema["schema"], definitions)
             return core_schema.nullable_schema(inner) if inner else core_schema.none_schema()
         case "union":
             options = [c[0] if isinstance(c, tuple) else c for c in schema["choices"]]
-            kept = [part for option in options if (part := hashable_part(option, shared))]
+            kept = [part for option in options if (part := hashable_part(option, definitions))]
             return schema | {"choices": kept} if kept else None
         case "tagged-union":
             branches = schema["choices"].items()
-            tagged = {tag: part for tag, one in branches if (part := hashable_part(one, shared))}
+            tagged = {
+                tag: part for tag, one in branches if (part := hashable_part(one, definitions))
+            }
             return schema | {"choices": tagged} if tagged else None
         case "tuple":
-            items = [hashable_part(item, shared) for item in schema["items_schema"]]
+            items = [hashable_part(item, definitions) for item in schema["items_schema"]]
             return schema | {"items_schema": items} if all(items) else None
     return None if _is_mutable(schema) else schema
 

@@ -12,7 +12,7 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic import BaseModel
 from pydantic_core import SchemaValidator, core_schema
 
-_KIN = (
+_ITERABLE_TYPES = (
     *(abc.Iterable, abc.Iterator, abc.Generator, abc.Collection, abc.Reversible),
     *(abc.AsyncIterable, abc.AsyncIterator, abc.AsyncGenerator),
 )
@@ -23,7 +23,7 @@ def as_list(annotation: Any) -> Any:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated and (inner := as_list(arguments[0])) is not arguments[0]:
         return Annotated[inner, *arguments[1:]]
-    if (origin or annotation) in _KIN:
+    if (origin or annotation) in _ITERABLE_TYPES:
         return list[as_list(arguments[0])] if arguments else list  # type: ignore[misc]
     return annotation
 
@@ -36,22 +36,22 @@ def has_iterators(schema: Any) -> bool:
     return isinstance(schema, list | tuple) and any(map(has_iterators, schema))
 
 
-def settled(value: Any) -> Any:
+def materialized(value: Any) -> Any:
     """A newly validated value with a list for each iterator in it. Records change in place."""
     if isinstance(value, _lazy_iterator()):
-        return [settled(item) for item in value]
+        return [materialized(item) for item in value]
     if isinstance(value, abc.MutableMapping):
-        value.update({key: settled(item) for key, item in value.items()})
+        value.update({key: materialized(item) for key, item in value.items()})
     elif isinstance(value, abc.MutableSequence):
         for index, item in enumerate(list(value)):
-            value[index] = settled(item)
+            value[index] = materialized(item)
     elif isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(map(settled, value))
+        return getattr(value, "_make", tuple)(map(materialized, value))
     elif isinstance(value, BaseModel):
-        settled(vars(value))
+        materialized(vars(value))
     elif is_dataclass(value):
         for name in (field.name for field in fields(value) if field.init):
-            object.__setattr__(value, name, settled(getattr(value, name)))
+            object.__setattr__(value, name, materialized(getattr(value, name)))
     return value
 
 

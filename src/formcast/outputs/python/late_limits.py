@@ -19,7 +19,7 @@ _LENGTHS = {"min_length": "min", "max_length": "max"}
 _LOWER = ("ge", "gt", "min_length")
 
 # The kinds whose schemas are built from their limits; JSON Schema's keywords do for the others.
-_TAKEN = {
+_NATIVE_LIMITS = {
     **dict.fromkeys(("int", "float", "date", "time", "datetime", "timedelta"), (*BOUNDS,)),
     **dict.fromkeys(("str", "bytes", "url", "multi-host-url"), (*_LENGTHS,)),
     "decimal": (*BOUNDS, "max_digits", "decimal_places"),
@@ -48,24 +48,24 @@ def as_keywords(limits: Mapping[str, Any]) -> Schema:
     return lengths | number_forms.as_keywords(limits)
 
 
-def limited(schema: Any, limits: Mapping[str, Any], shared: Mapping[str, Any]) -> Any:
-    """The schema with the limits in each of its alternatives. `shared` holds the definitions."""
+def limited(schema: Any, limits: Mapping[str, Any], definitions: Mapping[str, Any]) -> Any:
+    """`schema` with `limits` moved into each of its alternatives."""
     changes: dict[str, Any]
     match schema["type"]:
-        case "definition-ref" if target := shared.get(schema["schema_ref"]):
-            inner = limited(target, limits, shared)
+        case "definition-ref" if target := definitions.get(schema["schema_ref"]):
+            inner = limited(target, limits, definitions)
             return schema if inner is target else inner
         case "union":
             options = [c[0] if isinstance(c, tuple) else c for c in schema["choices"]]
             options = [one for one in options if _can_pass(one, limits)] or options
-            changes = {"choices": [limited(option, limits, shared) for option in options]}
+            changes = {"choices": [limited(option, limits, definitions) for option in options]}
         case "nullable":
-            return limited(schema["schema"], limits, shared)
+            return limited(schema["schema"], limits, definitions)
         case kind if kind in WRAPPERS:
-            changes = {"schema": limited(schema["schema"], limits, shared)}
+            changes = {"schema": limited(schema["schema"], limits, definitions)}
         case kind:
             changes = {}
-            for name in limits.keys() & _TAKEN.get(kind, ()):
+            for name in limits.keys() & _NATIVE_LIMITS.get(kind, ()):
                 limit = _as_compared(kind, name, limits[name])
                 changes[name] = _tighter(name, schema.get(name, limit), limit)
                 if isinstance(limit, datetime | time) and kind != "date" and not limit.tzinfo:

@@ -17,10 +17,10 @@ BOUNDS = {
 }
 """Pydantic's names for the limits on a number, and JSON Schema's."""
 
-_MOST_DIGITS = 28
+_MAX_DIGITS = 28
 """The precision of Python's default decimal context."""
 
-_MOST_PLACES = 300
+_MAX_PLACES = 300
 """The most digits on either side of the point, whatever the type allows."""
 
 _FLOAT_DIGITS = 15
@@ -131,12 +131,12 @@ def _below(whole: int, decimals: str, strict: bool) -> Iterator[str]:
 def _sizes(core: Mapping[str, Any]) -> list[tuple[int, int]]:
     """The pairs of most digits before and after the point, any one of which is enough."""
     counts = core.get("max_digits"), core.get("decimal_places")
-    digits, places = (count and min(count, _MOST_PLACES) for count in counts)
+    digits, places = (count and min(count, _MAX_PLACES) for count in counts)
     if digits is None:
-        return [(_MOST_DIGITS, _MOST_DIGITS if places is None else places)]
+        return [(_MAX_DIGITS, _MAX_DIGITS if places is None else places)]
     if places is not None:
         return [(max(digits - places, 0), min(places, digits))]
-    return [(digits - after, after) for after in range(min(digits, _MOST_DIGITS) + 1)]
+    return [(digits - after, after) for after in range(min(digits, _MAX_DIGITS) + 1)]
 
 
 def _number(whole: int, places: int) -> Schema:
@@ -156,8 +156,8 @@ def _plain(key: str, limit: float | Decimal) -> float:
     """The limit as an int, or as a float whose digits are within it."""
     if not isinstance(limit, Decimal):
         return limit
-    if abs(limit.adjusted()) > _MOST_PLACES:
-        raise LimitError(f"{key}={limit:.3e} has over {_MOST_PLACES} digits: give a shorter one")
+    if abs(limit.adjusted()) > _MAX_PLACES:
+        raise LimitError(f"{key}={limit:.3e} has over {_MAX_PLACES} digits: give a shorter one")
     if limit.is_finite() and limit == limit.to_integral_value():
         return int(limit)
     return float_within(key, limit, lambda near: Decimal(repr(near)))

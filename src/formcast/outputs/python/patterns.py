@@ -16,7 +16,7 @@ from formcast.syntax.pattern import tree
 from formcast.syntax.pattern.parser import Closer, Parser, flags_of, unchanged
 from formcast.syntax.pattern.python import PythonParser
 from formcast.syntax.pattern.tree import Tree
-from formcast.syntax.search import Foreign
+from formcast.syntax.search import DialectPattern
 
 _ASSERTION = re.compile(r"[AzB<>]|b(?:\{(?:start|end)(?:-half)?\})?")
 _ESCAPE = re.compile(r"[pPxuU]\{[^}]*\}|[pP].|x.{2}|u.{4}|U.{8}|.", re.DOTALL)
@@ -28,13 +28,13 @@ _SUBTRACTS = re.compile(r"\^|--|~~")
 _ESCAPES = re.compile(r"\\.", re.DOTALL)
 
 
-def read_by_pydantic(pattern: str | re.Pattern[str], engine: str) -> Foreign:
+def read_by_pydantic(pattern: str | re.Pattern[str], engine: str) -> DialectPattern:
     """`engine` is the model's `regex_engine`, which a compiled pattern overrides."""
     if isinstance(pattern, re.Pattern):
-        return Foreign(pattern.pattern, PythonParser, flags_of(pattern))
+        return DialectPattern(pattern.pattern, PythonParser, flags_of(pattern))
     if engine == "python-re":
-        return Foreign(pattern, PythonParser)
-    return Foreign(pattern, RustParser, frozenset("u"))
+        return DialectPattern(pattern, PythonParser)
+    return DialectPattern(pattern, RustParser, frozenset("u"))
 
 
 class RustParser(Parser):

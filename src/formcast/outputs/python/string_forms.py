@@ -29,7 +29,7 @@ _DURATION = (
     f"-?P(?=.)(?:{_COUNT}Y)?(?:{_COUNT}M)?(?:{_COUNT}W)?(?:{_COUNT}D)?"
     rf"(?:T(?=.)(?:{_COUNT}H)?(?:{_COUNT}M)?(?:[0-9]{{1,9}}(?:\.[0-9]{{1,6}})?S)?)?"
 )
-_MOST_SECONDS = 999_999_999
+_MAX_SECONDS = 999_999_999
 _WHOLE = "(?:0|[1-9][0-9]{0,17})"
 _SECOND = timedelta(seconds=1)
 _LIMITS = ("ge", "gt", "le", "lt")
@@ -137,7 +137,7 @@ def clock_time(core: Mapping[str, Any], day: str = "") -> Schema:
     return schema | {NARROWED: "a time with bounds is generated in whole seconds, in one time zone"}
 
 
-def moment(core: Mapping[str, Any]) -> Schema:
+def date_and_time(core: Mapping[str, Any]) -> Schema:
     return clock_time(core, f"{_DATE}T")
 
 
@@ -145,8 +145,8 @@ def duration(core: Mapping[str, Any]) -> Schema:
     low, high = _bounds(_typed(core), timedelta.resolution)
     if low is None and high is None:
         return matching(_DURATION)
-    least = -_MOST_SECONDS if low is None else max(ceil(low / _SECOND), -_MOST_SECONDS)
-    most = _MOST_SECONDS if high is None else min(floor(high / _SECOND), _MOST_SECONDS)
+    least = -_MAX_SECONDS if low is None else max(ceil(low / _SECOND), -_MAX_SECONDS)
+    most = _MAX_SECONDS if high is None else min(floor(high / _SECOND), _MAX_SECONDS)
     schema = integer(least, most, "PT", "S")
     return schema | {NARROWED: "a duration with bounds is generated in whole seconds"}
 

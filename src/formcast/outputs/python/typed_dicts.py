@@ -15,7 +15,7 @@ from pydantic import PydanticUserError
 
 T = TypeVar("T")
 
-_SWITCH = "_SUPPORTS_TYPEDDICT"
+_SUPPORT_FLAG = "_SUPPORTS_TYPEDDICT"
 _lock = threading.RLock()
 
 
@@ -25,7 +25,7 @@ def allowing_typed_dicts(build: Callable[[], T]) -> T:
         return build()
     except PydanticUserError as error:
         home = sys.modules.get("pydantic._internal._generate_schema")
-        if error.code != "typed-dict-version" or not hasattr(home, _SWITCH):
+        if error.code != "typed-dict-version" or not hasattr(home, _SUPPORT_FLAG):
             raise
     except AttributeError as error:
         # Another thread has the switch on.
@@ -33,12 +33,12 @@ def allowing_typed_dicts(build: Callable[[], T]) -> T:
             raise
         home = sys.modules["pydantic._internal._generate_schema"]
     with _lock:
-        before = getattr(home, _SWITCH)
-        setattr(home, _SWITCH, True)
+        before = getattr(home, _SUPPORT_FLAG)
+        setattr(home, _SUPPORT_FLAG, True)
         try:
             return _with_bases(build)
         finally:
-            setattr(home, _SWITCH, before)
+            setattr(home, _SUPPORT_FLAG, before)
 
 
 def _with_bases(build: Callable[[], T]) -> T:

@@ -2,14 +2,14 @@
 
 from formcast.ir import Grammar
 from formcast.syntax.lark.definitions import load
-from formcast.syntax.lark.indentation import Layout
-from formcast.syntax.lark.lower import Lowering, Settings
+from formcast.syntax.lark.indentation import IndentStyle
+from formcast.syntax.lark.lower import LarkOptions, Lowering
 from formcast.syntax.source import Source, compiling
 
-__all__ = ["Layout", "Settings", "compile_lark"]
+__all__ = ["IndentStyle", "LarkOptions", "compile_lark"]
 
 
-def compile_lark(text: str, start: str, settings: Settings) -> Grammar:
+def compile_lark(text: str, start: str, options: LarkOptions) -> Grammar:
     """The texts that the rule `start` matches."""
     source = Source("Lark grammar", text)
     with compiling(source) as work:
@@ -17,4 +17,4 @@ def compile_lark(text: str, start: str, settings: Settings) -> Grammar:
         if not isinstance(start, str) or start not in definitions.named:
             fix = "Define it, or name another with start=."
             raise source.error(0, 0, f"there is no rule {start} to start from", fix)
-        return Lowering(definitions, definitions.named[start], settings, work).grammar()
+        return Lowering(definitions, definitions.named[start], options, work).grammar()

@@ -13,7 +13,7 @@ from lark import Token, Tree
 from formcast.errors import GrammarError
 from formcast.syntax.lark.read import NO_CLASSES, Expression, children_of, payload, span, statements
 from formcast.syntax.rules import suggestion
-from formcast.syntax.source import Source, Work
+from formcast.syntax.source import Source, WorkMeter
 
 _LIBRARIES = ("common", "lark", "python", "unicode")
 """The grammars that come with Lark. No other file is opened, since strangers write grammars."""
@@ -63,7 +63,7 @@ class Definitions:
     """Whether only one ignored terminal may stand between two tokens."""
 
 
-def load(source: Source, work: Work) -> Definitions:
+def load(source: Source, work: WorkMeter) -> Definitions:
     """Reads a grammar, and checks that every name in it is defined and used as what it is."""
     scope = Scope(source)
     found = statements(source, work)
@@ -197,7 +197,7 @@ def _import(
 def _library(name: str) -> tuple[Source, list[Tree[Token]]]:
     text = files("lark").joinpath("grammars", f"{name}.lark").read_text(encoding="utf-8")
     source = Source(f"Lark's {name}.lark", text)
-    return source, statements(source, Work(source))
+    return source, statements(source, WorkMeter(source))
 
 
 def _check_names(body: Expression, owner: Definition, scope: Scope) -> None:

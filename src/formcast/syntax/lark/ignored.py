@@ -7,22 +7,14 @@ depends on that token's first character.
 
 from collections import defaultdict
 
-from formcast.ir.nodes import (
-    ANY_CHAR,
-    Difference,
-    Intersection,
-    Node,
-    Ranges,
-    Repeat,
-    Terminal,
-)
+from formcast.ir.nodes import ANY_CHAR, Difference, Intersection, Node, Ranges, Repeat, Terminal
 from formcast.syntax import charsets
 from formcast.syntax.lark.neighbours import ANY, Edges
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.automaton import graphs_by_predecessor
 from formcast.syntax.pattern.lower import choice, in_utf8
 from formcast.syntax.pattern.machine import Machine
-from formcast.syntax.source import Work
+from formcast.syntax.source import WorkMeter
 
 Ends = tuple[frozenset[int], ...]
 """For each graph, the states in which a gap may stop."""
@@ -32,7 +24,7 @@ class Gaps:
     """The texts of the tree `runs`, which has the empty one too. New nodes are added to `edges`."""
 
     def __init__(
-        self, runs: trees.Tree, longest: int | None, edges: dict[Node, Edges], work: Work
+        self, runs: trees.Tree, longest: int | None, edges: dict[Node, Edges], work: WorkMeter
     ) -> None:
         self._longest = longest
         self._edges = edges

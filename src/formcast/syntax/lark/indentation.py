@@ -18,7 +18,7 @@ from formcast.syntax.lark.neighbours import Edges, edges_of, restricted
 from formcast.syntax.lark.states import Product
 from formcast.syntax.pattern.lower import choice, concat
 from formcast.syntax.rules import below, children
-from formcast.syntax.source import Work
+from formcast.syntax.source import WorkMeter
 
 INDENT, DEDENT = Terminal(b""), Terminal(b"")
 """What stands for the two in the rules, until `indented` takes them out."""
@@ -27,7 +27,7 @@ _MARKERS = {"INDENT": INDENT, "DEDENT": DEDENT}
 _NOT_BLANK = charsets.complement(charsets.of(" \t\f\r\n"))
 
 
-class Layout(NamedTuple):
+class IndentStyle(NamedTuple):
     step: str
     max_depth: int
 
@@ -70,26 +70,30 @@ def newline_of(start: Definition) -> Definition | None:
     return newlines[0]
 
 
-def line_end(newline: Definition, pattern: Node, layout: Layout) -> Node:
+def line_end(newline: Definition, pattern: Node, indent_style: IndentStyle) -> Node:
     """The texts of the newline terminal that stop at a line break."""
     ending = Intersection((pattern, Concat((ANY_TEXT, b"\n"))))
-    steps = Repeat(layout.step.encode(), 0, layout.max_depth)
+    steps = Repeat(indent_style.step.encode(), 0, indent_style.max_depth)
     if not Grammar(Terminal(Difference(Concat((ending, steps)), pattern))).is_empty():
         fix = "Write it as /(\\r?\\n[\\t ]*)+/, or give another indent=."
-        raise newline.error(f"cannot take an indentation of {layout.step!r}", fix)
+        raise newline.error(f"cannot take an indentation of {indent_style.step!r}", fix)
     return ending
 
 
-def indented(root: Node, layout: Layout, edges: dict[Node, Edges], work: Work) -> Node:
+def indented(
+    root: Node, indent_style: IndentStyle, edges: dict[Node, Edges], work: WorkMeter
+) -> Node:
     """The texts of `root` in which each line starts with the steps of its level."""
-    endings = _Indentation(root, layout, edges, work).run(root)
+    endings = _Indentation(root, indent_style, edges, work).run(root)
     return choice(copy for line, copy in endings.items() if line.level == 0)
 
 
 class _Indentation(Product[_Line]):
-    def __init__(self, root: Node, layout: Layout, edges: dict[Node, Edges], work: Work) -> None:
+    def __init__(
+        self, root: Node, indent_style: IndentStyle, edges: dict[Node, Edges], work: WorkMeter
+    ) -> None:
         super().__init__(_TOP, True, work)
-        self._layout = layout
+        self._layout = indent_style
         self._edges = edges
         self._newlines = {node for node, its in edges.items() if its.ends_line}
         self._on_one_line = _free_of(root, [*self._newlines, INDENT, DEDENT])

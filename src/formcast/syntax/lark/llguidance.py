@@ -9,20 +9,12 @@ from lark import Token, Tree
 
 from formcast.errors import GrammarError, LimitError, OptionError
 from formcast.ir import Grammar, nodes
-from formcast.ir.nodes import (
-    ANY_CHAR,
-    ANY_TEXT,
-    Concat,
-    Difference,
-    Intersection,
-    Node,
-    Repeat,
-)
+from formcast.ir.nodes import ANY_CHAR, ANY_TEXT, Concat, Difference, Intersection, Node, Repeat
 from formcast.syntax.lark.definitions import Definition, Scope
 from formcast.syntax.lark.patterns import NoPattern, Patterns, counts
 from formcast.syntax.lark.read import Expression, children_of, payload, span
 from formcast.syntax.pattern.lower import Lowering, choice, concat
-from formcast.syntax.source import Work
+from formcast.syntax.source import WorkMeter
 from formcast.syntax.words import runs_of
 
 SchemaCompiler: TypeAlias = Callable[..., Grammar]
@@ -43,7 +35,9 @@ _ATTRIBUTES: dict[str, tuple[tuple[str | None, ...], str]] = {
 _SPACINGS = {(",", ":"): "compact", (", ", ": "): "spaced"}
 
 
-def schema(written: Token, scope: Scope, compile_schema: SchemaCompiler, work: Work) -> Grammar:
+def schema(
+    written: Token, scope: Scope, compile_schema: SchemaCompiler, work: WorkMeter
+) -> Grammar:
     """The grammar of a `%json {...}`."""
     value = payload(written, scope.source)
     try:
@@ -68,7 +62,7 @@ def _spacing(settings: Any) -> dict[str, str]:
     return {"whitespace": _SPACINGS[separators]}
 
 
-def special_tokens(written: Token, scope: Scope, work: Work) -> Node:
+def special_tokens(written: Token, scope: Scope, work: WorkMeter) -> Node:
     """`<name>`, `<[id]>` or `<[first-last,id]>`."""
     if not written.startswith("<["):
         return nodes.Token(str(written))
@@ -94,7 +88,7 @@ def _first_match(regular: Node) -> Node:
 class Composites:
     """Terminals that no regex could say. Each is built of nodes, with regexes as its leaves."""
 
-    def __init__(self, patterns: Patterns, work: Work) -> None:
+    def __init__(self, patterns: Patterns, work: WorkMeter) -> None:
         self._patterns = patterns
         self._work = work
         self._lowering = Lowering(work)

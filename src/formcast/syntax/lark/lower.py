@@ -18,7 +18,7 @@ from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.automaton import NO_CHAR
 from formcast.syntax.pattern.lower import choice, concat
 from formcast.syntax.rules import ENDLESS_FIX, endless_rule
-from formcast.syntax.source import Work
+from formcast.syntax.source import WorkMeter
 
 Argument: TypeAlias = Node | Definition
 """A template is given nodes, or other templates."""
@@ -27,9 +27,9 @@ _CLOSERS = {'"("': '")"', '"["': '"]"', '"{"': '"}"'}
 _JSON_FIRST, _JSON_LAST = charsets.of('{["-0123456789tfn'), charsets.of('}]"0123456789el')
 
 
-class Settings(NamedTuple):
+class LarkOptions(NamedTuple):
     max_ignored: int | None
-    layout: indentation.Layout
+    indent_style: indentation.IndentStyle
     compile_schema: llguidance.SchemaCompiler
 
 
@@ -46,9 +46,9 @@ class Lowering:
     """Makes a `Rule` for each rule in use, and for each template with each set of arguments."""
 
     def __init__(
-        self, definitions: Definitions, start: Definition, settings: Settings, work: Work
+        self, definitions: Definitions, start: Definition, options: LarkOptions, work: WorkMeter
     ) -> None:
-        self._start, self._settings, self._work = start, settings, work
+        self._start, self._options, self._work = start, options, work
         self._patterns = Patterns(work)
         self._composites = llguidance.Composites(self._patterns, work)
         self._rules: dict[tuple[Definition, tuple[Argument, ...], Gaps | None], Rule] = {}
@@ -57,17 +57,17 @@ class Lowering:
         self._tokens = tokens = Tokens(self._newline is not None, work)
 
         ignored = {one: self._ignored(one) for one in definitions.ignored}
-        self._gaps = tokens.gaps(ignored, definitions.ignore_once, settings.max_ignored)
+        self._gaps = tokens.gaps(ignored, definitions.ignore_once, options.max_ignored)
         self._gaps_in_brackets = self._gaps
         self._line_end: Node = NOTHING
         if (newline := self._newline) is not None:
             pattern = self._composites.of_terminal(newline)
-            ending = indentation.line_end(newline, pattern, settings.layout)
+            ending = indentation.line_end(newline, pattern, options.indent_style)
             self._line_end = tokens.terminal(ending, newline.name, newline.scope, ends_line=True)
             # That is its name in Lark's `PythonIndenter`, which drops it within brackets.
             if newline.name == "_NEWLINE":
                 ignored[newline] = self._ignored(newline)
-                self._gaps_in_brackets = tokens.gaps(ignored, False, settings.max_ignored)
+                self._gaps_in_brackets = tokens.gaps(ignored, False, options.max_ignored)
 
     def grammar(self) -> Grammar:
         start, tokens = self._start, self._tokens
@@ -87,9 +87,9 @@ class Lowering:
         return Grammar(whole, tuple(dict.fromkeys(tokens.notes)))
 
     def _indented(self, root: Node) -> Node:
-        layout, tokens = self._settings.layout, self._tokens
-        tokens.notes.append(layout.note())
-        return indentation.indented(root, layout, tokens.edges, self._work)
+        indent_style, tokens = self._options.indent_style, self._tokens
+        tokens.notes.append(indent_style.note())
+        return indentation.indented(root, indent_style, tokens.edges, self._work)
 
     def _ignored(self, terminal: Definition) -> trees.Tree:
         try:
@@ -185,9 +185,7 @@ class Lowering:
         tokens = self._tokens
         match written.type:
             case "SCHEMA":
-                schema = llguidance.schema(
-                    written, scope, self._settings.compile_schema, self._work
-                )
+                schema = llguidance.schema(written, scope, self._options.compile_schema, self._work)
                 tokens.notes += (Note(f"%json{n.pointer}", n.message) for n in schema.notes)
                 terminal = tokens.sealed(schema.root, _JSON_FIRST, _JSON_LAST)
             case "SPECIAL":

@@ -12,7 +12,7 @@ from formcast.syntax import charsets
 from formcast.syntax.lark.states import Product
 from formcast.syntax.pattern.automaton import NO_CHAR
 from formcast.syntax.pattern.lower import choice, concat
-from formcast.syntax.source import Work
+from formcast.syntax.source import WorkMeter
 
 ANY: Final = charsets.EVERYTHING
 """What a token wants of a neighbour when it does not care, even whether there is one."""
@@ -22,7 +22,7 @@ class Edges(NamedTuple):
     """The two ends of a terminal, each pair as (left, right)."""
 
     chars: tuple[Ranges, Ranges]
-    wants: tuple[Ranges, Ranges] = (ANY, ANY)
+    neighbours: tuple[Ranges, Ranges] = (ANY, ANY)
     may_be_empty: bool = False
     regular: bool = True
     """If not, it cannot be cut down, and is left out unless all its texts would do."""
@@ -30,17 +30,17 @@ class Edges(NamedTuple):
     """Whether it is the newline of an indented grammar."""
 
 
-def with_neighbours(root: Node, edges: dict[Node, Edges], work: Work) -> Node:
+def with_neighbours(root: Node, edges: dict[Node, Edges], work: WorkMeter) -> Node:
     """The texts of `root` in which every terminal has the neighbours that it wants."""
     for side in (-1, 0):
-        if any(one.wants[side] != ANY for one in edges.values()):
+        if any(one.neighbours[side] != ANY for one in edges.values()):
             endings = _Neighbours(edges, side, work).run(root).items()
             root = choice(copy for after, copy in endings if charsets.common(after, NO_CHAR))
     return root
 
 
 def restricted(
-    node: Node, side: int, wanted: Ranges, edges: dict[Node, Edges], work: Work
+    node: Node, side: int, wanted: Ranges, edges: dict[Node, Edges], work: WorkMeter
 ) -> Node | None:
     """A token's texts whose first (`side` 0) or last (-1) character is in `wanted`, if any."""
     its = edges_of(node, edges)
@@ -67,7 +67,7 @@ def edges_of(node: Node, edges: dict[Node, Edges]) -> Edges:
 class _Neighbours(Product[Ranges]):
     """Described for `side` -1, the right of each token. For 0 everything is mirrored."""
 
-    def __init__(self, edges: dict[Node, Edges], side: int, work: Work) -> None:
+    def __init__(self, edges: dict[Node, Edges], side: int, work: WorkMeter) -> None:
         super().__init__(ANY, bool(side), work)
         self._edges = edges
         self._side = side
@@ -78,7 +78,7 @@ class _Neighbours(Product[Ranges]):
 
     def leaf(self, node: Node, state: Ranges) -> dict[Ranges, Node]:
         edges = edges_of(node, self._edges)
-        after = edges.wants[self._side]
+        after = edges.neighbours[self._side]
         if state == ANY:
             return {after: node}
         fitting = restricted(node, -1 - self._side, state, self._edges, self._work)

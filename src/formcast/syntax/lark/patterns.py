@@ -10,7 +10,7 @@ from formcast.syntax.lark.definitions import Definition, Scope, symbols
 from formcast.syntax.lark.read import Expression, children_of, span
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.python import PythonParser
-from formcast.syntax.source import Source, Work
+from formcast.syntax.source import Source, WorkMeter
 
 _OPERATORS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _ONLY_IN_RULES = {"RULE": "a rule", "SPECIAL": "a special token", "SCHEMA": "%json"}
@@ -42,7 +42,7 @@ class NoPattern(Exception):
 class Patterns:
     """Gives one tree for each terminal, and for each literal however often it is written."""
 
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: WorkMeter) -> None:
         self._work = work
         self._terminals: dict[Definition, trees.Tree] = {}
         self._literals: dict[str, trees.Tree] = {}

@@ -13,7 +13,7 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from formcast import limits
 from formcast.errors import GrammarError
-from formcast.syntax.source import Source, Work
+from formcast.syntax.source import Source, WorkMeter
 
 Expression: TypeAlias = Tree[Token] | Token
 
@@ -81,7 +81,7 @@ _DIRECTIVE = re.compile(
     r"|/(?:[^/\\]++|\\[\s\S])*+/?"
 )
 """Group 1 is a directive that JSON follows. The other cases are what may only look like one."""
-_STEPS_A_TOKEN = 5
+_STEPS_PER_TOKEN = 5
 _NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
 _STRAYS = {
@@ -99,7 +99,7 @@ NO_CLASSES = (
     "Put a class of characters between slashes, as in /[a-z]/.",
 )
 # Habits from other notations. One explains a syntax error that falls within its match.
-_HABITS = [
+_OTHER_NOTATIONS = [
     (r"::=", "::= is not Lark's", "Write a colon, or read the grammar as GBNF."),
     (r"::(?!=)|%if\b", "a rule cannot take a number", "Write the cases out as rules of their own."),
     (r"%lark\b", "a grammar cannot be nested", "Paste its rules in, under names of their own."),
@@ -112,7 +112,7 @@ _HABITS = [
     ),
 ]
 _NEAR = 80
-"""Characters on each side of a syntax error in which a habit is looked for."""
+"""Characters on each side of a syntax error in which a mistake is looked for."""
 
 _WANTED = {
     "COLON": "a colon",
@@ -130,12 +130,12 @@ _WANTED = {
 }
 
 
-def statements(source: Source, work: Work) -> list[Tree[Token]]:
+def statements(source: Source, work: WorkMeter) -> list[Tree[Token]]:
     """The grammar's definitions and directives, in order."""
     # Paid for ahead, so that a grammar that is too long is refused before the slow part.
     text = _without_json(source, work)
     for _ in _ROUGH_TOKEN.finditer(text.replace("\0", " ")):
-        work.spend(_STEPS_A_TOKEN)
+        work.spend(_STEPS_PER_TOKEN)
     parser: Any = _parser().parse_interactive(text + "\n")
     depth = 0
     try:
@@ -164,7 +164,7 @@ def payload(directive: Token, source: Source) -> dict[str, Any]:
     return _json_at(source.text.find("{", *span(directive)), source)[0]
 
 
-def _without_json(source: Source, work: Work) -> str:
+def _without_json(source: Source, work: WorkMeter) -> str:
     """The text with NULs over each directive's JSON, since no lexer can balance its braces."""
     text, copied, at = source.text, 0, 0
     pieces: list[str] = []
@@ -201,10 +201,10 @@ def _syntax_error(
     stray = _STRAYS.get(found) if isinstance(error, UnexpectedCharacters) else None
     if stray and found != "%":
         return source.error(at, at + 1, *stray)
-    for pattern, problem, fix in _HABITS:
-        for habit in re.compile(pattern).finditer(source.text, max(at - _NEAR, 0), at + _NEAR):
-            if habit.start() <= at < habit.end():
-                return source.error(*habit.span(), problem, fix)
+    for pattern, problem, fix in _OTHER_NOTATIONS:
+        for mistake in re.compile(pattern).finditer(source.text, max(at - _NEAR, 0), at + _NEAR):
+            if mistake.start() <= at < mistake.end():
+                return source.error(*mistake.span(), problem, fix)
     if stray:
         return source.error(at, at + 1, *stray)
     what = "the line ends too soon" if not found.strip() else f"{found[:40]!r} cannot come here"

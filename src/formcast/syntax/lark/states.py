@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 
 from formcast.ir.nodes import Choice, Concat, Node, Repeat, Rule
 from formcast.syntax.pattern.lower import choice, concat
-from formcast.syntax.source import Work
+from formcast.syntax.source import WorkMeter
 
 State = TypeVar("State", bound=Hashable)
 
@@ -24,7 +24,7 @@ class Product(ABC, Generic[State]):
     A node's *variants* are its texts that can come in a state, split by the state after them.
     """
 
-    def __init__(self, start: State, forward: bool, work: Work) -> None:
+    def __init__(self, start: State, forward: bool, work: WorkMeter) -> None:
         self._start = start
         self._forward = forward
         self._work = work

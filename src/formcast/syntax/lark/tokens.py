@@ -16,7 +16,7 @@ from formcast.ir.nodes import (
     Rule,
     Terminal,
 )
-from formcast.ir.template import Template, blank
+from formcast.ir.placeholders import PlaceholderIndex, placeholder
 from formcast.syntax import charsets
 from formcast.syntax.lark.definitions import Definition, Scope
 from formcast.syntax.lark.ignored import Gaps
@@ -26,9 +26,9 @@ from formcast.syntax.pattern.atomic import EmptyLoop, atomic
 from formcast.syntax.pattern.automaton import NO_CHAR, Graph, graphs_by_predecessor
 from formcast.syntax.pattern.lower import Lowering, choice, in_utf8
 from formcast.syntax.pattern.machine import Machine
-from formcast.syntax.source import Work
+from formcast.syntax.source import WorkMeter
 
-_MOST_BANS = 2
+_MAX_BANS = 2
 """Each set of characters that a terminal may ban after itself multiplies the rules."""
 
 _TEXT = charsets.complement(NO_CHAR)
@@ -39,8 +39,8 @@ _BREAK = charsets.complement(charsets.merged(_WORD + charsets.of("\"'")))
 """What may come right after a word. Before a quotation mark, it could be a string's prefix."""
 
 
-def _as_matched(
-    tree: trees.Tree, written: Token, scope: Scope, work: Work, first_only: bool
+def _first_match_only(
+    tree: trees.Tree, written: Token, scope: Scope, work: WorkMeter, first_only: bool
 ) -> trees.Tree:
     """A terminal's tree; with `first_only`, one that matches only as far as `re.match` would."""
     if trees.reach(tree, 0, work) > 1:
@@ -64,7 +64,7 @@ class Tokens:
     keyword.
     """
 
-    def __init__(self, lexed: bool, work: Work) -> None:
+    def __init__(self, lexed: bool, work: WorkMeter) -> None:
         self.notes: list[Note] = []
         self.edges: dict[Node, Edges] = {}
         self._work = work
@@ -82,7 +82,7 @@ class Tokens:
         if not ignored:
             return None
         whole = [
-            _as_matched(tree, one.name, one.scope, self._work, True)
+            _first_match_only(tree, one.name, one.scope, self._work, True)
             for one, tree in ignored.items()
         ]
         if max_ignored is not None:
@@ -95,7 +95,9 @@ class Tokens:
         if tree not in self._terminals:
             self._work.spend(20)
             peeks = trees.reach(tree, 0, self._work) or trees.reach(tree, -1, self._work)
-            meant = _as_matched(tree, written, scope, self._work, bool(tree.traits & trees.LAZY))
+            meant = _first_match_only(
+                tree, written, scope, self._work, bool(tree.traits & trees.LAZY)
+            )
             terminals = self._in_context(meant, written, scope) if peeks else self._alone(meant)
             if not terminals:
                 raise _matches_nothing(written, scope)
@@ -119,8 +121,8 @@ class Tokens:
         return grammar.root
 
     def sealed(self, node: Node, first: Ranges = _TEXT, last: Ranges = _TEXT) -> Node:
-        """A token that is not regular. It is a blank until `whole_text`, so no pass looks in."""
-        token = blank("token", node)
+        """Hides a token that is not regular behind a placeholder, until `whole_text`."""
+        token = placeholder("token", node)
         self.edges[token] = Edges((first, last), regular=False)
         return token
 
@@ -137,21 +139,21 @@ class Tokens:
         root = with_neighbours(root, self.edges, self._work)
         if all(edges.regular for edges in self.edges.values()):
             return root
-        return Template(root).filled(lambda token: token.widest)
+        return PlaceholderIndex(root).filled(lambda token: token.widest)
 
     def _as_lexed(self, tree: trees.Tree, node: Node, edges: Edges) -> tuple[Node, Edges]:
         """The terminal as a lexer reads it, which differs for a keyword or a name."""
-        (first, last), (before, after) = edges.chars, edges.wants
+        (first, last), (before, after) = edges.chars, edges.neighbours
         # Each different wish multiplies the rules, so those that a break meets become that one.
         if after != ANY and not charsets.minus(_BREAK, after):
-            return node, edges._replace(wants=(before, _BREAK))
+            return node, edges._replace(neighbours=(before, _BREAK))
         if after != ANY or not charsets.common(first, _LETTERS) or charsets.minus(last, _WORD):
             return node, edges
-        if isinstance(tree, trees.Text) and tree.text.isalpha():
+        if isinstance(tree, trees.Literal) and tree.text.isalpha():
             self._keywords.append(node)
         elif tree.most == trees.ENDLESS:
             node = Difference(node, self._any_keyword)
-        return Terminal(node), edges._replace(wants=(before, _BREAK))
+        return Terminal(node), edges._replace(neighbours=(before, _BREAK))
 
     def _alone(self, tree: trees.Tree) -> dict[Node, Edges]:
         node = self._lowering.whole(tree)
@@ -179,7 +181,7 @@ class Tokens:
     def _followers(self, graph: Graph, written: Token) -> dict[Ranges, frozenset[int]]:
         followers, exact = graph.ends_by_follower()
         bans = [after for after in followers if after != ANY and charsets.common(after, NO_CHAR)]
-        if len(bans) > _MOST_BANS:
+        if len(bans) > _MAX_BANS:
             allowed, ends = ANY, frozenset[int]()
             for after in bans:
                 allowed, ends = charsets.common(allowed, after), ends | followers.pop(after)

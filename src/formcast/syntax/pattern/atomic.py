@@ -17,7 +17,7 @@ from formcast.syntax.pattern.tree import (
     rep,
     seq,
 )
-from formcast.syntax.source import Work
+from formcast.syntax.source import WorkMeter
 
 
 class EmptyLoop(Exception):
@@ -27,12 +27,12 @@ class EmptyLoop(Exception):
     FIX = "Make the body take at least one character."
 
 
-def atomic(tree: Tree, work: Work) -> Tree:
+def atomic(tree: Tree, work: WorkMeter) -> Tree:
     """Matches what `(?>tree)` does."""
     return _first(tree, EMPTY, work)
 
 
-def _first(tree: Tree, rest: Tree, work: Work) -> Tree:
+def _first(tree: Tree, rest: Tree, work: WorkMeter) -> Tree:
     """The preferred way through `tree` among those after which `rest` matches."""
     work.spend(10)
     if tree.least == tree.most:
@@ -57,7 +57,7 @@ def _first(tree: Tree, rest: Tree, work: Work) -> Tree:
             return tree
 
 
-def _first_repetition(loop: Rep, rest: Tree, work: Work) -> Tree:
+def _first_repetition(loop: Rep, rest: Tree, work: WorkMeter) -> Tree:
     body, low, high = loop.body, loop.min, loop.max
     if body.least == 0 and high not in (1, low):
         # An empty round ends the loop. It changes nothing if the loop would have ended anyway.
@@ -94,7 +94,7 @@ def _first_repetition(loop: Rep, rest: Tree, work: Work) -> Tree:
     return seq([rounds(0, low), alt(endings)])
 
 
-def _empty_last(tree: Tree, work: Work) -> bool:
+def _empty_last(tree: Tree, work: WorkMeter) -> bool:
     """Whether the tree tries all its other matches before an empty one."""
     work.spend(2)
     if tree.least or not tree.most:
@@ -109,7 +109,7 @@ def _empty_last(tree: Tree, work: Work) -> bool:
             return isinstance(tree, Rep) and not tree.lazy and _empty_last(tree.body, work)
 
 
-def _not_empty(tree: Tree, work: Work) -> Tree:
+def _not_empty(tree: Tree, work: WorkMeter) -> Tree:
     """The tree without its empty match, and with the others in their order."""
     work.spend(5)
     if tree.least:

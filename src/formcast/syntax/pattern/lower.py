@@ -33,14 +33,14 @@ from formcast.syntax.pattern.tree import (
     LOOPED,
     START,
     Alt,
+    Literal,
     Look,
     OneOf,
     Rep,
     Seq,
-    Text,
     Tree,
 )
-from formcast.syntax.source import Work
+from formcast.syntax.source import WorkMeter
 
 
 def in_utf8(ranges: Ranges) -> Node:
@@ -86,7 +86,7 @@ class _Before(NamedTuple):
 class Lowering:
     """Turns trees into regular nodes, with each set of characters spelled by `spell`."""
 
-    def __init__(self, work: Work, spell: Callable[[Ranges], Node] = in_utf8) -> None:
+    def __init__(self, work: WorkMeter, spell: Callable[[Ranges], Node] = in_utf8) -> None:
         self._work = work
         self._spell = spell
         self._lowered: dict[Tree, Node] = {}
@@ -135,7 +135,7 @@ class Lowering:
                 node = self._chars(tree.ranges)
             case Rep():
                 node = Repeat(self._plain(tree.body), tree.min, tree.max)
-            case Text():
+            case Literal():
                 node = self._text(tree.text)
             case Seq():
                 node = concat(tuple(map(self._plain, tree.parts)))
@@ -221,7 +221,7 @@ class Lowering:
                 return trees.rep(self._settled(tree.body, before), tree.min, tree.max)
             case Look(behind=False):
                 return trees.look(self._settled(tree.body, before), negated=tree.negated)
-            case Look(body=OneOf() | Text(most=1)):
+            case Look(body=OneOf() | Literal(most=1)):
                 wanted = trees.edge(tree.body, 0, self._work)
                 self._work.spend(len(wanted) + len(before.chars))
                 if not charsets.common(before.chars, wanted):

@@ -13,8 +13,8 @@ from typing import Final, NamedTuple, TypeAlias
 
 from formcast.ir.nodes import Ranges
 from formcast.syntax import charsets
-from formcast.syntax.pattern.tree import Alt, Look, OneOf, Rep, Seq, Text, Tree, parts_of, seq
-from formcast.syntax.source import Work
+from formcast.syntax.pattern.tree import Alt, Literal, Look, OneOf, Rep, Seq, Tree, parts_of, seq
+from formcast.syntax.source import WorkMeter
 
 
 class _Read(NamedTuple):
@@ -54,7 +54,7 @@ MATCHED: Final = Thread(DONE, frozenset(), frozenset())
 class Machine:
     """A tree as instructions, over classes of characters that it cannot tell apart."""
 
-    def __init__(self, tree: Tree, work: Work) -> None:
+    def __init__(self, tree: Tree, work: WorkMeter) -> None:
         self.work = work
         self.code: list[_Read | _Check | _Fork | None] = [None]
         self.look_behinds: list[int] = []
@@ -92,7 +92,7 @@ class Machine:
     def _compile(self, tree: Tree, then: int) -> int:
         self.work.spend(1)
         match tree:
-            case Text() | OneOf():
+            case Literal() | OneOf():
                 for ranges in _sets_of(tree, backwards=True):
                     then = self._emit_read(ranges, then)
                 return then
@@ -119,7 +119,7 @@ class Machine:
         forks: dict[tuple[int, Ranges], tuple[int, _Fork]] = {}
         for option in options:
             parts = parts_of(option)
-            leaves = list(takewhile(lambda part: isinstance(part, Text | OneOf), parts))
+            leaves = list(takewhile(lambda part: isinstance(part, Literal | OneOf), parts))
             at, branches = start, root
             for ranges in chain.from_iterable(map(_sets_of, leaves)):
                 self.work.spend(1 + len(ranges) // 64)
@@ -223,7 +223,7 @@ class Step:
         )
 
 
-def matches_at_end(threads: Threads, work: Work) -> bool:
+def matches_at_end(threads: Threads, work: WorkMeter) -> bool:
     """Whether one of the threads has matched, if the text ends here."""
     work.spend(1 + len(threads) // 4)
     return any(
@@ -235,12 +235,12 @@ def matches_at_end(threads: Threads, work: Work) -> bool:
 
 
 def _sets_of(leaf: Tree, backwards: bool = False) -> Iterable[Ranges]:
-    if isinstance(leaf, Text):
+    if isinstance(leaf, Literal):
         return (((code, code),) for code in map(ord, leaf.text[:: -1 if backwards else 1]))
     return [leaf.ranges] if isinstance(leaf, OneOf) else []
 
 
-def _classes(sets: list[Ranges], work: Work) -> tuple[list[Ranges], list[int]]:
+def _classes(sets: list[Ranges], work: WorkMeter) -> tuple[list[Ranges], list[int]]:
     """Splits the characters into classes, and gives each set as a bit mask over those."""
     flips: dict[int, int] = defaultdict(int, {0: 0, charsets.LAST + 1: 0})
     for number, ranges in enumerate([*sets, charsets.SURROGATES]):

@@ -12,7 +12,7 @@ from formcast.ir.nodes import Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern import tree
 from formcast.syntax.pattern.tree import Tree
-from formcast.syntax.source import Source, Work
+from formcast.syntax.source import Source, WorkMeter
 
 Flags: TypeAlias = frozenset[str]
 """The letters of the flags in force, as in `(?is)`."""
@@ -57,7 +57,7 @@ class Parser(ABC):
     END: ClassVar[Tree] = tree.END
     """The meaning of `$` without the flag m."""
 
-    def __init__(self, source: Source, work: Work, flags: Flags = frozenset()) -> None:
+    def __init__(self, source: Source, work: WorkMeter, flags: Flags = frozenset()) -> None:
         self.source = source
         self.text = source.text
         self.work = work

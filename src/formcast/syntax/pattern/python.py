@@ -10,7 +10,7 @@ from formcast.syntax.pattern import tree
 from formcast.syntax.pattern.atomic import EmptyLoop, atomic
 from formcast.syntax.pattern.parser import CONTROLS, Closer, Flags, Member, Parser, unchanged
 from formcast.syntax.pattern.tree import Tree
-from formcast.syntax.source import Source, Work
+from formcast.syntax.source import Source, WorkMeter
 
 _HEX = {
     letter: re.compile(f"[0-9a-fA-F]{{{length}}}")
@@ -42,7 +42,7 @@ class PythonParser(Parser):
     COUNTS = re.compile(r"\{(?!\})([0-9]*)(?:(,)([0-9]*))?\}")
     END = tree.look(tree.seq([tree.rep(tree.text("\n"), 0, 1), tree.END]))
 
-    def __init__(self, source: Source, work: Work, flags: Flags = frozenset()) -> None:
+    def __init__(self, source: Source, work: WorkMeter, flags: Flags = frozenset()) -> None:
         super().__init__(source, work, flags)
         self._names: set[str] = set()
 

@@ -11,7 +11,7 @@ from typing import Final, TypeAlias
 
 from formcast.ir.nodes import Ranges
 from formcast.syntax import charsets
-from formcast.syntax.source import Work
+from formcast.syntax.source import WorkMeter
 
 # What a tree holds anywhere within it, as bits of its `traits`.
 AHEAD: Final = 1
@@ -34,7 +34,7 @@ class _Measured:
 
 
 @dataclass(slots=True, eq=False)
-class Text(_Measured):
+class Literal(_Measured):
     text: str
 
 
@@ -68,14 +68,14 @@ class Look(_Measured):
     negated: bool
 
 
-Tree: TypeAlias = Text | OneOf | Seq | Alt | Rep | Look
+Tree: TypeAlias = Literal | OneOf | Seq | Alt | Rep | Look
 
 EMPTY: Final = Seq(0, 0, 0, ())
 FAIL: Final = OneOf(1, 1, 0, ())
 
 
 def text(chars: str) -> Tree:
-    return Text(len(chars), len(chars), 0, chars) if chars else EMPTY
+    return Literal(len(chars), len(chars), 0, chars) if chars else EMPTY
 
 
 def one_of(ranges: Ranges) -> Tree:
@@ -146,14 +146,14 @@ def parts_of(tree: Tree) -> list[Tree]:
     return flat
 
 
-def edge(tree: Tree, side: int, work: Work) -> Ranges:
+def edge(tree: Tree, side: int, work: WorkMeter) -> Ranges:
     """The characters that may stand first (`side` 0) or last (-1) in a match, or some more."""
     spans: list[tuple[int, int]] = []
     stack = [tree]
     while stack:
         work.spend(1)
         match stack.pop():
-            case Text(text=chars):
+            case Literal(text=chars):
                 spans.append((ord(chars[side]), ord(chars[side])))
             case OneOf(ranges=ranges):
                 work.spend(len(ranges) // 2)
@@ -170,7 +170,7 @@ def edge(tree: Tree, side: int, work: Work) -> Ranges:
     return charsets.merged(spans)
 
 
-def reach(tree: Tree, side: int, work: Work) -> int:
+def reach(tree: Tree, side: int, work: WorkMeter) -> int:
     """How many characters before (`side` 0) or after (-1) a match its assertions may look at."""
     if not tree.traits & (AHEAD if side else BEHIND):
         return 0

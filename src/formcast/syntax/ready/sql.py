@@ -17,7 +17,7 @@ from formcast.syntax import charsets
 from formcast.syntax.choice import utf8
 from formcast.syntax.pattern.lower import choice, concat, in_utf8
 
-_MOST_JOINED = 12
+_MAX_JOINED = 12
 """With more tables than this there are no joins, whose number grows with the square."""
 
 _BARE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -93,19 +93,19 @@ def sql_select(tables: Mapping[str, Sequence[str]]) -> Grammar:
     """
     known = _checked(tables)
     subquery = Rule("subquery")
-    alone = [_Scope({name: columns}, subquery) for name, columns in known.items()]
+    alone = [_TableScope({name: columns}, subquery) for name, columns in known.items()]
     subquery.body = choice(scope.subquery() for scope in alone)
     scopes = list(alone)
     notes: tuple[Note, ...] = ()
-    if len(known) <= _MOST_JOINED:
-        scopes += [_Scope(dict(pair), subquery) for pair in combinations(known.items(), 2)]
+    if len(known) <= _MAX_JOINED:
+        scopes += [_TableScope(dict(pair), subquery) for pair in combinations(known.items(), 2)]
     else:
-        notes = (Note("tables", f"no joins among more than {_MOST_JOINED} tables"),)
+        notes = (Note("tables", f"no joins among more than {_MAX_JOINED} tables"),)
     query = choice(scope.query() for scope in scopes)
     return Grammar(_seq(_SELECT, query, _maybe(_LIMIT), _maybe(b";")), notes)
 
 
-class _Scope:
+class _TableScope:
     """What can be said about one table, or about two that are joined."""
 
     def __init__(self, tables: Mapping[str, Sequence[str]], subquery: Rule) -> None:

@@ -22,7 +22,7 @@ from formcast.outputs.python.annotations import TypeReader, describe
 from formcast.outputs.python.patterns import RustParser
 from formcast.replies.reasoning import ReasoningReader
 from formcast.syntax.pattern.python import PythonParser
-from formcast.syntax.search import Foreign
+from formcast.syntax.search import DialectPattern
 from formcast.tasks.codecs import CallsCodec, ChoiceCodec, answer_within
 from formcast.tasks.schema_view import Label
 from formcast.tools.calls import ToolReader
@@ -144,7 +144,7 @@ def _choice(labels: list[list[Any]], description: str) -> Grammar:
 
 def _store_part(part: object) -> dict[str, Any]:
     """The parts of an enforced schema that are not JSON: a grammar, or a pattern of pydantic's."""
-    if isinstance(part, Foreign):
+    if isinstance(part, DialectPattern):
         [dialect] = (name for name, parser in _DIALECTS.items() if parser is part.dialect)
         return {"x-pattern": part.text, "dialect": dialect, "flags": sorted(part.flags)}
     if isinstance(part, Grammar) and (stored := store_type(part)):
@@ -155,7 +155,7 @@ def _store_part(part: object) -> dict[str, Any]:
 def _restore_part(part: dict[str, Any]) -> Any:
     match part:
         case {"x-pattern": str(text), "dialect": str(dialect), "flags": [*flags]}:
-            return Foreign(text, _DIALECTS[dialect], frozenset(flags))
+            return DialectPattern(text, _DIALECTS[dialect], frozenset(flags))
         case {"x-grammar": str(stored)}:
             return restore_type(json.loads(stored))
     return part
