@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import os
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,8 +20,19 @@ from formcast.engine.scheduler import MAX_ROWS
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-# Threads start as they are needed. Enough can wait at once to fill the largest batch.
-_pool = ThreadPoolExecutor(2 * MAX_ROWS, thread_name_prefix="formcast")
+_pool: ThreadPoolExecutor
+
+
+def _open_pool() -> None:
+    """Threads start as they are needed. Enough can wait at once to fill the largest batch."""
+    global _pool
+    _pool = ThreadPoolExecutor(2 * MAX_ROWS, thread_name_prefix="formcast")
+
+
+_open_pool()
+if hasattr(os, "register_at_fork"):
+    # A forked child has none of the parent's threads, but its pool would still count on them.
+    os.register_at_fork(after_in_child=_open_pool)
 
 
 async def in_thread(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import atexit
 import logging
+import os
 import threading
 import weakref
 from collections import deque
@@ -103,14 +104,18 @@ class EngineRunner:
         self.channels: dict[int, Channel] = {}
         self._callers = count()
         self._commands: deque[Callable[[], object]] = deque()
+        self._exiting = False
+        self.reset_threads()
+        _runners.add(self)
+
+    def reset_threads(self) -> None:
+        """Forgets the worker and its locks. A forked child would wait for that thread in vain."""
         # Re-entrant only for its check of the owner, which makes letting go safe after Ctrl-C.
         self._lock = threading.RLock()
         self._holder: int | None = None
         self._wakeups: SimpleQueue[None] = SimpleQueue()
         self._has_worker = threading.Lock()
         self._worker: threading.Thread | None = None
-        self._exiting = False
-        _runners.add(self)
 
     def open(self) -> Channel:
         return Channel(self, next(self._callers))
@@ -225,3 +230,12 @@ _runners: weakref.WeakSet[EngineRunner] = weakref.WeakSet()
 def _shut_down() -> None:
     for runner in list(_runners):
         runner.shut_down()
+
+
+def _after_fork() -> None:
+    for runner in list(_runners):
+        runner.reset_threads()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -97,9 +97,12 @@ def test_an_output_within_the_folder_is_no_document(formcast):
 
 
 @needs_fork
-def test_a_folders_job_survives_being_killed(formcast):
+@pytest.mark.parametrize("how", [[], ["--template", "{text}"]], ids=["task", "template"])
+def test_a_folders_job_survives_being_killed(formcast, how):
     save(**{f"{number}_pdf": pdf(f"Bill {number}") for number in range(60)})
-    job = [*JOB, "--template", "{text}", "--batch-size", "2"]
+    job = [*JOB, *how, "--batch-size", "2"]
+    # The children are then forked from a process whose threads have served calls.
+    assert formcast("run", *TYPE, "--input", "in/0.pdf", *how).status == 0
     for size in 1, 2500, 5000:
         process = started(job)
         wait_for(size, process)
