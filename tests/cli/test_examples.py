@@ -24,7 +24,7 @@ def read(tmp_path):
         path = tmp_path / ("a.csv" if isinstance(content, str) else "a.jsonl")
         lines = (it if isinstance(it, str) else f"{json.dumps(it)}\n" for it in content)
         path.write_text("".join(lines))
-        return list(read_examples(path, grammar_for(output_type), **columns))
+        return list(read_examples([path], grammar_for(output_type), **columns))
 
     return read
 

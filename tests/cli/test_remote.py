@@ -84,3 +84,15 @@ def test_a_job_imports_neither_torch_nor_transformers(fake, tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "formcast.tasks" in imported
     assert not imported & {"torch", "transformers"}
+
+
+def test_a_remote_task_is_called_only_at_an_address_that_the_user_gives(formcast, fake):
+    Path("in.csv").write_text("text,answer\n" + "1,odd\n2,even\n3,odd\n4,even\n")
+    fake.plays(parity)
+    server = ["--base-url", fake.url]
+    fitted = formcast("fit", *CHOICES, "--examples", "in.csv", "--output", "a.task", *server)
+    assert (fitted.status, "100% of 4 texts" in fitted.out) == (0, True)
+    fake.plays(parity)
+    job = ["run", "--task", "a.task", "--input", "in.csv"]
+    assert ("give it as --base-url" in formcast(*job).err, fake.requests) == (True, [])
+    assert [line["output"] for line in formcast(*job, *server).lines] == ["odd", "even"] * 2

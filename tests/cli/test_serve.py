@@ -10,7 +10,7 @@ import httpx
 import psutil
 import pytest
 
-from formcast.cli import main, serve
+from formcast.cli import main, serve, settings
 from formcast.errors import ModelError
 from tests.scripted import chat
 from tests.server.protocol import check_reply, events_in
@@ -73,7 +73,7 @@ def says(monkeypatch, capsys):
             main(["serve", "--port", "0", *arguments])
         return capsys.readouterr().err
 
-    monkeypatch.setattr(serve, "load_model", no_model)
+    monkeypatch.setattr(settings, "load", no_model)
     monkeypatch.delenv(serve.KEY_VARIABLE, raising=False)
     return run
 

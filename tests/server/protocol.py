@@ -8,7 +8,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import BaseModel, TypeAdapter
 
-OUR_FIELDS = {"closed_early", "reasoning_content"}
+OUR_FIELDS = {"closed_early", "confidence", "fields", "reasoning_content"}
 BODIES = {
     "/v1/chat/completions": ChatCompletion,
     "/v1/completions": Completion,

@@ -144,9 +144,10 @@ class Served:
 
 
 @contextmanager
-def serving(model, **settings):
+def serving(model, tasks=None, **settings):
     settings, replies, ready = Settings("tiny", **settings), [], threading.Event()
-    server = listener.Server(_recording(create_app(model, settings), replies), ready.set)
+    app = create_app(model, settings, tasks or {})
+    server = listener.Server(_recording(app, replies), ready.set)
     with listener.bind("127.0.0.1", 0) as socket:
         served = Served(listener.url_of(socket), replies, settings.api_key)
         thread = threading.Thread(target=server.run, args=([socket],), daemon=True)

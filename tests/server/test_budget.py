@@ -4,6 +4,7 @@ import json
 
 import jsonschema
 import openai
+import pydantic
 import pytest
 
 from tests.scripted import chat
@@ -75,9 +76,21 @@ def test_the_smallest_budget_holds_whatever_its_name_and_minus_one_is_none(serve
     assert choice["text"] == puppet.says
 
 
-def test_a_cut_answer_is_closed_and_reported_as_cut(ask, puppet):
+def test_a_cut_answer_does_not_parse(ask, puppet):
     puppet.says = OSLO
-    text, _, is_cut = ask(json_schema=CITY, max_tokens=26)
+    assert ask(json_schema=CITY, max_tokens=30) == (OSLO[:30], [], True)
+
+
+def test_the_sdk_gives_no_value_for_a_cut_response(server, puppet):
+    puppet.says = OSLO
+    city = pydantic.create_model("City", name=str, people=int)
+    with pytest.raises(pydantic.ValidationError):
+        server.sdk.responses.parse(model="any", input="?", text_format=city, max_output_tokens=30)
+
+
+def test_a_cut_answer_is_closed_on_request_and_still_reported_as_cut(ask, puppet):
+    puppet.says = OSLO
+    text, _, is_cut = ask(json_schema=CITY, max_tokens=26, on_limit="close")
     jsonschema.validate(json.loads(text), CITY)
     assert is_cut
     assert ask(json_schema=CITY, max_tokens=len(OSLO)) == (OSLO, [], False)
@@ -86,7 +99,9 @@ def test_a_cut_answer_is_closed_and_reported_as_cut(ask, puppet):
 def test_only_an_answer_that_was_closed_says_so(server, puppet):
     puppet.says = OSLO
     request = {"messages": chat("Oslo?"), "max_tokens": 26}
-    assert server.ok(CHAT, **request, json_schema=CITY)["choices"][0]["closed_early"]
+    assert server.ok(CHAT, **request, json_schema=CITY, on_limit="close")["choices"][0][
+        "closed_early"
+    ]
     assert "closed_early" not in server.ok(CHAT, **request)["choices"][0]
     form = {"type": "json_schema", "json_schema": {"name": "city", "schema": CITY}}
     with pytest.raises(openai.LengthFinishReasonError):

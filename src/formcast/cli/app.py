@@ -19,7 +19,9 @@ from formcast.cli.arguments import (
     text_or_stdin,
 )
 from formcast.cli.console import Status, tell, telling_remarks, worded
+from formcast.cli.evaluate import evaluate
 from formcast.cli.export import export
+from formcast.cli.fit import fit
 from formcast.cli.run import run
 from formcast.cli.serve import serve
 from formcast.errors import FormcastError
@@ -54,6 +56,8 @@ def _options(
 
 app.command()(run)
 app.command()(export)
+app.command()(fit)
+app.command()(evaluate)
 
 
 @app.command()

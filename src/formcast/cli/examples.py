@@ -47,7 +47,7 @@ class _Labelled(NamedTuple):
 
 
 def read_examples(
-    path: Path,
+    paths: Sequence[Path],
     grammar: Grammar,
     text: str | None = None,
     answer: str | None = None,
@@ -56,8 +56,25 @@ def read_examples(
 ) -> tuple[Example, ...]:
     """The rows that have an answer. `text` and `answer` name their columns, if the user has.
 
-    They are checked here, so that a fault shows by its row, and before any model is loaded.
+    They are checked here, so that a fault shows by its row, and before any model is loaded. Where
+    files have the same text, the last holds, so that corrections can follow a job's output.
     """
+    examples: list[Example] = []
+    for path in paths:
+        newer = _read_file(path, grammar, text, answer, encoding, layout)
+        texts = {(it.text, it.images) for it in newer}
+        examples = [it for it in examples if (it.text, it.images) not in texts] + newer
+    return tuple(examples)
+
+
+def _read_file(
+    path: Path,
+    grammar: Grammar,
+    text: str | None,
+    answer: str | None,
+    encoding: str | None,
+    layout: Layout,
+) -> list[Example]:
     # A type's validators are the user's own code, which may print.
     with open_input(path, encoding) as file, redirect_stdout(sys.stderr):
         first = _first_object(file)
@@ -83,7 +100,7 @@ def read_examples(
     for count, lack in (no_answer, source.lack), (no_text, "text"):
         if count:
             tell(f"{file.name}: skipped {counted(count, 'row')} with no {lack}")
-    return tuple(examples)
+    return examples
 
 
 class _Table:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, cast
 
 from formcast.cli import settings as loading
 from formcast.cli.settings import Settings, can_see
-from formcast.cli.task import TaskOptions, make_task, task_input
+from formcast.cli.task import TaskSource, task_input
 from formcast.ir import Grammar
 from formcast.masks import Matcher
 from formcast.outputs.quotes import has_quotes
@@ -50,7 +50,7 @@ class PromptRunner:
     def __init__(self, model: "Model", grammar: Grammar, settings: Settings) -> None:
         from formcast import api
 
-        self._generator = api.Generator(model, grammar, **settings.options())
+        self._generator = api.Generator(model, grammar, **settings.options(), progress=False)
         self._is_chat = model.backend.tokenizer.has_chat_template and not settings.raw
         self.can_see = self._is_chat and can_see(model)
         batch = settings.batch_size or _BATCH_SIZE
@@ -102,7 +102,7 @@ class RemotePromptRunner:
     def __init__(self, model: "AnyModel", grammar: Grammar, settings: Settings) -> None:
         from formcast import api
 
-        self._generator = api.Generator(model, grammar, **settings.options())
+        self._generator = api.Generator(model, grammar, **settings.options(), progress=False)
         self._batch = settings.batch_size or _BATCH_SIZE
 
     def complete(self, requests: Iterable[Request | None]) -> Completions:
@@ -118,21 +118,31 @@ class TaskRunner:
     """Each text is a call of its own. Calls that run at once share the model's passes."""
 
     def __init__(
-        self, model: "AnyModel", grammar: Grammar, settings: Settings, options: TaskOptions
+        self, model: "AnyModel", grammar: Grammar, settings: Settings, source: TaskSource
     ) -> None:
-        self._task = make_task(model, grammar, options, settings)
+        """Learns from the examples now, so that the rows' rate and the time left are true."""
+        self._task = source.make(model, grammar, settings)
+        with redirect_stdout(sys.stderr):
+            self._task.fit()
+        # A saved task has options of its own, and those of the command take their place.
+        self._options = settings.options() | {"samples": None, "progress": False}
         self._batch = settings.batch_size or _BATCH_SIZE
         self.can_see = can_see(model)
 
     def complete(self, requests: Iterable[Request | None]) -> Completions:
         return _each_alone(
-            self._task, lambda it: task_input(it.text, it.images), requests, self._batch
+            self._task,
+            lambda it: task_input(it.text, it.images),
+            requests,
+            self._batch,
+            **self._options,
         )
 
     def run(self, request: Request) -> "Completion":
         with redirect_stdout(sys.stderr):
             source = task_input(request.text, request.images)
-            completion: Completion = self._task.run(source, seed=request.seed)
+            options = self._options | ({} if request.seed is None else {"seed": request.seed})
+            completion: Completion = self._task.run(source, **options)
         return completion
 
 
@@ -159,6 +169,7 @@ def _each_alone(
     input_of: Callable[[Request], Any],
     requests: Iterable[Request | None],
     at_once: int,
+    **options: Any,
 ) -> Completions:
     """Makes a call of its own for each request."""
     running = asyncio.Semaphore(at_once)
@@ -168,9 +179,9 @@ def _each_alone(
             return None
         # In a list, an input that fails gives a completion with the error, and does not raise.
         inputs: Any = [input_of(request)]
-        seeds = None if request.seed is None else [request.seed]
+        seed = {} if request.seed is None else {"seed": [request.seed]}
         async with running:
-            completions: Any = await solver.arun(inputs, seed=seeds)
+            completions: Any = await solver.arun(inputs, **options, **seed)
         return cast("Completion", completions[0])
 
     def start(request: Request | None) -> "asyncio.Task[Completion | None]":

@@ -1,4 +1,4 @@
-"""`formcast serve`: loads a model, and serves it until it is told to stop."""
+"""`formcast serve`: loads a model and any tasks, and serves them until it is told to stop."""
 
 import gc
 import logging
@@ -9,8 +9,10 @@ from typing import Annotated
 
 from typer import Option
 
+from formcast.cli import arguments
+from formcast.cli import settings as loading
 from formcast.cli.console import tell
-from formcast.cli.settings import DEFAULT_MODEL, Quantize, load_model
+from formcast.cli.served_tasks import TaskFiles
 from formcast.errors import OptionError
 from formcast.server.settings import MAX_REQUESTS, Settings
 
@@ -18,11 +20,16 @@ KEY_VARIABLE = "FORMCAST_API_KEY"
 
 
 def serve(
-    model: Annotated[
-        str, Option(metavar="NAME", help="A hub name, a folder or a .gguf file.")
-    ] = DEFAULT_MODEL,
-    device: Annotated[str | None, Option(help="cpu, cuda or mps. [default: the best]")] = None,
-    quantize: Annotated[Quantize | None, Option(help="Faster and smaller, on a CPU.")] = None,
+    task_files: Annotated[
+        list[Path] | None,
+        Option("--task", metavar="FILE", help="A task that fit saved. Repeatable."),
+    ] = None,
+    model: arguments.ModelName = None,
+    base_url: Annotated[
+        str | None, Option(metavar="URL", help="The server that has the tasks' model.")
+    ] = None,
+    device: arguments.Device = None,
+    quantize: arguments.Quantization = None,
     host: Annotated[str, Option(help="0.0.0.0 lets others in, and needs a key.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
     api_key: Annotated[
@@ -37,7 +44,7 @@ def serve(
         Option(metavar="NAME", help="A name to answer to with no key. Repeatable."),
     ] = None,
     name: Annotated[
-        str | None, Option(help="The one name that requests may give. [default: any]")
+        str | None, Option(help="The one name that requests may give the model. [default: any]")
     ] = None,
     max_requests: Annotated[
         int, Option(min=1, metavar="N", help="Running or waiting; more get a 429.")
@@ -50,16 +57,19 @@ def serve(
     ] = None,
     show_type: Annotated[bool, Option(help="Describe each output's type to the model.")] = True,
 ) -> None:
-    """Serve a model to OpenAI's clients."""
+    """Serve a model, and saved tasks, to OpenAI's clients."""
     from formcast.server import access, listener
     from formcast.server.app import create_app
 
     key = _checked_key(os.environ.get(KEY_VARIABLE) if api_key is None else api_key)
     if no_key and key is not None:
         raise OptionError(f"--no-key is given, and so is --api-key or {KEY_VARIABLE}: keep one")
+    if base_url is not None and not task_files:
+        raise OptionError("--base-url needs --task, since only a task is served on a remote model")
+    chosen = loading.Settings(model, device=device, quantize=quantize, base_url=base_url)
+    files = TaskFiles(task_files or (), chosen)
     settings = Settings(
-        # Clients have no need to know where a file lies.
-        name=name or (Path(model).resolve().name if os.path.exists(model) else model),
+        name=files.model_name(name),
         any_name=name is None,
         api_key=key,
         allowed_origins=frozenset(map(access.parse_origin, allow_origin or ())),
@@ -76,12 +86,14 @@ def serve(
                 f"Set --api-key or {KEY_VARIABLE}. On a network that you trust, give --no-key"
             )
         sizes = {} if cache_tokens is None else {"cache_tokens": cache_tokens}
-        app = create_app(load_model(model, device, quantize, **sizes), settings)
+        loaded, tasks = files.load(**sizes)
+        app = create_app(loaded, settings, tasks)
+        names = [*tasks, settings.name] if loaded else [*tasks]
 
         def on_ready() -> None:
             # A collection that walked all of torch's objects would pause every stream.
             gc.freeze()
-            tell(f"serving {settings.name} at {url}/v1")
+            tell(f"serving {', '.join(names)} at {url}/v1")
 
         logging.basicConfig(format="formcast: %(message)s")
         listener.allow_connections(max_requests)

@@ -1,4 +1,4 @@
-"""The model and the options of `formcast run`."""
+"""The model and the options that a command runs it with."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from formcast.errors import ModelError, OptionError
 
 if TYPE_CHECKING:
-    from formcast.models import AnyModel, Model
+    from formcast.models import AnyModel
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 DEFAULT_VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
@@ -30,19 +30,21 @@ class Quantize(StrEnum):
 class Settings:
     model: str | None
     """`None` if the user named none."""
-    raw: bool
-    max_tokens: int | None
-    seed: int | None
-    temperature: float
-    device: str | None
-    batch_size: int | None
+    raw: bool = False
+    max_tokens: int | None = None
+    seed: int | None = None
+    temperature: float | None = None
+    device: str | None = None
+    batch_size: int | None = None
     on_limit: OnLimit | None = None
     quantize: Quantize | None = None
     base_url: str | None = None
     """The address of the server that has the model, if that is remote."""
+    loader: str | None = None
+    """The function of `formcast.models` that a task file names. Else the model's name decides."""
 
     def __post_init__(self) -> None:
-        if not 0 <= self.temperature < float("inf"):
+        if not 0 <= (self.temperature or 0) < float("inf"):
             raise OptionError(f"--temperature {self.temperature}: give a number from 0 up")
         local = {"--raw": self.raw, "--device": self.device, "--quantize": self.quantize}
         local["--on-limit close"] = self.on_limit is OnLimit.CLOSE
@@ -63,24 +65,42 @@ class Settings:
             "raw": self.raw,
             "max_tokens": self.max_tokens,
             "seed": self.seed,
-            "temperature": self.temperature,
+            "temperature": self.temperature or 0.0,
         } | ({} if self.quantize is None else {"quantize": self.quantize.value})
 
     def options(self) -> dict[str, Any]:
-        """The defaults of a `Generator` or a `Task`."""
+        """The options of a `Generator` or a `Task`."""
         given: dict[str, Any] = {"max_tokens": self.max_tokens, "batch_size": self.batch_size}
         given["on_limit"] = self.on_limit and self.on_limit.value
         options = {name: value for name, value in given.items() if value is not None}
-        return options | {"temperature": self.temperature, "progress": False}
+        return options | {"temperature": self.temperature or 0.0}
 
 
-def load(settings: Settings) -> "AnyModel":
+def load(settings: Settings, **options: Any) -> "AnyModel":
+    """A server's model, a hub name, a folder or a GGUF file, with loaders' chatter turned down."""
+    from formcast import models
+
     if settings.base_url is not None:
-        from formcast import models
-
         at_once = settings.batch_size or REMOTE_BATCH_SIZE
         return models.remote(settings.base_url, settings.model, concurrency=at_once)
-    return load_model(settings.model or DEFAULT_MODEL, settings.device, settings.quantize)
+    name, device, quantize = settings.model or DEFAULT_MODEL, settings.device, settings.quantize
+    loader = settings.loader or ("llamacpp" if name.lower().endswith(".gguf") else "transformers")
+    if quantize is not None and loader != "transformers":
+        raise OptionError(
+            f"--quantize {quantize}: a GGUF file has a precision of its own\n"
+            "Leave --quantize out, and for 8 bits give a q8_0 file"
+        )
+    if loader == "ctransformers":
+        return models.ctransformers(name, **options)
+    if loader == "llamacpp":
+        if device is not None:
+            options["n_gpu_layers"] = 0 if device == "cpu" else -1
+        return models.llamacpp(name, **options)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    return models.transformers(name, device, quantize="int8" if quantize else None, **options)
 
 
 def can_see(model: "AnyModel") -> bool:
@@ -95,25 +115,3 @@ def can_see(model: "AnyModel") -> bool:
     except ModelError:
         return False
     return True
-
-
-def load_model(
-    name: str, device: str | None, quantize: Quantize | None = None, **options: Any
-) -> "Model":
-    """A hub name, a folder or a GGUF file, with the loaders' chatter turned down."""
-    from formcast import models
-
-    if name.lower().endswith(".gguf"):
-        if quantize is not None:
-            raise OptionError(
-                f"--quantize {quantize}: a GGUF file has a precision of its own\n"
-                "Leave --quantize out, and for 8 bits give a q8_0 file"
-            )
-        if device is not None:
-            options["n_gpu_layers"] = 0 if device == "cpu" else -1
-        return models.llamacpp(name, **options)
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    return models.transformers(name, device, quantize="int8" if quantize else None, **options)

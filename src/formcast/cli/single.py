@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from formcast.cli.console import tell
 from formcast.cli.runners import Request, TaskRunner, model_for, prompt_runner
 from formcast.cli.settings import Settings
-from formcast.cli.task import TaskOptions
+from formcast.cli.task import TaskSource
 from formcast.cli.values import whole_value
 from formcast.files.documents import Document
 from formcast.files.errors import FileError
@@ -26,12 +26,10 @@ def run_prompt(text: str, grammar: Grammar, settings: Settings) -> None:
     _print_result(completion, grammar, settings)
 
 
-def run_task(
-    document: Document, grammar: Grammar, settings: Settings, options: TaskOptions
-) -> None:
+def run_task(document: Document, grammar: Grammar, settings: Settings, source: TaskSource) -> None:
     if not (document.text.strip() or document.scans):
         raise FileError(f"{document.name} has no text")
-    runner = TaskRunner(model_for(grammar, settings), grammar, settings, options)
+    runner = TaskRunner(model_for(grammar, settings), grammar, settings, source)
     images = document.images_for(runner.can_see)
     completion = runner.run(Request(document.text, images, settings.seed))
     _print_result(completion, grammar, settings)

@@ -2,9 +2,10 @@
 
 import hashlib
 import sys
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from formcast.cli.examples import Example
 from formcast.cli.settings import Settings, can_see
@@ -13,7 +14,17 @@ from formcast.ir import Grammar
 
 if TYPE_CHECKING:
     from formcast.models import AnyModel
+    from formcast.tasks import Example as TaskExample
     from formcast.tasks import Task
+
+
+class TaskSource(Protocol):
+    """Where a task comes from: the command's options, or a task file."""
+
+    def identity(self) -> dict[str, Any]:
+        """As JSON, for a job's id."""
+
+    def make(self, model: "AnyModel", grammar: Grammar, settings: Settings) -> "Task[Any]": ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,25 +33,25 @@ class TaskOptions:
     examples: tuple[Example, ...] = ()
 
     def identity(self) -> dict[str, Any]:
-        """As JSON, for a job's id."""
         return {"instructions": self.instructions, "examples": [*map(_identity, self.examples)]}
 
+    def make(self, model: "AnyModel", grammar: Grammar, settings: Settings) -> "Task[Any]":
+        from formcast.tasks import Task
 
-def make_task(
-    model: "AnyModel", grammar: Grammar, options: TaskOptions, settings: Settings
-) -> "Task[Any]":
+        examples = task_examples(self.examples, model)
+        with redirect_stdout(sys.stderr):
+            return Task(model, grammar, self.instructions, examples, **settings.options())
+
+
+def task_examples(examples: Sequence[Example], model: "AnyModel") -> list["TaskExample"]:
+    """The examples as the library takes them."""
     from formcast.tasks import Example as TaskExample
-    from formcast.tasks import Task
 
-    if any(example.images for example in options.examples) and not can_see(model):
+    if any(example.images for example in examples) and not can_see(model):
         raise FileError(
             "an example is a scan with no text: run OCR on it, or use a model that can see"
         )
-    examples = [
-        TaskExample(task_input(it.text, it.images), it.answer, it.spans) for it in options.examples
-    ]
-    with redirect_stdout(sys.stderr):
-        return Task(model, grammar, options.instructions, examples, **settings.options())
+    return [TaskExample(task_input(it.text, it.images), it.answer, it.spans) for it in examples]
 
 
 def task_input(text: str, images: tuple[bytes, ...]) -> Any:

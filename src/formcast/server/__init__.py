@@ -8,6 +8,7 @@ A request passes through these files:
     routes/        reads the body, with fields.py and messages.py, as prompts, a type and options
     compiler.py    makes the type a `Grammar`, in another process
     service.py     starts a stream on the model's engine, beside all other requests
+    task_chat.py   or, where the request names a saved task, has served_task.py answer it
     generation.py  adds the stream's chunks up, and says how each output ended
     routes/        writes them as one body, or as server-sent events
 """

@@ -42,7 +42,7 @@ REQUEST_PROMISES: dict[str, str | None] = {
             "max_tokens", "max_completion_tokens", "max_output_tokens", "ignore_eos", "logprobs",
             "top_logprobs", "prompt_logprobs", "echo", "suffix", "prompt", "audio", "moderation",
             "web_search_options", "background", "documents", "chat_template",
-            "chat_template_kwargs", "include_stop_str_in_output",
+            "chat_template_kwargs", "include_stop_str_in_output", "on_limit",
         ]
     ),
 }  # fmt: skip
@@ -104,6 +104,9 @@ class Body(Fields):
     """The whole body of a request."""
 
     promises = REQUEST_PROMISES
+
+    takes_tasks: ClassVar[bool] = False
+    """Whether `model` may name a task."""
 
     model: str | None = None
 

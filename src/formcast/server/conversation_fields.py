@@ -27,6 +27,8 @@ def _plain_variables(variables: dict[str, Any]) -> dict[str, Any]:
 class ConversationBody(GeneratingBody):
     """A body whose prompt goes through the chat template."""
 
+    takes_tasks = True
+
     tools: ToolSpecs = Field([])
     tool_choice: ToolChoiceOrMode = ToolChoice()
     parallel_tool_calls: bool = True

@@ -41,10 +41,13 @@ class Endpoint(Generic[B]):
 
     def __init__(
         self,
+        route: str,
         service: Service,
         body_type: type[B],
         answer: Callable[[B, Service], Awaitable[Json | Events]],
     ) -> None:
+        self.route = route
+        """Its path, in which `{model}` may stand for the body's field of that name."""
         self._service, self._body_type, self._answer = service, body_type, answer
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -61,13 +64,13 @@ class Endpoint(Generic[B]):
             status = response.status_code
             await response(scope, receive, send)
         metrics = self._service.metrics
-        metrics.requests.labels(scope["path"], status).inc()
-        metrics.request_seconds.labels(scope["path"]).observe(time.perf_counter() - began)
+        metrics.requests.labels(self.route, status).inc()
+        metrics.request_seconds.labels(self.route).observe(time.perf_counter() - began)
 
     async def _reply(self, data: bytes, scope: Scope, receive: Receive, send: Send) -> None:
         body = await aside(len(data), self._body_type.read, data)
-        if body.model is not None and not self._service.settings.any_name:
-            self._service.check_name(body.model)
+        body = body.model_copy(update=scope["path_params"])
+        self._service.check_request(body.model, takes_tasks=body.takes_tasks)
         reply = await self._answer(body, self._service)
         if isinstance(reply, dict):
             await JSONResponse(reply)(scope, receive, send)

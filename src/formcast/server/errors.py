@@ -17,6 +17,7 @@ _TYPES = {
     403: "permission_error",
     429: "rate_limit_error",
     500: "server_error",
+    502: "server_error",
     503: "server_error",
 }
 # The SDK tries twice more after a 429, so the wait must be long enough for a queue to shorten.
@@ -52,11 +53,11 @@ def api_error(error: Exception) -> ApiError:
     return server_error(error, "the server failed: its log says where")
 
 
-def server_error(error: BaseException, message: str) -> ApiError:
+def server_error(error: BaseException, message: str, status: int = 500) -> ApiError:
     """Logs where `error` was raised, but not its text, which may quote a prompt."""
     frames = "".join(traceback.format_tb(error.__traceback__))
     logger.error("a request failed with %s\n%s", type(error).__name__, frames)
-    return ApiError(message, status=500)
+    return ApiError(message, status=status)
 
 
 def unsupported_field(name: str, message: str) -> PydanticCustomError:

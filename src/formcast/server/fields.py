@@ -137,6 +137,8 @@ class GeneratingBody(Body):
     n_predict: Budget | None = None
     num_predict: Budget | None = None
 
+    on_limit: Literal["raise", "close"] = "raise"
+
     n: int = Field(1, ge=1, le=limits.MAX_OUTPUTS)
     temperature: float | None = Field(None, ge=0)
     top_p: float = Field(1, ge=0, le=1)
@@ -212,7 +214,7 @@ class GeneratingBody(Body):
         return self.model_dump(include=_AS_THEY_ARE, exclude_none=True) | {
             "max_tokens": self.budget(usual_budget),
             # Closing would change a call: `rm -rf /tmp/build` might become `rm -rf /tmp`.
-            "on_limit": "raise" if constraint.tools else "close",
+            "on_limit": "raise" if constraint.tools else self.on_limit,
             # With `samples`, even 1, an output that runs out ends its stream and does not raise.
             "samples": self.n,
             "temperature": temperature if self.top_p else 0,

@@ -5,10 +5,11 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from typing import Literal
+from typing import Any, Literal
 
 from formcast.api import Chunk, Completion, TokenRecord, Usage
 from formcast.errors import ContextLengthError, ModelError
+from formcast.files.answer_json import evidence_json
 from formcast.masks import Vocabulary
 from formcast.server.calls import Call, CallBuffer
 from formcast.server.errors import server_error
@@ -34,16 +35,18 @@ class Output:
     def calls(self) -> list[Call]:
         return self.call_buffer.sent
 
-    def remarks(self) -> dict[str, bool]:
-        """Our own fields of a reply, which are absent from an ordinary one."""
-        return {"closed_early": True} if self.closed_early else {}
+    def own_fields(self) -> dict[str, Any]:
+        """What we add to OpenAI's reply: that it was closed early, and a task's confidence."""
+        evidence = evidence_json(self.completion) if self.completion else {}
+        return evidence | ({"closed_early": True} if self.closed_early else {})
 
 
 @dataclass(slots=True)
 class Generation:
     job: Job
     stream: AsyncGenerator[Chunk, None]
-    vocabulary: Vocabulary
+    vocabulary: Vocabulary | None
+    """`None` for a task on a remote model."""
     metrics: Metrics
     health: Health
     began: float
@@ -96,7 +99,7 @@ class Generation:
         """How many of the output tokens begin before the end of their output's reasoning."""
         count = 0
         for completion in (output.completion for output in self.outputs):
-            if completion and completion.reasoning:
+            if completion and completion.reasoning and self.vocabulary is not None:
                 pieces = [self.vocabulary.tokens[token] for token in completion.token_ids]
                 reasoning = completion.reasoning.encode()
                 end = b"".join(pieces).find(reasoning) + len(reasoning)

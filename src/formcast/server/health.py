@@ -7,7 +7,7 @@ failure the model is asked for one token, and is dead for as long as that fails 
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from formcast.api import Generator
@@ -22,43 +22,54 @@ PROBE_SECONDS = 2
 
 
 class Health:
-    """Use it from one event loop."""
+    """Of all the server's local models. Use it from one event loop."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._is_suspect = self._is_failing = False
-        self._probe: asyncio.Task[None] | None = None
-        self._passes, self._progress_time = 0, time.monotonic()
+    def __init__(self, models: Sequence[Model]) -> None:
+        self._engines = [*map(_Engine, models)]
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Goes around a request's use of the model."""
-        self._note_progress()
+        """Goes around a request's use of a model."""
+        for engine in self._engines:
+            engine.note_progress()
         try:
             yield
         except Exception as error:
             if isinstance(error, ModelError) or not isinstance(error, FormcastError):
-                self._is_suspect = True
+                for engine in self._engines:
+                    engine.is_suspect = True
             raise
 
     async def fault(self) -> str | None:
-        """What is wrong with the engine, if anything."""
-        self._note_progress()
+        """What is wrong with an engine, if anything."""
+        faults = await asyncio.gather(*(engine.fault() for engine in self._engines))
+        return next(filter(None, faults), None)
+
+
+class _Engine:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.is_suspect = self._is_failing = False
+        self._probe: asyncio.Task[None] | None = None
+        self._passes, self._progress_time = 0, time.monotonic()
+
+    async def fault(self) -> str | None:
+        self.note_progress()
         if time.monotonic() - self._progress_time > STALL_SECONDS:
             return f"the model has finished no forward pass in {STALL_SECONDS} seconds"
-        if self._is_suspect or self._is_failing:
+        if self.is_suspect or self._is_failing:
             if self._probe is None or self._probe.done():
                 self._probe = asyncio.create_task(self._ask_for_token())
             await asyncio.wait([self._probe], timeout=PROBE_SECONDS)
         return "the model fails on any prompt" if self._is_failing else None
 
-    def _note_progress(self) -> None:
+    def note_progress(self) -> None:
         stats = self._model.stats()
         if stats.forward_passes != self._passes or not stats.running + stats.waiting:
             self._passes, self._progress_time = stats.forward_passes, time.monotonic()
 
     async def _ask_for_token(self) -> None:
-        self._is_suspect = False
+        self.is_suspect = False
         try:
             await Generator(self._model).arun("Hello", max_tokens=1, temperature=0, progress=False)
         except Exception:

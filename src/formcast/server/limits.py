@@ -17,6 +17,12 @@ That is about 15,000 properties. The largest of 5,704 real schemas take a third 
 MAX_OUTPUTS: Final = 32
 """`n`, times the number of prompts."""
 
+MAX_TEXTS: Final = 256
+"""Texts of one request to a task."""
+
+MAX_TASK_CHARACTERS: Final = 5_000_000
+"""Those texts together. A task reads a text in parts, so the model's context is no bound."""
+
 MAX_IMAGES: Final = 8
 
 MAX_PIXELS: Final = 25_000_000

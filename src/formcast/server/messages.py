@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 from pydantic_core import from_json
 
+from formcast.chat.images import ImageLimits, with_images_read
 from formcast.chat.messages import call_entry
 from formcast.models import Message
 from formcast.server import limits
@@ -18,6 +19,8 @@ from formcast.server.errors import ApiError
 from formcast.server.tool_fields import ToolSpecs
 
 Role = Literal["system", "developer", "user", "assistant", "tool"]
+
+_IMAGE_LIMITS = ImageLimits(paths=False, count=limits.MAX_IMAGES, pixels=limits.MAX_PIXELS)
 
 
 class Part(Tagged):
@@ -197,6 +200,18 @@ def messages_of(items: Sequence[Item]) -> list[Message]:
             case "function_call_output" | "custom_tool_call_output":
                 messages.append(_message("tool", item.output) | {"tool_call_id": item.call_id})
     return list(messages)
+
+
+def with_images(messages: list[Message]) -> list[Message]:
+    """With their images decoded and held to the limits. It may take a while."""
+    return with_images_read(messages, _IMAGE_LIMITS)
+
+
+def images_in(messages: Sequence[Message]) -> list[Any]:
+    """The images of messages that `with_images` gave."""
+    contents = (message["content"] for message in messages)
+    parts = (part for content in contents if isinstance(content, list) for part in content)
+    return [part["image"] for part in parts if "image" in part]
 
 
 def with_instruction(messages: list[Message], instruction: str) -> list[Message]:

@@ -1,6 +1,6 @@
 """The figures that `/metrics` gives to Prometheus."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -21,7 +21,7 @@ _ENGINE = (
 
 
 class Metrics:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, models: Sequence[Model]) -> None:
         self.registry = registry = CollectorRegistry()
         self.requests = Counter(
             "formcast_requests", "Requests that have ended.", ["route", "status"], registry=registry
@@ -48,7 +48,7 @@ class Metrics:
         self._tokens = Counter(
             "formcast_tokens", "Tokens of finished requests.", ["kind"], registry=registry
         )
-        registry.register(_EngineCollector(model))
+        registry.register(_EngineCollector(models))
         ProcessCollector(registry=registry)
 
     def count_tokens(self, usage: Usage) -> None:
@@ -57,12 +57,12 @@ class Metrics:
 
 
 class _EngineCollector(Collector):
-    """Reads `model.stats()` at each scrape."""
+    """Adds up the models' `stats()` at each scrape."""
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, models: Sequence[Model]) -> None:
+        self._models = models
 
     def collect(self) -> Iterator[Metric]:
-        stats = self._model.stats()
+        stats = [model.stats() for model in self._models]
         for field, kind, meaning in _ENGINE:
-            yield kind(f"formcast_engine_{field}", meaning, getattr(stats, field))
+            yield kind(f"formcast_engine_{field}", meaning, sum(getattr(it, field) for it in stats))

@@ -1,17 +1,17 @@
-"""`Service`: the model, and all else that requests share."""
+"""`Service`: the model, the tasks, and all else that requests share."""
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
 from formcast.api import Chunk, Generator
 from formcast.api.prompts import format_of
-from formcast.chat.images import ImageLimits, with_images_read
 from formcast.chat.messages import text_of
 from formcast.errors import ContextLengthError
+from formcast.files.messages import listed
 from formcast.models import Message, Model
 from formcast.server import limits
 from formcast.server.compiler import Compiler
@@ -21,35 +21,45 @@ from formcast.server.fields import GeneratingBody, Job
 from formcast.server.generation import Generation
 from formcast.server.health import Health
 from formcast.server.item_store import ItemStore
-from formcast.server.messages import with_instruction
+from formcast.server.messages import with_images, with_instruction
 from formcast.server.metrics import Metrics
 from formcast.server.pacing import aside
+from formcast.server.served_task import ServedTask
 from formcast.server.settings import Settings
-
-_IMAGE_LIMITS = ImageLimits(paths=False, count=limits.MAX_IMAGES, pixels=limits.MAX_PIXELS)
 
 
 class Service:
-    def __init__(self, model: Model, settings: Settings) -> None:
-        self.model, self.settings = model, settings
-        self.metrics = Metrics(model)
-        self.health = Health(model)
+    def __init__(
+        self, model: Model | None, settings: Settings, tasks: Mapping[str, ServedTask]
+    ) -> None:
+        """`tasks` are by their names, and may have other models. With remote ones there is none."""
+        self._model, self.settings, self.tasks = model, settings, tasks
+        self.names = [*tasks, settings.name] if model else [*tasks]
+        """All that a request may give as its `model`."""
+        used = (model, *(served.task.model for served in tasks.values()))
+        local = [*dict.fromkeys(it for it in used if isinstance(it, Model))]
+        self.health = Health(local)
+        self.metrics = Metrics(local)
         self.items = ItemStore()
         self.created = int(time.time())
-        self._compiler = Compiler()
+        self.compiler = Compiler()
         self._open_requests = 0
         self._places = asyncio.Semaphore(limits.MAX_RUNNING)
         self.metrics.open_requests.set_function(lambda: self._open_requests)
-        longest_token = max(map(len, model.vocabulary.tokens))
-        self._most_characters = model.context_length * longest_token
+        self._longest_token = max(map(len, model.vocabulary.tokens)) if model else 0
+
+    @property
+    def model(self) -> Model:
+        assert self._model is not None, "check_request lets only a task's name pass"
+        return self._model
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         try:
-            await self._compiler.start()
+            await self.compiler.start()
             yield
         finally:
-            self._compiler.close()
+            self.compiler.close()
 
     @asynccontextmanager
     async def admitted(self) -> AsyncIterator[None]:
@@ -65,21 +75,39 @@ class Service:
             self._open_requests -= 1
 
     def check_name(self, name: str) -> None:
-        if name != self.settings.name:
-            message = f"this server has {self.settings.name!r}, and not {name[:200]!r}"
+        if name not in self.names:
+            message = f"this server has {listed(self.names)}, and not {name[:200]!r}"
             raise ApiError(message, "model", status=404, code="model_not_found")
+
+    def check_request(self, name: str | None, *, takes_tasks: bool) -> None:
+        """Checks a request's `model`. `takes_tasks` says whether its route can run a task.
+
+        Beside tasks the name must be exact. A misspelt task would otherwise get the bare model's
+        answer, which looks the same and is worse.
+        """
+        if name is None and self.tasks:
+            raise ApiError(f"give one of {listed(self.names)}", "model")
+        if name is not None and (self.tasks or not self.settings.any_name):
+            self.check_name(name)
+        if name in self.tasks and not takes_tasks:
+            message = f"{name!r} is a task: ask it at /v1/tasks/{name}, in a chat or for a response"
+            raise ApiError(message, "model")
+
+    def name_for(self, asked: str | None) -> str:
+        """What a reply calls the task or the model that answered."""
+        return asked if asked is not None and asked in self.tasks else self.settings.name
 
     async def generate(self, body: GeneratingBody) -> Generation:
         """Raises if the request cannot work. The model runs once the result's chunks are read."""
         began = time.perf_counter()
         job = await aside(body.size, self._job, body)
-        compiled, grammar_size = await self._compiler.compile(job.constraint)
+        compiled, grammar_size = await self.compiler.compile(job.constraint)
         stream = await aside(body.size + grammar_size, self._stream, job, compiled)
         return Generation(job, stream, self.model.vocabulary, self.metrics, self.health, began)
 
     def checked_text(self, text: str) -> str:
         """Refuses a text that no tokens could fit in the context, before it takes long to tell."""
-        if len(text) > self._most_characters:
+        if len(text) > self.model.context_length * self._longest_token:
             raise ContextLengthError(
                 f"the prompt is {len(text):,} characters long, far more than fit in the model's "
                 f"context of {self.model.context_length:,} tokens\nShorten it"
@@ -89,7 +117,7 @@ class Service:
     def checked_messages(self, messages: list[Message]) -> list[Message]:
         """With their images decoded and held to the limits. It may take a while."""
         self.checked_text("".join(text_of(message["content"]) for message in messages))
-        return with_images_read(messages, _IMAGE_LIMITS)
+        return with_images(messages)
 
     def _job(self, body: GeneratingBody) -> Job:
         job = body.job()

@@ -20,6 +20,7 @@ from formcast.cli.runners import Request, Runner, TaskRunner, model_for, prompt_
 from formcast.cli.settings import DEFAULT_MODEL
 from formcast.cli.values import answer_schema, whole_value
 from formcast.errors import FormcastError, ServerError
+from formcast.files.answer_json import evidence_json
 from formcast.files.errors import FileError, RowError
 from formcast.files.folder import Folder
 from formcast.files.messages import counted
@@ -58,7 +59,7 @@ def run_job(job: Job, path: Path | None, *, trust_output: bool = False) -> Statu
     seconds = time.monotonic() - started
     tell(f"{tally.summary(total)} ({tally.done - before:,} in this run, {seconds:.1f} s)")
     if sameness := tally.sameness():
-        fix = "--examples" if job.task else "--text in place of --template"
+        fix = "more examples" if job.task else "--text in place of --template"
         tell(f"{sameness}. If that is not right, try {fix}, or a larger --model")
     return Status.ROWS_FAILED if tally.failed else Status.DONE
 
@@ -141,15 +142,7 @@ def _outcome(completion: "Completion", job: Job) -> Outcome:
         output = whole_value(completion, job.output_type.grammar.reader, job.settings)
     except FormcastError as error:
         return {"error": worded(error)}
-    outcome = {"output": output, "finish_reason": completion.finish_reason}
-    if completion.fields is None:
-        return outcome
-    fields = {
-        pointer: {"value": field.value, "confidence": field.confidence, "span": field.span}
-        | ({"alternatives": field.alternatives} if field.alternatives else {})
-        for pointer, field in completion.fields.items()
-    }
-    return outcome | {"confidence": completion.confidence, "fields": fields}
+    return {"output": output, "finish_reason": completion.finish_reason} | evidence_json(completion)
 
 
 def _meta(job: Job, cells: dict[str, Any], weights: str | None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from formcast.cli.definitions import descriptions
 from formcast.cli.jobs.template import Template, TextColumn
 from formcast.cli.output_types import OutputType
 from formcast.cli.settings import Settings
-from formcast.cli.task import TaskOptions
+from formcast.cli.task import TaskSource
 from formcast.files.folder import Folder
 from formcast.files.json_lines import json_line
 from formcast.files.rows import Input
@@ -20,7 +20,7 @@ class Job:
     template: Template | TextColumn
     output_type: OutputType
     settings: Settings
-    task: TaskOptions | None
+    task: TaskSource | None
     """`None` if the template gives the whole prompt."""
     is_migrated: bool = False
     """Whether it goes on under an id that only an earlier release gives. It then has no "meta"."""

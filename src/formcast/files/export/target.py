@@ -9,6 +9,7 @@ from pathlib import Path
 
 from formcast.files.errors import FileError
 from formcast.files.input_file import InputFile
+from formcast.files.permissions import restrict
 
 
 @contextmanager
@@ -25,7 +26,7 @@ def draft_of(target: Path, source: InputFile, *, overwrite: bool) -> Iterator[Pa
             yield draft
             # A large export takes minutes, in which someone may have saved a file of that name.
             _check(target, sources, overwrite)
-            _restrict(draft, [origin, *_status(real)])
+            restrict(draft, [origin, *_status(real)])
             draft.replace(real)
     except OSError as error:
         raise FileError(f"cannot write {target}: {error.strerror or error}") from None
@@ -44,17 +45,3 @@ def _check(target: Path, sources: list[os.stat_result], overwrite: bool) -> None
             raise FileError(f"{target} is a folder, a pipe or a device: export to another name")
     if os.path.lexists(target) and not overwrite:
         raise FileError(f"{target} exists: export to another name, or replace it with --overwrite")
-
-
-def _restrict(draft: Path, limits: list[os.stat_result]) -> None:
-    """Takes from `draft` each permission that one of the other files does not give."""
-    own = draft.stat()
-    mode = usual = stat.S_IMODE(own.st_mode)
-    for limit in limits:
-        group, others = limit.st_mode >> 3 & 7, limit.st_mode & 7
-        if limit.st_gid != own.st_gid:
-            # Someone in only one of the two groups counts among "others" for the other file.
-            group = others = group & others
-        mode &= stat.S_IRWXU | group << 3 | others
-    if mode != usual:
-        draft.chmod(mode)

@@ -18,6 +18,7 @@ from formcast.server.generation import Generation, Output
 from formcast.server.messages import ChatMessages
 from formcast.server.routes.replies import completion_events, completion_usage, heading, logprobs_of
 from formcast.server.service import Service
+from formcast.server.task_chat import generation_for
 
 
 class ChatBody(ConversationBody):
@@ -43,13 +44,14 @@ class ChatBody(ConversationBody):
 
 
 async def answer(body: ChatBody, service: Service) -> Json | Events:
-    generation = await service.generate(body)
+    generation = await generation_for(body, service)
+    name = service.name_for(body.model)
     if body.stream:
-        head = heading("chatcmpl-", "chat.completion.chunk", service.settings.name)
+        head = heading("chatcmpl-", "chat.completion.chunk", name)
         deltas = _deltas(generation, body.logprobs)
         return completion_events(head, deltas, generation, body.stream_options.include_usage)
 
-    head = heading("chatcmpl-", "chat.completion", service.settings.name)
+    head = heading("chatcmpl-", "chat.completion", name)
     choices = [
         _choice(index, output, _logprobs(output.tokens) if body.logprobs else None)
         | {"message": _message(output)}
@@ -88,7 +90,7 @@ def _delta(chunk: Chunk, output: Output) -> Json:
 
 def _choice(index: int, output: Output, logprobs: Json | None) -> Json:
     choice = {"index": index, "finish_reason": output.finish_reason, "logprobs": logprobs}
-    return choice | output.remarks()
+    return choice | output.own_fields()
 
 
 def _logprobs(tokens: Sequence[TokenRecord]) -> Json:

@@ -109,7 +109,7 @@ async def _pieces(generation: Generation, body: CompletionBody) -> AsyncGenerato
 
 def _choice(index: int, output: Output, text: str, logprobs: Json | None) -> Json:
     choice = {"index": index, "text": text, "finish_reason": output.finish_reason}
-    return choice | {"logprobs": logprobs} | output.remarks()
+    return choice | {"logprobs": logprobs} | output.own_fields()
 
 
 def _logprobs(tokens: Sequence[TokenRecord], start: int) -> Json:

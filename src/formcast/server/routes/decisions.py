@@ -13,7 +13,7 @@ from formcast.models import Message, Model
 from formcast.server import limits
 from formcast.server.bodies import Body, Fields
 from formcast.server.endpoint import Json
-from formcast.server.messages import Content, Items, content_of, messages_of
+from formcast.server.messages import Content, Items, content_of, images_in, messages_of
 from formcast.server.pacing import aside
 from formcast.server.routes.replies import response_usage
 from formcast.server.service import Service
@@ -131,8 +131,7 @@ def _subject(messages: list[Message]) -> Any:
     is_conversation = [message["role"] for message in messages] != ["user"]
     contents = [message["content"] for message in messages]
     text = "\n".join(map(_transcribed, messages) if is_conversation else map(text_of, contents))
-    parts = (part for content in contents if isinstance(content, list) for part in content)
-    images = [part["image"] for part in parts if "image" in part]
+    images = images_in(messages)
     subject = (*images, text) if text or not images else tuple(images)
     return subject[0] if len(subject) == 1 else subject
 

@@ -18,6 +18,7 @@ from formcast.server.messages import Items, messages_of
 from formcast.server.routes.output_items import OutputItems
 from formcast.server.routes.replies import new_id, response_usage
 from formcast.server.service import Service
+from formcast.server.task_chat import generation_for
 from formcast.server.tool_fields import tools_in
 
 
@@ -82,12 +83,12 @@ class ResponseBody(ConversationBody):
 
 async def answer(body: ResponseBody, service: Service) -> Json | Events:
     body = body.model_copy(update={"input": service.items.resolved(body.input)})
-    generation = await service.generate(body)
+    generation = await generation_for(body, service)
     response: Json = body.echo() | {
         "id": new_id("resp_"),
         "object": "response",
         "created_at": int(time.time()),
-        "model": service.settings.name,
+        "model": service.name_for(body.model),
         "temperature": generation.job.options["temperature"],
         "status": "in_progress",
         "error": None,
@@ -131,4 +132,4 @@ def _finished(response: Json, items: OutputItems, generation: Generation) -> Jso
     ending: Json = {"status": "completed", "completed_at": int(time.time())}
     if output.finish_reason == "length":
         ending = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
-    return response | ending | {"output": items.done, "usage": usage} | output.remarks()
+    return response | ending | {"output": items.done, "usage": usage} | output.own_fields()
