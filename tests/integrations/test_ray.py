@@ -8,11 +8,12 @@ from pathlib import Path
 import pydantic
 import pytest
 
-from formcast import OptionError, grammars, integrations, models
+from formcast import OptionError, Task, grammars, integrations, models
 from tests.backends.contract import files
 from tests.backends.helpers import byte_tokenizer
 from tests.remote.fake import Fails
 from tests.scripted import scripted
+from tests.tasks.helpers import blank, erratic
 
 pytestmark = pytest.mark.extras
 
@@ -187,3 +188,15 @@ def test_a_remote_model_fails_a_bad_row_alone_and_the_whole_run_when_it_is_down(
     fake.plays(Fails(401))
     with pytest.raises(Exception, match="needs a key"):
         answered.take_all()
+
+
+def test_a_task_that_each_actor_would_have_to_learn_again_is_refused(ray, tmp_path):
+    examples = [("Pay me", "billing"), ("Late parcel", "shipping")]
+    task = Task(erratic(byte_tokenizer()), grammars.choice(["billing", "shipping"]), None, examples)
+    task.save(path := tmp_path / "teams.task")
+    rows = dataset(ray, [{"text": "Pay"}], 1)
+    with pytest.raises(OptionError, match="names no model"):
+        integrations.ray.run_task(rows, path)
+    other = integrations.ray.run_task(rows, path, model=lambda: blank(byte_tokenizer()), actors=1)
+    with pytest.raises(Exception, match="each actor would have to learn again"):
+        other.take_all()

@@ -1,4 +1,7 @@
-"""Maps a Ray Data set through a pool of actors, each of which loads the model once."""
+"""Maps a Ray Data set through a pool of actors, each of which loads the model once.
+
+`generate` takes a type and prompts, and `run_task` a saved task and texts.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +9,12 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Callable, Mapping
+import tempfile
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pydantic_core
@@ -18,18 +24,23 @@ from formcast.api import Completion, Generator
 from formcast.api.options import Options
 from formcast.backends.native import import_extra
 from formcast.errors import ModelError, OptionError, ServerError
+from formcast.files.answer_json import answer_json
 from formcast.ir import Grammar
 from formcast.models import AnyModel, Model
 from formcast.outputs import grammar_for
 from formcast.remote import RemoteModel
+from formcast.tasks import Task
+from formcast.tasks.storage.task_file import TaskFile
 
-__all__ = ["generate"]
+__all__ = ["generate", "run_task"]
 
 _UNFIT_OPTIONS = {
     "rng": "give seed",
     "samples": "repeat the rows, each with its own key",
     "progress": "Ray shows its own",
 }
+_TASK_COLUMNS = {"output": "string", "confidence": "double", "fields": "string", "error": "string"}
+"""What a task adds to a row, with Arrow's names of the types."""
 
 
 class _Result(NamedTuple):
@@ -49,6 +60,23 @@ class _Job:
     key: str | None
     columns: tuple[str, ...]
     options: Mapping[str, Any]
+
+    def check_columns(self, names: Sequence[str]) -> None:
+        _check_columns(names, self.columns, prompt=self.prompt, key=self.key)
+
+
+@dataclass(frozen=True, slots=True)
+class _TaskJob:
+    load: Callable[[], AnyModel] | None
+    """`None` for the model that the task names."""
+    name: str
+    contents: bytes
+    """The task file itself, since other nodes do not have it."""
+    text: str
+    prefix: str
+
+    def check_columns(self, names: Sequence[str]) -> None:
+        _check_columns(names, [self.prefix + name for name in _TASK_COLUMNS], text=self.text)
 
 
 def generate(
@@ -77,16 +105,10 @@ def generate(
     lies. `actors` is the size of the pool, which by default grows to fill the cluster, and
     `remote_args` say what each actor needs, such as `{"num_gpus": 1}`. Ray is never started here.
     """
-    data = import_extra("ray.data", "ray")
-    if not isinstance(dataset, data.Dataset):
-        raise OptionError(f"dataset is a {type(dataset).__name__}: give a ray.data.Dataset")
     if not isinstance(prompt, str) and not callable(prompt):
         raise OptionError(f"prompt={prompt!r}: give a column's name, or a function of a row")
     if seed is not None and not isinstance(seed, int):
         raise OptionError(f"seed={seed!r}: give one int")
-    for name, number in (("actors", actors), ("rows_per_call", rows_per_call)):
-        if number is not None and (not isinstance(number, int) or number < 1):
-            raise OptionError(f"{name}={number!r}: give a positive number")
     for name in sorted(options.keys() & _UNFIT_OPTIONS):
         raise OptionError(f"{name} does not apply to a data set: {_UNFIT_OPTIONS[name]}")
     Options().updated(options)
@@ -95,10 +117,64 @@ def generate(
     job = _Job(
         _loader(model, base_url), grammar_for(output_type), prompt, seed, key, columns, options
     )
+    return _mapped(dataset, _Actor, job, actors, rows_per_call, remote_args)
+
+
+def run_task(
+    dataset: Any,
+    task: str | os.PathLike[str],
+    *,
+    text: str = "text",
+    model: str | os.PathLike[str] | Callable[[], AnyModel] | None = None,
+    base_url: str | None = None,
+    actors: int | None = None,
+    prefix: str = "",
+    rows_per_call: int = 32,
+    remote_args: Mapping[str, Any] | None = None,
+) -> Any:
+    """A lazy `Dataset` with a saved task's `output`, `confidence`, `fields` and `error`.
+
+    `task` is a task file, which only this process needs to have, and `text` names the column that
+    it reads. `output` and `fields` are JSON text. The actors answer with what the file has learned.
+    `model` is for a task that names none, or whose model lies elsewhere on the actors' nodes. A
+    remote model is called only at the `base_url` that is given here. The other arguments
+    are those of `generate`.
+    """
+    if not isinstance(task, str | os.PathLike):
+        raise OptionError(f"task is a {type(task).__name__}: save it, and give the file's path")
+    if not isinstance(text, str):
+        raise OptionError(f"text={text!r}: give a column's name")
+    stored = TaskFile.read(task)
+    stored.grammar()  # Raises here, and not in each actor, for a type that only code can build.
+    if model is None and base_url is None and stored.origin is None:
+        raise OptionError(f"{task} names no model: give one with model=")
+    if stored.examples and stored.fitted is None:
+        raise _would_learn(stored.name, "was saved by a release that learns differently")
+    if model is None and (base_url or (stored.origin and stored.origin.loader == "remote")):
+        model, base_url = stored.load_model(base_url), None  # type: ignore[assignment]
+    load = None if model is None else _loader(model, base_url)
+    job = _TaskJob(load, stored.name, Path(task).read_bytes(), text, prefix)
+    return _mapped(dataset, _TaskActor, job, actors, rows_per_call, remote_args)
+
+
+def _mapped(
+    dataset: Any,
+    actor: type,
+    job: _Job | _TaskJob,
+    actors: int | None,
+    rows_per_call: int,
+    remote_args: Mapping[str, Any] | None,
+) -> Any:
+    data = import_extra("ray.data", "ray")
+    if not isinstance(dataset, data.Dataset):
+        raise OptionError(f"dataset is a {type(dataset).__name__}: give a ray.data.Dataset")
+    for name, number in (("actors", actors), ("rows_per_call", rows_per_call)):
+        if number is not None and (not isinstance(number, int) or number < 1):
+            raise OptionError(f"{name}={number!r}: give a positive number")
     if known_columns := dataset.columns(fetch_if_missing=False):
-        _check_columns(job, known_columns)
+        job.check_columns(known_columns)
     return dataset.map_batches(
-        _Actor,
+        actor,
         fn_constructor_args=(job,),
         compute=data.ActorPoolStrategy(size=actors),
         batch_size=rows_per_call,
@@ -127,11 +203,12 @@ def _loader(model: Any, base_url: str | None = None) -> Callable[[], AnyModel]:
     return loader
 
 
-def _check_columns(job: _Job, names: list[str]) -> None:
-    for option, name in (("prompt", job.prompt), ("key", job.key)):
+def _check_columns(names: Sequence[str], added: Sequence[str], **read: object) -> None:
+    """`read` has the arguments that may name a column."""
+    for option, name in read.items():
         if isinstance(name, str) and name not in names:
             raise OptionError(f"{option}={name!r} is no column: give one of {', '.join(names)}")
-    for name in job.columns:
+    for name in added:
         if name in names:
             raise OptionError(f"the data set has a column {name!r} already: give a prefix")
 
@@ -172,7 +249,7 @@ class _Actor:
     def __call__(self, table: Any) -> Any:
         import pyarrow
 
-        _check_columns(self._job, table.column_names)
+        self._job.check_columns(table.column_names)
         results: dict[int, _Result] = {}
         requests: dict[int, tuple[Any, int]] = {}
         for index, row in enumerate(table.to_pylist()):
@@ -216,6 +293,51 @@ class _Actor:
         # One row has failed the call for all. Halving finds it, and spares the others.
         middle = len(requests) // 2
         return self._run(requests[:middle]) + self._run(requests[middle:])
+
+
+class _TaskActor:
+    def __init__(self, job: _TaskJob) -> None:
+        self._job = job
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, "copy.task")).write_bytes(job.contents)
+            model = _load_in_actor(job.load or TaskFile.read(path).load_model)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("error", ".*learns again")
+                try:
+                    self._task = Task.load(path, model=model)
+                except UserWarning:
+                    raise _would_learn(job.name, "was saved with another model") from None
+
+    def __call__(self, table: Any) -> Any:
+        import pyarrow
+
+        self._job.check_columns(table.column_names)
+        texts = table.column(self._job.text).to_pylist()
+        given = [text for text in texts if isinstance(text, str)]
+        answers = map(answer_json, self._task.run(given, samples=None, progress=False))
+        results = [
+            _as_cells(next(answers))
+            if isinstance(text, str)
+            else {"error": f"the text is {text!r:.80}: give a str"}
+            for text in texts
+        ]
+        for name, kind in _TASK_COLUMNS.items():
+            cells = pyarrow.array([it.get(name) for it in results], pyarrow.type_for_alias(kind))
+            table = table.append_column(self._job.prefix + name, cells)
+        return table
+
+
+def _as_cells(answer: dict[str, Any]) -> dict[str, Any]:
+    """Ray would merge dicts of different shapes into one, so they go as JSON text."""
+    nested = answer.keys() & {"output", "fields"}
+    return answer | {name: json.dumps(answer[name], ensure_ascii=False) for name in nested}
+
+
+def _would_learn(name: str, cause: str) -> ModelError:
+    return ModelError(
+        f"{name} {cause}, so each actor would have to learn again\n"
+        "Learn once beforehand: Task.load(path, model=model).save(path)"
+    )
 
 
 def _result(completion: Completion) -> _Result:
