@@ -17,7 +17,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from threading import Lock
 from typing import Any
+
+from cachetools import LRUCache, cached
 
 from formcast.chat.encoder import ChatTemplate, OpaqueTemplate, escaped_messages
 from formcast.chat.formats import ChatFormat
@@ -39,20 +42,21 @@ class FormatCache:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self._opaque = OpaqueTemplate(tokenizer)
-        self._kept: dict[tuple[ChatTemplate, str], ChatFormat] = {}
+        self._formats = cached(
+            LRUCache(16), key=lambda template, variables: (template, repr(variables)), lock=Lock()
+        )(_new_format)
 
     def get(self, variables: Mapping[str, Any] | None = None) -> ChatFormat:
         # Asked of the class, since a wrapper that forwards attributes may have its own encode_chat.
         is_ours = hasattr(type(self._tokenizer), "chat_encoder")
         template: ChatTemplate = (is_ours and self._tokenizer.chat_encoder) or self._opaque
-        key = template, repr(variables or None)
-        if (format := self._kept.get(key)) is None:
-            for name in _RESERVED:
-                if name in (variables or ()):
-                    raise OptionError(f"chat_template_kwargs holds {name!r}: leave it out")
-            format = ChatFormat(template, template.escaped(dict(variables or {})))
-            self._kept = dict([*self._kept.items()][-15:]) | {key: format}
-        return format
+        return self._formats(template, dict(variables or {}))
+
+
+def _new_format(template: ChatTemplate, variables: dict[str, Any]) -> ChatFormat:
+    if reserved := [name for name in _RESERVED if name in variables]:
+        raise OptionError(f"chat_template_kwargs holds {reserved[0]!r}: leave it out")
+    return ChatFormat(template, template.escaped(variables))
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,10 @@ from typing import Any
 from formcast.chat.encoder import ChatTemplate
 from formcast.chat.messages import Message, Tools
 from formcast.chat.probing.call_format import CallFormat, detect_calls
-from formcast.chat.probing.prober import ANSWERED, ASKED, QUESTION, TOOL_NAMES, TOOLS, Prober
+from formcast.chat.probing.prober import ANSWERED, ASKED, QUESTION, TOOLS, Prober
 from formcast.chat.probing.reasoning_format import ReasoningMarkers, detect_frame, detect_reasoning
 from formcast.replies.frames import Frame
+from formcast.tools.detection import TOOL_NAMES
 
 
 class ChatFormat:

@@ -20,7 +20,7 @@ from formcast.files.errors import FileError
 from formcast.files.input_file import open_input
 from formcast.ir import Grammar
 from formcast.outputs import grammar_for
-from formcast.outputs.json_values import parse_schema
+from formcast.outputs.json_schemas import parse_schema
 from formcast.syntax.grammar_files import MAX_IGNORED, is_gbnf
 
 _LARK_RULE = re.compile(r"^[?!]?start\s*(?:\.\d+)?:", re.MULTILINE)

@@ -1,10 +1,12 @@
 """A graph of nodes as a flat list and back, without recursion on the graph's depth."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, is_dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from formcast.ir.nodes import Node, Rule
+
+_T = TypeVar("_T")
 
 
 class Link(NamedTuple):
@@ -59,6 +61,18 @@ def arguments(node: Any) -> dict[str, Any]:
 def children(node: Any) -> Iterator[object]:
     """The nodes directly within `node`, but for plain bytes."""
     return _nodes_in(tuple(arguments(node).values()))
+
+
+def reachable(starts: Iterable[_T], successors: Callable[[_T], Iterable[_T]]) -> list[_T]:
+    """`starts` and all that they lead to, each once, in breadth-first order."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for item in found:
+        for successor in successors(item):
+            if successor not in seen:
+                seen.add(successor)
+                found.append(successor)
+    return found
 
 
 def _nodes_in(value: object) -> Iterator[object]:

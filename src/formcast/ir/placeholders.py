@@ -14,7 +14,7 @@ from copy import copy
 from dataclasses import dataclass, is_dataclass
 from typing import Any, cast
 
-from formcast.ir.flat import arguments, children
+from formcast.ir.flat import arguments, children, reachable
 from formcast.ir.nodes import Node, Terminal
 
 
@@ -51,14 +51,9 @@ class PlaceholderIndex:
                     waiting.append(child)
                 parents[child].append(node)
         self.placeholders = [node for node in parents if isinstance(node, Placeholder)]
-        self._ancestors: dict[object, dict[str, Any]] = {}
+        above = reachable(self.placeholders, parents.__getitem__)[len(self.placeholders) :]
+        self._ancestors = {node: arguments(node) for node in above}
         """Each node with a placeholder somewhere below it, and its fields."""
-        waiting = [*self.placeholders]
-        while waiting:
-            for parent in parents[waiting.pop()]:
-                if parent not in self._ancestors:
-                    self._ancestors[parent] = arguments(parent)
-                    waiting.append(parent)
 
     def filled(self, filling: Callable[[Placeholder], Node]) -> Node:
         """The graph with `filling(placeholder)` in the place of each placeholder."""

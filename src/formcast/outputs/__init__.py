@@ -4,7 +4,7 @@
 imported only when the first one arrives, so that plain schemas never pay for importing pydantic.
 """
 
-from formcast.outputs.json_values import json_schema
+from formcast.outputs.json_schemas import json_schema
 from formcast.outputs.output_type import grammar_for
 
 __all__ = ["grammar_for", "json_schema"]

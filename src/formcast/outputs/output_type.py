@@ -5,7 +5,7 @@ from typing import Any
 
 from formcast.errors import GrammarError
 from formcast.ir import Grammar
-from formcast.outputs.json_values import json_schema
+from formcast.outputs.json_schemas import json_schema
 from formcast.syntax.regex import regex
 
 

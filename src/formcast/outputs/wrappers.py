@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from formcast.ir import Note
+from formcast.errors import GrammarError
 from formcast.schema.dialects import KEYWORDS
 
 _ENVELOPES = ("json_schema", "function")
@@ -51,10 +51,10 @@ def unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def stray_fields(schema: dict[str, Any]) -> Note | None:
+def refuse_map_of_fields(schema: dict[str, Any]) -> None:
     """Why a dict is taken for a map of fields, with the schema that was probably meant."""
     if not _is_map_of_fields(schema):
-        return None
+        return
     fields = {
         str(name): value
         for name, value in schema.items()
@@ -63,11 +63,10 @@ def stray_fields(schema: dict[str, Any]) -> Note | None:
     shown = dict(islice(fields.items(), _SHOWN_FIELDS))
     properties = {name: _meant_by(value) for name, value in shown.items()}
     meant = {"type": "object", "properties": properties, "required": list(shown)}
-    return Note(
-        "#",
-        "this looks like a map of fields. As a schema, it would not require any of them. Write "
+    raise GrammarError(
+        "#: this looks like a map of fields. As a schema, it would not require any of them. Write "
         f"{json.dumps(meant, ensure_ascii=False)}"
-        f"{', and so on for the other fields' if len(shown) < len(fields) else ''}",
+        f"{', and so on for the other fields' if len(shown) < len(fields) else ''}"
     )
 
 

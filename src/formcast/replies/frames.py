@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from formcast.ir import CallDelta, Delta, Grammar, Reader, Span, StreamReader
+from formcast.ir.builders import optional
 from formcast.ir.nodes import Capture, Concat, Node
-from formcast.replies.markers import TAG, Marker, maybe, padded
+from formcast.replies.markers import TAG, Marker, padded
 from formcast.replies.scanner import WHITESPACE, Scanner, Steps
 
 
@@ -28,7 +29,7 @@ class Frame:
     def around(self, body: Node, marker: Marker) -> Node:
         if self == Frame():
             return body
-        return Concat((padded(self.opening, marker), body, maybe(marker(self.closing))))
+        return Concat((padded(self.opening, marker), body, optional(marker(self.closing))))
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,16 +74,14 @@ class FramedStream(StreamReader):
         yield from self._read_opening()
         yield from self._read_answer(self._frame.closers)
 
-    def _read_opening(self, *rivals: str) -> Steps[bool]:
+    def _read_opening(self) -> Steps[bool]:
         """Reads past the frame's opening if it comes next, and none of `rivals` that is longer."""
         opening = self._frame.opening.strip()
         if not opening:
             return True
         blanks = yield from self._scanner.peek_run(WHITESPACE)
-        found = yield from self._scanner.peek(*(blanks + text for text in (opening, *rivals)))
-        if found != blanks + opening:
+        if not (yield from self._scanner.take(blanks + opening)):
             return False
-        self._scanner.skip(len(found))
         if self._frame.opening[-1].isspace():
             yield from self._scanner.take_run(WHITESPACE)
         return True

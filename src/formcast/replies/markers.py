@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from formcast.errors import GrammarError
 from formcast.ir import Grammar
-from formcast.ir.nodes import ANY_TEXT, Chars, Choice, Concat, Node, Repeat, Terminal, Token
+from formcast.ir.nodes import Chars, Choice, Concat, Node, Repeat, Terminal, Token
 
 Marker: TypeAlias = Callable[[str], Node]
 """Gives the node for some of a format's own text: `marker`, or `ControlTokens.marker`."""
@@ -56,14 +56,6 @@ def padded(text: str, marker: Marker) -> Node:
     """The marker `text`, with a `PADDING` for any white space at its start or its end."""
     before, after = (PADDING if edge.isspace() else b"" for edge in (text[:1], text[-1:]))
     return Concat((before, marker(text.strip()), after))
-
-
-def maybe(*parts: Node) -> Node:
-    return Repeat(Concat(parts), 0, 1)
-
-
-def containing(text: str) -> Node:
-    return Concat((ANY_TEXT, text.encode(), ANY_TEXT))
 
 
 def is_text(text: object) -> bool:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from itertools import product
 from typing import TYPE_CHECKING, TypeAlias
 
+from formcast.ir.builders import either, optional
 from formcast.ir.nodes import Choice, Concat, Node, Repeat, Rule
 from formcast.schema import uniqueness
 from formcast.schema.shapes import Array, Count, least
-from formcast.schema.spelling import counts, either, optional
+from formcast.schema.spelling import counts
 from formcast.schema.terms import ANYTHING, NO_VALUE, Term, all_of, negate
 
 if TYPE_CHECKING:

@@ -2,8 +2,8 @@
 
 from functools import cache, lru_cache
 
+from formcast.ir.builders import either, optional
 from formcast.ir.nodes import NOTHING, Chars, Choice, Concat, Node, Repeat
-from formcast.schema.spelling import either, optional
 
 
 @cache

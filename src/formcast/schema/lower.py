@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from formcast import _kernel, limits
 from formcast.errors import LimitError
 from formcast.ir import Note
+from formcast.ir.builders import either
 from formcast.ir.nodes import Choice, Node, Rule, Terminal
 from formcast.schema import arrays, numbers, objects, strings
 from formcast.schema.algebra import Algebra
@@ -25,7 +26,7 @@ from formcast.schema.shapes import (
     Shape,
     String,
 )
-from formcast.schema.spelling import Punctuation, either, quoted
+from formcast.schema.spelling import Punctuation, quoted
 from formcast.schema.terms import ANYTHING, Atom, Subschema, Term, place_of, pointer
 from formcast.schema.work import KERNEL_CALL
 

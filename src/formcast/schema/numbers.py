@@ -13,6 +13,7 @@ from itertools import pairwise
 from math import ceil, floor, inf, log10, nextafter
 from typing import NamedTuple
 
+from formcast.ir.builders import either, optional
 from formcast.ir.nodes import (
     NOTHING,
     Choice,
@@ -27,7 +28,7 @@ from formcast.ir.nodes import (
 from formcast.schema.digits import decimals, digit, integers, run
 from formcast.schema.scalars import common_step, decimal
 from formcast.schema.shapes import ANY_NUMBER, Number
-from formcast.schema.spelling import either, one_of, optional
+from formcast.schema.spelling import one_of
 
 _DIGITS = 20
 """Digits on either side of the point, unless the bounds need more: any int64, any float's repr."""

@@ -7,11 +7,12 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
+from formcast.ir.builders import either
 from formcast.ir.nodes import Choice, Concat, Difference, Members, Node, Repeat, Terminal
 from formcast.schema import strings
 from formcast.schema.containers import intersect_objects, value_of
 from formcast.schema.shapes import KeyRule, Object, String
-from formcast.schema.spelling import CHARACTER, counts, either, quoted
+from formcast.schema.spelling import CHARACTER, counts, quoted
 from formcast.schema.terms import ANYTHING, NO_VALUE, AllOf, Term, all_of, both, negate
 
 if TYPE_CHECKING:

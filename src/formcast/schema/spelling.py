@@ -8,16 +8,8 @@ from json.encoder import encode_basestring
 
 from formcast.errors import GrammarError, OptionError
 from formcast.ir import Grammar
-from formcast.ir.nodes import (
-    Chars,
-    Choice,
-    Concat,
-    Difference,
-    Node,
-    Ranges,
-    Repeat,
-    Terminal,
-)
+from formcast.ir.builders import either, optional
+from formcast.ir.nodes import Chars, Choice, Concat, Difference, Node, Ranges, Repeat, Terminal
 from formcast.syntax.regex import regex
 
 _MAX_COUNT = 1 << 30
@@ -26,14 +18,6 @@ _MAX_COUNT = 1 << 30
 
 def one_of(characters: str) -> Chars:
     return Chars(tuple((point, point) for point in sorted(map(ord, characters))))
-
-
-def optional(node: Node) -> Node:
-    return Repeat(node, 0, 1)
-
-
-def either(options: list[Node]) -> Node:
-    return options[0] if len(options) == 1 else Choice(tuple(options))
 
 
 def counts(fewest: int, most: int | None) -> tuple[int, int | None]:

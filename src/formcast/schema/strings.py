@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
+from formcast.ir.builders import either
 from formcast.ir.nodes import Choice, Concat, Difference, Intersection, Node, Repeat, Terminal
 from formcast.schema.patterns import QUOTES
 from formcast.schema.shapes import String
-from formcast.schema.spelling import CHARACTER, CHARACTER_IN_ANY_SPELLING, counts, either, quoted
+from formcast.schema.spelling import CHARACTER, CHARACTER_IN_ANY_SPELLING, counts, quoted
 from formcast.schema.work import SchemaMeter
 
 

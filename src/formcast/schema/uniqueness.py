@@ -11,11 +11,12 @@ from dataclasses import replace
 from itertools import combinations, islice, product
 from typing import TYPE_CHECKING, Any
 
+from formcast.ir.builders import either
 from formcast.ir.nodes import Concat, Members, Node
 from formcast.schema.algebra import Algebra
 from formcast.schema.containers import intersect_arrays, value_of
 from formcast.schema.shapes import ANY_STRING, Array, Object, Shape, constants, least
-from formcast.schema.spelling import counts, either
+from formcast.schema.spelling import counts
 from formcast.schema.terms import ANYTHING, NO_VALUE, Term, all_of, both, negate
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from formcast import grammars
-from formcast.errors import FormcastError, GrammarError
+from formcast.errors import FormcastError
 from formcast.ir import Grammar
-from formcast.outputs.json_values import parse_schema
-from formcast.outputs.wrappers import stray_fields, unwrapped
+from formcast.outputs.json_schemas import parse_schema
+from formcast.outputs.wrappers import refuse_map_of_fields, unwrapped
 from formcast.syntax.grammar_files import MAX_IGNORED, is_gbnf
 from formcast.tasks import describe
 
@@ -99,9 +99,9 @@ def _json(text: str) -> Grammar:
 
 
 def _checked(schema: Any) -> Any:
-    """The library only warns of a map of fields that allows anything, and no client sees that."""
-    if isinstance(schema, dict) and (note := stray_fields(unwrapped(schema))):
-        raise GrammarError(str(note))
+    """Refuses a map of fields, which as a schema would allow any JSON."""
+    if isinstance(schema, dict):
+        refuse_map_of_fields(unwrapped(schema))
     return schema
 
 

@@ -9,8 +9,8 @@ from collections import defaultdict
 from itertools import groupby
 from typing import NamedTuple
 
+from formcast.ir.builders import choice, concat
 from formcast.ir.nodes import NOTHING, Chars, Choice, Concat, Node, Repeat, Rule, Terminal
-from formcast.syntax.pattern.lower import choice, concat
 from formcast.syntax.rules import below
 
 _DEEPEST = 100

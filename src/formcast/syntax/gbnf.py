@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from formcast import limits
 from formcast.errors import GrammarError
 from formcast.ir import Grammar
+from formcast.ir.builders import choice, concat
 from formcast.ir.nodes import (
     ANY_CHAR,
     ANY_TEXT,
@@ -19,7 +20,7 @@ from formcast.ir.nodes import (
 )
 from formcast.syntax import charsets, xgrammar
 from formcast.syntax.fuse import fuse
-from formcast.syntax.pattern.lower import choice, concat, in_utf8
+from formcast.syntax.pattern.lower import in_utf8
 from formcast.syntax.rules import ENDLESS_FIX, endless_rule, suggestion
 from formcast.syntax.source import Source, WorkMeter, compiling
 from formcast.syntax.text import without
@@ -41,7 +42,6 @@ _LEXEME = re.compile(
 )
 _CHAR = re.compile(r"\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)|.", re.DOTALL)
 _CONTROLS = {"n": 10, "r": 13, "t": 9, "0": 0}
-_SHORTHANDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _STRAYS = {
     '"': ("this string is never closed", 'Add ".'),
     "[": ("this class is never closed", "Add ]."),
@@ -155,7 +155,8 @@ class _Reader:
                     groups[-1].parts.append(b"" if group.is_hint else group.contents())
                     groups[-1].stacked = 0
                 case "counts" if group.parts:
-                    group.parts[-1] = self._repeated(group.parts[-1], *self._counts(text))
+                    counts = self._source.counts(*self._span)
+                    group.parts[-1] = self._repeated(group.parts[-1], *counts)
                     group.stacked += 1
                 case _:
                     group.parts.append(self._atom(kind, text))
@@ -191,18 +192,6 @@ class _Reader:
                 raise self._error("there is nothing to repeat", "Put it after a string or a group.")
         otherwise = (f"{text!r} has no meaning here", "Put literal text in double quotes.")
         raise self._error(*_STRAYS.get(text, otherwise))
-
-    def _counts(self, text: str) -> tuple[int, int | None]:
-        if text in _SHORTHANDS:
-            return _SHORTHANDS[text]
-        first, comma, last = (part.strip() for part in text[1:-1].partition(","))
-        low = self._source.count(first, self._span[0] + 1)
-        if not last:
-            return low, None if comma else low
-        high = self._source.count(last, self._span[0] + text.rindex(last))
-        if high < low:
-            raise self._error("the counts run backwards", f"Write {{{high},{low}}}.")
-        return low, high
 
     def _negation(self, run: Node) -> Node:
         stand_in = Rule("negation")

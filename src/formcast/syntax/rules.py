@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
 
+from formcast.ir.flat import reachable
 from formcast.ir.nodes import Choice, Concat, Node, Repeat, Rule
 
 ENDLESS_FIX = "Give it an alternative that does not lead back to itself."
@@ -25,27 +26,25 @@ def children(node: Node) -> tuple[Node, ...]:
 
 def below(root: Node, *, through_rules: bool = True) -> list[Node]:
     """`root` and each node that it leads to, once."""
-    found, seen = [root], {root}
-    for node in found:
-        if through_rules or not isinstance(node, Rule):
-            for child in children(node):
-                if child not in seen:
-                    seen.add(child)
-                    found.append(child)
-    return found
+    return reachable([root], lambda n: children(n) if through_rules or type(n) is not Rule else ())
+
+
+def parents_of(nodes: list[Node]) -> dict[Node, list[Node]]:
+    parents: dict[Node, list[Node]] = defaultdict(list)
+    for node in nodes:
+        for child in children(node):
+            parents[child].append(node)
+    return parents
 
 
 def endless_rule(root: Rule) -> Rule | None:
     """A rule in use that can never finish by its own fault, given that every terminal can."""
     nodes = below(root)
-    parents: dict[Node, list[Node]] = defaultdict(list)
+    parents = parents_of(nodes)
     waiting: dict[Node, int] = {}
     for node in nodes:
-        parts = children(node)
-        for part in parts:
-            parents[part].append(node)
         optional = isinstance(node, Repeat) and node.min == 0
-        waiting[node] = 1 if isinstance(node, Choice) else 0 if optional else len(parts)
+        waiting[node] = 1 if isinstance(node, Choice) else 0 if optional else len(children(node))
     finishing = [node for node in nodes if not waiting[node]]
     for node in finishing:
         for parent in parents[node]:

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from formcast.ir.builders import choice
 from formcast.ir.nodes import Node, Ranges
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.ecmascript import EcmaParser
-from formcast.syntax.pattern.lower import Lowering, choice
+from formcast.syntax.pattern.lower import Lowering
 from formcast.syntax.pattern.parser import Flags, Parser
 from formcast.syntax.pattern.tree import ANY, ANYTHING, BEHIND, END, LOOKS, START, Alt, Rep, Tree
 from formcast.syntax.source import Cost, Source, compiling

@@ -11,6 +11,8 @@ from formcast.errors import GrammarError, LimitError
 _CONTEXT = 60
 """Characters quoted on each side of a fault."""
 
+_QUANTIFIERS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
@@ -41,6 +43,20 @@ class Source:
             problem = f"the count is above {limits.MAX_COUNT:,} (MAX_COUNT)"
             raise LimitError(self.report(at, at + len(digits), problem, "Leave it open."))
         return int(value)
+
+    def counts(self, start: int, end: int) -> tuple[int, int | None]:
+        """The bounds of the quantifier at `text[start:end]`, such as `*`, `{2}` or `{2,5}`."""
+        text = self.text[start:end]
+        if text in _QUANTIFIERS:
+            return _QUANTIFIERS[text]
+        first, comma, last = (part.strip() for part in text[1:-1].partition(","))
+        low = self.count(first, start + 1)
+        if not last:
+            return low, None if comma else low
+        high = self.count(last, start + text.rindex(last))
+        if high < low:
+            raise self.error(start, end, "the counts run backwards", f"Write {{{high},{low}}}.")
+        return low, high
 
     def report(self, start: int, end: int, problem: str, fix: str) -> str:
         """The message of an error about `text[start:end]`."""

@@ -2,7 +2,8 @@
 
 from formcast.errors import GrammarError
 from formcast.ir import Grammar
-from formcast.ir.nodes import ANY_CHAR, ANY_TEXT, Concat, Difference, Node, Terminal
+from formcast.ir.builders import containing, shortest_matches
+from formcast.ir.nodes import ANY_TEXT, Concat, Difference, Node, Terminal
 from formcast.syntax.choice import utf8
 
 _FREE = Terminal(ANY_TEXT)
@@ -12,13 +13,12 @@ def text(until: str | None = None) -> Grammar:
     """Any text; with `until`, any text up to and including its first occurrence."""
     if until is None:
         return Grammar(_FREE)
-    ending = Concat((ANY_TEXT, _marker(until)))
-    return Grammar(Terminal(Difference(ending, Concat((ending, ANY_CHAR, ANY_TEXT)))))
+    return Grammar(Terminal(shortest_matches(Concat((ANY_TEXT, _marker(until))))))
 
 
 def without(marker: str) -> Node:
     """Any text that does not contain `marker`."""
-    return Terminal(Difference(ANY_TEXT, Concat((ANY_TEXT, _marker(marker), ANY_TEXT))))
+    return Terminal(Difference(ANY_TEXT, containing(_marker(marker))))
 
 
 def _marker(marker: str) -> bytes:

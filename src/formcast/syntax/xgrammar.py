@@ -7,6 +7,7 @@ each `<call>` must be followed by a text of the rule `call`, and which never hol
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from formcast.ir.builders import choice, concat, containing
 from formcast.ir.nodes import (
     ANY_CHAR,
     ANY_TEXT,
@@ -18,7 +19,6 @@ from formcast.ir.nodes import (
     Terminal,
     Token,
 )
-from formcast.syntax.pattern.lower import choice, concat
 from formcast.syntax.source import WorkMeter
 
 MACROS = ("TagDispatch", "Token", "ExcludeToken", "TokenTagDispatch")
@@ -72,8 +72,7 @@ def _dispatch(arguments: tuple[Any, ...], work: WorkMeter) -> Node:
     work.spend(50 * (len(rules) + len(stops)))
     # Free text ends with the first of these that it holds.
     marked = Concat((ANY_TEXT, choice([*rules, *stops])))
-    banned = Concat((ANY_TEXT, choice(excluded), ANY_TEXT))
-    overrun = choice([Concat((marked, ANY_CHAR, ANY_TEXT)), banned])
+    overrun = choice([Concat((marked, ANY_CHAR, ANY_TEXT)), containing(choice(excluded))])
 
     def up_to(marker: bytes) -> Node:
         return Terminal(Difference(Concat((ANY_TEXT, marker)), overrun))

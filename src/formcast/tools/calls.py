@@ -7,13 +7,13 @@ from typing import Any
 
 from formcast.errors import OptionError, OutputError
 from formcast.ir import Grammar, Note, Span, StreamReader
+from formcast.ir.builders import containing, either, optional
 from formcast.ir.nodes import ANY_TEXT, Capture, Choice, Concat, Difference, Node, Repeat, Terminal
 from formcast.outputs.output_type import grammar_for
 from formcast.replies.frames import Frame, FramedReader
-from formcast.replies.markers import PADDING, SPACE, Marker, containing, marker, maybe
+from formcast.replies.markers import PADDING, SPACE, Marker, marker
 from formcast.replies.reasoning import AUTO, ReasoningReader
 from formcast.replies.scanner import Scanner
-from formcast.schema.spelling import either
 from formcast.tools.keyed_arguments import kinds_by_key
 from formcast.tools.specs import Tool, read_tools
 from formcast.tools.stream import ToolStream
@@ -55,7 +55,7 @@ class ToolReader(FramedReader):
         return calls
 
     def stream(self) -> StreamReader:
-        return ToolStream(self)
+        return ToolStream(self, self.style, self.offered, self.may_answer)
 
     def tools(self) -> list[dict[str, Any]]:
         return [{"type": "function", "function": json.loads(tool.spec)} for tool in self.offered]
@@ -171,13 +171,15 @@ def _root(
         if calls and not openings:
             # Some text may come before calls that start with a marker.
             closings = [marker(frame.closing)] if frame.closing else []
-            return Concat((body, maybe(either(calls + closings))))
+            return Concat((body, optional(either(calls + closings))))
     return either([frame.around(body, marker), *(Concat((PADDING, call)) for call in calls)])
 
 
 def _plain_text(markers: Sequence[str], openings: Sequence[str]) -> Node:
     """Text that holds none of `markers`, and begins with none of `openings`."""
-    text: Node = Terminal(Difference(ANY_TEXT, either([containing(one) for one in markers if one])))
+    text: Node = Terminal(
+        Difference(ANY_TEXT, either([containing(one.encode()) for one in markers if one]))
+    )
     starts: list[Node] = [
         Concat((Repeat(SPACE), one.encode(), ANY_TEXT)) for one in openings if one
     ]

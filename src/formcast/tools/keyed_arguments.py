@@ -18,10 +18,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from formcast.errors import LimitError
+from formcast.ir.builders import either
 from formcast.ir.nodes import ANY_TEXT, Choice, Concat, Difference, Members, Node, Terminal
 from formcast.replies.markers import Marker
 from formcast.replies.scanner import Scanner, Steps, Write
-from formcast.schema.spelling import either
 from formcast.tools.notations import (
     KEY_CHARACTERS,
     WORD,

@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, TypeAlias
 
+from formcast.ir.builders import containing, either
 from formcast.ir.nodes import (
     ANY_TEXT,
     Choice,
@@ -27,9 +28,8 @@ from formcast.ir.nodes import (
     Rule,
     Terminal,
 )
-from formcast.replies.markers import Marker, containing
+from formcast.replies.markers import Marker
 from formcast.replies.scanner import WHITESPACE, Scanner, Steps, Write
-from formcast.schema.spelling import either
 from formcast.syntax.regex import regex
 from formcast.tools.respelling import RAW, SINGLE, Respeller, Rewriter
 
@@ -96,7 +96,7 @@ class NotationRewriter(Rewriter):
             closer[:size] for size in range(1, len(closer)) if closer.startswith(closer[size:])
         ]
         endings = [Concat((ANY_TEXT, start.encode())) for start in early]
-        banned = Choice((containing(closer), *endings, *excluded))
+        banned = Choice((containing(closer.encode()), *endings, *excluded))
         return Terminal(Difference(self.raw(string), banned))
 
     def _rewrite(self, node: Node) -> Node:

@@ -11,17 +11,16 @@ intersections and differences keep their meaning.
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, is_dataclass
 from functools import cached_property
 from typing import Any
 
+from formcast.ir.builders import choices_by_key
 from formcast.ir.flat import arguments
 from formcast.ir.nodes import NOTHING, Chars, Choice, Concat, Node, Rule
 from formcast.ir.placeholders import Placeholder
 from formcast.outputs.quotes import PLAIN_QUOTE
-from formcast.schema.spelling import either
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +101,7 @@ class Respeller(Rewriter):
             case Chars():
                 return self._characters(pending, node)
             case Choice(options):
-                return _merged([self._after(pending, option) for option in options])
+                return choices_by_key([self._after(pending, option) for option in options])
             case Concat(parts):
                 return self._sequence(pending, parts)
         return {} if pending else {b"": self._copy(node)}
@@ -129,7 +128,7 @@ class Respeller(Rewriter):
             others.append((low, high))
         if not pending:
             results.append({b"": Chars(tuple((low, high) for low, high in others if low <= high))})
-        return _merged(results)
+        return choices_by_key(results)
 
     def _sequence(self, pending: bytes, parts: tuple[Node, ...]) -> dict[bytes, Node]:
         paths: dict[bytes, list[Node]] = {pending: []}
@@ -144,14 +143,8 @@ class Respeller(Rewriter):
                 path.append(node)
                 paths = {left: path}
             else:
-                merged = _merged([{left: Concat((*path, node))} for path, left, node in steps])
+                merged = choices_by_key(
+                    [{left: Concat((*path, node))} for path, left, node in steps]
+                )
                 paths = {left: [node] for left, node in merged.items()}
         return {left: Concat(tuple(path)) for left, path in paths.items()}
-
-
-def _merged(results: list[dict[bytes, Node]]) -> dict[bytes, Node]:
-    options: defaultdict[bytes, list[Node]] = defaultdict(list)
-    for result in results:
-        for pending, node in result.items():
-            options[pending].append(node)
-    return {pending: either(nodes) for pending, nodes in options.items()}

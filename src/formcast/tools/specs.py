@@ -8,7 +8,7 @@ from typing import Any
 
 from formcast.errors import GrammarError
 from formcast.ir import Grammar, Reader
-from formcast.outputs.json_values import json_schema
+from formcast.outputs.json_schemas import json_schema
 from formcast.tools.keyed_arguments import KeyKinds
 from formcast.tools.styles import NAME_CHARACTER
 
@@ -66,7 +66,8 @@ def _read_tool(source: Any, key_order: str) -> tuple[Tool, Grammar]:
         else:
             from formcast.outputs.python.functions import read_function
 
-            spec, grammar = read_function(name, source, key_order)
+            spec, described = read_function(name, source)
+            grammar = json_schema(described, key_order=key_order)
     except GrammarError as error:
         raise GrammarError(f"tool {name}: {error}") from error
     try:

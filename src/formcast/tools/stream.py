@@ -1,31 +1,30 @@
 """Tells an output's answer from its calls, as it arrives."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from formcast.ir import CallDelta
 from formcast.outputs.partial_json import PartialJson
-from formcast.replies.frames import FramedStream
+from formcast.replies.frames import FramedReader, FramedStream
 from formcast.replies.scanner import WHITESPACE, Steps
-
-if TYPE_CHECKING:
-    from formcast.tools.calls import ToolReader
+from formcast.tools.specs import Tool
+from formcast.tools.styles import Style
 
 _LONGEST_HEAD = 80
 """How many characters, beside its name, may come before the arguments of a call with no marker."""
 
 
 class ToolStream(FramedStream):
-    def __init__(self, reader: ToolReader) -> None:
+    def __init__(
+        self, reader: FramedReader, style: Style, tools: Sequence[Tool], may_answer: bool
+    ) -> None:
         super().__init__(reader)
-        self._reader, self._style = reader, reader.style
-        self._tools = {tool.name: tool for tool in reader.offered}
-        self._head = re.compile(reader.style.head)
+        self._reader, self._style, self._may_answer = reader, style, may_answer
+        self._tools = {tool.name: tool for tool in tools}
+        self._head = re.compile(style.head)
         self._made: list[tuple[str, PartialJson]] = []
 
     def _read(self) -> Steps[None]:
@@ -39,7 +38,7 @@ class ToolStream(FramedStream):
 
     def _begins_with_answer(self) -> Steps[bool]:
         scanner, trigger = self._scanner, self._style.trigger
-        if not self._reader.may_answer:
+        if not self._may_answer:
             return False
         if self._frame.opening:
             return (yield from self._read_opening())

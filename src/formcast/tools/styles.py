@@ -14,8 +14,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from formcast.ir.builders import optional
 from formcast.ir.nodes import Capture, Chars, Choice, Concat, Node, Repeat, Terminal
-from formcast.replies.markers import PADDING, Marker, maybe
+from formcast.replies.markers import PADDING, Marker
 from formcast.tools.keyed_arguments import KeyedArguments
 
 Arguments = Mapping[str, Node]
@@ -77,7 +78,7 @@ def _several(call: Node, separator: Node, most: int | None) -> Node:
     return call if most == 1 else Concat((call, Repeat(Concat((separator, call)))))
 
 
-_SPACE = maybe(b" ")
+_SPACE = optional(b" ")
 _GAP = Terminal(Choice((_SPACE, Concat((b"\n", Repeat(Choice((b" ", b"\t")), 0, 8))))))
 _COMMA = Concat((b",", _GAP))
 _MISTRAL_ID = Capture("id", Terminal(Repeat(Chars(((48, 57), (65, 90), (97, 122))), 9, 9)))
@@ -110,28 +111,30 @@ def _hermes(tools: Arguments, most: int | None, marker: Marker) -> Node:
 
 def _llama3(tools: Arguments, most: int | None, marker: Marker) -> Node:
     """<|python_tag|>{"name": "f", "parameters": {}}; {...}, with or without the marker."""
-    call = _json_call(tools, "parameters", first=maybe(_key("type"), b'"function"', _COMMA))
-    return Concat((maybe(marker("<|python_tag|>")), _several(call, Concat((b";", _GAP)), most)))
+    call = _json_call(tools, "parameters", first=optional(_key("type"), b'"function"', _COMMA))
+    return Concat((optional(marker("<|python_tag|>")), _several(call, Concat((b";", _GAP)), most)))
 
 
 def _mistral(tools: Arguments, most: int | None, marker: Marker) -> Node:
     """[TOOL_CALLS][{"name": "f", "arguments": {}, "id": "a1B2c3D4e"}, {...}]"""
-    call = _json_call(tools, "arguments", last=maybe(_COMMA, _key("id"), b'"', _MISTRAL_ID, b'"'))
+    call = _json_call(
+        tools, "arguments", last=optional(_COMMA, _key("id"), b'"', _MISTRAL_ID, b'"')
+    )
     calls = _several(call, _COMMA, most)
     return Concat((marker("[TOOL_CALLS]"), _SPACE, b"[", _GAP, calls, _GAP, b"]"))
 
 
 def _mistral_v11(tools: Arguments, most: int | None, marker: Marker) -> Node:
     """[TOOL_CALLS]f[CALL_ID]a1B2c3D4e[ARGS]{}, one after another; later models have no id."""
-    between = Concat((maybe(marker("[CALL_ID]"), _MISTRAL_ID), marker("[ARGS]")))
+    between = Concat((optional(marker("[CALL_ID]"), _MISTRAL_ID), marker("[ARGS]")))
     call = Concat((marker("[TOOL_CALLS]"), _name_and_arguments(tools, between)))
     return _several(call, b"", most)
 
 
 def _harmony(tools: Arguments, most: int | None, marker: Marker) -> Node:
     """to=functions.f<|channel|>commentary json<|message|>{}, or with the channel first."""
-    channel, kind = marker("<|channel|>commentary"), maybe(marker("<|constrain|>"), _SPACE)
-    body = Concat((maybe(_SPACE, kind, b"json"), marker("<|message|>")))
+    channel, kind = marker("<|channel|>commentary"), optional(marker("<|constrain|>"), _SPACE)
+    body = Concat((optional(_SPACE, kind, b"json"), marker("<|message|>")))
     name_first = Concat(
         (_SPACE, b"to=functions.", _name_and_arguments(tools, Concat((channel, body))))
     )

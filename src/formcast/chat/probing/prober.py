@@ -18,10 +18,9 @@ from formcast.chat.encoder import ChatTemplate
 from formcast.chat.messages import Message, Tools
 from formcast.errors import ModelError
 from formcast.replies.markers import TAG, ControlTokens
+from formcast.tools.detection import KEYS, TOOL_NAMES
 
 QUESTION, ANSWER, THOUGHTS = "xquestion", "xanswer", "xthoughts"
-TOOL_NAMES = ("xtoola", "xtoolb", "xtoolc")
-KEYS = ("xkeya", "xkeyb")
 
 _PARAMETERS = {
     "type": "object",

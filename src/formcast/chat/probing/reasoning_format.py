@@ -5,18 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from formcast.chat.messages import REASONING_KEYS, Message, Tools, call_entry
-from formcast.chat.probing.prober import (
-    ANSWER,
-    ANSWERED,
-    ASKED,
-    THOUGHTS,
-    TOOL_NAMES,
-    TOOLS,
-    Prober,
-    before,
-)
+from formcast.chat.probing.prober import ANSWER, ANSWERED, ASKED, THOUGHTS, TOOLS, Prober, before
 from formcast.replies.frames import Frame
 from formcast.replies.markers import TAG
+from formcast.tools.detection import TOOL_NAMES
 
 # Templates that can switch reasoning on and off do it by one of these variables.
 _ON: dict[str, Any] = {"enable_thinking": True, "thinking": True}

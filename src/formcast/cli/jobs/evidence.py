@@ -16,7 +16,8 @@ from formcast.errors import FormcastError
 from formcast.files.json_lines import json_line
 from formcast.files.rows import Input
 from formcast.ir import Grammar, Reader
-from formcast.outputs.json_values import JsonReader, SchemaReader, json_schema
+from formcast.outputs.json_schemas import json_schema
+from formcast.outputs.json_values import JsonReader, SchemaReader
 from formcast.outputs.quotes import has_quotes
 from formcast.tools.calls import ToolReader
 

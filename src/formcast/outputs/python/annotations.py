@@ -15,8 +15,8 @@ from pydantic_core import PydanticSerializationError, SchemaError
 
 from formcast import limits
 from formcast.errors import GrammarError, LimitError, OutputError
-from formcast.ir import Grammar, Note, Span
-from formcast.outputs.json_values import JsonReader
+from formcast.ir import Grammar, Span
+from formcast.outputs.json_values import Described, JsonReader
 from formcast.outputs.python.exact_schema import ExactSchema, notes_in
 from formcast.outputs.python.iterables import as_list, has_iterators, materialized
 from formcast.outputs.python.typed_dicts import allowing_typed_dicts
@@ -88,7 +88,7 @@ class PlainSchema(GenerateJsonSchema):
         return value
 
 
-def describe(annotation: Any) -> tuple[dict[str, Any], tuple[Note, ...], TypeReader]:
+def describe(annotation: Any) -> Described:
     """The type's schema, where that is narrower than the type, and the reader of its texts."""
     adapter = adapter_for(annotation)
     generator = ExactSchema()
@@ -96,7 +96,7 @@ def describe(annotation: Any) -> tuple[dict[str, Any], tuple[Note, ...], TypeRea
         schema = generator.generate(adapter.core_schema)
     reader = TypeReader(annotation, generator.has_alias_paths)
     vars(reader)["adapter"] = adapter
-    return schema, tuple(notes_in(schema)), reader
+    return Described(schema, tuple(notes_in(schema)), reader)
 
 
 def plain_schema(annotation: Any) -> dict[str, Any]:

@@ -221,8 +221,9 @@ class ExactSchema(GenerateJsonSchema):
             case kind if kind in late_limits.WRAPPERS and "metadata" not in schema:
                 return self._keys(schema["schema"])
             case "union":
-                options = [c[0] if isinstance(c, tuple) else c for c in schema["choices"]]
-                return {"anyOf": [self._keys(option) for option in options]}
+                return {
+                    "anyOf": [self._keys(option) for option in late_limits.union_options(schema)]
+                }
             case "bool":
                 return {"enum": ["true", "false"]}
             case "int":
@@ -260,8 +261,7 @@ def notes_in(schema: Any, pointer: str = "#") -> Iterator[Note]:
 
 def grammar_of(schema: Any) -> Grammar | None:
     """The grammar that a pydantic-core schema checks its string against, if any."""
-    check = schema["function"]["function"] if schema["type"] == "function-after" else None
-    owner = getattr(check, "__self__", None)
+    owner = getattr(late_limits.after_validator(schema), "__self__", None)
     return owner if isinstance(owner, Grammar) else None
 
 

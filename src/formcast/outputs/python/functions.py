@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Annotated, Any, NotRequired, Required, get_args, get_origin
 
@@ -13,9 +13,9 @@ from pydantic.fields import FieldInfo
 from typing_extensions import TypedDict, is_typeddict
 
 from formcast.errors import GrammarError
-from formcast.ir import Grammar, Reader, Span
-from formcast.outputs.json_values import json_schema
-from formcast.outputs.python.annotations import TypeReader, comparable, plain_schema
+from formcast.ir import Reader, Span
+from formcast.outputs.json_values import Described
+from formcast.outputs.python.annotations import TypeReader, comparable, describe, plain_schema
 
 
 @dataclass(frozen=True)
@@ -59,26 +59,24 @@ class FieldsReader(Reader):
         return {_key(name, fields[name]) if name in fields else name: v for name, v in instance}
 
 
-def read_function(
-    name: str, function: Callable[..., Any], key_order: str = "any"
-) -> tuple[dict[str, Any], Grammar]:
-    """The tool's spec, and the grammar of its arguments."""
+def read_function(name: str, function: Callable[..., Any]) -> tuple[dict[str, Any], Described]:
+    """The tool's OpenAI-style spec, and the schema of its arguments."""
     if isinstance(function, type) and issubclass(function, RootModel):
         raise GrammarError("arguments have names, which a RootModel lacks: use a BaseModel")
     annotation: Any = function
     declared: list[tuple[str, Any]]
     if isinstance(function, type) and issubclass(function, BaseModel):
-        grammar = json_schema(function, key_order=key_order)
-        grammar = replace(grammar, reader=FieldsReader(grammar.reader))
+        described = describe(function)
+        described = described._replace(reader=FieldsReader(described.reader))
         fields = function.model_fields.items()
         declared = [(key, Annotated[Any, *field.metadata, field]) for key, field in fields]
     elif is_typeddict(function):
-        grammar = json_schema(function, key_order=key_order)
+        described = describe(function)
         declared = list(function.__annotations__.items())
     else:
         reader = ArgumentsReader(name, _parameters(function))
         annotation, declared = reader.record.annotation, list(reader.parameters)
-        grammar = replace(json_schema(annotation, key_order=key_order), reader=reader)
+        described = describe(annotation)._replace(reader=reader)
 
     original = function.func if isinstance(function, partial) else function
     doc = docstring_parser.parse(original.__doc__ or "")
@@ -90,7 +88,7 @@ def read_function(
         if key in helps and shown in properties:
             properties[shown].setdefault("description", helps[key])
     description = (doc.description or "").strip()
-    return {"name": name, "description": description, "parameters": parameters}, grammar
+    return {"name": name, "description": description, "parameters": parameters}, described
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[tuple[str, Any], ...]:

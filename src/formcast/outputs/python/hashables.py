@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic_core import core_schema
 
-from formcast.outputs.python.late_limits import WRAPPERS
+from formcast.outputs.python.late_limits import WRAPPERS, union_options
 
 SCALAR = core_schema.union_schema([core_schema.str_schema(), core_schema.float_schema()])
 """What is generated where any hashable value will do."""
@@ -38,7 +38,7 @@ def hashable_part(schema: Any, definitions: Mapping[str, Any]) -> Any:
             inner = hashable_part(schema["schema"], definitions)
             return core_schema.nullable_schema(inner) if inner else core_schema.none_schema()
         case "union":
-            options = [c[0] if isinstance(c, tuple) else c for c in schema["choices"]]
+            options = union_options(schema)
             kept = [part for option in options if (part := hashable_part(option, definitions))]
             return schema | {"choices": kept} if kept else None
         case "tagged-union":

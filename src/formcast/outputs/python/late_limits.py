@@ -30,9 +30,19 @@ _WITHOUT_LENGTH = ("none", "bool", "int", "float", "decimal", "date", "time", "d
 _WITHOUT_ORDER = ("none", "bool", "str", "bytes", "list", "set", "dict")
 
 
+def after_validator(schema: Any) -> Any:
+    """The function that a pydantic-core schema runs on its result, or `None`."""
+    return schema["function"]["function"] if schema["type"] == "function-after" else None
+
+
+def union_options(schema: Any) -> list[Any]:
+    """A union's schemas, without the labels that some of them are paired with."""
+    return [option[0] if isinstance(option, tuple) else option for option in schema["choices"]]
+
+
 def checked_by(schema: Any) -> Mapping[str, Any]:
-    """The limits that a pydantic-core schema checks, if it is such a wrapper."""
-    check = schema["function"]["function"] if schema["type"] == "function-after" else None
+    """The limits that `schema` checks, such as {"gt": 0}, if it is one of pydantic's wrappers."""
+    check = after_validator(schema)
     if isinstance(check, partial) and check.func.__module__.startswith("pydantic."):
         return check.keywords
     return {}
@@ -56,7 +66,7 @@ def limited(schema: Any, limits: Mapping[str, Any], definitions: Mapping[str, An
             inner = limited(target, limits, definitions)
             return schema if inner is target else inner
         case "union":
-            options = [c[0] if isinstance(c, tuple) else c for c in schema["choices"]]
+            options = union_options(schema)
             options = [one for one in options if _can_pass(one, limits)] or options
             changes = {"choices": [limited(option, limits, definitions) for option in options]}
         case "nullable":

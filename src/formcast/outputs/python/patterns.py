@@ -40,7 +40,7 @@ def read_by_pydantic(pattern: str | re.Pattern[str], engine: str) -> DialectPatt
 class RustParser(Parser):
     """The dialect of Rust's `regex` crate. Pydantic has checked the syntax already."""
 
-    COUNTS = re.compile(r"\{\s*([0-9]+)\s*(?:(,)\s*([0-9]*)\s*)?\}")
+    COUNTS = re.compile(r"\{\s*[0-9]+\s*(?:,\s*[0-9]*\s*)?\}")
     FILLER = re.compile(r"(?:[^\S\x1c-\x1f]+|#[^\n]*)*+")
 
     def escape(self, start: int) -> Tree:

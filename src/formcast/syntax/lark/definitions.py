@@ -97,16 +97,11 @@ def symbols(expression: Expression) -> Iterator[tuple[Token, int]]:
             stack += reversed(node.children)
 
 
-def reached_from(start: Definition) -> list[Definition]:
-    """`start`, and each definition that it uses at any remove."""
-    found, seen = [start], {start}
-    for definition in found:
-        for body, scope in definition.bodies:
-            for name, _ in symbols(body):
-                if name not in definition.parameters and scope.named[name] not in seen:
-                    seen.add(scope.named[name])
-                    found.append(scope.named[name])
-    return found
+def used_by(definition: Definition) -> Iterator[Definition]:
+    """The rules and terminals that the definition's bodies name."""
+    for body, scope in definition.bodies:
+        names = (name for name, _ in symbols(body) if name not in definition.parameters)
+        yield from (scope.named[name] for name in names)
 
 
 def _settings(directive: Token, scope: Scope) -> dict[str, object]:

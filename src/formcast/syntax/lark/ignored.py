@@ -7,12 +7,13 @@ depends on that token's first character.
 
 from collections import defaultdict
 
+from formcast.ir.builders import choice
 from formcast.ir.nodes import ANY_CHAR, Difference, Intersection, Node, Ranges, Repeat, Terminal
 from formcast.syntax import charsets
 from formcast.syntax.lark.neighbours import ANY, Edges
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.automaton import graphs_by_predecessor
-from formcast.syntax.pattern.lower import choice, in_utf8
+from formcast.syntax.pattern.lower import in_utf8
 from formcast.syntax.pattern.machine import Machine
 from formcast.syntax.source import WorkMeter
 

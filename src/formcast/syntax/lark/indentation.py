@@ -6,18 +6,18 @@ threaded through the rules. A newline token stops at its line break, and the fir
 next line is given the steps of its level. So `NAME _NL _INDENT NAME` becomes `NAME _NL "  " NAME`.
 """
 
-from collections import defaultdict
 from enum import Enum, auto
 from typing import NamedTuple
 
 from formcast.ir import Grammar, Note
+from formcast.ir.builders import choice, concat
+from formcast.ir.flat import reachable
 from formcast.ir.nodes import ANY_TEXT, Concat, Difference, Intersection, Node, Repeat, Terminal
 from formcast.syntax import charsets
-from formcast.syntax.lark.definitions import Definition, reached_from
+from formcast.syntax.lark.definitions import Definition, used_by
 from formcast.syntax.lark.neighbours import Edges, edges_of, restricted
 from formcast.syntax.lark.states import Product
-from formcast.syntax.pattern.lower import choice, concat
-from formcast.syntax.rules import below, children
+from formcast.syntax.rules import below, parents_of
 from formcast.syntax.source import WorkMeter
 
 INDENT, DEDENT = Terminal(b""), Terminal(b"")
@@ -59,7 +59,7 @@ def marker_of(terminal: Definition) -> Node | None:
 
 def newline_of(start: Definition) -> Definition | None:
     """The terminal that ends a line, if the rules below `start` are indented."""
-    used = reached_from(start)
+    used = reachable([start], used_by)
     marker = next((one for one in used if marker_of(one) is not None), None)
     if marker is None:
         return None
@@ -134,13 +134,4 @@ class _Indentation(Product[_Line]):
 def _free_of(root: Node, leaves: list[Node]) -> set[Node]:
     """The nodes below `root` that lead to none of `leaves`."""
     nodes = below(root)
-    parents: dict[Node, list[Node]] = defaultdict(list)
-    for node in nodes:
-        for child in children(node):
-            parents[child].append(node)
-    free, waiting = set(nodes), [*leaves]
-    while waiting:
-        if (node := waiting.pop()) in free:
-            free.remove(node)
-            waiting += parents[node]
-    return free
+    return set(nodes).difference(reachable(leaves, parents_of(nodes).__getitem__))

@@ -9,11 +9,12 @@ from lark import Token, Tree
 
 from formcast.errors import GrammarError, LimitError, OptionError
 from formcast.ir import Grammar, nodes
-from formcast.ir.nodes import ANY_CHAR, ANY_TEXT, Concat, Difference, Intersection, Node, Repeat
+from formcast.ir.builders import choice, concat, shortest_matches
+from formcast.ir.nodes import ANY_TEXT, Concat, Difference, Intersection, Node, Repeat
 from formcast.syntax.lark.definitions import Definition, Scope
 from formcast.syntax.lark.patterns import NoPattern, Patterns, counts
 from formcast.syntax.lark.read import Expression, children_of, payload, span
-from formcast.syntax.pattern.lower import Lowering, choice, concat
+from formcast.syntax.pattern.lower import Lowering
 from formcast.syntax.source import WorkMeter
 from formcast.syntax.words import runs_of
 
@@ -80,11 +81,6 @@ def special_tokens(written: Token, scope: Scope, work: WorkMeter) -> Node:
     return choice(options)
 
 
-def _first_match(regular: Node) -> Node:
-    """The texts of `regular` that do not start with a shorter one."""
-    return Difference(regular, Concat((regular, ANY_CHAR, ANY_TEXT)))
-
-
 class Composites:
     """Terminals that no regex could say. Each is built of nodes, with regexes as its leaves."""
 
@@ -126,7 +122,7 @@ class Composites:
         if suffix := attributes.get("suffix"):
             regular = Concat((regular, self.of_expression(suffix, rule.scope)))
         if suffix or "lazy" in attributes:
-            regular = _first_match(regular)
+            regular = shortest_matches(regular)
         cap = attributes.get("max_tokens")
         return regular, None if cap is None else rule.scope.source.count(cap, span(cap)[0])
 

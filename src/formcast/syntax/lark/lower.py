@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 from lark import Token
 
 from formcast.ir import Grammar, Note
+from formcast.ir.builders import choice, concat
 from formcast.ir.nodes import NOTHING, Capture, Concat, Node, Repeat, Rule
 from formcast.syntax import charsets
 from formcast.syntax.lark import indentation, llguidance
@@ -16,7 +17,6 @@ from formcast.syntax.lark.read import Expression, children_of
 from formcast.syntax.lark.tokens import Tokens
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.automaton import NO_CHAR
-from formcast.syntax.pattern.lower import choice, concat
 from formcast.syntax.rules import ENDLESS_FIX, endless_rule
 from formcast.syntax.source import WorkMeter
 

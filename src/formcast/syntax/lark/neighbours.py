@@ -7,11 +7,11 @@ look-aheads, and one back for look-behinds.
 
 from typing import Final, NamedTuple
 
+from formcast.ir.builders import choice, concat
 from formcast.ir.nodes import ANY_TEXT, Chars, Intersection, Node, Ranges, Terminal
 from formcast.syntax import charsets
 from formcast.syntax.lark.states import Product
 from formcast.syntax.pattern.automaton import NO_CHAR
-from formcast.syntax.pattern.lower import choice, concat
 from formcast.syntax.source import WorkMeter
 
 ANY: Final = charsets.EVERYTHING

@@ -12,7 +12,6 @@ from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.python import PythonParser
 from formcast.syntax.source import Source, WorkMeter
 
-_OPERATORS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _ONLY_IN_RULES = {"RULE": "a rule", "SPECIAL": "a special token", "SCHEMA": "%json"}
 
 
@@ -21,15 +20,9 @@ def counts(expression: Tree[Token], scope: Scope) -> tuple[int, int | None]:
     if expression.data == "maybe":
         return 0, 1
     first, last = children_of(expression)[1], children_of(expression)[-1]
-    if expression.data == "repeat":
-        return _OPERATORS[first]
-    if expression.data == "braced":
-        least, comma, most = (part.strip() for part in first[1:-1].partition(","))
-        if comma and not most:
-            return scope.source.count(least, span(first)[0]), None
-        low, high = (scope.source.count(n, span(first)[0]) for n in (least, most or least))
-    else:
-        low, high = (scope.source.count(token, span(token)[0]) for token in (first, last))
+    if expression.data in ("repeat", "braced"):
+        return scope.source.counts(*span(first))
+    low, high = (scope.source.count(token, span(token)[0]) for token in (first, last))
     if high < low:
         raise scope.error(last, "the counts run backwards", f"Write ~{high}..{low}.")
     return low, high

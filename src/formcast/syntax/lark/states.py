@@ -11,8 +11,8 @@ from collections import defaultdict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
+from formcast.ir.builders import choices_by_key, concat
 from formcast.ir.nodes import Choice, Concat, Node, Repeat, Rule
-from formcast.syntax.pattern.lower import choice, concat
 from formcast.syntax.source import WorkMeter
 
 State = TypeVar("State", bound=Hashable)
@@ -73,7 +73,7 @@ class Product(ABC, Generic[State]):
                     so_far = self._extended(so_far, part)
                 return so_far
             case Choice():
-                return _merged([self.variants(option, state) for option in node.options])
+                return choices_by_key([self.variants(option, state) for option in node.options])
             case Repeat():
                 return self._repeated(node, state)
             case _:
@@ -88,7 +88,7 @@ class Product(ABC, Generic[State]):
             if len(variants) > 1 and not isinstance(earlier, bytes):
                 earlier = Rule("shared", earlier)
             found.append({after: self._pair(earlier, later) for after, later in variants.items()})
-        return _merged(found)
+        return choices_by_key(found)
 
     def _pair(self, earlier: Node, later: Node) -> Node:
         self._work.spend(5)
@@ -105,16 +105,8 @@ class Product(ABC, Generic[State]):
             rounds.append({after: Rule("rounds", node) for after, node in further.items()})
             self._work.spend(1)
         if loop.max is not None:
-            return _merged(rounds[loop.min :])
+            return choices_by_key(rounds[loop.min :])
         if loop.body not in self._loops:
             any_number = self._loops[loop.body] = Rule("loop")
             any_number.body = Choice((b"", Concat((any_number, loop.body))))
         return self._extended(rounds[-1], self._loops[loop.body])
-
-
-def _merged(alternatives: list[dict[State, Node]]) -> dict[State, Node]:
-    options: dict[State, list[Node]] = defaultdict(list)
-    for variants in alternatives:
-        for after, node in variants.items():
-            options[after].append(node)
-    return {after: choice(nodes) for after, nodes in options.items()}

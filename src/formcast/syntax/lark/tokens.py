@@ -4,6 +4,7 @@ from lark import Token
 
 from formcast.errors import GrammarError
 from formcast.ir import Grammar, Note
+from formcast.ir.builders import choice
 from formcast.ir.nodes import (
     ANY_TEXT,
     NOTHING,
@@ -24,7 +25,7 @@ from formcast.syntax.lark.neighbours import ANY, Edges, with_neighbours
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.atomic import EmptyLoop, atomic
 from formcast.syntax.pattern.automaton import NO_CHAR, Graph, graphs_by_predecessor
-from formcast.syntax.pattern.lower import Lowering, choice, in_utf8
+from formcast.syntax.pattern.lower import Lowering, in_utf8
 from formcast.syntax.pattern.machine import Machine
 from formcast.syntax.source import WorkMeter
 

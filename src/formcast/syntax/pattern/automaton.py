@@ -1,10 +1,12 @@
 """The finite automaton of a tree whose assertions cannot be said as structure."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, reduce
+from operator import or_
 from typing import TypeAlias
 
+from formcast.ir.flat import reachable
 from formcast.ir.nodes import NOTHING, Automaton, Node, Ranges
 from formcast.syntax import charsets
 from formcast.syntax.pattern.machine import (
@@ -123,7 +125,7 @@ class Graph:
             waiting = sorted((one for one in threads if one.at != DONE), key=hash)
             for group in [waiting] if deterministic else [[one] for one in waiting]:
                 movers = frozenset(group)
-                for char_class in bits(_union(map(machine.reads, group))):
+                for char_class in bits(reduce(or_, map(machine.reads, group), 0)):
                     self._work.spend(2)
                     step = machine.step(past, char_class)
                     state = step.past, step.move(movers)
@@ -140,12 +142,7 @@ class Graph:
             self._work.spend(2 + len(edges))
             for target in edges:
                 sources[target].append(state)
-        live, stack = set(ends), list(ends)
-        while stack:
-            found = set(sources[stack.pop()]) - live
-            live |= found
-            stack += found
-        return live
+        return set(reachable(ends, sources.__getitem__))
 
     def _blocks(self, live: set[int], ends: frozenset[int]) -> dict[int, int]:
         """Numbers the live states from 0, giving one number to those that behave alike."""
@@ -185,10 +182,3 @@ def graphs_by_predecessor(machine: Machine) -> dict[Ranges, Graph]:
 
 def _start(machine: Machine, arrival: Step) -> State:
     return arrival.past, arrival.start(machine.start)
-
-
-def _union(masks: Iterable[int]) -> int:
-    result = 0
-    for mask in masks:
-        result |= mask
-    return result

@@ -43,7 +43,7 @@ _CLASSES_KEPT = 1024
 
 
 class EcmaParser(Parser):
-    COUNTS = re.compile(r"\{([0-9]+)(?:(,)([0-9]*))?\}")
+    COUNTS = re.compile(r"\{[0-9]+(?:,[0-9]*)?\}")
     WITHIN_LINE = tree.one_of(charsets.complement(_LINE_BREAKS))
 
     def escape(self, start: int) -> Tree:

@@ -5,20 +5,11 @@ the pattern before it, and a look-ahead is an intersection with all that follows
 others need an explicit automaton.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
-from formcast.ir.nodes import (
-    NOTHING,
-    Chars,
-    Choice,
-    Concat,
-    Difference,
-    Intersection,
-    Node,
-    Ranges,
-    Repeat,
-)
+from formcast.ir.builders import choice, concat
+from formcast.ir.nodes import NOTHING, Chars, Difference, Intersection, Node, Ranges, Repeat
 from formcast.syntax import charsets
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.automaton import Graph
@@ -48,32 +39,6 @@ def in_utf8(ranges: Ranges) -> Node:
     if len(ranges) == 1 and ranges[0][0] == ranges[0][1] and not 0xD800 <= ranges[0][0] < 0xE000:
         return chr(ranges[0][0]).encode()
     return Chars(ranges)
-
-
-def concat(parts: Iterable[Node]) -> Node:
-    """`parts` in a row, with each run of short bytes as one. Long ones stay shared."""
-    joined: list[Node] = []
-    run: list[bytes] = []
-    for part in parts:
-        if isinstance(part, bytes) and len(part) <= 64:
-            run.append(part)
-            continue
-        if part is NOTHING:
-            return NOTHING
-        if any(run):
-            joined.append(b"".join(run))
-        run = []
-        joined.append(part)
-    if any(run) or not joined:
-        joined.append(b"".join(run))
-    return joined[0] if len(joined) == 1 else Concat(tuple(joined))
-
-
-def choice(options: Iterable[Node]) -> Node:
-    kept = tuple(dict.fromkeys(option for option in options if option is not NOTHING))
-    if len(kept) < 2:
-        return kept[0] if kept else NOTHING
-    return Choice(kept)
 
 
 class _Before(NamedTuple):

@@ -25,7 +25,6 @@ Closer: TypeAlias = Callable[[Tree], Tree]
 
 # A character before a quantifier is left out of the run, since only it is repeated.
 _PLAIN_RUN = re.compile(r"[^\\\[().|^$*+?{]+(?![*+?{])|.", re.DOTALL)
-_SHORTHANDS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _LETTERS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 CONTROLS = {"f": 12, "n": 10, "r": 13, "t": 9, "v": 11}
 
@@ -46,7 +45,7 @@ class Parser(ABC):
     """Reads one pattern, without recursion. A dialect says what its escapes and groups mean."""
 
     COUNTS: ClassVar[re.Pattern[str]]
-    """A quantifier in braces: the lower count, the comma and the upper count."""
+    """What counts as a quantifier in braces. Any other brace is a literal."""
 
     FILLER: ClassVar = re.compile(r"(?:[ \t\n\r\v\f]+|#(?:[^\\\n]|\\.)*+)*+", re.DOTALL)
     """What the flag x skips."""
@@ -224,19 +223,11 @@ class Parser(ABC):
         return tree.START if char == "^" else self.END
 
     def _counts(self, start: int) -> tuple[int, int | None] | None:
-        if self.text[start] != "{":
-            return _SHORTHANDS[self.text[start]]
-        found = self.COUNTS.match(self.text, start)
-        if found is None:
-            return None
-        self.at = found.end()
-        low = self.source.count(found[1], start + 1)
-        if not found[3]:
-            return low, None if found[2] else low
-        high = self.source.count(found[3], found.start(3))
-        if high < low:
-            raise self.error(start, "the counts run backwards", f"Write {{{high},{low}}}.")
-        return low, high
+        if self.text[start] == "{":
+            if (found := self.COUNTS.match(self.text, start)) is None:
+                return None
+            self.at = found.end()
+        return self.source.counts(start, self.at)
 
     def _repeated(self, body: Tree, low: int, high: int | None, start: int) -> Tree:
         if self.take("+"):

@@ -39,7 +39,7 @@ _NON_BOUNDARY_NEEDS = tree.EMPTY if re.match(r"\B", "") else _NOT_EMPTY
 
 
 class PythonParser(Parser):
-    COUNTS = re.compile(r"\{(?!\})([0-9]*)(?:(,)([0-9]*))?\}")
+    COUNTS = re.compile(r"\{(?!\})[0-9]*(?:,[0-9]*)?\}")
     END = tree.look(tree.seq([tree.rep(tree.text("\n"), 0, 1), tree.END]))
 
     def __init__(self, source: Source, work: WorkMeter, flags: Flags = frozenset()) -> None:

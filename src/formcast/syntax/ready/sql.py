@@ -12,10 +12,11 @@ from itertools import combinations
 from formcast import limits
 from formcast.errors import GrammarError, LimitError
 from formcast.ir import Grammar, Note
+from formcast.ir.builders import choice, concat, optional
 from formcast.ir.nodes import Node, Repeat, Rule, Terminal
 from formcast.syntax import charsets
 from formcast.syntax.choice import utf8
-from formcast.syntax.pattern.lower import choice, concat, in_utf8
+from formcast.syntax.pattern.lower import in_utf8
 
 _MAX_JOINED = 12
 """With more tables than this there are no joins, whose number grows with the square."""
@@ -37,25 +38,21 @@ def _seq(*parts: Node) -> Node:
     return concat(parts)
 
 
-def _maybe(*parts: Node) -> Node:
-    return Repeat(concat(parts), 0, 1)
-
-
 def _words(*phrases: str) -> Node:
     """One of the phrases, in upper or in lower case."""
     return choice(cased.encode() for phrase in phrases for cased in (phrase, phrase.lower()))
 
 
 _GAP = choice((b" ", _seq(b"\n", Repeat(b" ", 0, 8))))
-_PAD = _maybe(b" ")
+_PAD = optional(b" ")
 _DIGIT = in_utf8(charsets.of("0123456789"))
 _COUNT = Repeat(_DIGIT, 1, 9)
-_NUMBER = _seq(_maybe(b"-"), Repeat(_DIGIT, 1, 15), _maybe(b".", Repeat(_DIGIT, 1, 15)))
+_NUMBER = _seq(optional(b"-"), Repeat(_DIGIT, 1, 15), optional(b".", Repeat(_DIGIT, 1, 15)))
 _IN_STRING = choice((in_utf8(charsets.complement(((0, 31), (39, 39)))), b"''"))
 _LITERAL = choice((Terminal(_NUMBER), Terminal(_seq(b"'", Repeat(_IN_STRING), b"'"))))
 _OPERATOR = Terminal(_seq(b" ", in_utf8(charsets.of("+-*/%")), b" "))
 _COMPARISON = Terminal(_seq(_PAD, _words("=", "!=", "<>", "<", "<=", ">", ">="), _PAD))
-_COMMA = Terminal(_seq(b",", _maybe(_GAP)))
+_COMMA = Terminal(_seq(b",", optional(_GAP)))
 
 
 def _clause(*phrases: str) -> Node:
@@ -66,16 +63,16 @@ def _listed(item: Node, separator: Node = _COMMA) -> Node:
     return _seq(item, Repeat(_seq(separator, item)))
 
 
-_SELECT = Terminal(_seq(_words("SELECT"), _GAP, _maybe(_words("DISTINCT "))))
+_SELECT = Terminal(_seq(_words("SELECT"), _GAP, optional(_words("DISTINCT "))))
 _FROM, _WHERE, _ON = _clause("FROM"), _clause("WHERE"), _clause("ON")
 _JOIN = _clause("JOIN", "INNER JOIN", "LEFT JOIN")
 _GROUP_BY, _HAVING, _ORDER_BY = _clause("GROUP BY"), _clause("HAVING"), _clause("ORDER BY")
 _AND_OR = _clause("AND", "OR")
-_LIMIT = Terminal(_seq(_clause("LIMIT"), _COUNT, _maybe(_clause("OFFSET"), _COUNT)))
+_LIMIT = Terminal(_seq(_clause("LIMIT"), _COUNT, optional(_clause("OFFSET"), _COUNT)))
 _DIRECTION = Terminal(_words(" ASC", " DESC"))
 _FUNCTION = Terminal(_words("(", "ABS(", "LENGTH(", "LOWER(", "UPPER(", "ROUND(", "TRIM("))
 _AGGREGATE = Terminal(
-    _seq(_words("COUNT(", "SUM(", "AVG(", "MIN(", "MAX("), _maybe(_words("DISTINCT ")))
+    _seq(_words("COUNT(", "SUM(", "AVG(", "MIN(", "MAX("), optional(_words("DISTINCT ")))
 )
 _COUNT_ROWS = Terminal(_words("COUNT(*)"))
 _NOT = Terminal(_words("NOT "))
@@ -102,7 +99,7 @@ def sql_select(tables: Mapping[str, Sequence[str]]) -> Grammar:
     else:
         notes = (Note("tables", f"no joins among more than {_MAX_JOINED} tables"),)
     query = choice(scope.query() for scope in scopes)
-    return Grammar(_seq(_SELECT, query, _maybe(_LIMIT), _maybe(b";")), notes)
+    return Grammar(_seq(_SELECT, query, optional(_LIMIT), optional(b";")), notes)
 
 
 class _TableScope:
@@ -124,14 +121,14 @@ class _TableScope:
         for second in others:
             joined = choice((_seq(first, _JOIN, second), _seq(second, _JOIN, first)))
             source = _seq(joined, _ON, self._column, _COMPARISON, self._column)
-        self._rows = _seq(_FROM, source, _maybe(_WHERE, self._condition(plain)))
+        self._rows = _seq(_FROM, source, optional(_WHERE, self._condition(plain)))
 
     def query(self) -> Node:
         """From after `SELECT` up to `LIMIT`. Only groups may be ordered by an aggregate."""
         grouped = _seq(
             _GROUP_BY,
             _listed(self._column),
-            _maybe(_HAVING, self._condition(self._result)),
+            optional(_HAVING, self._condition(self._result)),
             _order(choice((self._column, self._aggregate))),
         )
         results = choice((b"*", _listed(self._result)))
@@ -157,13 +154,13 @@ class _TableScope:
                 _IS_NULL,
             )
         )
-        one = _seq(_maybe(_NOT), choice((_seq(value, test), _seq(b"(", condition, b")"))))
+        one = _seq(optional(_NOT), choice((_seq(value, test), _seq(b"(", condition, b")"))))
         condition.body = _listed(one, _AND_OR)
         return condition
 
 
 def _order(key: Node) -> Node:
-    return _maybe(_ORDER_BY, _listed(_seq(key, _maybe(_DIRECTION))))
+    return optional(_ORDER_BY, _listed(_seq(key, optional(_DIRECTION))))
 
 
 def _name(name: str) -> bytes:
