@@ -47,8 +47,8 @@ def main():
     parser.add_argument("--server-pid", type=int, required=True)
     parser.add_argument("--name", default="clinc-banking", help="a data set of kind classify")
     parser.add_argument("--student", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--label", type=int, default=100, help="texts to label")
-    parser.add_argument("--test", type=int, default=60, help="texts to test on")
+    parser.add_argument("--label", type=int, default=64, help="texts to label")
+    parser.add_argument("--test", type=int, default=50, help="texts to test on")
     arguments = parser.parse_args()
 
     with (lzma.open if arguments.corpus.suffix == ".xz" else open)(arguments.corpus, "rb") as file:

@@ -15,7 +15,7 @@ JOB = ["run", *CHOICES, "--input", "in.csv", "--output", "out.jsonl", "--batch-s
 
 def parity(body):
     text = next(it["content"] for it in reversed(body["messages"]) if it["role"] == "user")
-    return ("even", "odd")[int(text.removeprefix("Text: ").split()[0]) % 2]
+    return ("even", "odd")[int(text.rpartition("Text: ")[2].split()[0]) % 2]
 
 
 def stored():

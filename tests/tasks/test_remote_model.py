@@ -72,6 +72,15 @@ def test_a_wrapper_around_the_answer_does_not_count_in_its_confidence(fake):
     assert Task(fake.model(), TOPIC).run("a saw").confidence == pytest.approx(0.6)
 
 
+def test_a_choice_with_no_examples_is_shown_how_other_texts_were_labelled(fake):
+    fake.plays("tool")
+    Task(fake.model(), TOPIC, "What is it?").run("a saw")
+    _, *turns, asked = (message["content"] for message in fake.requests[0]["messages"])
+    assert asked == "What is it?\nAnswer with one of: fruit, tool\nText: a saw"
+    assert len(turns) == 6
+    assert all(label in shown for shown, label in zip(turns[::2], turns[1::2], strict=True))
+
+
 def test_without_log_probabilities_there_is_no_confidence(fake):
     fake.plays(topic)
     task = Task(fake.model(), TOPIC, examples=THINGS)

@@ -32,6 +32,7 @@ _SLACK = 16
 """Tokens that pieces may gain when they are joined."""
 
 _AFTER_DEMONSTRATIONS = "Answer from the text, in JSON. Leave out what the text does not give."
+_AFTER_LABEL_DEMONSTRATIONS = "Label each text. Answer with the label alone."
 
 
 class Shot(NamedTuple):
@@ -112,7 +113,9 @@ class ChatPrompter(Prompter):
     def _layout(self, shots: Sequence[Shot], document: Document, question: str) -> Prompt:
         # After demonstrations, the header has to come with the text, as each of theirs does.
         has_demonstrations = any(shot.header is not None for shot in shots)
-        system = _AFTER_DEMONSTRATIONS if has_demonstrations else self._header
+        is_choice = self._grammar is not None and self._grammar.reader.choices() is not None
+        usual = _AFTER_LABEL_DEMONSTRATIONS if is_choice else _AFTER_DEMONSTRATIONS
+        system = usual if has_demonstrations else self._header
         messages: list[Message] = [{"role": "system", "content": system}] if system else []
         for shown, answer, header in shots:
             reply = {"content": answer} if isinstance(answer, str) else answer

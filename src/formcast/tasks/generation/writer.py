@@ -10,8 +10,8 @@ from formcast.errors import OutputError
 from formcast.ir import Grammar
 from formcast.tasks import demonstrations
 from formcast.tasks.answers import UNKNOWN, Answer
-from formcast.tasks.codecs import CallsCodec, Codec, JsonCodec
-from formcast.tasks.description import describe, outline, paragraph
+from formcast.tasks.codecs import CallsCodec, ChoiceCodec, Codec, JsonCodec
+from formcast.tasks.description import describe, listing, outline, paragraph
 from formcast.tasks.documents import Document
 from formcast.tasks.examples import Examples
 from formcast.tasks.generation.pinning import known_first
@@ -42,6 +42,8 @@ class Writer:
         self._in_chat = model.has_chat_template
         kind = ChatPrompter if self._in_chat else AnswerPrompter
         header, shots = self._header(instructions), self._demonstrations()
+        if model.scorer is None and isinstance(codec, ChoiceCodec) and not examples:
+            shots = _label_demonstrations()
         self.prompter = kind(
             model, header, shots, reserve=model.context_length // 4, grammar=grammar
         )
@@ -105,6 +107,17 @@ class Writer:
         if partial is UNKNOWN:
             return codec.format(value)
         return json.dumps(known_first(value, partial), ensure_ascii=False)
+
+
+def _label_demonstrations() -> list[Shot]:
+    """Without them, a chat model replies to a text such as "reset my PIN" and gives no label."""
+    pairs = [*demonstrations.LABELLED.items()]
+    shots = []
+    for start in range(_SHOWN_EXAMPLES):
+        (text, label), *others = pairs[start::_SHOWN_EXAMPLES]
+        options = sorted((name, "") for name in (label, *(other for _, other in others)))
+        shots.append(Shot(Document(text), label, listing("Answer with one of", options)))
+    return shots
 
 
 def _written(content: ScoredText, codec: Codec) -> Written:
