@@ -8,9 +8,10 @@ PYTEST := $(BIN)/pytest -q --numprocesses 2 --dist loadfile
 NATIVE := $(wildcard kernel/*.?pp kernel/*/*.?pp cpu/*.?pp cpu/*/*.?pp)
 SANITIZE ?= address,undefined thread
 DEVICE ?= cuda
+GPU_PYTHON_VERSION ?= 3.12
 WORKLOADS ?= bench/workloads.json
 
-.PHONY: demo test test-all lint sanitize packages gpu bench clean
+.PHONY: demo test test-all lint sanitize packages wheels gpu bench clean
 
 demo: $(VENV)/.built
 	$(BIN)/python examples/invoice.py
@@ -35,16 +36,28 @@ sanitize:
 packages: $(VENV)/.built
 	.ci/check-packages $(BIN)/python
 
-# On a real accelerator. It downloads no model.
-gpu: $(VENV)/.built
-	FORMCAST_TEST_DEVICE=$(DEVICE) $(BIN)/pytest -q tests/backends/test_devices.py
-	$(BIN)/python bench/generation.py --device $(DEVICE)
+# What `make gpu` needs on a machine with no network. Run it here, and take the folder along.
+wheels:
+	.ci/fetch-wheels $(PYTHON) wheels $(GPU_PYTHON_VERSION)
 
-# The mask benchmark runs if CORPUS names its data: see docs/performance.md.
+# On a real accelerator. It downloads no model. With the folder `wheels` it downloads nothing at all,
+# and uses the machine's own torch.
+GPU_VENV := $(if $(wildcard wheels/requirements.txt),build/offline,$(VENV))
+gpu: $(GPU_VENV)/.built
+	FORMCAST_TEST_DEVICE=$(DEVICE) $(GPU_VENV)/bin/python -m pytest -q tests/backends/test_devices.py
+	HF_HUB_OFFLINE=1 $(GPU_VENV)/bin/python bench/generation.py --device $(DEVICE)
+
+build/offline/.built: wheels/requirements.txt $(NATIVE) $(shell find src -name '*.py')
+	.ci/install-offline $(PYTHON) wheels build/offline
+	touch $@
+
+# Two benchmarks run only if CORPUS and LLAMA_SERVER are given: see docs/performance.md.
 bench: $(VENV)/.peers
 	$(BIN)/python bench/generation.py $(WORKLOADS) --outlines-runs 3
 	$(BIN)/python bench/engine.py
 	$(BIN)/python bench/llamacpp.py $(WORKLOADS)
+	$(BIN)/python bench/precision.py $(WORKLOADS)
+	$(if $(LLAMA_SERVER),$(BIN)/python bench/llama_server.py $(LLAMA_SERVER) $(WORKLOADS))
 	$(BIN)/python bench/launches.py
 	$(BIN)/python bench/startup.py
 	$(BIN)/python bench/server_soak.py
@@ -54,7 +67,7 @@ bench: $(VENV)/.peers
 	$(if $(CORPUS),$(BIN)/python bench/masks.py $(CORPUS))
 
 clean:
-	rm -rf $(VENV) build dist
+	rm -rf $(VENV) build dist wheels
 
 $(VENV)/.tools: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -163,6 +163,6 @@ def _matrix(weight: Tensor, in_int8: bool) -> _cpu.Matrix:
 def _narrowest(weight: Tensor) -> torch.dtype:
     """The dtype that holds `weight` with no loss: a float32 model may come from a 16-bit file."""
     for dtype in _NARROW if weight.dtype == torch.float32 else ():
-        if all(torch.equal(part.to(dtype).float(), part) for part in weight.split(64)):
+        if all(torch.equal(part.to(dtype).float(), part) for part in torch.split(weight, 64)):
             return dtype
     return weight.dtype
