@@ -269,3 +269,18 @@ def test_a_model_whose_text_sees_a_later_image_fails_the_trial():
     torch.nn.init.constant_(own.model.multi_modal_projector.linear_2.bias, 100)
     own.model.language_model.register_forward_pre_hook(stirred, with_kwargs=True)
     reads_text_but_refuses_images(models.transformers(own, tokenizer=processor), "off by")
+
+
+@pytest.mark.parametrize("kind", FAMILIES)
+def test_a_model_that_is_loaded_by_name_sees_as_well(tmp_path, kind):
+    """Its weights, the tower's too, are then in the layout of the native kernels."""
+    own, processor = tiny_vision_model(kind)
+    own.save_pretrained(tmp_path)
+    backend = models.transformers(tmp_path, "cpu", tokenizer=processor).backend
+    assert isinstance(backend, PackedBackend)
+    messages = [user("Look:", picture(0), "What is it?")]
+    tokens, media = placed(backend, messages)
+    logits = backend.extend([Extension(backend.open(), tokens, 1, media)])
+    torch.testing.assert_close(
+        logits[0], own_logits(own, processor, messages)[-1], rtol=0, atol=2e-3
+    )
