@@ -67,3 +67,18 @@ def test_nothing_that_a_page_names_is_opened(read, tmp_path):
 def test_tables_too_deep_within_each_other_are_refused(read):
     with pytest.raises(LimitError, match="nested over 200"):
         read("a.html", "<table><tr><td>" * 300)
+
+
+@pytest.mark.parametrize(
+    ("markup", "text"),
+    [
+        ("<del>100</del><ins>80</ins>", "~~100~~80"),
+        ('<b style="text-decoration: line-through">100</b> 80', "~~100~~ 80"),
+        ("$19<sup><b>99</b></sup>", "$19⁹⁹"),
+        ('<div style="display:flex"><span>2</span><span>12.50</span></div>', "2 12.50"),
+        ('<p class="d-flex w-100"><b>2</b><b>12<i>.50</i></b>', "2 12.50"),
+        ('2<span style="float: right">12.50</span>', "2 12.50"),
+    ],
+)
+def test_numbers_that_are_shown_apart_do_not_run_together(read, markup, text):
+    assert read("a.html", markup) == text

@@ -1,5 +1,7 @@
+import io
 from email.message import EmailMessage
 
+import openpyxl
 import pytest
 
 from formcast import FileError, LimitError
@@ -78,3 +80,24 @@ def test_a_mail_past_a_limit_is_refused(read):
     for depth in 12, 3000:
         with pytest.raises(LimitError, match="within"):
             read("a.eml", "Content-Type: message/rfc822\n\n" * depth + "Subject: a\n\nb")
+
+
+def test_an_attached_workbook_is_read(read):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["Bolts", 12.5])
+    book.save(file)
+    text = read("a.eml", bytes(mail(("order.xlsx", "application/octet-stream", file.getvalue()))))
+    assert text.endswith("Attachment: order.xlsx\n\nSheet\nBolts\t12.5")
+
+
+@pytest.mark.parametrize(
+    "attachment",
+    [
+        ("order.rtf", "application/rtf", rb"{\rtf1 Bolts}"),
+        ("fax.tif", "image/tiff", picture("TIFF")),
+    ],
+    ids=["rtf", "fax"],
+)
+def test_an_attached_document_is_never_left_out(read, attachment):
+    with pytest.raises(FileError, match=r"order\.rtf is not a PDF|scan with no text"):
+        read("a.eml", bytes(mail(attachment)))

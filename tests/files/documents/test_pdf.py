@@ -4,8 +4,10 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import PIL.Image
+import PIL.ImageDraw
 import pytest
 from reportlab.lib.styles import getSampleStyleSheet
+from reportlab.lib.utils import ImageReader
 from reportlab.pdfbase import cidfonts, pdfmetrics
 from reportlab.platypus import BalancedColumns, Paragraph, SimpleDocTemplate, Table
 
@@ -186,9 +188,50 @@ def test_a_scan_has_no_text_but_gives_its_pages_as_images(read, pages):
     assert PIL.Image.open(io.BytesIO(image)).getpixel((200, 200)) == (255, 0, 0)
 
 
-def test_a_picture_among_pages_of_text_is_left_out_with_a_remark(read, remarks):
-    assert read("a.pdf", pdf(scanned_page, "One", lambda _: None, "Two")) == "One\n\nTwo"
-    assert "left out 1 picture" in remarks()
+def paper(words):
+    """A scanned page, greyish and with a speck of dust."""
+    image = PIL.Image.new("L", (600, 840), 235)
+    image.putpixel((50, 50), 0)
+    PIL.ImageDraw.Draw(image).text((100, 100), words, fill=120, font_size=12)
+    return lambda canvas: canvas.drawImage(ImageReader(image), 0, 0, 595, 842)
+
+
+def signed_scan(canvas):
+    paper("Total 9.00")(canvas)
+    canvas.drawString(20, 825, "Signed online, envelope 3F2A6C1E-77B0-4D55-9A31-0C8E5B7D2F46")
+
+
+@pytest.mark.parametrize("scan", [paper("Total 9.00"), signed_scan])
+def test_one_scan_among_pages_of_text_is_never_lost(read, scan):
+    with pytest.raises(FileError, match="holds a scan with no text"):
+        read("a.pdf", pdf("One", "Two", scan, "Four"))
+
+
+def test_a_blank_page_or_a_picture_beside_text_loses_nothing(read):
+    caption = "The north wing as it was found on the morning after the storm"
+
+    def photograph(canvas):
+        scanned_page(canvas)
+        canvas.drawString(72, 700, caption)
+
+    def logo(canvas):
+        canvas.drawImage(ImageReader(PIL.Image.new("RGB", (9, 9), "red")), 72, 760, 120, 40)
+
+    pages = "One", paper(""), lambda _: None, photograph, logo
+    assert read("a.pdf", pdf(*pages)) == f"One\n\n{caption}"
+
+
+def test_a_forms_boxes_say_which_is_ticked(read):
+    def page(canvas):
+        for left, label in (72, "Paid"), (200, "Open"):
+            canvas.acroForm.checkbox(name=label, checked=label == "Open", x=left, y=698, size=12)
+            canvas.drawString(left + 16, 700, label)
+            canvas.acroForm.radio(
+                name="by", value=label, selected=label == "Paid", x=left, y=678, size=12
+            )
+            canvas.drawString(left + 16, 680, label)
+
+    assert read("a.pdf", pdf(page)) == "[ ] Paid\t[x] Open\n[x] Paid\t[ ] Open"
 
 
 @pytest.mark.parametrize(

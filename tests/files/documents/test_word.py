@@ -90,3 +90,25 @@ def test_a_file_past_a_limit_is_refused(read):
         archive.writestr("word/more.xml", bytes(101 << 20))
     with pytest.raises(LimitError, match="unpacks to over 100 MB"):
         read("a.docx", file.getvalue())
+
+
+def test_numbers_that_are_shown_apart_do_not_run_together(read):
+    document = docx.Document()
+    paragraph = document.add_paragraph()
+    for digits in "1", "00":
+        paragraph.add_run(digits).font.strike = True
+    paragraph.add_run("80")
+    paragraph.add_run("1").font.superscript = True
+    assert read("a.docx", saved(document)) == "~~100~~80¹"
+
+
+def test_a_title_above_a_pasted_scan_does_not_stand_for_it(read):
+    def titled(width):
+        document = docx.Document()
+        document.add_paragraph("Invoice for May")
+        document.add_picture(io.BytesIO(picture()), docx.shared.Cm(width))
+        return saved(document)
+
+    assert read("a.docx", titled(3)) == "Invoice for May"
+    with pytest.raises(FileError, match="scan with no text"):
+        read("a.docx", titled(16))

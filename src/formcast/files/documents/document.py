@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from formcast.errors import LimitError
 from formcast.files.errors import FileError
 from formcast.files.limits import MAX_CHARACTERS, MAX_MARKUP_DEPTH, MAX_SCANNED_PAGES
-from formcast.files.messages import counted, log
+
+STAMP_CHARACTERS = 40
+"""A scanner's stamp, a title or a page number is the only text of many a scan."""
+SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+"""For raised digits, such as a footnote's, which would otherwise lengthen the number before."""
+STRUCK = "~~"
+"""Goes around text that is struck out, such as an old price, as in Markdown."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +23,7 @@ class Document:
     scans: tuple[Callable[[], bytes], ...] = ()
     """For each page that is only a picture, a function that gives it as an image file."""
     needs_vision: bool = False
-    """Whether so much is in `scans` that the text alone would misrepresent the document."""
+    """Whether `scans` has what the text lacks, and not only blank pages or attached photographs."""
 
     def __post_init__(self) -> None:
         check_length(self.name, len(self.text))
@@ -29,8 +35,6 @@ class Document:
                 f"{self.name} holds a scan with no text: run OCR on it, or use a model that can "
                 "see images"
             )
-        if self.scans:
-            log.warning(f"{self.name}: left out {counted(len(self.scans), 'picture')} with no text")
         return self.text
 
     def images_for(self, can_see: bool) -> tuple[bytes, ...]:

@@ -1,11 +1,18 @@
 """The text of a web page, less what its own markup hides. No script runs, and no style sheet."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from lxml import etree
 
-from formcast.files.documents.document import check_depth, check_length, table_row, tidied
+from formcast.files.documents.document import (
+    STRUCK,
+    SUPERSCRIPTS,
+    check_depth,
+    check_length,
+    table_row,
+    tidied,
+)
 from formcast.files.documents.plain import decoded
 
 _UNSEEN = {"datalist", "head", "iframe", "noembed", "rp", "rt", "script", "style", "template"}
@@ -15,6 +22,11 @@ _BLOCKS |= {"fieldset", "figcaption", "figure", "footer", "form", "header", "leg
 _BLOCKS |= {"nav", "ol", "section", "summary", "text", "tr", "ul"}
 _HIDING = re.compile(r"(?i)(?<![\w-])(display\s*:\s*none|visibility\s*:\s*hidden)")
 _KEEPS_SPACES = re.compile(r"(?i)white-space\s*:\s*(pre|break-spaces)")
+_STRUCK = re.compile(r"(?i)text-decoration(-line)?\s*:[^;]*line-through")
+_BOX = re.compile(r"(?i)display\s*:\s*(block|inline-block|table-cell)|float\s*:\s*(left|right)")
+_ROW_OF_BOXES = re.compile(r"(?i)display\s*:\s*(inline-)?(flex|grid)")
+_ROW_CLASSES = {"flex", "grid", "d-flex", "d-grid"}
+"""Tailwind's and Bootstrap's names for those styles."""
 _CHARSET = re.compile(rb"""(?i)<(?:meta[^>]+charset|\?xml[^>]+encoding)\s*=\s*["']?([\w-]+)""")
 _MAX_SPAN = 100
 
@@ -79,6 +91,20 @@ class _Table:
         return table_row(cells)
 
 
+class _Element(NamedTuple):
+    attributes: dict[str, str]
+    is_hidden: bool = False
+    is_verbatim: bool = False
+    is_raised: bool = False
+    is_box: bool = False
+    """Whether a style sets it apart from its neighbours, even with no space between them."""
+
+    @property
+    def holds_boxes(self) -> bool:
+        classes, style = (self.attributes.get(name, "") for name in ("class", "style"))
+        return bool(_ROW_OF_BOXES.search(style) or _ROW_CLASSES.intersection(classes.split()))
+
+
 class _Page:
     """Takes the parser's events. A table's cell is written to a flow of its own."""
 
@@ -87,23 +113,29 @@ class _Page:
         self._flows, self._tables = [_Flow()], [_Table()]
         self._counters: list[int | None] = [None]
         """For each open list, its next number, or `None` if it has bullets."""
-        self._open: list[tuple[dict[str, str], bool, bool]] = [({}, False, False)]
-        """For each open element: its attributes, and whether it is hidden and keeps its spaces."""
+        self._open = [_Element({})]
         self._length = 0
 
     def text(self) -> str:
         return "\n".join("".join(flow.pieces) for flow in self._flows)
 
     def start(self, tag: str, given: Any) -> None:
-        attributes, (_, is_hidden, is_verbatim) = dict(given), self._open[-1]
+        attributes, parent = dict(given), self._open[-1]
+        is_hidden, is_verbatim = parent.is_hidden, parent.is_verbatim
         style = attributes.get("style", "")
         is_hidden |= tag in _UNSEEN or "hidden" in attributes or bool(_HIDING.search(style))
         is_hidden |= tag == "option" and "selected" not in attributes
         is_verbatim |= tag in ("pre", "textarea") or bool(_KEEPS_SPACES.search(style))
-        self._open.append((attributes, is_hidden, is_verbatim))
+        is_raised, is_box = (
+            parent.is_raised or tag == "sup",
+            parent.holds_boxes or bool(_BOX.search(style)),
+        )
+        self._open.append(
+            element := _Element(attributes, is_hidden, is_verbatim, is_raised, is_box)
+        )
         if is_hidden:
             return
-        self._part_at(tag)
+        self._part_at(tag, element)
         flow = self._flows[-1]
         match tag:
             case "br":
@@ -121,11 +153,15 @@ class _Page:
                 flow.write("- " if number is None else f"{number}. ")
             case "input":
                 flow.write_words(f" {_field_value(attributes)} ")
+        if _is_struck(tag, attributes):
+            self._flows[-1].write(STRUCK)
 
     def end(self, tag: str) -> None:
-        attributes, is_hidden, _ = self._open.pop()
-        if is_hidden:
+        element = self._open.pop()
+        if element.is_hidden:
             return
+        if _is_struck(tag, attributes := element.attributes):
+            self._flows[-1].write(STRUCK)
         match tag:
             case "td" | "th":
                 spans = (min(_number(attributes, it), _MAX_SPAN) for it in ("colspan", "rowspan"))
@@ -138,23 +174,30 @@ class _Page:
                     self._tables.pop()
             case "ol" | "ul":
                 self._counters.pop()
-        self._part_at(tag)
+        self._part_at(tag, element)
 
     def data(self, text: str) -> None:
-        _, is_hidden, is_verbatim = self._open[-1]
-        if not is_hidden:
+        element = self._open[-1]
+        if not element.is_hidden:
+            text = text.translate(SUPERSCRIPTS) if element.is_raised else text
             self._length += len(text.strip())
             check_length(self._name, self._length)
-            (self._flows[-1].write if is_verbatim else self._flows[-1].write_words)(text)
+            (self._flows[-1].write if element.is_verbatim else self._flows[-1].write_words)(text)
 
     def close(self) -> None:
         pass
 
-    def _part_at(self, tag: str) -> None:
+    def _part_at(self, tag: str, element: _Element) -> None:
         flow = self._flows[-1]
         follows_marker = bool(flow.pieces) and re.fullmatch(r"(-|\d+\.) ", flow.pieces[-1])
         if (tag in _PARAGRAPHS or tag in _BLOCKS) and (tag == "li" or not follows_marker):
             flow.part("\n\n" if tag in _PARAGRAPHS else "\n")
+        elif element.is_box:
+            flow.part(" ")
+
+
+def _is_struck(tag: str, attributes: dict[str, str]) -> bool:
+    return tag in ("del", "s", "strike") or bool(_STRUCK.search(attributes.get("style", "")))
 
 
 def _number(attributes: dict[str, str], name: str) -> int:

@@ -1,5 +1,6 @@
 """The text of an e-mail: its main headers, its body, and then each attachment under its name."""
 
+import io
 import mimetypes
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -9,15 +10,19 @@ from email.message import Message
 from typing import Any
 
 from formcast.errors import LimitError
-from formcast.files.documents.document import Document, check_length, tidied
+from formcast.files.documents.document import Document, check_length, table_row, tidied
 from formcast.files.documents.html import html_text
 from formcast.files.documents.plain import decoded
 from formcast.files.errors import FileError, UnknownFormatError
 from formcast.files.limits import MAX_ATTACHMENT_DEPTH, MAX_ATTACHMENTS
 from formcast.files.messages import log
+from formcast.files.office import DAMAGE
+from formcast.files.xlsx import Workbook
 
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
+_UNREAD_DOCUMENTS = (".doc", ".rtf", ".odt", ".xls", ".ods", ".msg", "winmail.dat")
+"""Attachments that hold text which cannot be read here. Without it a mail may say nothing."""
 _CUT_SHORT = (CloseBoundaryNotFoundDefect, StartBoundaryNotFoundDefect)
 
 
@@ -82,14 +87,18 @@ class _Reader:
             yield from self.message(_parsed(data), depth + 1)
         elif part.get_content_maintype() == "text" and part.get_content_charset():
             yield self._text(_body(name, part))
+        elif title.lower().endswith((".xlsx", ".xlsm")):
+            yield self._text(_workbook_text(name, data))
         else:
             try:
                 document = self._parse(name, data)
             except UnknownFormatError:
+                if title.lower().endswith(_UNREAD_DOCUMENTS):
+                    raise
                 log.warning(f"{name} is left out, since it is not a document")
                 return
             # A photograph beside a message does not make the message unreadable, as a scan does.
-            is_photograph = part.get_content_maintype() == "image"
+            is_photograph = part.get_content_maintype() == "image" and kind != "image/tiff"
             yield replace(document, needs_vision=False) if is_photograph else document
 
     def _text(self, text: str) -> Document:
@@ -128,6 +137,22 @@ def _body(name: str, part: Any) -> str:
     if part.get_content_subtype() == "html":
         return html_text(name, data, declared=charset)
     return decoded(name, data, declared=charset)
+
+
+def _workbook_text(name: str, data: bytes) -> str:
+    """Each visible sheet's title, and then its rows."""
+    lines, length = [], 0
+    try:
+        book = Workbook(name, io.BytesIO(data))
+        for sheet in (sheet for sheet in book.sheets if sheet.is_visible):
+            lines += ["", sheet.title]
+            for row in book.rows(sheet):
+                if not row.is_hidden and (line := table_row(row.texts)):
+                    check_length(name, length := length + len(line))
+                    lines.append(line)
+    except DAMAGE as error:
+        raise FileError(f"{name} is damaged or has a password ({error}): save it again") from None
+    return "\n".join(lines)
 
 
 def _joined(name: str, parts: Iterator[Document]) -> Document:

@@ -9,7 +9,15 @@ from collections.abc import Iterator
 from functools import partial
 from xml.etree.ElementTree import Element
 
-from formcast.files.documents.document import Document, check_depth, table_row, tidied
+from formcast.files.documents.document import (
+    STAMP_CHARACTERS,
+    STRUCK,
+    SUPERSCRIPTS,
+    Document,
+    check_depth,
+    table_row,
+    tidied,
+)
 from formcast.files.documents.word_lists import Lists
 from formcast.files.errors import FileError
 from formcast.files.limits import MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES
@@ -20,6 +28,8 @@ _UNSEEN = {"del", "Fallback", "moveFrom", "pPr", "rPr", "rt", "sdtPr"}
 """A drawing is stored twice, as a `Choice` and as a `Fallback`. `rt` is a phonetic guide."""
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp")
 _MAX_COLUMNS = 63
+_LARGE_PICTURE = 150 * 360_000**2
+"""A quarter of a page: 150 cm², in the units of a drawing's extent."""
 
 
 def read_word(name: str, data: bytes) -> Document:
@@ -34,14 +44,21 @@ def read_word(name: str, data: bytes) -> Document:
             [reader.text(package.root(part)) for part in package.related(package.main, kind)]
             for kind in ("header", "footnotes", "endnotes", "footer")
         )
-        body = reader.text(package.root(package.main))
-        # A document whose body is only pictures is a scan that was pasted into Word.
-        pictures = [] if body.strip() else package.related(package.main, "image")
+        body = reader.text(root := package.root(package.main))
+        pictures = package.related(package.main, "image") if _is_scan(root, body) else []
     except DAMAGE as error:
         raise FileError(f"{name} is a damaged Word file ({error}): save it again") from None
     parts = dict.fromkeys(map(tidied, [*headers, body, *footnotes, *endnotes, *footers]))
     scans = [partial(_picture, name, package, it) for it in pictures if it.endswith(_PICTURES)]
     return Document(name, "\n\n".join(filter(None, parts)), tuple(scans), bool(scans))
+
+
+def _is_scan(root: Element, body: str) -> bool:
+    """Whether the body is only pictures, or a title above a large one, as a pasted scan is."""
+    if len("".join(body.split())) > STAMP_CHARACTERS:
+        return False
+    areas = (int(it.get("cx", 0)) * int(it.get("cy", 0)) for it in root.iterfind(".//{*}extent"))
+    return not body.strip() or any(area > _LARGE_PICTURE for area in areas)
 
 
 class _Reader:
@@ -67,7 +84,9 @@ class _Reader:
         inner = "".join([self.text(child, depth + 1) for child in element])
         match name:
             case "p":
-                return f"{label}{inner}\n"
+                return f"{label}{inner.replace(2 * STRUCK, '')}\n"
+            case "r" if inner.strip():
+                return _styled(element, inner)
             case "tbl" | "txbxContent":
                 return f"\n{inner}\n"
             case "footnoteReference" | "endnoteReference":
@@ -86,6 +105,14 @@ class _Reader:
                 yield from [""] * (_count(child.find("{*}tcPr/{*}gridSpan"), 1) - 1)
             elif tag(child) in ("customXml", "sdt", "sdtContent"):
                 yield from self._cells(child, depth + 1)
+
+
+def _styled(run: Element, text: str) -> str:
+    """A run's text, with the formatting that changes what it says."""
+    if attribute(run.find("{*}rPr/{*}vertAlign"), "val") == "superscript":
+        text = text.translate(SUPERSCRIPTS)
+    strikes = (it for kind in ("strike", "dstrike") for it in run.iterfind(f"{{*}}rPr/{{*}}{kind}"))
+    return f"{STRUCK}{text}{STRUCK}" if any(map(_is_on, strikes)) else text
 
 
 def _is_hidden(element: Element) -> bool:

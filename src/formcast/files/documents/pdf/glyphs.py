@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from pypdfium2 import raw
 
+from formcast.files.documents.pdf.boxes import Box
 from formcast.files.documents.pdf.scripts import CJK
 
 _REPLACED = {"\x02": "-", "\ufffe": "-", "\xad": "-", "\uf0b7": "•", "\uf0a7": "•"}
@@ -42,9 +43,11 @@ class _Drawn(NamedTuple):
     starts_word: bool
 
 
-def glyphs_by_direction(page: Any, characters: Any) -> list[list[Glyph]]:
+def glyphs_by_direction(page: Any, characters: Any, boxes: list[Box]) -> list[list[Glyph]]:
     """The glyphs of each direction, the commonest first."""
     drawn = list(_drawn(characters.raw, page.get_bbox()))
+    for box in boxes:
+        _insert(box, drawn)
     is_vertical = _is_vertical(drawn)
     groups = defaultdict(list)
     for order, it in enumerate(drawn):
@@ -56,6 +59,23 @@ def glyphs_by_direction(page: Any, characters: Any) -> list[list[Glyph]]:
         else:
             groups[it.degrees].append(_turned(it, order))
     return sorted(groups.values(), key=len, reverse=True)
+
+
+def _insert(box: Box, drawn: list[_Drawn]) -> None:
+    """Puts a form's box on the line of the nearest glyph, as if it were drawn next to that."""
+    middle = (box.bottom + box.top) / 2
+    beside = [
+        (max(it.box[0] - box.right, box.left - it.box[2]), place)
+        for place, it in enumerate(drawn)
+        if it.degrees == 0 and it.box[1] <= middle <= it.box[3]
+    ]
+    place, baseline, size = len(drawn), box.bottom, max(box.top - box.bottom, 0.1)
+    if beside:
+        label = drawn[place := min(beside)[1]]
+        baseline, size = label.origin[1], label.size
+        place += label.origin[0] < box.left
+    corners = box.left, box.bottom, box.right, box.top
+    drawn.insert(place, _Drawn(box.text, 0, (box.left, baseline), corners, size, True))
 
 
 def _drawn(characters: Any, bounds: tuple[float, float, float, float]) -> Iterator[_Drawn]:

@@ -1,12 +1,10 @@
 """Opens a PDF, and reads each page as text or sets it aside as a scan."""
 
-import re
 import threading
 import unicodedata
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import pypdfium2 as pdfium
@@ -15,10 +13,12 @@ from pypdfium2 import raw
 from formcast.errors import LimitError
 from formcast.files.documents.document import Document, check_length
 from formcast.files.documents.images import as_png
+from formcast.files.documents.pdf.boxes import Box, take_boxes
 from formcast.files.documents.pdf.columns import sections
 from formcast.files.documents.pdf.glyphs import glyphs_by_direction
 from formcast.files.documents.pdf.phrases import phrases_of
 from formcast.files.documents.pdf.rows import section_text
+from formcast.files.documents.pdf.scans import is_blank, is_scan
 from formcast.files.documents.pdf.scripts import is_right_to_left
 from formcast.files.documents.pdf.streams import check_unpacked_size
 from formcast.files.errors import FileError
@@ -26,29 +26,27 @@ from formcast.files.limits import MAX_PAGES
 
 _PDFIUM = threading.Lock()
 """PDFium may be used by only one thread at a time, even for different files."""
-_STAMP_CHARACTERS = 40
-"""A scanner's stamp or a page number is the only text of many a scan."""
-_OUTLINED_SHAPES = 50
-"""A page with no text and this many shapes has had its letters turned into outlines."""
 _SCAN_DPI, _SCAN_PIXELS = 150, 2000
 
 
 def read_pdf(name: str, data: bytes) -> Document:
     check_unpacked_size(name, data)
-    texts, scans, length = [], [], 0
+    texts, scans, length, has_scan = [], [], 0, False
     with _opened(name, data) as pdf:
         if len(pdf) > MAX_PAGES:
             raise LimitError(f"{name} has over {MAX_PAGES:,} pages: split it")
         for number in range(len(pdf)):
-            with closing(_page(pdf, number)) as page:
+            page, boxes = _page(pdf, number)
+            with closing(page):
                 characters = page.get_textpage()
                 check_length(name, length := length + characters.count_chars())
-                text = _text(page, characters)
-                if _is_scan(page, text):
+                text = _text(page, characters, boxes)
+                if is_scan(page, characters, text):
+                    has_scan = has_scan or not is_blank(page, text)
                     scans.append(partial(_rendered, name, data, number))
                 elif text:
                     texts.append(text)
-    return Document(name, "\n\n".join(texts), tuple(scans), len(scans) >= max(len(texts), 1))
+    return Document(name, "\n\n".join(texts), tuple(scans), has_scan or bool(scans and not texts))
 
 
 @contextmanager
@@ -66,40 +64,25 @@ def _opened(name: str, data: bytes) -> Iterator[Any]:
         raise FileError(f"{name} is damaged, or is not a PDF: save or download it again") from None
 
 
-def _page(pdf: Any, number: int) -> Any:
-    """The page, with what was typed into its form's fields as part of its text."""
+def _page(pdf: Any, number: int) -> tuple[Any, list[Box]]:
+    """The page, with what was typed into its form as part of its text, and the form's boxes."""
     page = pdf[number]
     if not raw.FPDFPage_GetAnnotCount(page):
-        return page
+        return page, []
+    boxes = take_boxes(pdf, page)
     raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
     page.close()
-    return pdf[number]
+    return pdf[number], boxes
 
 
-def _text(page: Any, characters: Any) -> str:
+def _text(page: Any, characters: Any, boxes: list[Box]) -> str:
     """Text that runs another way than most, such as a watermark or a margin's note, comes last."""
     texts = []
-    for glyphs in glyphs_by_direction(page, characters):
+    for glyphs in glyphs_by_direction(page, characters, boxes):
         right_to_left = is_right_to_left("".join(glyph.text for glyph in glyphs))
         parts = sections(phrases_of(glyphs, right_to_left), right_to_left)
         texts.append("\n".join(section_text(part, right_to_left) for part in parts))
     return unicodedata.normalize("NFC", "\n\n".join(filter(None, texts)))
-
-
-def _is_scan(page: Any, text: str) -> bool:
-    """Whether what the page says can be had only by looking at it."""
-    letters = "".join(text.split())
-    # A font that does not say which characters its glyphs are gives private-use ones, or none.
-    if 2 * len(re.findall("[\ue000-\uf8ff\ufffd]", letters)) > len(letters):
-        return True
-    if len(letters) > _STAMP_CHARACTERS:
-        return False
-    bounds = [image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
-    if letters:
-        area = sum((right - left) * (top - bottom) for left, bottom, right, top in bounds)
-        return bool(2 * area > page.get_width() * page.get_height())
-    shapes = islice(page.get_objects([raw.FPDF_PAGEOBJ_PATH]), _OUTLINED_SHAPES)
-    return bool(bounds) or len(list(shapes)) == _OUTLINED_SHAPES
 
 
 def _rendered(name: str, data: bytes, number: int) -> bytes:

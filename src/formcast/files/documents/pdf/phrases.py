@@ -8,6 +8,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple, TypeVar
 
+from formcast.files.documents.document import SUPERSCRIPTS
 from formcast.files.documents.pdf.glyphs import Glyph
 from formcast.files.documents.pdf.scripts import RIGHT_TO_LEFT, UNSPACED, in_reading_order
 
@@ -32,7 +33,6 @@ _ACCENTS = dict(
 """TeX draws an accent as a glyph of its own, and then its letter in the same place."""
 _REVERSED_LIGATURE = re.compile("[\u0622\u0623\u0625\u0627]\u0644|\u0647\u0644\u0644\u0627?")
 """Lam with alef, and the name of God."""
-_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 class Phrase(NamedTuple):
@@ -231,7 +231,7 @@ def _spelled(word: _Word) -> str:
         # A footnote's number would otherwise become a further digit of the amount before it.
         is_raised = glyph.size < 0.9 * word.size and glyph.baseline < word.baseline - glyph.size / 4
         if is_raised and texts[at - 1][-1:].isdigit():
-            texts[at] = glyph.text.translate(_SUPERSCRIPTS)
+            texts[at] = glyph.text.translate(SUPERSCRIPTS)
     return "".join(texts)
 
 
