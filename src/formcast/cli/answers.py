@@ -9,7 +9,7 @@ import ast
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
@@ -28,6 +28,14 @@ _SEPARATORS = ("\n", ";", "|", "#", ",", r"[\n;|#,、]")
 _MAX_DEPTH = 32
 
 
+class Cells(dict[str, Any]):
+    """A record that has a cell for each field. An empty cell is null, or is left out."""
+
+
+def is_empty(value: Any) -> bool:
+    return all(map(is_empty, value.values())) if isinstance(value, Cells) else value in ("", None)
+
+
 class AnswerReader:
     def __init__(self, grammar: Grammar, *, drops_unknown_keys: bool = False) -> None:
         """`drops_unknown_keys` is for a job's output, which has a Python type's computed fields."""
@@ -35,10 +43,10 @@ class AnswerReader:
 
         self._check = answer_checker(grammar)
         self._choices = answer_reader(grammar.reader).choices() or ()
-        self._root = answer_schema(grammar) or {}
+        self.schema = answer_schema(grammar) or {}
         self._drops_unknown_keys = drops_unknown_keys
-        self._record = _of_type(self._branches(self._root), "object") or {}
-        self.fields = list(self._record.get("properties", ()))
+        record = _of_type(self._branches(self.schema), "object") or {}
+        self.fields = list(record.get("properties", ()))
         """The names of the answer's fields, if it is a record."""
         self.takes_null = False
         with suppress(FormcastError):
@@ -55,18 +63,12 @@ class AnswerReader:
                 errors.append(error)
         raise errors[-1]
 
-    def record(self, cells: Mapping[str, Any]) -> dict[str, Any]:
-        """The record that has a cell for each field. An empty cell is null, or is left out."""
-        record = {}
-        for name, value in cells.items():
-            schema = self._record["properties"][name]
-            if value not in ("", None):
-                record[name] = self._respelled(value, schema)
-            elif None in _labels(self._branches(schema)):
-                record[name] = None
-            elif name in self._record.get("required", ()):
-                record[name] = self._respelled("", schema)
-        return record
+    def of_cells(self, given: Any) -> Any:
+        """`given`, with each of the `Cells` in it read as a record."""
+        is_table = isinstance(given, list) and any(isinstance(it, Cells) for it in given)
+        return (
+            self._respelled(given, self.schema) if is_table or isinstance(given, Cells) else given
+        )
 
     def _readings(self, given: Any) -> Iterator[Any]:
         if isinstance(given, str):
@@ -80,7 +82,7 @@ class AnswerReader:
             yield given
             yield from () if isinstance(given, list) and len(given) == 1 else [json.dumps(given)]
         with suppress(RecursionError):
-            yield self._respelled(given, self._root)
+            yield self._respelled(given, self.schema)
 
     def _respelled(self, value: Any, schema: Any) -> Any:
         branches = self._branches(schema)
@@ -89,6 +91,8 @@ class AnswerReader:
         if isinstance(value, str) and not is_free_text and value not in _labels(branches):
             value = _container(value)
         match value:
+            case Cells() if record is not None:
+                return self._respelled_cells(value, record)
             case {"choices": choices} if record is None:  # As Label Studio exports them.
                 return self._respelled(choices, schema)
             case dict() if record is not None:
@@ -104,6 +108,18 @@ class AnswerReader:
         if array is not None and not is_free_text and not _matches(value, _labels(branches)):
             return self._items(value, array)
         return _scalar(value, branches, is_free_text)
+
+    def _respelled_cells(self, cells: Cells, schema: Schema) -> dict[str, Any]:
+        record = {}
+        for name, value in cells.items():
+            field = schema.get("properties", {}).get(name)
+            if not is_empty(value):
+                record[name] = self._respelled(value, field)
+            elif None in _labels(self._branches(field)):
+                record[name] = None
+            elif name in schema.get("required", ()):
+                record[name] = self._respelled("" if value is None else value, field)
+        return record
 
     def _respelled_record(self, value: dict[str, Any], schema: Schema) -> dict[str, Any]:
         known, others = schema.get("properties", {}), schema.get("additionalProperties")
@@ -135,7 +151,7 @@ class AnswerReader:
         if not isinstance(schema, dict) or depth > _MAX_DEPTH:
             return [{}]
         if isinstance(schema.get("$ref"), str):
-            target: Any = self._root
+            target: Any = self.schema
             for step in unquote(schema["$ref"]).split("/")[1:]:
                 key = step.replace("~1", "/").replace("~0", "~")
                 target = target.get(key) if isinstance(target, dict) else None
@@ -192,9 +208,11 @@ def _plain(value: Any) -> str:
 def _scalar(value: Any, branches: list[Schema], is_free_text: bool) -> Any:
     if is_free_text:
         text = value if isinstance(value, str) else json.dumps(value)
-        is_date = any(branch.get("format") == "date" for branch in branches)
+        formats = {branch.get("format") for branch in branches}
+        if formats & {"date-time", "time"}:  # As an exported workbook shows them.
+            return re.sub(r"(?<=\d) (?=\d)", "T", re.sub(" UTC$", "Z", text))
         # A data frame writes a date with its midnight.
-        return re.sub(r"[ T]0?0:00(:00)?$", "", text) if is_date else text
+        return re.sub(r"[ T]0?0:00(:00)?$", "", text) if "date" in formats else text
     if found := _matches(value, _labels(branches)):
         return found[0]
     kinds = {branch.get("type") for branch in branches if not _labels([branch])}

@@ -3,19 +3,22 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from formcast.cli.answers import AnswerReader
+from formcast.cli.answer_columns import AnswerColumns
+from formcast.cli.answers import AnswerReader, is_empty
 from formcast.cli.console import tell
 from formcast.cli.jobs.result_log import check_format, parsed
 from formcast.errors import FormcastError
 from formcast.files.documents import open_document
 from formcast.files.errors import FileError, RowError
+from formcast.files.export.writers import without_guard
 from formcast.files.input_file import InputFile, open_input
 from formcast.files.messages import counted, listed
+from formcast.files.office import ZIP_MAGIC
 from formcast.files.row import Format, InputRow, Layout, as_text, cell, missing
 from formcast.files.rows import Input
 from formcast.ir import Grammar
@@ -25,6 +28,9 @@ Spans = Mapping[str, tuple[int, int]]
 _CORRECTIONS_FORMAT = 1
 _ID = re.compile(r"(?i)(.*[ _-])?(id|uuid|key|index|row|no\.?|#)|column \(\d+\)")
 """The name of a column that only identifies its rows."""
+_EXPORTED = ("confidence", "error")
+"""The columns that `formcast export` adds to every table."""
+_CONTINUATION = re.compile(r"(.*) \(part \d+\)")
 _DETECTED = Layout()
 
 
@@ -104,7 +110,7 @@ def _read_file(
 
 
 class _Table:
-    """Rows with a column of answers, or with a column for each field of the answer."""
+    """Rows with a column of answers, or with a column for each field, as an export has."""
 
     text = None
 
@@ -123,34 +129,69 @@ class _Table:
         if self._is_corrections and first["format"] > _CORRECTIONS_FORMAT:
             raise FileError(f"{file.name} was written by a later release: upgrade Formcast")
         self._column = "answer" if self._is_corrections else answer or "answer"
-        self._fields: Sequence[str] = ()
-        try:
-            self.rows = Input(file, [self._column], layout)
-        except FileError as no_column:
-            if answer or not reader.fields:
-                raise
-            self._fields = reader.fields
-            try:
-                self.rows = Input(file, self._fields, layout)
-            except FileError:
-                raise no_column from None
-        self.lack = listed(self._fields or [self._column])
+        self._fields = AnswerColumns(file, reader.schema)
+        choices = [[self._column]]
+        if not (answer or self._is_corrections):
+            # In an export, a column `answer` is the input's, from before the job and any edits.
+            choices = [
+                [*self._fields.names, *_EXPORTED],
+                *choices,
+                self._fields.names,
+                reader.fields,
+            ]
+        columns, self._rows = _first_that_fits(file, choices, self._column, layout)
+        self._is_by_field = columns != [self._column]
+        self._is_export = not missing(_EXPORTED, columns)
+        self._is_guarded = self._is_export and file.magic not in (ZIP_MAGIC, b"PAR1")
+        self._columns = missing(columns, _EXPORTED) if self._is_export else columns
+        self.lack = listed(self._columns)
+
+    @property
+    def rows(self) -> Iterable[InputRow]:
+        return map(self._as_in_job, self._rows) if self._is_export else self._rows
 
     def other_columns(self) -> list[str]:
         names = dict.fromkeys(name for row in self.rows if not row.error for name in row.cells)
-        return missing(names, [*self._fields, self._column, "spans"])
+        taken = [*self._columns, *(f"output.{it}" for it in self._columns), self._column, "spans"]
+        return missing(names, taken + [*_EXPORTED, "row", "finish_reason"] * self._is_export)
 
     def labelled(self, row: InputRow) -> _Labelled | None:
-        columns = self._fields or [self._column]
-        if fault := row.fault(columns):
+        if fault := row.fault(self._columns):
             raise RowError(fault)
-        given = {it: cell(row.cells, it) for it in columns if not missing([it], row.cells)}
-        if self._fields:
-            is_empty = all(value in ("", None) for value in given.values())
-            return None if is_empty else _Labelled(row, self._reader.record(given))
-        if not given or (_is_blank(given[self._column]) and not self._is_corrections):
+        if self._is_export and row.cells.get("finish_reason"):
             return None
-        return _Labelled(row, given[self._column], row.cells.get("spans"))
+        if self._is_by_field:
+            given = self._fields.answer(row)
+            return None if is_empty(given) else _Labelled(row, self._reader.of_cells(given))
+        if missing([self._column], row.cells):
+            return None
+        if _is_blank(given := cell(row.cells, self._column)) and not self._is_corrections:
+            return None
+        return _Labelled(row, given, row.cells.get("spans"))
+
+    def _as_in_job(self, row: InputRow) -> InputRow:
+        """Undoes what `export` does to a text that a cell cannot hold as it is."""
+        cells: dict[str, Any] = {}
+        for name, value in row.cells.items():
+            if (part := _CONTINUATION.fullmatch(name)) and part[1] in cells:
+                cells[part[1]] += value
+            else:
+                is_guarded = self._is_guarded and isinstance(value, str)
+                cells[name] = without_guard(value) if is_guarded else value
+        return row._replace(cells=cells)
+
+
+def _first_that_fits(
+    file: InputFile, choices: list[list[str]], usual: str, layout: Layout
+) -> tuple[list[str], Input]:
+    """The first choice of columns that the file has. If it has none, the error is for `usual`."""
+    errors = {}
+    for columns in filter(None, choices):
+        try:
+            return columns, Input(file, columns, layout)
+        except FileError as error:
+            errors[*columns,] = error
+    raise errors[usual,]
 
 
 class _JobOutput:

@@ -19,7 +19,9 @@ from formcast.files.workbook import sheet_reader
 class Input:
     """Reads the whole file once when made, so that a fault in it shows before any model runs."""
 
-    def __init__(self, file: InputFile, columns: Sequence[str], layout: Layout) -> None:
+    def __init__(
+        self, file: InputFile, columns: Sequence[str], layout: Layout, *, may_be_empty: bool = False
+    ) -> None:
         self.file, self.columns, self.layout = file, columns, layout
         self._read = _reader(file, columns, layout)
         self.count = doubts = 0
@@ -31,9 +33,9 @@ class Input:
             digest.update(json_line(row.cells))
         self.digest = digest.hexdigest()
         """A hash of the rows, which does not depend on how they were saved."""
-        if first is None:
+        if first is None and not may_be_empty:
             raise FileError(f"{file.name} has no rows")
-        if not is_usable:
+        if first is not None and not is_usable:
             raise FileError(f"{file.name} has no row that can be used: {_fault(first, columns)}")
         if doubt:
             log.warning(f"{file.name}: {doubt} ({counted(doubts, 'such row')})")

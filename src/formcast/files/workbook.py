@@ -32,11 +32,28 @@ def sheet_reader(
     found = [sheet for sheet, head in heads.items() if headers(head, columns, given)]
     sheet, *others = found or heads
     name = f"{file.name} (sheet {sheet.title!r})"
+    titles = listed(it.title for it in others)
+    try:
+        header = header_of(name, heads[sheet], columns, given)
+    except FileError as error:
+        if others and not found:
+            raise FileError(f"{error}. The sheets {titles} lack the columns too") from None
+        raise
     if others:
-        fit = "have the columns too: choose with --sheet" if found else "lack the columns too"
-        log.warning(f"{name} is read. The sheets {listed(it.title for it in others)} {fit}")
-    header = header_of(name, heads[sheet], columns, given)
+        log.warning(
+            f"{name} is read. The sheets {titles} have the columns too: choose with --sheet"
+        )
     return _Table(file, book, sheet, header, columns, layout.with_hidden).rows
+
+
+def first_rows(file: InputFile) -> list[tuple[str, list[str]]]:
+    """The title and the top row of each visible sheet. Any other kind of file has none."""
+    if file.magic != ZIP_MAGIC:
+        return []
+    with _reading(file):
+        book = Workbook(file.name, file.data)
+        sheets = _sheets(file, book, None)
+        return [(it.title, row.texts) for it in sheets for row in islice(book.rows(it), 1)]
 
 
 class _Table:

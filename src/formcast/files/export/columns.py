@@ -86,7 +86,7 @@ class Tables:
             places |= dict.fromkeys(_record_lists(line.get("output"), MAIN))
             if len(places) > _MOST_LISTS:
                 return {}
-        return {place: _list_name(place) for place in places}
+        return {place: list_name(place) for place in places}
 
     def _survey(self) -> dict[Place, Table] | None:
         """The tables, or `None` if the outputs have too many fields to be split."""
@@ -181,7 +181,7 @@ def _record_lists(value: Any, place: Place) -> Iterator[Place]:
                     yield from (inner, *nested)
 
 
-def _list_name(place: Place) -> str:
+def list_name(place: Place) -> str:
     """Such as "orders.items". A list that is itself an item, and so has no name, is "item"."""
     names = [
         "item" if key is None else key

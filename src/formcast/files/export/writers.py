@@ -28,6 +28,11 @@ def _csv_cell(cell: Cell) -> Cell:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
+def without_guard(text: str) -> str:
+    """A cell of an exported CSV file, less the `'` that keeps a spreadsheet from running it."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text[1:]) else text
+
+
 def write_parquet(results: Results, path: Path) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
