@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from formcast.chat.images import Image, is_image, read_image
 from formcast.errors import OptionError
 
+_SHORT_CHARACTERS = 400
+
 
 @dataclass(frozen=True, slots=True)
 class Document:
@@ -16,6 +18,11 @@ class Document:
     seed: int = 0
     example_text: str | None = None
     """Set when an example is answered to test the task: its prompt may not show that example."""
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it is a sentence or a few, as the built-in demonstrations are, and not a page."""
+        return len(self.text) <= _SHORT_CHARACTERS
 
     def check(self, name: str = "the text") -> None:
         """Raises unless there is something to read."""

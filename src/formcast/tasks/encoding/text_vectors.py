@@ -36,10 +36,13 @@ class TextVectorizer:
         return unit(centred / self.question_deviation[question]).astype(np.float32)
 
     def vector(self, encoding: Encoding, question: int | None) -> Array:
+        return unit(np.concatenate(self.views(encoding, question)))
+
+    def views(self, encoding: Encoding, question: int | None) -> list[Array]:
         views = [
             self.spelling.vector(encoding.text),
             unit(encoding.text_tokens.mean(0) - self.token_mean),
         ]
         if question is not None:
             views.append(self.question_view(encoding, question))
-        return unit(np.concatenate(views))
+        return views

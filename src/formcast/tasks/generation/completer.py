@@ -168,7 +168,8 @@ class Completer:
     def _searches(self, document: Document, known: Answer) -> bool:
         quotes = (slot for slot in self._root.fields if is_searchable(slot))
         is_open = known is UNKNOWN or all(known.select(it.pointer) == [UNKNOWN] for it in quotes)
-        return is_open and bool(document.text.strip()) and not document.images
+        # In a page, the search takes three times as long as writing, and does no better.
+        return is_open and document.is_short and bool(document.text.strip()) and not document.images
 
     def _sorts_names(self, document: Document, known: Answer) -> bool:
         lists = (slot for slot in self._root.fields if slot.kind is Kind.SPANS)

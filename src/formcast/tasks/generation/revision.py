@@ -32,6 +32,11 @@ from formcast.tasks.stated_values import MENTIONED, StatedValues, as_number, is_
 UNSTATED_PENALTY = 8.0
 """In nats, for a value that the text does not state there. See `bench/ablations.py`."""
 
+_TAKEN_PENALTY = 16.0
+"""For an optional quote that has the words of another value."""
+_RARER_READING_PENALTY = 4.0
+"""A small model reads 04/06/2018 in the order that it is to write, whatever the text's country."""
+
 _MAX_OPTIONS = 24
 _MAX_QUOTE_WORDS = 3
 _FRACTION_DECIMALS = 3
@@ -124,7 +129,7 @@ class _Doubts:
             return
         options = [it for it in options if it.answer is leaf or slot.accepts(it.answer.content)]
         if options and slot.item.nullable and any(option.answer is leaf for option in options):
-            options.append(Option(Answer(None), -UNSTATED_PENALTY / 4))
+            options.append(Option(Answer(None), -UNSTATED_PENALTY / 2))
         if any(option.answer is not leaf for option in options):
             yield Doubt(pointer, options)
 
@@ -145,7 +150,7 @@ class _Doubts:
             if free or not span:
                 return [kept, *map(_option, free[:_MAX_OPTIONS])]
         if span:
-            return []
+            return self._other_readings(leaf, span, reading)
         if misread := [it for it in mentions if self._is_misreading(leaf.content, it)]:
             return [*map(_option, misread[:_MAX_OPTIONS])]
         distinct = {it.value: it for it in reversed(mentions)}
@@ -153,9 +158,16 @@ class _Doubts:
         is_wild = reading == "date" and not any(_is_near(leaf.content, it) for it in mentions)
         return options if is_wild else [kept, *options]
 
+    def _other_readings(self, leaf: Answer, span: Span, reading: Reading) -> list[Option]:
+        commoner, *rarer = self._stated.readings(span, reading) or [None]
+        if leaf.content not in rarer:
+            return []
+        return [Option(leaf, -_RARER_READING_PENALTY), Option(replace(leaf, content=commoner))]
+
     def _quote_options(self, leaf: Answer, others: list[Span], line: Span) -> list[Option]:
-        """An optional quote is in doubt if it has the words of another value."""
-        if not leaf.span or not any(overlap(leaf.span, other) for other in others):
+        """An optional quote is in doubt if it has another value's words, or is on another line."""
+        is_taken = leaf.span and any(overlap(leaf.span, other) for other in others)
+        if not leaf.span or (overlap(leaf.span, line) and not is_taken):
             return []
         text, (offset, _) = self._stated.text, line
         words = [(start + offset, end + offset) for start, end in word_spans(text[slice(*line)])]
@@ -166,7 +178,8 @@ class _Doubts:
             if not any(overlap((start, end), other) for other in others)
         ]
         options = [Option(Answer(text[slice(*it)], span=it)) for it in spans[:_MAX_OPTIONS]]
-        return [Option(leaf, -UNSTATED_PENALTY), *options]
+        is_in_own_row = overlap(leaf.span, line)
+        return [Option(leaf, -_TAKEN_PENALTY if is_in_own_row else -UNSTATED_PENALTY), *options]
 
     def _is_misreading(self, value: Any, mention: Mention) -> bool:
         """Whether `value` has the digits of a mention, but reads them another way."""

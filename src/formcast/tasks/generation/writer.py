@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from typing import Any, NamedTuple
 
 from formcast.api.prompts import Prompt
@@ -19,8 +20,10 @@ from formcast.tasks.generation.token_confidence import ScoredText, transcript_of
 from formcast.tasks.language_model import LanguageModel, Reply
 from formcast.tasks.prompts import AnswerPrompter, ChatPrompter, Shot
 from formcast.tasks.schema_view import SchemaView
+from formcast.tasks.slots import Kind, Slot
 
 _SHOWN_EXAMPLES = 3
+_INSTRUCTION = "Extract this from the text."
 
 
 class Written(NamedTuple):
@@ -41,17 +44,18 @@ class Writer:
         self._codec, self._examples = codec, examples
         self._in_chat = model.has_chat_template
         kind = ChatPrompter if self._in_chat else AnswerPrompter
-        header, shots = self._header(instructions), self._demonstrations()
-        if model.scorer is None and isinstance(codec, ChoiceCodec) and not examples:
-            shots = _label_demonstrations()
-        self.prompter = kind(
-            model, header, shots, reserve=model.context_length // 4, grammar=grammar
-        )
+        prompter = partial(kind, model, reserve=model.context_length // 4, grammar=grammar)
+        is_bare_choice = model.scorer is None and isinstance(codec, ChoiceCodec) and not examples
+        shots = _label_demonstrations() if is_bare_choice else []
+        self.prompter = self._for_short_texts = prompter(self._header(instructions), shots)
+        if shots := self._demonstrations():
+            self._for_short_texts = prompter(paragraph(instructions, outline(codec.view)), shots)
 
-    def prompt(self, document: Document, partial: Answer = UNKNOWN) -> Prompt:
+    def prompt(self, document: Document, known: Answer = UNKNOWN) -> Prompt:
         nearest = self._examples.nearest(document, _SHOWN_EXAMPLES)
-        shots = [Shot(it.document, self._shown(it.value, partial)) for it in nearest]
-        return self.prompter.prompt(document, shots)
+        shots = [Shot(it.document, self._shown(it.value, known)) for it in nearest]
+        prompter = self._for_short_texts if document.is_short else self.prompter
+        return prompter.prompt(document, shots)
 
     def read(self, reply: Reply) -> Written | None:
         """`None` if the output is not whole. One that only validators reject may yet be mended."""
@@ -76,7 +80,9 @@ class Writer:
     def _header(self, instructions: str) -> str:
         codec = self._codec
         if isinstance(codec, JsonCodec):
-            return paragraph(instructions, outline(codec.view))
+            if self._examples:
+                return paragraph(instructions, outline(codec.view))
+            return paragraph(instructions or _INSTRUCTION, describe(codec.grammar))
         if not isinstance(codec, CallsCodec):
             return paragraph(instructions, describe(codec.grammar))
         # A chat's template shows the tools in the model's own way.
@@ -84,14 +90,16 @@ class Writer:
         return instructions if self._in_chat else paragraph(instructions, *tools)
 
     def _demonstrations(self) -> list[Shot]:
-        """They show the pattern, if there are no examples to do so."""
+        """They show the pattern, if there are no examples to do so.
+
+        They are single sentences with small answers. For a page or a list of rows, they make a
+        model worse than no demonstration does.
+        """
         if self._examples or not isinstance(self._codec, JsonCodec):
             return []
         view = self._codec.view
-        # Worked examples of other types make a model worse at long lists than none at all.
         if any(
-            field.main.get("type") == "array" and (field.items.is_quote or field.items.properties)
-            for field in view.properties.values()
+            it.kind is Kind.ROWS or (it.is_list and it.item.is_quote) for it in Slot.of(view).fields
         ):
             return []
         return [
@@ -100,13 +108,13 @@ class Writer:
             if isinstance(answer, dict) == bool(view.properties)
         ]
 
-    def _shown(self, value: Any, partial: Answer) -> Any:
+    def _shown(self, value: Any, known: Answer) -> Any:
         codec = self._codec
         if isinstance(codec, CallsCodec) and self._in_chat and codec.is_calls(value):
             return {"tool_calls": codec.tool_calls(value)}
-        if partial is UNKNOWN:
+        if known is UNKNOWN:
             return codec.format(value)
-        return json.dumps(known_first(value, partial), ensure_ascii=False)
+        return json.dumps(known_first(value, known), ensure_ascii=False)
 
 
 def _label_demonstrations() -> list[Shot]:

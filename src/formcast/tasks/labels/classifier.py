@@ -28,7 +28,14 @@ from formcast.tasks.slots import Slot
 ENOUGH_EXAMPLES = 24
 """From this many on, the model is asked only what the examples leave open, and only if it helps."""
 
-CHOICE_WEIGHTS = {"ridge": 5.0, **dict.fromkeys(SIMILARITIES, 0.3), "answer": 0.4}
+CHOICE_WEIGHTS = {
+    "ridge": 8.0,
+    "mean_similarity": 0.15,
+    "peak_similarity": 0.15,
+    "question_similarity": 0.3,
+    "answer": 0.25,
+    "answer_words": 0.6,
+}
 TAG_WEIGHTS = {
     "ridge": 6.0,
     **dict.fromkeys(SIMILARITIES, 0.2),
@@ -98,7 +105,9 @@ class Classifier:
     ) -> ClassifierWeights:
         """`encodings` has the examples, the descriptions and the unrelated texts."""
         examples, prior = [*self._examples], self._prior()
-        unasked = Ranker({name: it for name, it in prior.items() if name != "answer"})
+        unasked = Ranker(
+            {name: it for name, it in prior.items() if name not in self.questions.features}
+        )
         if vectorizer is None or not self.has_similarity:
             return ClassifierWeights(None, unasked, Ranker(prior))
         similarity, features = LabelSimilarity.fit(
@@ -122,12 +131,12 @@ class Classifier:
         cases = [
             (it, labels) for it, (_, labels) in zip(answered, cases, strict=False) if "answer" in it
         ]
-        asked = self._fit(Ranker(unasked.weights | {"answer": prior["answer"]}), cases)
+        asked = self._fit(Ranker(prior | unasked.weights), cases)
         asked = asked.at_least("ridge", prior["ridge"] / 2)
         gain = self._log_likelihood(asked, cases) - self._log_likelihood(
             self._fit(unasked, cases), cases
         )
-        helps = not self._has_enough or (gain > _MIN_GAIN and asked.weights["answer"] > 0)
+        helps = not self._has_enough or gain > _MIN_GAIN
         return ClassifierWeights(similarity, unasked, asked if helps else None)
 
     def probabilities(
@@ -178,7 +187,7 @@ class Classifier:
         if not self.descriptions:
             # Without the labels' own words, similarity is worth little until examples abound.
             trust = len(self._examples) / (len(self._examples) + ENOUGH_EXAMPLES)
-            prior |= {"ridge": trust * prior["ridge"], "answer": 1.0}
+            prior |= {"ridge": trust * prior["ridge"], "answer": 1.0, "answer_words": 0.0}
         return prior
 
     def _may_gain_by_asking(self) -> bool:
@@ -193,16 +202,16 @@ class Classifier:
         unasked: Ranker,
         options: Options,
     ) -> list[dict[str, Any]]:
-        """Adds the feature "answer" for each text that similarity does not settle."""
+        """Adds the model's answers for each text that similarity does not settle."""
         features = [*features[: len(documents)]]
         shortlists = {n: self._shortlist(unasked.scores(it)) for n, it in enumerate(features)}
         shortlists = {n: it for n, it in shortlists.items() if len(it) > 1 or self.slot.is_list}
         asked = [(documents[n], labels) for n, labels in shortlists.items()]
         for n, answers in zip(shortlists, self.questions.ask(asked, options), strict=True):
             # A label that was not asked about does as badly as the worst one that was.
-            column = np.full(len(self.labels), min(answers.min(), 0))
-            column[shortlists[n]] = answers
-            features[n] = features[n] | {"answer": column}
+            columns = np.tile(answers.min(0).clip(max=0), (len(self.labels), 1))
+            columns[shortlists[n]] = answers
+            features[n] = features[n] | dict(zip(self.questions.features, columns.T, strict=True))
         return features
 
     def _shortlist(self, scores: Array) -> list[int]:

@@ -7,6 +7,7 @@ take what that label gets for other texts (contextual calibration).
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,10 @@ class Wording(NamedTuple):
 class ChoiceQuestions:
     """For one label of several. The examples' values are lists of one label's place."""
 
+    features: tuple[str, ...] = ("answer", "answer_words")
+    """The log-probability of a label's whole name, and the mean of its words' as the first word:
+    a model that would never write "report lost card" may yet begin its answer with "lost"."""
+
     def __init__(
         self,
         model: LanguageModel,
@@ -51,7 +56,7 @@ class ChoiceQuestions:
         self.is_yes_or_no = {"yes", "no"} <= set(self.names) and len(labels) <= 3
         self.wording = self._wording(model, labels, instructions)
         self._prompter = self._prompter_for(model)
-        self._biases: dict[int, float] = {}
+        self._biases: dict[int, Array] = {}
 
     def prompts(self, document: Document) -> list[Prompt]:
         """One for each part of the text."""
@@ -59,7 +64,7 @@ class ChoiceQuestions:
         return [self._prompt(part.document) for part in parts]
 
     def ask(self, asked: Sequence[tuple[Document, Sequence[int]]], options: Options) -> list[Array]:
-        """For each text and some labels: how much the model's answers speak for each of them."""
+        """For each text and some labels, a row of `features` for each label."""
         self._measure_biases({label for _, labels in asked for label in labels}, options)
         prompts = [self.prompts(document) for document, _ in asked]
         pairs = [
@@ -90,17 +95,31 @@ class ChoiceQuestions:
     def _logprobs(
         self, asked: Sequence[tuple[Prompt, Sequence[int]]], options: Options
     ) -> list[Array]:
-        wanted = {label for _, labels in asked for label in labels}
-        tokens = {it: self._scorer.tokenize_line(f" {self.names[it]}", "\n\n") for it in wanted}
-        questions = (Question(prompt, [tokens[it] for it in labels]) for prompt, labels in asked)
-        return [np.array([*map(sum, it)]) for it in self._scorer.score(questions, options)]
+        scorer, wanted = self._scorer, {label for _, labels in asked for label in labels}
+        spellings = {
+            label: [
+                scorer.tokenize_line(f" {self.names[label]}", "\n\n"),
+                *(scorer.tokenize(f" {word}")[:1] for word in self.names[label].split() or "?"),
+            ]
+            for label in wanted
+        }
+        questions = (
+            Question(prompt, [tokens for label in labels for tokens in spellings[label]])
+            for prompt, labels in asked
+        )
+        results = []
+        for (_, labels), logprobs in zip(asked, scorer.score(questions, options), strict=True):
+            totals = map(sum, logprobs)
+            own = ([*islice(totals, len(spellings[label]))] for label in labels)
+            results.append(np.array([(whole, np.mean(words)) for whole, *words in own]))
+        return results
 
     def _pooled(self, parts: Array, labels: Sequence[int]) -> Array:
         """A yes in any part holds for the whole. Else the parts' probabilities are averaged."""
-        parts = parts - [self._biases[label] for label in labels]
+        parts = parts - np.array([self._biases[label] for label in labels])
         parts -= np.logaddexp.reduce(parts, axis=1, keepdims=True)
         if self.is_yes_or_no and (yes := self.names.index("yes")) in labels:
-            return np.asarray(parts[parts[:, labels.index(yes)].argmax()])
+            return np.asarray(parts[parts[:, labels.index(yes), 0].argmax()])
         return np.asarray(np.logaddexp.reduce(parts, axis=0) - np.log(len(parts)))
 
     def _measure_biases(self, labels: set[int], options: Options) -> None:
@@ -117,11 +136,13 @@ class ChoiceQuestions:
         biases = np.median(self._logprobs([(prompt, new) for prompt in prompts], options), axis=0)
         if self.is_yes_or_no:
             biases = biases.clip(min=_MIN_YES_NO_BIAS)
-        self._biases.update(zip(new, biases.tolist(), strict=True))
+        self._biases.update(zip(new, biases, strict=True))
 
 
 class TagQuestions(ChoiceQuestions):
     """For any number of labels. The model says yes or no to each, and we take the log-odds."""
+
+    features = ("answer",)
 
     def _wording(self, model: LanguageModel, labels: Sequence[Label], instructions: str) -> Wording:
         self.is_yes_or_no = False
@@ -156,7 +177,7 @@ class TagQuestions(ChoiceQuestions):
             for prompt, labels in asked
         )
         totals = (np.array([*map(sum, it)]) for it in self._scorer.score(questions, options))
-        return [it[::2] - it[1::2] for it in totals]
+        return [(it[::2] - it[1::2])[:, None] for it in totals]
 
     def _pooled(self, parts: Array, labels: Sequence[int]) -> Array:
         return np.asarray(parts.max(0))

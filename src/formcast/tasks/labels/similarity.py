@@ -6,7 +6,7 @@ twice" is near "billing" with no example, since the model's states for the two a
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,11 +15,18 @@ import numpy as np
 from formcast.tasks.encoding.encoder import Encoding
 from formcast.tasks.encoding.text_vectors import TextVectorizer
 from formcast.tasks.learning.arrays import Array, unit
-from formcast.tasks.learning.linear import LinearModel, fit_ridge
+from formcast.tasks.learning.linear import LinearModel, RidgeFit, fit_ridge
 
 SIMILARITIES = ("mean_similarity", "peak_similarity", "question_similarity")
 """To a label's description: of the text's tokens on average, of its nearest token, and of the
 state after the question. They help most for a label that has few examples."""
+
+_VIEW_WEIGHTS = ((1.0, 1.0, 1.0), (0.7, 1.5, 0.5), (0.7, 0.7, 1.4))
+"""Of the spelling, the tokens' mean and the question. A long text's topic shows most in the mean,
+and what a short one asks for after the question."""
+_PENALTIES = (0.3, 0.1, 0.03, 1.0)
+_MIN_EXAMPLES_TO_CHOOSE = 24
+"""With fewer, the first of the weights and of the penalties serves."""
 
 
 class Labelled(NamedTuple):
@@ -54,7 +61,8 @@ class LabelSimilarity:
         for row, (_, labels) in zip(targets, known, strict=True):
             row[[*labels]] = 1
         vectors = np.array([vectorizer.vector(it.encoding, question) for it in known])
-        ridge, left_out = fit_ridge(vectors, targets)
+        sizes = [*map(len, vectorizer.views(known[0].encoding, question))]
+        ridge, left_out = _best_ridge(vectors, sizes, targets, len(examples))
 
         others, membership = known[len(examples) :], targets[len(examples) :].T
 
@@ -89,3 +97,22 @@ class LabelSimilarity:
         asked = self.question_prototypes @ vectorizer.question_view(encoding, self.question)
         similarities = np.array([by_token.mean(0), by_token.max(0), asked])
         return np.asarray((similarities - self.usual_mean) / self.usual_deviation)
+
+
+def _best_ridge(vectors: Array, view_sizes: list[int], targets: Array, examples: int) -> RidgeFit:
+    """Chooses the views' weights and the penalty by the first rows, each left out in turn."""
+    if examples < _MIN_EXAMPLES_TO_CHOOSE:
+        return next(fit_ridge(vectors, targets, _PENALTIES))
+
+    def fits() -> Iterator[RidgeFit]:
+        for weights in _VIEW_WEIGHTS:
+            scale = np.repeat(weights, view_sizes).astype(np.float32)
+            for model, left_out in fit_ridge(vectors * scale, targets, _PENALTIES):
+                yield RidgeFit(replace(model, weights=model.weights * scale[:, None]), left_out)
+
+    def agreement(fit: RidgeFit) -> float:
+        """A correlation, since the ranker that follows sets the scale."""
+        given, right = (it[:examples] - it[:examples].mean() for it in (fit.left_out, targets))
+        return float(unit(given.ravel()) @ unit(right.ravel()))
+
+    return max(fits(), key=agreement)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from formcast.tasks.learning.arrays import Array, principal_axes, sigmoid, softmax
 from formcast.tasks.learning.optimizer import minimize
 
-_RIDGE_PENALTY = 0.3
-"""For vectors of about length 1."""
 _MAX_AXES = 1024
 _LOGISTIC_VARIANCE = 50.0
 
@@ -24,16 +24,25 @@ class LinearModel:
         return np.asarray(vectors @ self.weights + self.bias)
 
 
-def fit_ridge(vectors: Array, targets: Array) -> tuple[LinearModel, Array]:
-    """The model, and what it would give for each row had it been fitted without that row."""
+class RidgeFit(NamedTuple):
+    model: LinearModel
+    left_out: Array
+    """What the model would give for each row, had it been fitted without that row."""
+
+
+def fit_ridge(vectors: Array, targets: Array, penalties: Iterable[float]) -> Iterator[RidgeFit]:
+    """A fit for each penalty. The later ones cost next to nothing."""
     axes = principal_axes(vectors, _MAX_AXES)
     rows, mean = vectors @ axes, targets.mean(0)
-    solved = np.linalg.solve(rows.T @ rows + _RIDGE_PENALTY * np.eye(rows.shape[1]), rows.T)
-    weights = solved @ (targets - mean)
-    # A row's leverage is its share in its own prediction, which this takes out again.
-    leverage = np.einsum("ij,ji->i", rows, solved)[:, None]
-    left_out = targets - (targets - mean - rows @ weights) / (1 - leverage)
-    return LinearModel(axes @ weights.astype(np.float32), mean), left_out
+    variances, turn = np.linalg.eigh(rows.T @ rows)
+    rows = rows @ turn
+    for penalty in penalties:
+        solved = rows.T / (variances + penalty)[:, None]
+        weights = solved @ (targets - mean)
+        # A row's leverage is its share in its own prediction, which this takes out again.
+        leverage = np.einsum("ij,ji->i", rows, solved)[:, None]
+        left_out = targets - (targets - mean - rows @ weights) / (1 - leverage)
+        yield RidgeFit(LinearModel(axes @ (turn @ weights), mean), left_out)
 
 
 def fit_logistic(vectors: Array, targets: Array, *, exclusive: bool) -> LinearModel:
