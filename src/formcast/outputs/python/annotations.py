@@ -18,7 +18,8 @@ from formcast.errors import GrammarError, LimitError, OutputError
 from formcast.ir import Grammar, Span
 from formcast.outputs.json_values import Described, JsonReader
 from formcast.outputs.python.exact_schema import ExactSchema, notes_in
-from formcast.outputs.python.iterables import as_list, has_iterators, materialized
+from formcast.outputs.python.iterables import as_list, has_kind, materialized
+from formcast.outputs.python.long_decimals import with_long_decimals_quoted
 from formcast.outputs.python.typed_dicts import allowing_typed_dicts
 
 _ERRORS_SHOWN = 5
@@ -47,13 +48,20 @@ class TypeReader(JsonReader):
         return adapter_for(self.annotation)
 
     @cached_property
-    def _is_lazy(self) -> bool:
-        return has_iterators(self.adapter.core_schema)
+    def _kinds(self) -> set[str]:
+        """Which of the kinds that need extra steps occur in the type."""
+        schema = self.adapter.core_schema
+        return {kind for kind in ("decimal", "generator") if has_kind(schema, kind)}
 
     def value(self, text: str, spans: Sequence[Span]) -> Any:
         with _validating(self.annotation, text):
-            value = self.adapter.validate_json(text, by_name=self.by_name or None)
-            return materialized(value) if self._is_lazy else value
+            if "decimal" in self._kinds:
+                text = with_long_decimals_quoted(text, self._validate)
+            return self._validate(text)
+
+    def _validate(self, text: str) -> Any:
+        value = self.adapter.validate_json(text, by_name=self.by_name or None)
+        return materialized(value) if "generator" in self._kinds else value
 
     def schema(self) -> dict[str, Any]:
         return plain_schema(self.annotation)

@@ -28,12 +28,12 @@ def as_list(annotation: Any) -> Any:
     return annotation
 
 
-def has_iterators(schema: Any) -> bool:
-    """Whether the values of a pydantic-core schema may hold iterators."""
+def has_kind(schema: Any, kind: str) -> bool:
+    """Whether a pydantic-core schema has a part of this kind, such as "generator"."""
     if isinstance(schema, dict):
-        parts = (part for key, part in schema.items() if key != "default")
-        return schema.get("type") == "generator" or any(map(has_iterators, parts))
-    return isinstance(schema, list | tuple) and any(map(has_iterators, schema))
+        parts = [part for key, part in schema.items() if key != "default"]
+        return schema.get("type") == kind or has_kind(parts, kind)
+    return isinstance(schema, list | tuple) and any(has_kind(part, kind) for part in schema)
 
 
 def materialized(value: Any) -> Any:
