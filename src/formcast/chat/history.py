@@ -10,7 +10,15 @@ from collections.abc import Iterator, Sequence
 from itertools import count, groupby, takewhile
 
 from formcast.chat.formats import ChatFormat
-from formcast.chat.messages import REASONING, Message, Tools, is_text, text_of, with_text
+from formcast.chat.messages import (
+    REASONING,
+    Message,
+    Tools,
+    is_text,
+    is_text_part,
+    text_of,
+    with_text,
+)
 from formcast.chat.probing.call_format import CallHistory
 from formcast.tools.styles import HERMES, NamedStyle
 
@@ -137,10 +145,15 @@ def _with_results_as_text(messages: list[Message]) -> Iterator[Message]:
 
 
 def _as_user(result: Message) -> Message:
-    content = result["content"]
-    if isinstance(content, str):
-        # A result, such as a web page, cannot end its own tag and then speak as the user.
-        content = content.replace(_RESULT_END.strip(), r"<\/tool_response>")
+    """The result in tags. It may be a web page, which must not close them and speak as the user."""
+
+    def escaped(text: str) -> str:
+        return text.replace(_RESULT_END.strip(), r"<\/tool_response>")
+
+    if is_text(content := result["content"]):
+        content = escaped(text_of(content))
+    else:
+        content = [{**p, "text": escaped(p["text"])} if is_text_part(p) else p for p in content]
     return with_text({"role": "user", "content": content}, _RESULT_START, _RESULT_END)
 
 
