@@ -4,7 +4,7 @@ import pydantic
 import pytest
 
 from formcast import LimitError, ModelError, OptionError, grammars, integrations
-from formcast.integrations._follower import Follower
+from formcast.integrations._follower import INCOMPLETE, Follower
 from tests.backends.contract import files
 
 pytestmark = pytest.mark.extras
@@ -79,14 +79,16 @@ def test_the_output_is_closed_within_the_context(llama):
     assert (cut["text"], cut["finish_reason"]) == ("11", "length")
 
 
-def test_an_error_in_mid_output_ends_it_and_is_logged(llama, monkeypatch, caplog):
+def test_an_error_in_mid_output_shows_in_the_text_and_is_logged(llama, monkeypatch, caplog):
     def advance(self, tokens):
         if tokens:
+            monkeypatch.undo()
             raise LimitError("too much work")
 
-    processor = integrations.llamacpp.LogitsProcessor(grammars.regex(r"\d{5}"), llama)
+    processor = integrations.llamacpp.LogitsProcessor(grammars.regex("[0-9]{5}"), llama)
     monkeypatch.setattr(Follower, "advance", advance)
-    assert re.fullmatch(r"\d", complete(llama, "Zip: ", processor))
+    text = llama("Zip: ", logits_processor=processor, max_tokens=48)["choices"][0]["text"]
+    assert text[1:] == INCOMPLETE
     assert "too much work" in caplog.text
 
 

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 import torch
 
-from formcast import Matcher, Vocabulary, apply_masks, grammars
+from formcast import LimitError, Matcher, Vocabulary, apply_masks, grammars
+from formcast.integrations._follower import INCOMPLETE
 from tests.conftest import load_tokenizer
 
 pytestmark = pytest.mark.extras
@@ -210,9 +211,22 @@ def test_a_request_that_fails_in_the_engine_ends_alone(runner, expected, caplog)
     runner.add(0, params(formcast_regex="("))
     runner.add(1, params(formcast_regex="a"))
     logits = runner.step({0: (), 1: ()})
-    assert logits[0].isfinite().nonzero().tolist() == [[END]]
+    assert torch.equal(logits[0], expected(re.escape(INCOMPLETE), []))
     assert torch.equal(logits[1], expected("a", []))
     assert "cannot be followed" in caplog.text
+
+
+def test_a_request_that_fails_in_mid_output_says_so_in_its_text(runner, gpt2_tokenizer):
+    def advance(tokens):
+        raise LimitError("too much work")
+
+    runner.add(0, params(formcast_regex="[0-9]+"))
+    runner.step({0: ()})
+    runner.commit(0, gpt2_tokenizer.encode("12"))
+    runner.processor._followers[0].advance = advance
+    while (token := runner.step({0: ()})[0].argmax().item()) != END:
+        runner.commit(0, [token])
+    assert gpt2_tokenizer.decode(runner.tokens(0)[2:]) == "12" + INCOMPLETE
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from itertools import takewhile
 from typing import Any
@@ -10,9 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from formcast.errors import OptionError
+from formcast.chat.binding import Place, bind, needs_format
+from formcast.chat.conversation import FormatCache
+from formcast.errors import GrammarError, OptionError
+from formcast.ir import Grammar
 from formcast.masks import Matcher, Vocabulary
 from formcast.masks.sequences import common_length
+from formcast.outputs import grammar_for
+
+INCOMPLETE = " [formcast: this output is incomplete]"
 
 
 class Follower:
@@ -27,6 +33,16 @@ class Follower:
         self._matcher = matcher
         self._vocabulary = vocabulary
         self._accepted = 0
+
+    @classmethod
+    def giving_up(cls, tokens: list[int], vocabulary: Vocabulary) -> Follower:
+        """Ends a failed output with `INCOMPLETE`, in engines that let a processor raise nothing."""
+        try:
+            follower = cls(Matcher(Grammar(INCOMPLETE.encode()), vocabulary), vocabulary)
+        except GrammarError:  # The vocabulary cannot spell it.
+            follower = cls(Matcher(Grammar(b""), vocabulary), vocabulary)
+        follower.tokens, follower._accepted = tokens, len(tokens)
+        return follower
 
     @property
     def running(self) -> bool:
@@ -56,12 +72,12 @@ class Follower:
         if self.running:
             self._matcher.fill_mask(words.data)
         else:
-            allow_only(words, self._vocabulary.eos_ids)
+            _allow_only(words, self._vocabulary.eos_ids)
 
     def fill_draft_masks(self, drafts: Sequence[int], words: NDArray[np.int32]) -> None:
         """Fills row i with the mask after `drafts[:i]`, and stays where it is."""
         if not self.running:
-            allow_only(words, self._vocabulary.eos_ids)
+            _allow_only(words, self._vocabulary.eos_ids)
             return
         # Engines pad drafts with ids that are no tokens. What follows one is never used.
         drafts = list(takewhile(range(len(self._vocabulary)).__contains__, drafts))
@@ -69,18 +85,24 @@ class Follower:
         words[len(drafts) + 1 :] = words[len(drafts)]
 
 
-def allow_only(words: NDArray[np.int32], tokens: Iterable[int]) -> None:
+def _allow_only(words: NDArray[np.int32], tokens: Iterable[int]) -> None:
     words[...] = 0
     for token in tokens:
         words.view(np.uint32)[..., token // 32] |= np.uint32(1 << token % 32)
+
+
+def in_format_of(tokenizer: Callable[[], Any], output_type: Any) -> Grammar | None:
+    """`tokenizer` gives a back end's `Tokenizer`, which is slow to make and seldom needed."""
+    grammar = grammar_for(output_type)
+    if grammar is None or not needs_format(grammar.reader):
+        return grammar
+    return bind(grammar, FormatCache(tokenizer()).get(), Place.TEXT, "").grammar
 
 
 def first_follower(
     output_type: Any, vocabulary: Vocabulary, max_tokens: int | None
 ) -> Follower | None:
     """A follower before any output, or `None` for free text."""
-    from formcast.outputs import grammar_for
-
     if max_tokens is not None and (not isinstance(max_tokens, int) or max_tokens < 0):
         raise OptionError(f"max_tokens={max_tokens!r}: give a number of tokens, or None")
     grammar = grammar_for(output_type)

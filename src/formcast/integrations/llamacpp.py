@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from formcast.backends.native import import_extra
 from formcast.errors import BudgetError, FormcastError, OptionError
-from formcast.integrations._follower import Follower, allow_only, first_follower
-from formcast.integrations._formats import in_format_of
+from formcast.integrations._follower import Follower, first_follower, in_format_of
 from formcast.masks import Vocabulary
 from formcast.masks.apply import apply_masks
 
@@ -56,7 +55,7 @@ class LogitsProcessor:
         self._first = self._new_follower(max_tokens)
         self._max_tokens = max_tokens
         self._context_length: int = llama.n_ctx()
-        self._eos_ids = vocabulary.eos_ids
+        self._vocabulary = vocabulary
         self._words = np.empty(vocabulary.mask_words, np.int32)
         self.reset()
 
@@ -82,8 +81,10 @@ class LogitsProcessor:
         except FormcastError as error:
             # llama-cpp-python would ignore the error, and go on with no mask.
             _log.error("the output is ended where it is, incomplete: %s", error)
-            allow_only(self._words, self._eos_ids)
-            self.reset()
+            self._follower = Follower.giving_up([], self._vocabulary)
+            self._follower.fill_mask(self._words)
+        # The ids are a view of the Llama's buffer, which the next prompt overwrites.
+        self._last_ids = np.array(input_ids)
         masked = np.array(scores)
         apply_masks(masked, self._words)
         # Where other processors have banned all that the grammar allows, the grammar wins.
@@ -98,8 +99,7 @@ class LogitsProcessor:
             follower.advance([int(input_ids[-1])])
         if follower is None or not follower.running:
             follower = self._start(first, self._context_length - len(input_ids))
-        # The ids are a view of the Llama's buffer, which the next prompt overwrites.
-        self._follower, self._last_ids = follower, np.array(input_ids)
+        self._follower = follower
         return follower
 
     def _start(self, first: Follower, tokens_left: int) -> Follower:

@@ -11,8 +11,7 @@ import numpy as np
 import torch
 import transformers
 
-from formcast.integrations._follower import Follower, first_follower
-from formcast.integrations._formats import in_format_of
+from formcast.integrations._follower import Follower, first_follower, in_format_of
 from formcast.masks import Vocabulary
 from formcast.masks.apply import apply_masks
 from formcast.masks.sequences import common_length

@@ -22,11 +22,12 @@ from formcast.backends.native import import_extra
 from formcast.chat.binding import Place, bind
 from formcast.chat.conversation import FormatCache
 from formcast.errors import BudgetError, FormcastError, OptionError
-from formcast.integrations._follower import Follower, allow_only
+from formcast.integrations._follower import Follower
 from formcast.ir import Grammar
 from formcast.masks import Matcher, Vocabulary
 from formcast.masks.apply import apply_masks
 from formcast.models import tokenizer_from
+from formcast.syntax.grammar_files import MAX_IGNORED
 
 __all__ = ["LogitsProcessor"]
 
@@ -40,7 +41,7 @@ _COMPILERS: dict[str, Callable[[str], Grammar]] = {
     "formcast_json_schema": grammars.json_schema,
     "formcast_regex": grammars.regex,
     "formcast_choice": lambda text: grammars.choice(json.loads(text)),
-    "formcast_lark": partial(grammars.lark, max_ignored=32),
+    "formcast_lark": partial(grammars.lark, max_ignored=MAX_IGNORED),
     "formcast_gbnf": grammars.gbnf,
 }
 _ALSO_TAKES: dict[str, Any] = {"formcast_json_schema": dict | bool, "formcast_choice": list | tuple}
@@ -58,8 +59,7 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
         self._vocabulary = _vocabulary(tokenizer, vllm_config.model_config)
         self._format = FormatCache(tokenizer_from(tokenizer)).get()
         self._states = req_states
-        # By request slot. `None` stands for a request that has failed, and may only end.
-        self._followers: dict[int, Follower | None] = {}
+        self._followers: dict[int, Follower] = {}  # By request slot.
         # The grammar and budget of each request whose prompt has yet to be read.
         self._unstarted: dict[int, tuple[Grammar, int | None]] = {}
 
@@ -142,10 +142,7 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
         """What each request has generated that its follower lacks, also before preemption."""
         parts = {}
         for slot, end in total_lengths.items():
-            follower = self._followers[slot]
-            start = (
-                int(self._states.prompt_len.np[slot]) + len(follower.tokens) if follower else end
-            )
+            start = int(self._states.prompt_len.np[slot]) + len(self._followers[slot].tokens)
             parts[slot] = self._states.all_token_ids.gpu[slot, start:end]
         tokens = iter(torch.cat(list(parts.values())).tolist() if parts else ())
         return {slot: [next(tokens) for _ in range(len(part))] for slot, part in parts.items()}
@@ -153,19 +150,19 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
     def _fill(
         self, slot: int, new: Sequence[int], drafts: Sequence[int], words: NDArray[np.int32]
     ) -> None:
-        if (follower := self._followers[slot]) is not None:
-            try:
-                follower.advance(new)
-                follower.fill_draft_masks(drafts, words)
-                return
-            except FormcastError as error:
-                self._fail(slot, error)
-        allow_only(words, self._vocabulary.eos_ids)
+        follower = self._followers[slot]
+        count = len(follower.tokens)
+        try:
+            follower.advance(new)
+            follower.fill_draft_masks(drafts, words)
+        except FormcastError as error:
+            self._fail(slot, error, [*follower.tokens[:count], *new])
+            self._followers[slot].fill_draft_masks(drafts, words)
 
-    def _fail(self, slot: int, error: FormcastError) -> None:
+    def _fail(self, slot: int, error: FormcastError, tokens: Sequence[int] = ()) -> None:
         # Raising here would stop the engine, and with it everyone else's requests.
         _logger.error("ending a request whose grammar cannot be followed: %s", error)
-        self._followers[slot] = None
+        self._followers[slot] = Follower.giving_up(list(tokens), self._vocabulary)
 
 
 def _tokenizer(model_config: Any) -> Any:
