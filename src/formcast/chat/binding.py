@@ -1,4 +1,4 @@
-"""Binding: a grammar, which is free of any model, fitted to one model's format and one prompt.
+"""Adapts a grammar, which knows no model, to one model's chat format and to one prompt's ending.
 
     the prompt ends with    the output type     the output
     <think>                 int                 hm</think>42
@@ -6,7 +6,7 @@
     <|start|>assistant      int                 <|channel|>final<|message|>42
     <|bot|>                 tools([add])        <function=add><parameter=a>4</parameter>...
 
-Free text gets no grammar, so that it is just what the model would write. Only its reader changes.
+Free text gets no grammar, so the model writes what it would anyway. Only its reader changes.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ class Binding(NamedTuple):
 
     @property
     def rival_of_answer(self) -> str:
-        """The marker that opens a call, if a typed answer may stand in the very same place."""
+        """The marker that opens a tool call, if a typed answer could start at the same position."""
         tools = _tool_reader(self.reader)
         if tools is None or tools.answer is None or tools.frame.opening:
             return ""
@@ -56,7 +56,7 @@ class Binding(NamedTuple):
 
     @property
     def markers(self) -> list[str]:
-        """The texts by which the reader finds its way."""
+        """The markers that the reader splits the output on, such as `</think>`."""
         answer = self.reader.answer if isinstance(self.reader, ReasoningReader) else self.reader
         frame = answer.frame if isinstance(answer, FramedReader) else Frame()
         block = self.block or ReasoningBlock("", "")
@@ -64,7 +64,7 @@ class Binding(NamedTuple):
 
 
 def bind(grammar: Grammar | None, format: ChatFormat, place: Place, prompt_end: str) -> Binding:
-    """`prompt_end` is the last of the prompt, with its control tokens spelled out."""
+    """Adapts `grammar`. `prompt_end` is the prompt's last text, with control tokens spelled out."""
     reader = Reader() if grammar is None else grammar.reader
     tools = _tool_reader(reader)
     if tools is not None and tools.is_auto and place is Place.TURN:
@@ -74,7 +74,7 @@ def bind(grammar: Grammar | None, format: ChatFormat, place: Place, prompt_end: 
     if place is Place.TEXT and not needs_format(reader):
         return Binding(grammar, reader)
     block = None if place is Place.TEXT else _template_block(format, place, prompt_end.rstrip())
-    # A type is answered at once, unless the model has to choose a channel anyway.
+    # A typed output skips optional reasoning, unless the model must name a channel anyway.
     if block and block.optional and grammar is not None and not (tools or format.frame.opening):
         block = None
     return _as_reply(grammar, format, block)
@@ -89,7 +89,7 @@ def place_after(text: str, format: ChatFormat, place: Place, prompt_end: str) ->
 
 
 def text_before_answer(format: ChatFormat, place: Place, prompt_end: str) -> str:
-    """The least that the model has to write before it can answer."""
+    """The markers that must come before an answer here, such as `</think>` in an open block."""
     if place is Place.TEXT:
         return ""
     block = _template_block(format, place, prompt_end.rstrip())
@@ -97,19 +97,19 @@ def text_before_answer(format: ChatFormat, place: Place, prompt_end: str) -> str
 
 
 def needs_format(reader: Reader) -> bool:
-    """Whether the output has markers of the model's, wherever it begins."""
+    """Whether the output has reasoning or tool calls, whose markers depend on the model."""
     return isinstance(reader, ReasoningReader | ToolReader)
 
 
 def named_style(reader: Reader) -> NamedStyle | None:
-    """The style that the tools were asked for in, unless it is to be the model's own."""
+    """The style that the user named for the tools, or `None` for "auto"."""
     tools = _tool_reader(reader)
     style = None if tools is None or tools.is_auto else tools.style
     return style if isinstance(style, NamedStyle) else None
 
 
 def _template_block(format: ChatFormat, place: Place, ending: str) -> ReasoningBlock | None:
-    """The template's block: begun, for the model to begin if it likes, or `None` once closed."""
+    """The model's reasoning block: open, optional, or `None` if the prompt has closed it."""
     if (reasoning := format.reasoning) is None:
         return None
     block = ReasoningBlock(reasoning.start, reasoning.end)
@@ -122,7 +122,7 @@ def _template_block(format: ChatFormat, place: Place, ending: str) -> ReasoningB
 def _with_reasoning(
     grammar: Grammar, reader: ReasoningReader, format: ChatFormat, place: Place, ending: str
 ) -> Binding:
-    """Binds a grammar that `reasoning` gave."""
+    """Binds a grammar from `grammars.reasoning`, whose markers may be the user's or the model's."""
     reasoning, own = format.reasoning, _template_block(format, place, ending)
     usual = (
         ReasoningBlock() if reasoning is None else ReasoningBlock(reasoning.start, reasoning.end)
@@ -130,7 +130,7 @@ def _with_reasoning(
     asked = with_markers(replace(usual, max_tokens=reader.block.max_tokens), *reader.asked)
     is_own = reasoning is not None and asked.end.strip().startswith(reasoning.end)
     open_block = None if own is None or own.optional else own
-    # A model that knows no reasoning, and is allowed none, needs no empty block.
+    # With `max_tokens=0`, a model that never reasons need not write an empty block.
     is_needless = (
         reasoning is None and asked == ReasoningBlock(max_tokens=0) and reader.asked[1] == AUTO
     )
@@ -144,7 +144,7 @@ def _with_reasoning(
     knows_format = open_block is None and format.controls.pattern.search(asked.end)
     if is_own or knows_format or place is Place.TEXT or block is None:
         return bound
-    # To the template, reasoning between a user's own words is part of the answer.
+    # Reasoning between the user's own markers is ordinary answer text to the template.
     return _as_reply(bound.grammar, format, open_block)
 
 
@@ -159,7 +159,7 @@ def _is_closed(block: ReasoningBlock, ending: str) -> bool:
 
 
 def _as_reply(grammar: Grammar | None, format: ChatFormat, block: ReasoningBlock | None) -> Binding:
-    """`grammar` as the answer after `block`, which is the template's own."""
+    """`grammar` as the model's reply: after its own reasoning `block`, and in its frame."""
     has_frame = format.frame != Frame()
     if grammar is None:
         answer = FramedReader(None, format.frame) if has_frame else Reader()
@@ -173,11 +173,11 @@ def _as_reply(grammar: Grammar | None, format: ChatFormat, block: ReasoningBlock
 def _with_block_replaced(
     format: ChatFormat, grammar: Grammar, block: ReasoningBlock | None
 ) -> Binding:
-    """The answer of a grammar that `reasoning` gave, after `block` in the place of its own."""
+    """A grammar from `grammars.reasoning`, with `block` in the place of its own."""
     assert isinstance(grammar.reader, ReasoningReader)
     *_, captured = captures(grammar.root)
     answer = Grammar(captured.body, grammar.notes, grammar.reader.answer)
-    # A user's own marker may lead all the way into the answer's frame.
+    # A user's own end marker may already include the frame's opening, so none is added.
     is_own = block is None or (format.reasoning and block.end.strip() == format.reasoning.end)
     return _in_format(format, answer, block, format.frame if is_own else Frame())
 
@@ -189,7 +189,7 @@ def _in_format(
     if isinstance(reader, ToolReader):
         own = format.calls.style if reader.is_auto and format.calls is not None else None
         reserved = block.start.strip() if block is not None and block.optional else ""
-        # A style that the model knows only from our prompt may be spelled in ordinary tokens.
+        # A style that the model learns from our prompt may be spelled with ordinary tokens.
         answer = restyled(answer, own or reader.style, frame, real if own else marker, reserved)
     elif frame != Frame():
         answer = framed(answer, frame, real)

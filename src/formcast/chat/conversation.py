@@ -1,16 +1,16 @@
 """`Conversation`: messages with their tools and their format, and the prompt that they make.
 
-A chat that grows would cost more at each turn, if all of it were rendered and tokenized again. So
-new messages are rendered after a *window*: the chat's first messages and its last few.
+Rendering and tokenizing the whole chat at every turn would get slower as it grows. So new messages
+are rendered after a *window*: the chat's first messages and its last few.
 
     known tokens    system user1 reply1 ... reply98 user99 reply99 user100
     window          system user1            reply98 user99 reply99 user100
     window, grown   system user1            reply98 user99 reply99 user100 reply100 user101
 
-Whatever the new messages change in the window's tokens is changed in the known ones. That is done
-only if the window's last messages come out just as they stand in the known tokens, if its first
-stay as they are, and if it holds every kind of message that is added. So a template that numbers
-its turns, or moves the system message, gets the whole chat.
+The change that the new messages make to the window's tokens is then applied to the known tokens.
+That is safe only if the window's last messages render exactly as in the known tokens, its first
+messages stay unchanged, and it holds every kind of message being added. Otherwise, as with a
+template that numbers its turns or moves the system message, the whole chat is rendered.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ _MIN_WINDOW, _MAX_WINDOW = 4, 64
 
 
 class FormatCache:
-    """A tokenizer's formats: one for each set of `chat_template_kwargs`, kept for a while."""
+    """A tokenizer's `ChatFormat` for each recently used set of `chat_template_kwargs`."""
 
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
@@ -47,7 +47,7 @@ class FormatCache:
         )(_new_format)
 
     def get(self, variables: Mapping[str, Any] | None = None) -> ChatFormat:
-        # Asked of the class, since a wrapper that forwards attributes may have its own encode_chat.
+        # Check the class: a wrapper may forward `chat_encoder` and yet override `encode_chat`.
         is_ours = hasattr(type(self._tokenizer), "chat_encoder")
         template: ChatTemplate = (is_ours and self._tokenizer.chat_encoder) or self._opaque
         return self._formats(template, dict(variables or {}))
@@ -63,15 +63,15 @@ def _new_format(template: ChatTemplate, variables: dict[str, Any]) -> ChatFormat
 class Conversation:
     format: ChatFormat
     messages: tuple[Message, ...] = ()
-    """With a bare part in the place of each of `images`."""
+    """Each image is replaced by `{"type": "image"}`, and kept in `images`."""
     images: tuple[Image, ...] = ()
     tools: Tools = None
     style: NamedStyle | None = None
-    """The style that the tools were asked for in, unless it is the model's own."""
+    """The style that the user named for the tools, or `None` for the model's own."""
 
     @property
     def begun(self) -> str | None:
-        """The text of the last message, if it is the assistant's and so is to be continued."""
+        """If the chat ends with an assistant's message, the text that the model is to continue."""
         last = self.messages[-1]
         is_open = last["role"] == "assistant" and not last.get("tool_calls")
         return text_of(last.get("content")) if is_open else None
@@ -89,11 +89,11 @@ class Conversation:
         return template.encode(messages, tools, self.format.variables, self.begun is not None)
 
     def tokens_after(self, earlier: Conversation, tokens: list[int]) -> list[int]:
-        """`self.tokens()`, given those of `earlier`, which this is with more messages."""
+        """`self.tokens()`, computed from the `tokens` of an `earlier` state of this chat."""
         try:
             return self._spliced(earlier, tokens) or self.tokens()
         except (ModelError, OptionError):
-            # The error is to name a message by its place in the whole chat.
+            # Fail on the whole chat, so that the error has the message's real index.
             return self.tokens()
 
     def _spliced(self, earlier: Conversation, tokens: list[int]) -> list[int] | None:
@@ -115,7 +115,7 @@ class Conversation:
 def _window(
     old: tuple[Message, ...], new: Sequence[Message], format: ChatFormat
 ) -> tuple[tuple[Message, ...], tuple[Message, ...]] | None:
-    """The chat's messages up to the user's first, and its last ones from some reply on."""
+    """The messages up to the first user's, and the last few from a reply on; `None` if unsafe."""
     message_horizon = format.template.message_horizon
     numbers = [value for value in format.variables.values() if type(value) is int]
     if message_horizon is None or numbers:
@@ -125,14 +125,14 @@ def _window(
     for start in range(len(old) - 1, max(size, len(old) - _MAX_WINDOW), -1):
         missing.discard(_kind(old[start]))
         is_enough = not missing and len(old) - start >= max(message_horizon, _MIN_WINDOW)
-        # An even number is left out, for the templates that tell odd places from even.
+        # Skip an even number of messages, since some templates check that roles alternate.
         if size and is_enough and old[start]["role"] == "assistant" and (start - size) % 2 == 0:
             return old[:size], old[start:]
     return None
 
 
 def _kind(message: Message) -> tuple[object, ...]:
-    """What a template may go by in writing a message."""
+    """The features of a message that a template may branch on: role, part types and keys."""
     content = message.get("content")
     parts = content if isinstance(content, list | tuple) else ()
     types = frozenset(str(part.get("type")) for part in parts if isinstance(part, Mapping))

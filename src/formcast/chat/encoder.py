@@ -1,4 +1,4 @@
-"""Messages through a chat template to tokens. Text that spells a control token stays text."""
+"""Turns messages into prompt tokens, such that users' text never becomes a control token."""
 
 from __future__ import annotations
 
@@ -20,27 +20,27 @@ from formcast.errors import FormcastError, LimitError, ModelError, OptionError
 from formcast.masks import Vocabulary
 
 FOLLOWING = "xfollowing"
-"""The text of what `OpaqueTemplate.render` puts after a last reply."""
+"""The content of the dummy message that `OpaqueTemplate.render` adds after a final reply."""
 
 _PLACE = "xcontinued"
 _PRINTED_PART = re.compile(r"\[\{'(?:type|text)': ")
 
 
 class ChatTemplate(Protocol):
-    """A model's way of writing conversations."""
+    """A model's chat template, together with its tokenizer."""
 
     @property
     def vocabulary(self) -> Vocabulary: ...
 
     @property
     def message_horizon(self) -> int | None:
-        """How many messages it can count to, if that is known."""
+        """How many last messages the template may treat specially, or `None` if that is unknown."""
 
     def render(self, messages: Sequence[Message], tools: Tools = None, **variables: Any) -> str:
-        """As `Render`, with control tokens spelled out. Raises `ModelError` if it refuses."""
+        """The conversation as text, control tokens included. Raises `ModelError` if it refuses."""
 
     def escaped(self, value: Any, *, markup: bool = False) -> Any:
-        """A user's data, in a form that `encode` makes no control token of, or only `markup`."""
+        """`value` with control tokens escaped for `encode`. `markup` keeps tags like `<think>`."""
 
     def encode(
         self,
@@ -62,7 +62,7 @@ def no_template_error() -> ModelError:
 def encode_without(
     banned: Mapping[int, str], encode: Callable[[str], list[int]], text: str
 ) -> list[int]:
-    """`encode(text)`, with each `banned` token that the text spells taken a character at a time."""
+    """`encode(text)`, but any `banned` token in the text is encoded one character at a time."""
     tokens: list[int] = []
     for token in encode(text):
         if token in banned and banned[token] in text:
@@ -77,15 +77,15 @@ def escaped_messages(template: ChatTemplate, messages: Sequence[Message]) -> lis
 
 
 class ChatEncoder:
-    """A `ChatTemplate` that can be rendered as text. Only its own text gives control tokens.
+    """A `ChatTemplate` over a Jinja template. Only the template's own text gives control tokens.
 
-    A spelling of a control token is swapped for a run of letters while the template is rendered
-    and tokenized. Only a stretch of text that holds such a run is then tokenized again, so all
-    else is exactly what the tokenizer makes of the template.
+    Where a message spells a control token, such as "<|end|>", its first character is replaced by a
+    random nonce during rendering and tokenizing. Each span with a nonce is then restored and
+    tokenized as plain text. All other tokens are exactly what the tokenizer makes of the template.
 
-    `encode` reads control tokens and adds no start token; `encode_text` is the `Tokenizer`'s.
-    `markup_ids` are tokens that the template writes but that are not special, like `<think>`:
-    an assistant's message may hold those, and no other may.
+    `encode` recognizes control tokens and adds no start token; `encode_text` recognizes none.
+    `markup_ids` are tokens that the template writes but that are not special, like `<think>`. Only
+    an assistant's message may hold those.
     """
 
     def __init__(
@@ -109,7 +109,7 @@ class ChatEncoder:
         self._escaped = re.compile(f"{self._nonce}([0-9]+)x")
 
     def __call__(self, messages: Sequence[Message], tools: Tools = None) -> list[int]:
-        """What `Tokenizer.encode_chat` gives."""
+        """The prompt's tokens, as `Tokenizer.encode_chat` returns them."""
         safe_tools = self.escaped(tools, markup=True)
         return self.encode(escaped_messages(self, messages), safe_tools, {}, continues=False)
 
@@ -153,7 +153,7 @@ class ChatEncoder:
 
     @cached_property
     def _wants_parts(self) -> bool:
-        """Whether the template, like many for images, shows text only from a list of parts."""
+        """Whether the template shows text only from a list of parts, as many for images do."""
 
         def shows(message: Message) -> bool:
             with suppress(ModelError):
@@ -190,13 +190,13 @@ class ChatEncoder:
     def _restore(self, tokens: list[int]) -> list[int]:
         restored: list[int] = []
         for is_control, group in groupby(tokens, self._controls.__contains__):
-            stretch = list(group)
+            span = list(group)
             # The tokens' own bytes hold whatever space the tokenizer has added or stripped.
-            text = self._text(*stretch)
+            text = self._text(*span)
             if not is_control and self._nonce in text:
                 text = self._escaped.sub(lambda match: chr(int(match[1])), text)
-                stretch = encode_without(self._controls, self._encode_text, text)
-            restored += stretch
+                span = encode_without(self._controls, self._encode_text, text)
+            restored += span
         return restored
 
     def _text(self, *tokens: int) -> str:
@@ -205,7 +205,7 @@ class ChatEncoder:
 
 
 class OpaqueTemplate:
-    """A `ChatTemplate` over a tokenizer that gives only tokens, and itself keeps text as text."""
+    """A `ChatTemplate` over a tokenizer's own `encode_chat`, which does its own escaping."""
 
     message_horizon = None
 
@@ -214,7 +214,7 @@ class OpaqueTemplate:
         self._tokenizer = tokenizer
 
     def render(self, messages: Sequence[Message], tools: Tools = None, **variables: Any) -> str:
-        """There is always a generation prompt, so a last reply is followed by what may follow."""
+        """`encode_chat` always prompts for a reply, so a final reply gets a dummy message next."""
         if messages[-1]["role"] == "assistant":
             messages = [*messages, *_following(messages[-1])]
         try:
@@ -253,11 +253,11 @@ class OpaqueTemplate:
 
 
 class _TokenNames:
-    """Finds where a text spells one of some tokens, or ends in the start of one."""
+    """Finds the names of control tokens in a text, and a partial name at its end."""
 
     def __init__(self, names: Iterable[str]) -> None:
         tokens = sorted({name for name in names if name.strip()})
-        # Some vocabularies have a thousand control tokens, but they start with one or two signs.
+        # Check the first character first: a thousand control tokens may all start with "<" or "[".
         signs = "".join({re.escape(token[0]) for token in tokens})
         whole = "|".join(map(re.escape, tokens))
         self._ahead = re.compile(f"(?=[{signs}])(?={whole})" if tokens else "(?!)")
@@ -265,9 +265,9 @@ class _TokenNames:
         self._longest = max(map(len, tokens), default=0)
 
     def break_up(self, text: str, swap: Callable[[str], str]) -> str:
-        """`text` with the first character of each such place put through `swap`."""
+        """`text` with the first character of each name replaced by `swap(character)`."""
         places = {match.start() for match in self._ahead.finditer(text)}
-        # A template may trim this text and join it to another, which spells the token's rest.
+        # A template may trim this text and join it to the next: "<|en" and "d|>" make a token.
         end = len(text.rstrip())
         tail = range(max(0, end - self._longest), end)
         places.update(at for at in tail if text[at:end] in self._starts and not text[at].isalnum())
@@ -277,7 +277,7 @@ class _TokenNames:
 
 
 def _following(reply: Message) -> list[Message]:
-    """What may come after `reply`: the results of its calls, or a user's message."""
+    """Dummy messages that may follow `reply`: the results of its calls, or a user's message."""
     results = [
         {"role": "tool", "tool_call_id": call["id"], "name": call["function"]["name"]}
         for call in reply.get("tool_calls", ())
@@ -293,7 +293,7 @@ def _cannot_continue_error() -> ModelError:
 
 
 def _with_plain_content(message: Message) -> Message:
-    """With a string for OpenAI's other forms of content: `None`, or a list of text parts."""
+    """The message with a string as its content, if that was `None` or a list of text parts."""
     match message:
         case {"content": None}:
             return {**message, "content": ""}

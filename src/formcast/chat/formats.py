@@ -1,4 +1,4 @@
-"""`ChatFormat`: all that is known of how a model writes and reads a conversation."""
+"""`ChatFormat`: what a model's chat template supports, and how it writes reasoning and calls."""
 
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
@@ -14,7 +14,7 @@ from formcast.tools.detection import TOOL_NAMES
 
 
 class ChatFormat:
-    """For one template and its variables. Each part is read when it is first needed."""
+    """The format of one template with one set of variables. Each part is probed on first use."""
 
     def __init__(self, template: ChatTemplate, variables: Mapping[str, Any]) -> None:
         self.template = template
@@ -22,7 +22,7 @@ class ChatFormat:
         self._prober = Prober(template, variables)
         self.controls = self._prober.controls
         self.cached = lru_cache(maxsize=64)(lambda make, *arguments: make(self, *arguments))
-        """`make(self, *arguments)`, remembered for as long as this format is."""
+        """`cached(make, *arguments)` is `make(self, *arguments)`, memoized on this format."""
 
     @cached_property
     def reasoning(self) -> ReasoningMarkers | None:
@@ -42,12 +42,12 @@ class ChatFormat:
 
     @cached_property
     def shows_messages(self) -> bool:
-        """Whether tools that are described in a message would reach the model at all."""
+        """Whether the template shows messages at all when it is also given tools."""
         return QUESTION in self._prober.text([ASKED], TOOLS)
 
     @cached_property
     def shows_system(self) -> bool:
-        """False only if a conversation that the template takes is refused or cut for having one."""
+        """Whether the template takes a first system message, and neither refuses nor drops it."""
         return self._shows_system_after([])
 
     @cached_property
@@ -57,12 +57,12 @@ class ChatFormat:
 
     @cached_property
     def shows_results(self) -> bool:
-        # With no place for tools it may print the role's name, but the model has never seen that.
+        # A template without tools may still print a "tool" role, but its model never saw one.
         return (self.calls is not None or self.shows_tools) and "xresult" in self._exchange(TOOLS)
 
     @cached_property
     def needs_tools(self) -> bool:
-        """Whether calls show only while tools are on offer, which have their own template."""
+        """Whether the template shows earlier calls only when it is also given tools."""
         return self.calls is not None and TOOL_NAMES[0] not in self._exchange(None)
 
     def _shows_system_after(self, earlier: list[Message]) -> bool:

@@ -1,8 +1,7 @@
-"""A conversation, fitted to what the model's chat template has a place for.
+"""Rewrites a conversation into the messages that the model's chat template supports.
 
-Whatever it would drop or refuse is written into the messages that it does take: the tools into the
-system message, a call into the assistant's text, a result into a user's message, and a system
-message into the user's beside it.
+What the template would drop or refuse is moved: the tools into the system message, a call into the
+assistant's text, a result into a user's message, and a system message into the user's next to it.
 """
 
 import json
@@ -38,7 +37,7 @@ _RESULT_START, _RESULT_END = "<tool_response>\n", "\n</tool_response>"
 def fitted(
     messages: Sequence[Message], tools: Tools, format: ChatFormat, named: NamedStyle | None
 ) -> tuple[list[Message], Tools]:
-    """What to give the template, for normalized messages. `named` is a style that was asked for."""
+    """The messages and tools to give the template. `named` is the style that the user named."""
     fit = [_with_reasoning(message, format) for message in _with_one_system(messages)]
     if tools or any(message["role"] == "tool" or "tool_calls" in message for message in fit):
         fit, tools = _with_tools(fit, tools, format, named)
@@ -63,7 +62,7 @@ def _with_tools(
     messages: list[Message], tools: Tools, format: ChatFormat, named: NamedStyle | None
 ) -> tuple[list[Message], Tools]:
     calls, style = format.calls, named or HERMES
-    # A model that is asked for our style must not be shown its own.
+    # If the prompt teaches a fallback style, earlier calls must be shown in that style too.
     is_unread = named is None and (calls is None or calls.style is None)
     is_ours = is_unread if tools else format.needs_tools
     if calls is None or is_ours:
@@ -106,7 +105,7 @@ def _with_calls_as(history: CallHistory, messages: list[Message]) -> list[Messag
 
 
 def _one_call_each(messages: list[Message]) -> Iterator[Message]:
-    """Calls that were made together, as if each had waited for the result before it."""
+    """Splits parallel calls into one message each, with each followed by its result."""
     waiting: list[Message] = []
     for message in messages:
         if message["role"] != "tool":
@@ -135,7 +134,7 @@ def _with_calls_as_text(message: Message, style: NamedStyle) -> Message:
 
 
 def _with_results_as_text(messages: list[Message]) -> Iterator[Message]:
-    """Each run of results becomes one user's message, with any that follows, as roles alternate."""
+    """Merges each run of results and user's messages into one, since roles must alternate."""
     for is_input, group in groupby(messages, lambda message: message["role"] in ("tool", "user")):
         run = list(group)
         if is_input and any(message["role"] == "tool" for message in run):

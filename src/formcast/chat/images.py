@@ -1,8 +1,8 @@
 """Images in messages: reading and checking them, and putting them among a prompt's tokens.
 
-An image reaches the model in three steps. `take_images` lifts it out of its message, and leaves a
-bare part there. The chat template writes a placeholder for that part. `place` has the back end
-widen each placeholder to the tokens that its image takes:
+An image reaches the model in three steps. `take_images` replaces it in its message with `{"type":
+"image"}`. The chat template writes a placeholder token for that part. `place` then has the back end
+expand each placeholder into the image's tokens:
 
     [{"type": "image", "image": "receipt.png"}, {"type": "text", "text": "Total?"}]
     User:<image>Total?
@@ -43,7 +43,7 @@ _ONLY_TEXT = (
 
 @dataclass(frozen=True, slots=True)
 class ImageLimits:
-    """What a prompt's images may be. A server narrows these for its clients."""
+    """Limits on a prompt's images. The server sets tighter ones for its clients."""
 
     paths: bool = True
     """Whether an image may name a file on this machine."""
@@ -64,17 +64,17 @@ class Image:
 
     digest: bytes = field(repr=False)
     size: tuple[int, int] = field(compare=False)
-    # A file stays packed, so that a batch of photographs takes the memory that it takes on disk.
+    # A file stays compressed, so a batch of photographs takes no more memory than disk space.
     _source: bytes | PIL.Image.Image = field(compare=False, repr=False)
 
     def pixels(self) -> PIL.Image.Image:
-        """The picture in RGB, as a person sees it."""
+        """The picture in RGB, upright and on a white background."""
         source = self._source
         return _as_seen(_open(source)) if isinstance(source, bytes) else source
 
 
 def is_image(value: object) -> bool:
-    """Whether `value` stands for an image where a text could stand too. A `str` is a text."""
+    """Whether `value` is an image, where either is accepted. A `str` always counts as text."""
     return isinstance(value, Image | PIL.Image.Image | bytes | bytearray | os.PathLike)
 
 
@@ -130,7 +130,7 @@ def no_vision_error(reason: str) -> ModelError:
 def place(
     backend: Backend, tokens: list[int], images: Sequence[Image]
 ) -> tuple[list[int], tuple[Media, ...]]:
-    """`tokens` with each placeholder widened for its image, and where the images then lie."""
+    """`tokens` with each placeholder expanded into its image's tokens, and the images' spans."""
     if not images:
         return tokens, ()
     require_vision(backend)
@@ -160,13 +160,13 @@ def _image_parts(messages: Sequence[Message]) -> Iterator[tuple[int, int]]:
         content, role = message.get("content"), message.get("role")
         if message.get("images") or is_image(content) or _kind(content, role) is not None:
             raise OptionError(
-                f"messages[{at}] holds more than text, outside a list of parts\n"
+                f"messages[{at}] holds media outside a list of content parts\n"
                 f"Make its content a list, with each image as {_IMAGE_PART}"
             )
         for index, part in enumerate(content if isinstance(content, list | tuple) else ()):
             where, kind = f"messages[{at}].content[{index}]", _kind(part, role)
             if is_image(part):
-                raise OptionError(f"{where} is no part of a message: write it as {_IMAGE_PART}")
+                raise OptionError(f"{where} is a bare image: write it as {_IMAGE_PART}")
             if kind in ("image", "image_url"):
                 yield at, index
             elif kind is not None:
@@ -177,7 +177,7 @@ def _image_parts(messages: Sequence[Message]) -> Iterator[tuple[int, int]]:
 
 
 def _kind(part: object, role: object) -> str | None:
-    """The type of a part that is neither text nor the chat template's own business."""
+    """The part's type if it is an image or unsupported; `None` if the template handles it."""
     if not isinstance(part, Mapping) or not isinstance(kind := part.get("type"), str):
         return None
     is_media = _MEDIA_KINDS.search(kind) is not None
@@ -234,7 +234,7 @@ def _from_bytes(data: bytes, place: str, limits: ImageLimits) -> Image:
         # The further frames of a phone's JPEG (MPO) are previews and depth maps.
         if getattr(image, "is_animated", False) and image.format != "MPO":
             raise OptionError(f"{place} has several pages or frames: give each as its own image")
-        # Only decoding all of it shows that a file is whole.
+        # Decode the whole file now, since nothing less detects a truncated one.
         size = _checked_pixels(image, place, limits).size
     return Image(hashlib.sha256(data).digest(), size, data)
 
@@ -254,8 +254,7 @@ def _checked_pixels(image: PIL.Image.Image, place: str, limits: ImageLimits) -> 
         raise OptionError(f"{place} is {width} by {height}: give one that has pixels")
     if image.mode in ("I", "F"):
         raise OptionError(
-            f"{place} holds 32-bit numbers, which do not say what is white\n"
-            "Scale them to 8 bits first"
+            f"{place} has 32-bit pixels, whose range is unknown\nScale them to 8 bits first"
         )
     return _as_seen(image)
 

@@ -1,4 +1,4 @@
-"""Chat templates that come as Jinja source."""
+"""Renders and inspects Jinja chat templates, in a sandbox."""
 
 import json
 import re
@@ -24,7 +24,7 @@ class Render(Protocol):
 
 
 def jinja_template(source: str, **variables: Any) -> Render:
-    """Renders `source` as transformers would. `variables` are such as `bos_token="<s>"`."""
+    """Compiles `source` as transformers would. `variables` are globals such as `bos_token`."""
     try:
         template = _ENVIRONMENT.from_string(source, variables)
     except jinja2.TemplateSyntaxError as error:
@@ -38,9 +38,9 @@ def jinja_template(source: str, **variables: Any) -> Render:
 
 
 def message_horizon(source: str) -> int | None:
-    """How many messages the template can count to, or `None` if it may notice any number of them.
+    """The template's largest integer, or `None` if it computes with numbers or cycles.
 
-    To treat the fiftieth message in a way of its own, a template needs a number such as 50.
+    A template can treat the 50th message from the end specially only if it holds a number like 50.
     """
     try:
         tree = _ENVIRONMENT.parse(source)
@@ -80,7 +80,7 @@ def _raise(message: str) -> NoReturn:
     raise jinja2.TemplateError(message)
 
 
-# A template comes with a model file, so it is a stranger's code.
+# A template is downloaded with the model, so it is untrusted code.
 _ENVIRONMENT = jinja2.sandbox.ImmutableSandboxedEnvironment(
     trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, jinja2.ext.loopcontrols]
 )

@@ -1,7 +1,7 @@
-"""Messages as people and OpenAI's clients write them, in the one form that the rest expects.
+"""Normalizes chat messages, however a user or an OpenAI client wrote them.
 
-In that form an assistant's calls have an id each and their arguments as a dict, its reasoning is in
-`reasoning_content`, and a tool's result is text that names its call.
+Afterwards each tool call has an id and its arguments as a dict, reasoning is under
+`reasoning_content`, and each tool result is text with the id of its call.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ def reply_message(reader: Reader, text: str) -> dict[str, Any]:
 
 
 def joined_reply(first: Message, second: Message) -> Message:
-    """One assistant's message, for a turn that was written in two parts."""
+    """Joins two assistant's messages, for a turn that was generated in two parts."""
     reply = with_text(first, after=second["content"])
     for key in (REASONING, "tool_calls"):
         if key in second:
@@ -75,7 +75,7 @@ def call_entry(id: str, name: str, arguments: Any) -> dict[str, Any]:
 
 
 def short_id(*parts: object) -> str:
-    """Nine letters and digits, which every template takes for an id."""
+    """An id of nine letters and digits, the only form that Mistral's templates accept."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:9]
 
 
@@ -105,7 +105,7 @@ def is_text_part(part: object) -> bool:
 
 
 def _reply(message: Message, place: str) -> Message:
-    # Templates ask whether a key is there, so one that holds nothing has to go.
+    # Templates test whether a key is defined, so keys whose value is `None` are dropped.
     reply = {key: value for key, value in message.items() if value is not None}
     reply.setdefault("content", "")
     thoughts = [reply.pop(key) for key in REASONING_KEYS if isinstance(reply.get(key), str)]
@@ -113,7 +113,7 @@ def _reply(message: Message, place: str) -> Message:
         reply[REASONING] = next(filter(None, thoughts))
     if calls := reply.pop("tool_calls", None):
         if not isinstance(calls, list | tuple):
-            raise OptionError(f"{place}.tool_calls is no list: give one of {_CALL}")
+            raise OptionError(f"{place}.tool_calls is not a list: give a list of {_CALL}")
         reply["tool_calls"] = [
             _call(call, index, f"{place}.tool_calls[{index}]") for index, call in enumerate(calls)
         ]
@@ -125,21 +125,23 @@ def _call(call: object, index: int, place: str) -> Message:
         call = {"id": call.id, "name": call.name, "arguments": call.arguments}
     function = call.get("function", call) if isinstance(call, Mapping) else None
     if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
-        raise OptionError(f"{place} is no call: give a ToolCall, or {_CALL}")
+        raise OptionError(f"{place} is not a tool call: give a ToolCall, or {_CALL}")
     assert isinstance(call, Mapping)
     arguments = function.get("arguments") or {}
     try:
         arguments = json.loads(arguments if isinstance(arguments, str) else _json(arguments, place))
     except (RecursionError, ValueError) as error:
-        raise OptionError(f"the arguments of {place} are not JSON ({error}): mend them") from None
+        raise OptionError(
+            f"the arguments of {place} are not JSON ({error}): correct them"
+        ) from None
     if not isinstance(arguments, dict):
-        raise OptionError(f"the arguments of {place} are no JSON object: give them by name")
+        raise OptionError(f"the arguments of {place} are not a JSON object: give them by name")
     name = function["name"]
     return call_entry(str(call.get("id") or short_id(index, name, arguments)), name, arguments)
 
 
 def _result(message: Message, unanswered: list[Message], place: str) -> Message:
-    """Takes the result's call off `unanswered`: the one that it names, or else the next."""
+    """Pairs a result with a call in `unanswered`, and removes that: by id, name or else order."""
     result, content = dict(message), message.get("content")
     if not isinstance(content, str) and not _is_parts(content):
         result["content"] = _json(content, place)

@@ -1,4 +1,4 @@
-"""The checks that a text, and the tokens made of it, can go to a model."""
+"""Checks that a text can be tokenized, and that the model knows all of its tokens."""
 
 from formcast.errors import ModelError
 from formcast.masks import Vocabulary
@@ -17,7 +17,7 @@ def encodable(text: str) -> str:
 
 
 def known(tokens: list[int], vocabulary: Vocabulary) -> list[int]:
-    """`tokens` themselves, if the model has them all. Its tokenizer may have been given more."""
+    """Returns `tokens` if all are in the model's vocabulary. Its tokenizer may have added more."""
     if (largest := max(tokens, default=0)) >= len(vocabulary):
         raise ModelError(
             f"the text holds token {largest}, but the model's ids end at {len(vocabulary) - 1}\n"

@@ -1,4 +1,4 @@
-"""Adapters for other engines' loops. Each imports its engine only when it is first used."""
+"""Adapters for other inference engines. Each imports its engine only when it is first used."""
 
 from importlib import import_module
 from types import ModuleType

@@ -1,4 +1,4 @@
-"""A matcher that follows whatever tokens another engine's loop shows it."""
+"""What the logits processors share: a matcher that tracks the tokens another engine chooses."""
 
 from __future__ import annotations
 
@@ -22,10 +22,10 @@ INCOMPLETE = " [formcast: this output is incomplete]"
 
 
 class Follower:
-    """One row's output so far.
+    """The grammar's state for one row of a batch.
 
-    Loops go on with rows that the grammar has left: padding after the end, a beam of probability
-    zero, a draft that will be rejected. Such a row is lost, and may only end.
+    Engines keep running rows that have left the grammar: padding after the end, a beam of
+    probability zero, or a draft that will be rejected. Such a row is allowed only an end token.
     """
 
     def __init__(self, matcher: Matcher, vocabulary: Vocabulary) -> None:
@@ -50,7 +50,7 @@ class Follower:
         return self._accepted == len(self.tokens) and not self._matcher.finished
 
     def branch(self, tokens: Sequence[int]) -> Follower:
-        """A new follower at `tokens`, made from what they share with this one's."""
+        """A new follower that has read `tokens`. The prefix that this one has read is reused."""
         twin = copy(self)
         shared = common_length(self.tokens, list(tokens))
         twin.tokens = self.tokens[:shared]
@@ -79,7 +79,7 @@ class Follower:
         if not self.running:
             _allow_only(words, self._vocabulary.eos_ids)
             return
-        # Engines pad drafts with ids that are no tokens. What follows one is never used.
+        # Engines pad drafts with invalid ids such as -1. The masks after one are never used.
         drafts = list(takewhile(range(len(self._vocabulary)).__contains__, drafts))
         self._matcher.fill_draft_masks(drafts, words[: len(drafts) + 1].data)
         words[len(drafts) + 1 :] = words[len(drafts)]
@@ -92,7 +92,7 @@ def _allow_only(words: NDArray[np.int32], tokens: Iterable[int]) -> None:
 
 
 def in_format_of(tokenizer: Callable[[], Any], output_type: Any) -> Grammar | None:
-    """`tokenizer` gives a back end's `Tokenizer`, which is slow to make and seldom needed."""
+    """The grammar, with tools and reasoning in the model's format. Only those call `tokenizer`."""
     grammar = grammar_for(output_type)
     if grammar is None or not needs_format(grammar.reader):
         return grammar

@@ -30,9 +30,9 @@ _vocabularies: WeakKeyDictionary[Any, Vocabulary] = WeakKeyDictionary()
 class LogitsProcessor:
     """Keeps the output of a `llama_cpp.Llama` within `output_type`, for any number of calls.
 
-    Pass it as `logits_processor=processor`: with `logit_bias`, llama-cpp-python drops a list.
-    With `max_tokens`, only tokens that leave room to finish are allowed: give the same number to
-    the call. A prompt that is exactly the last one and its unfinished output goes on with it.
+    Pass it as `logits_processor=processor`, not in a list, which llama-cpp-python drops when given
+    `logit_bias`. With `max_tokens`, the output is closed in time to be valid: give the call the
+    same number. A prompt that equals the last one plus its unfinished output continues that output.
     """
 
     def __init__(self, output_type: Any, llama: Any, *, max_tokens: int | None = None) -> None:

@@ -41,7 +41,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         self.reset()
 
     def reset(self) -> None:
-        """In a loop of your own, says that the next call shows prompts with no output yet."""
+        """For a decoding loop of your own: says that the next call starts a new generation."""
         self._followers: dict[_Tokens, Follower] = {}
         self._last_rows: list[list[int]] = []
         self._last_start = 0
@@ -71,7 +71,7 @@ class LogitsProcessor(transformers.LogitsProcessor):
         return torch.where(banned, bias, masked)
 
     def _prompt_length_in_own_loop(self, rows: list[list[int]]) -> int:
-        """Rows go on from the last call's if each is a part of one, with at most a token more."""
+        """Rows continue the last call's if each is a prefix of one of those, plus one token."""
         goes_on = all(
             len(row) > self._last_start
             and any(last[: len(row) - 1] == row[:-1] for last in self._last_rows)
@@ -91,9 +91,9 @@ def _reach(output: _Tokens, earlier: dict[_Tokens, Follower]) -> Follower:
 
 
 def _generate_calls() -> list[dict[str, Any]]:
-    """The variables of each `generate` that is calling, the innermost first.
+    """The local variables of each `generate` on the call stack, the innermost first.
 
-    An assistant runs a `generate` of its own for each draft, inside the model's.
+    In assisted decoding, the draft model runs a `generate` of its own inside the main one.
     """
     calls = []
     frame = inspect.currentframe()
@@ -105,7 +105,7 @@ def _generate_calls() -> list[dict[str, Any]]:
 
 
 def _drafts_in_other_tokens(calls: list[dict[str, Any]]) -> bool:
-    """Whether the ids are an assistant's own. Its draft is masked when the model checks it."""
+    """Whether a draft model with another tokenizer is calling. Its draft is masked on checking."""
     return any(
         "assistant_tokenizer" in call.get("generation_mode_kwargs", ()) for call in calls[1:]
     )
@@ -114,8 +114,8 @@ def _drafts_in_other_tokens(calls: list[dict[str, Any]]) -> bool:
 def _prompt_length(calls: list[dict[str, Any]]) -> int | None:
     """The length of the prompts of the outermost `generate`, if there is one.
 
-    transformers does not tell a processor, and the ids cannot: a prompt that holds the last
-    call's output looks just like a step of that call.
+    transformers does not pass this to a processor, and it cannot be inferred from the ids: a new
+    prompt that holds the last call's output looks just like one more step of that call.
     """
     prompts = calls[-1].get("input_ids") if calls else None
     return prompts.shape[-1] if isinstance(prompts, torch.Tensor) else None

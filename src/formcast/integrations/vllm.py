@@ -36,7 +36,7 @@ _logger = logging.getLogger(__name__)
 
 _PREFIX = "formcast_"
 _ON_LIMIT = "formcast_on_limit"
-# Over HTTP an argument is a scalar or a flat list, so each takes text.
+# Over HTTP an argument must be a scalar or a flat list, so each compiler takes a string.
 _COMPILERS: dict[str, Callable[[str], Grammar]] = {
     "formcast_json_schema": grammars.json_schema,
     "formcast_regex": grammars.regex,
@@ -112,7 +112,7 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
         return logits
 
     def _start(self, slot: int, grammar: Grammar, max_tokens: int | None) -> None:
-        """Waits for the first step, since vLLM admits a request before its prompt can be read."""
+        """Builds the follower. This runs on the first step, when the prompt has become readable."""
         try:
             matcher = self._matcher(self._after_reasoning(slot, grammar), max_tokens)
             self._followers[slot] = Follower(matcher, self._vocabulary)
@@ -120,7 +120,7 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
             self._fail(slot, error)
 
     def _after_reasoning(self, slot: int, grammar: Grammar) -> Grammar:
-        """If the prompt ends with such as `<think>`, the answer comes once that block is closed."""
+        """If the prompt ends with a marker like `<think>`, lets the model reason first."""
         if (reasoning := self._format.reasoning) is None:
             return grammar
         end = int(self._states.prompt_len.np[slot])
@@ -139,7 +139,7 @@ class LogitsProcessor(_interface.LogitsProcessor):  # type: ignore[misc, name-de
             return Matcher(grammar, self._vocabulary)
 
     def _read_new(self, total_lengths: dict[int, int]) -> dict[int, list[int]]:
-        """What each request has generated that its follower lacks, also before preemption."""
+        """The tokens that each follower has not seen: after a preemption, the whole output."""
         parts = {}
         for slot, end in total_lengths.items():
             start = int(self._states.prompt_len.np[slot]) + len(self._followers[slot].tokens)

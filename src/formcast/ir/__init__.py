@@ -1,4 +1,4 @@
-"""The one intermediate form, and its combinators."""
+"""The intermediate representation that every output type compiles to, and `Grammar`."""
 
 from formcast.ir.grammar import Grammar, Note, Probe
 from formcast.ir.reader import CallDelta, Delta, Reader, Span, StreamReader

@@ -1,4 +1,4 @@
-"""A graph of nodes as a flat list and back, without recursion on the graph's depth."""
+"""Walks and serializes graphs of nodes without recursion, since they can be very deep."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, is_dataclass
@@ -20,7 +20,7 @@ Record: TypeAlias = tuple[Any, tuple[Any, ...]]
 
 
 def flatten(root: Node) -> list[Record]:
-    """Each node after those it contains, except that a rule may come before its body."""
+    """The nodes with children before parents, except that a rule may precede its body."""
     places: dict[int, int] = {}
     order: list[Any] = []
     top = Rule("root", root)
@@ -34,7 +34,7 @@ def flatten(root: Node) -> list[Record]:
         if isinstance(node, Rule) or not missing:
             places[id(stack.pop())] = len(order)
             order.append(node)
-        # Bodies of rules wait at the bottom, so that no node is entered from within itself.
+        # A rule's body goes to the bottom of the stack, so a cycle never re-enters an open node.
         if isinstance(node, Rule):
             stack[:0] = missing
         else:
@@ -59,7 +59,7 @@ def arguments(node: Any) -> dict[str, Any]:
 
 
 def children(node: Any) -> Iterator[object]:
-    """The nodes directly within `node`, but for plain bytes."""
+    """The nodes directly within `node`, except literals."""
     return _nodes_in(tuple(arguments(node).values()))
 
 

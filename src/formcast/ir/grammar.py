@@ -1,4 +1,4 @@
-"""`Grammar`: an immutable language, free of any vocabulary, and its combinators."""
+"""`Grammar`: an immutable set of texts that depends on no vocabulary, and its combinators."""
 
 from __future__ import annotations
 
@@ -16,14 +16,15 @@ from formcast.ir.placeholders import PlaceholderIndex
 from formcast.ir.reader import Reader
 
 _Compiled: TypeAlias = tuple[_kernel.Program, PlaceholderIndex | None]
-"""The kernel's copy of the nodes, and where their placeholders are, if they have any.
+"""The kernel's program, and the index of the placeholders if there are any.
 
-In the copy each placeholder is at its widest, which serves to compare grammars and never to match.
+The program has each placeholder's `widest` node in its place. That is enough to compare two
+grammars, but such a program is never matched against.
 """
 
 
 class Note(NamedTuple):
-    """A place where a grammar is narrower than its source."""
+    """A place where a grammar allows less than the schema or type that it came from."""
 
     pointer: str
     message: str
@@ -36,7 +37,7 @@ class Probe(NamedTuple):
     """How far a text gets in a grammar."""
 
     offset: int
-    """How many of the text's UTF-8 bytes some valid text starts with."""
+    """The length in UTF-8 bytes of the text's longest prefix that can still become valid."""
     can_end: bool
     """Whether those bytes are a valid text already."""
     next_bytes: bytes
@@ -65,7 +66,7 @@ class Grammar:
 
     @property
     def _program(self) -> _kernel.Program:
-        """What texts are matched against."""
+        """The kernel's program. Raises `GrammarError` if a quote is still unfilled."""
         program, index = self._compiled
         if index is not None:
             raise GrammarError(
@@ -79,14 +80,14 @@ class Grammar:
         return _recognizer().matches(self._program, _encoded(text))
 
     def probe(self, text: str = "") -> Probe:
-        """Where `text` leaves the grammar, and what could come there."""
+        """Finds where `text` stops matching, and what the grammar would allow there."""
         found = _recognizer().probe(self._program, _encoded(text))
         if found is None:
             raise GrammarError("the grammar is unsatisfiable: no text matches it")
         return Probe(*found)
 
     def is_empty(self) -> bool:
-        """Whether no text at all matches, whatever any quotes are taken from."""
+        """Whether no text at all matches. A quote counts as any non-empty string."""
         program = self._compiled[0]
         return not program.plainly_matches and _recognizer().is_empty(program)
 
@@ -95,7 +96,7 @@ class Grammar:
         return self._identity()[:2] == other._identity()[:2]
 
     def built_by(self, kind: str, **arguments: Any) -> Grammar:
-        """This, with its `source`. It stays compiled."""
+        """A copy that records the call that built it, and shares the compiled program."""
         grammar = replace(self, source=json.dumps({"kind": kind, **arguments}))
         grammar.__dict__["_cached_compiled"] = self.__dict__.get("_cached_compiled")
         return grammar
@@ -141,7 +142,7 @@ class Grammar:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            # Not a method, or pydantic would also call it for a field that *holds* a grammar.
+            # As a real method, pydantic would also call this for a field annotated `Grammar`.
             if name == "__get_pydantic_core_schema__":
                 return self._as_field
             raise AttributeError(f"'Grammar' object has no attribute {name!r}", name=name, obj=self)
@@ -220,7 +221,7 @@ def _as_grammar(part: object) -> Grammar:
 
 
 def _either(left: object, right: object) -> Any:
-    """A choice of texts, or beside `None` or a type the union that an annotation means."""
+    """A choice of grammars, or a `Union` when `|` is in an annotation such as `Code | None`."""
     if any(side is None or isinstance(side, type) or get_origin(side) for side in (left, right)):
         return Union[left, right]  # noqa: UP007 (this is what `|` calls)
     return _joined(Choice, left, right)

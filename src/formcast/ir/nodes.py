@@ -1,4 +1,4 @@
-"""The one intermediate form. Every front end lowers to these nodes, and the kernel reads them.
+"""The intermediate representation. Every front end builds these nodes for the kernel.
 
 A node stands for a set of byte strings; plain `bytes` stand for themselves. Nodes compare by
 identity and may be shared freely: a shared node is loaded once. The kernel drops whatever can
@@ -69,7 +69,7 @@ class Difference:
 class Multiple:
     """Any bytes whose ASCII digits, read as one decimal number, are a multiple of `modulus`.
 
-    Other bytes are skipped, so this is of use within an `Intersection`. `modulus` is below 2**32.
+    Other bytes are skipped, so intersect this with the number's syntax. `modulus` is below 2**32.
     """
 
     modulus: int
@@ -99,8 +99,7 @@ class Terminal:
     program: object = field(default=None, init=False, repr=False)
     """The kernel's copy of `body`, which the kernel stores here on first use."""
     single_use: bool = field(default=False, init=False, repr=False)
-    """Set for a terminal that is made for one prompt. The grammars that have one get tables apart,
-    so that they do not crowd out what the others share."""
+    """Marks a terminal made for one prompt, such as a quote. Its tables are cached separately."""
 
 
 @dataclass(slots=True, eq=False)
@@ -129,10 +128,11 @@ class Token:
 
 @_node
 class Capture:
-    """`body`, with its place in the text reported under `name`, unless it matched nothing.
+    """`body`, whose matched text is reported as a `Span` called `name`, unless it is empty.
 
-    At most `max_tokens` tokens may overlap it. To be sure of that, a token is set aside for each
-    byte that it still needs, so a cap suits a body that can end at almost any place.
+    At most `max_tokens` tokens may overlap it. The matcher reserves one token for each byte that
+    the body still needs, so a cap works best on a body that can end almost anywhere, like free
+    text.
     """
 
     name: str
@@ -167,7 +167,7 @@ class Members:
     """Whether keys are JSON values, which compare as values: `1` is `1.0`, and neither escapes,
     white space nor the order of an object's members matter. Their numbers have no exponent."""
     open_ended: bool = False
-    """A promise that saves work: any unfinished key can take any run of letters before it ends."""
+    """A hint for speed: any unfinished key can be extended by any run of letters."""
 
 
 Node: TypeAlias = (

@@ -20,11 +20,11 @@ from formcast.ir.nodes import Node, Terminal
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Placeholder:
-    """A regular node that is not known yet. `name` says what is to fill it."""
+    """A regular node that is not known yet. `name` says what should fill it."""
 
     name: str
     widest: Node
-    """Matches every text that a filling could."""
+    """Matches every text that could ever be filled in."""
 
 
 def placeholder(name: str, widest: Node) -> Node:
@@ -33,7 +33,7 @@ def placeholder(name: str, widest: Node) -> Node:
 
 
 class PlaceholderIndex:
-    """Where the placeholders below `root` are, found once for any number of fillings."""
+    """Finds the placeholders below `root` once, so that filling them for each prompt is quick."""
 
     def __init__(self, root: Node) -> None:
         self._root = root

@@ -1,4 +1,4 @@
-"""How a grammar's text becomes a value: all at once, or as it arrives."""
+"""Readers turn a grammar's text into a value, all at once or as it streams in."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class CallDelta:
-    """More of call number `index`."""
+    """The next piece of the tool call number `index`."""
 
     index: int
     name: str | None
@@ -28,13 +28,13 @@ class Delta:
     """What some more characters add to an output."""
 
     text: str = ""
-    """The characters that are settled. Those that may begin a marker come with a later delta."""
+    """The new text. Characters that may begin a marker, such as "</", wait for a later delta."""
     content: str = ""
     """The part of `text` that is the answer: no marker, reasoning or call."""
     reasoning: str = ""
     calls: tuple[CallDelta, ...] = ()
     snapshot: Callable[[], Any] | None = field(default=None, compare=False, repr=False)
-    """Builds `partial`, and gives the same whenever it is called."""
+    """Builds `partial` as of this delta, even if it is called after later ones."""
 
     @property
     def partial(self) -> Any:
@@ -43,7 +43,7 @@ class Delta:
 
 
 class StreamReader:
-    """Follows one valid output, at a cost that does not grow with it. Here all is content."""
+    """Parses one valid output piece by piece. This base class treats all text as content."""
 
     def feed(self, text: str, *, last: bool = False) -> Delta:
         """Takes the next characters. With `last`, nothing is held back."""
@@ -52,7 +52,7 @@ class StreamReader:
 
 @dataclass(frozen=True, slots=True)
 class Reader:
-    """Gives the text itself. Subclasses are frozen, hashable and picklable, as grammars are.
+    """The base reader, whose value is the text. Subclasses are frozen, hashable and picklable.
 
     `spans` are in the order of their starts, an outer span before those within it.
     """

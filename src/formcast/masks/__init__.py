@@ -1,4 +1,4 @@
-"""Token masks for engine authors. Nothing here imports torch until it is handed a tensor."""
+"""Token masks for authors of inference engines. torch is imported only when given a tensor."""
 
 from formcast.masks.matcher import Matcher, fill_masks
 from formcast.masks.vocabulary import Vocabulary

@@ -1,4 +1,4 @@
-"""`apply_masks`: packed masks onto logits, wherever the logits live."""
+"""`apply_masks`: applies packed token masks to logits, on the CPU or an accelerator."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def apply_masks(logits: NDArray[Any] | torch.Tensor, words: NDArray[Any] | torch
     or one mask for all rows. Either may be a NumPy array or a torch tensor. Logits past the end
     of a mask are not allowed, and bits past the end of the logits are ignored.
 
-    On an accelerator the masks cross over once, still packed, and nothing comes back.
+    On an accelerator the packed masks are copied over once, and nothing is copied back.
     """
     if not _is_tensor(words):
         words = np.asarray(words)
@@ -71,7 +71,7 @@ def _describe(value: Any) -> str:
 
 
 def _as_array(logits: torch.Tensor) -> NDArray[Any] | None:
-    """The tensor's own memory, where NumPy can reach it and is quick on its type."""
+    """A NumPy view of a CPU tensor. `None` for half precision, where NumPy is slow."""
     if logits.is_cpu and logits.element_size() >= 4 and not logits.requires_grad:
         return logits.numpy()
     return None
@@ -79,7 +79,7 @@ def _as_array(logits: torch.Tensor) -> NDArray[Any] | None:
 
 @cache
 def _ceilings() -> NDArray[np.float32]:
-    """For each byte of a mask, eight ceilings for `fmin`, which takes NaN for no ceiling."""
+    """Eight bounds for `np.fmin` for each byte of a mask: NaN keeps a logit, and -inf bans it."""
     bits = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
     return np.where(bits, np.nan, -np.inf).astype(np.float32)
 
@@ -91,8 +91,8 @@ def _apply_on_host(logits: NDArray[Any], words: NDArray[Any] | torch.Tensor) -> 
     masks = np.atleast_2d(np.ascontiguousarray(words)).view(np.uint8)
     width = min(logits.shape[1], 8 * masks.shape[1])
     logits[:, width:] = -np.inf
-    # A masked assignment branches on every token; this does not, and is up to ten times quicker.
-    # One mask at a time, its ceilings stay in the processor's cache.
+    # `fmin` has no branches, so it is up to ten times faster than a masked assignment. Going row by
+    # row keeps the bounds in the processor's cache.
     targets = [logits[:, :width]] if len(masks) == 1 else logits[:, :width]
     for target, mask in zip(targets, masks, strict=True):
         np.fmin(target, _ceilings().take(mask, axis=0).reshape(-1)[:width], out=target)

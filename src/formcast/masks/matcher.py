@@ -1,4 +1,4 @@
-"""`Matcher`: one sequence's place in a grammar, and the tokens that may come next."""
+"""`Matcher`: tracks one sequence's state in a grammar, and says which tokens may come next."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Matcher(_kernel.Matcher):
     counted. Raises `BudgetError` if there is no room from the start, and `GrammarError` if the
     vocabulary can spell no valid text.
 
-    The calls made once a token are the kernel's own, with no Python frame between; `_kernel.pyi`
+    The per-token methods are inherited from the kernel, so they run no Python code; `_kernel.pyi`
     describes them. Use a matcher from one thread at a time.
     """
 
@@ -38,7 +38,7 @@ class Matcher(_kernel.Matcher):
         super().__init__(grammar._program, vocabulary._cache, max_tokens)
 
     def copy(self) -> Matcher:
-        """An independent matcher at the same place, in a time that does not grow with the text."""
+        """An independent matcher in the same state. Copying takes constant time."""
         twin = Matcher.__new__(Matcher)
         _kernel.Matcher.__init__(twin, self)
         return twin
@@ -49,7 +49,7 @@ class Matcher(_kernel.Matcher):
         return self.copy()
 
     def spans(self) -> list[Span]:
-        """What the grammar's captures have matched so far. Each token is read for this once."""
+        """What the grammar's captures have matched so far. Only new tokens are scanned."""
         return [Span(name, data.decode(errors="ignore")) for name, data in self._spans()]
 
 

@@ -1,4 +1,4 @@
-"""Comparing sequences of tokens, for our loop and for processors that load no torch."""
+"""The common prefix of two token sequences, without torch."""
 
 from bisect import bisect_left
 from typing import TypeVar

@@ -15,7 +15,7 @@ _TURN_ENDS = ("<|eot_id|>", "<|eom_id|>", "<|im_end|>", "<end_of_turn>")
 _TEXT_ENDS = ("<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "<|eos|>", "[EOS]", "<EOS>")
 _BYTE_PIECE = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 
-# Steps of a decoder after which a text is its tokens' bytes, one after another.
+# Decoder steps under which the decoded text is just its tokens' bytes, concatenated.
 _EXACT_DECODERS = {"ByteFallback", "ByteLevel", "Fuse", "Metaspace", "Replace", "Strip"}
 _SPACE_DROPPERS = {"BertPreTokenizer", "Whitespace", "WhitespaceSplit"}
 
@@ -45,7 +45,7 @@ def read_tokenizer(tokenizer: Any, chat_template: Any = None) -> Tokens:
 
 
 def mistral_core(tokenizer: Any) -> Any:
-    """The tokenizer proper within one that transformers loaded with mistral-common, or `None`."""
+    """The inner mistral-common tokenizer of a transformers wrapper, or `None` for any other."""
     wrapper = getattr(getattr(tokenizer, "tokenizer", None), "instruct_tokenizer", None)
     return getattr(wrapper, "tokenizer", None)
 
@@ -92,7 +92,7 @@ def _read_tiktoken(encoding: Any) -> tuple[dict[int, bytes], set[int]]:
 
 
 def _read_mistral(core: Any, special: set[int]) -> tuple[dict[int, bytes], set[int]]:
-    """Tekken, which knows its tokens' bytes, or SentencePiece."""
+    """Reads Mistral's Tekken, which gives each token's bytes, or its SentencePiece tokenizer."""
     spell = _sentencepiece({"▁": " "}, byte_fallback=True)
 
     def piece(token: int) -> bytes:
@@ -104,7 +104,7 @@ def _read_mistral(core: Any, special: set[int]) -> tuple[dict[int, bytes], set[i
 
 
 def _read_pipeline(tokenizer: Any) -> tuple[dict[int, bytes], set[int]]:
-    """A `tokenizers.Tokenizer`, by its serialized form."""
+    """Reads a `tokenizers.Tokenizer` from its JSON form."""
     try:
         spec = json.loads(tokenizer.to_str())
     except Exception as error:  # The library raises nothing more specific.
@@ -196,7 +196,7 @@ def _sentencepiece(marks: Mapping[str, str], byte_fallback: bool) -> Callable[[s
 
 
 def _byte_level_alphabet() -> dict[str, int]:
-    """GPT-2's: a printable byte stands for itself, and the others follow from U+0100 in order."""
+    """GPT-2's alphabet: printable bytes stand for themselves, and the rest count from U+0100."""
     printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
     others = sorted(set(range(256)).difference(printable))
     return {chr(byte): byte for byte in printable} | {
@@ -219,7 +219,7 @@ def _single_byte(name: str) -> bytes:
 
 
 def _with_named_ends(pieces: dict[int, bytes], special: set[int]) -> Tokens:
-    """For a tokenizer that does not say which tokens end a text: goes by their usual names."""
+    """For a tokenizer that names no end token, looks for usual names such as `<|endoftext|>`."""
     return Tokens(_by_id(pieces), _named(pieces, special, _TEXT_ENDS + _TURN_ENDS), sorted(special))
 
 

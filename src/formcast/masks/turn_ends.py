@@ -1,8 +1,8 @@
 """The tokens with which a model ends its turn, which often are not the tokenizer's `eos_token`.
 
-A chat template shows them, if it is given a short conversation. Phi's writes an answer as
+They are found by rendering a short conversation. Phi's template writes an answer as
 `ANSWER<|end|></s>` at the end and as `ANSWER<|end|><|user|>` elsewhere, so `<|end|>` ends a turn.
-GLM's writes nothing after an answer, and then the token that opens the next turn ends this one.
+GLM's writes nothing after an answer, so the token that opens the next turn ends this one.
 """
 
 import re

@@ -81,7 +81,7 @@ def _described(source: Any) -> Described:
 
 
 def parse_schema(source: str | bytes) -> dict[str, Any] | bool:
-    """The schema that JSON text spells."""
+    """Parses a schema from JSON text, with errors that point at the line and column."""
     if len(source) > limits.MAX_SOURCE_BYTES:
         raise LimitError(f"the schema's text is over {limits.MAX_SOURCE_BYTES:,} bytes long")
     if isinstance(source, str):

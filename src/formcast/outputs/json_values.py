@@ -59,7 +59,7 @@ class Described(NamedTuple):
 
 
 def _shown(schema: Any) -> Any:
-    """A copy that is plain JSON, in which a `Grammar` is just a string."""
+    """A copy of the schema as plain JSON, with `{"type": "string"}` for each `Grammar` in it."""
     match schema:
         case dict():
             return {key: _shown(part) for key, part in schema.items()}

@@ -1,4 +1,4 @@
-"""Lark grammars, which may hold JSON Schemas and so need both front ends."""
+"""`grammars.lark`. It lives above `syntax` and `schema` because `%json` needs them both."""
 
 from formcast.errors import OptionError
 from formcast.ir import Grammar

@@ -1,4 +1,4 @@
-"""What each kind of output type means."""
+"""`grammar_for`: picks the compiler for whatever the user gave as an output type."""
 
 import re
 from typing import Any

@@ -1,9 +1,9 @@
-"""The value of JSON text that is still arriving, with each character read once.
+"""An incremental JSON parser, which reads each character once and gives the value so far.
 
-Every open array or object is a list that only grows; an object's keys and values take turns in
-it. After `{"a": [1, "tw` the lists are `["a"]` and `[1]`, and the leaf is `"tw"`. So a snapshot is
-just the innermost list, its length and the leaf. It is turned into `{"a": [1, "tw"]}` only if
-somebody asks, which copies the open containers and shares the finished ones.
+Every open array or object is an append-only list; an object's keys and values alternate in it.
+After `{"a": [1, "tw` the lists are `["a"]` and `[1]`, and the open string is `"tw"`. So a snapshot
+is just the innermost list, its length and the open string. It is turned into `{"a": [1, "tw"]}`
+only on request, which copies the open containers and shares the finished ones.
 
 The text comes from a grammar, so it is taken to be valid.
 """
@@ -121,7 +121,7 @@ def _closed(container: _Container, items: list[Any]) -> Any:
 
 
 def _scalar(word: str) -> list[Any]:
-    """The value that `word` settles, if any: "12." is 12 so far, and "tr" is nothing yet."""
+    """A list of the value of `word`, if it has one yet: "12." gives [12], and "tr" gives []."""
     if word in _CONSTANTS:
         return [_CONSTANTS[word]]
     if (number := _NUMBER.match(word)) is None:

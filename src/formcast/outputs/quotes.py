@@ -1,4 +1,4 @@
-"""Quotes: strings that the masks hold to the text that the model reads.
+"""Quotes: strings that must be copied from the text that the model reads.
 
 A grammar is compiled before there is a prompt, so it has a placeholder for each quote, which
 `with_source` fills. From "Put Okafor down", a quote can be `Okafor` or `Put Okafor`, but not `Oka`.
@@ -44,8 +44,8 @@ _SPELLINGS: dict[str, _Spelling] = {
 class Unwrapped(str):
     r"""A text whose quotes may also be spelled without its line wrapping.
 
-    The masks then allow "Northern Manufacturing" for "Northern Manu-\nfacturing". Whoever asks for
-    that has to take the text's own spelling back from `quote_spans`.
+    The masks then allow "Northern Manufacturing" for "Northern Manu-\nfacturing". The caller
+    recovers the text's own spelling with `quote_spans`.
     """
 
     __slots__ = ()
@@ -57,7 +57,7 @@ def has_quotes(grammar: Grammar) -> bool:
 
 
 def with_source(grammar: Grammar, text: str | None) -> Grammar:
-    """`grammar` with its quotes held to `text`; the same object if it has none.
+    """`grammar` with its quotes limited to spans of `text`; the same object if it has none.
 
     Raises `GrammarError` if there is no text, or if a quote is required and none fits.
     """

@@ -1,4 +1,4 @@
-"""Dicts that are often passed for a schema, and are not one.
+"""Recognizes dicts that users pass as a schema by mistake.
 
 JSON Schema ignores the keywords that it does not know. So by the specification both OpenAI's
 `{"name": "order", "schema": {...}}` and a bare `{"city": {"type": "string"}}` allow any JSON.
@@ -16,7 +16,7 @@ _ENVELOPES = ("json_schema", "function")
 _SCHEMA_KEYS = ("schema", "parameters", "input_schema", "inputSchema")
 
 _CONSTRAINTS = KEYWORDS - {"items", "required"}
-"""Alone, those two leave an object free, and they are met in maps of fields."""
+""""items" and "required" do not count: they are also common names in a map of fields."""
 
 _TEXTS = frozenset({"title", "description", "id", "contentEncoding", "contentMediaType"})
 _ANNOTATIONS = KEYWORDS | {"definitions", "then", "else", "contentSchema", "default", "examples"}
@@ -52,7 +52,7 @@ def unwrapped(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def refuse_map_of_fields(schema: dict[str, Any]) -> None:
-    """Why a dict is taken for a map of fields, with the schema that was probably meant."""
+    """Raises `GrammarError` for a map of fields, and suggests the schema that was meant."""
     if not _is_map_of_fields(schema):
         return
     fields = {
@@ -73,7 +73,7 @@ def refuse_map_of_fields(schema: dict[str, Any]) -> None:
 def _is_map_of_fields(schema: dict[str, Any]) -> bool:
     strays = any(_is_stray(key, value) for key, value in schema.items())
     if "type" not in schema and _CONSTRAINTS.isdisjoint(schema):
-        # It constrains nothing. In {"title": "string"}, every key is a keyword all the same.
+        # The dict constrains nothing. Also catch {"title": "string"}, whose key is a keyword.
         return strays or any(_type_named(schema.get(key)) for key in _TEXTS)
     # A field may have the name of a keyword: {"name": "string", "type": "string"}.
     values = schema.values()
@@ -90,7 +90,7 @@ def _is_typed_schema(value: object) -> bool:
 
 
 def _type_named(value: object) -> str | None:
-    """The JSON type that is meant by such as `"string"`, `"int"` or `float`."""
+    """The JSON type that a value like `"string"`, `"int"` or `float` names, if any."""
     name = value.__name__ if isinstance(value, type) else value
     return _TYPE_NAMES.get(name) if isinstance(name, str) else None
 

@@ -1,7 +1,7 @@
-"""An answer between markers, as models with channels write it.
+"""Frames: the markers around an answer, in models that write to channels.
 
-gpt-oss may not say anything before it has named a channel: `<|channel|>final<|message|>42`. Those
-markers are the answer's frame. The value, and a stream's content, are what stands within it.
+gpt-oss must name a channel before it answers: `<|channel|>final<|message|>42`. Those markers are
+the answer's frame. The value, and a stream's content, are the text inside it.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,11 +19,11 @@ from formcast.replies.scanner import WHITESPACE, Scanner, Steps
 class Frame:
     opening: str = ""
     closing: str = ""
-    """The output may also end without it."""
+    """Optional: the output may also end right after the answer."""
 
     @property
     def closers(self) -> list[str]:
-        """What ends free text: the first marker of `closing`, if there is one."""
+        """The marker that ends a free-text answer: the first tag of `closing`, if there is one."""
         return [part for part in TAG.split(self.closing) if part][:1]
 
     def around(self, body: Node, marker: Marker) -> Node:
@@ -34,7 +34,7 @@ class Frame:
 
 @dataclass(frozen=True, slots=True)
 class FramedReader(Reader):
-    """Gives the answer's value. `answer` reads it, or is `None` if it is free text."""
+    """Strips the frame and passes the rest to `answer`, which is `None` for free text."""
 
     answer: Reader | None
     frame: Frame
@@ -75,7 +75,7 @@ class FramedStream(StreamReader):
         yield from self._read_answer(self._frame.closers)
 
     def _read_opening(self) -> Steps[bool]:
-        """Reads past the frame's opening if it comes next, and none of `rivals` that is longer."""
+        """Consumes the frame's opening if it comes next, and says whether it did."""
         opening = self._frame.opening.strip()
         if not opening:
             return True

@@ -1,4 +1,4 @@
-"""Special tokens, and the markers that only some vocabularies have a token for."""
+"""Grammar nodes for markers such as `<think>`, which may be special tokens or plain text."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -9,15 +9,15 @@ from formcast.ir import Grammar
 from formcast.ir.nodes import Chars, Choice, Concat, Node, Repeat, Terminal, Token
 
 Marker: TypeAlias = Callable[[str], Node]
-"""Gives the node for some of a format's own text: `marker`, or `ControlTokens.marker`."""
+"""Turns a marker's text into a node. It is either `marker` or `ControlTokens.marker`."""
 
 SPACE = Chars(((0x09, 0x0A), (0x0D, 0x0D), (0x20, 0x20)))
 
 PADDING = Terminal(Repeat(SPACE, 0, 4))
-"""The white space that models put around a marker, kept too short to run away."""
+"""The white space that models put around a marker, bounded so that they cannot loop in it."""
 
 TAG = re.compile(r"(<[^<>\s]+>|\[/?[A-Z_]+\])")
-"""What looks like a control token, whether or not the vocabulary has it."""
+"""Text that looks like a control token, such as `<|end|>` or `[TOOL_CALLS]`."""
 
 
 class ControlTokens:
@@ -28,7 +28,7 @@ class ControlTokens:
         self.pattern = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
     def marker(self, text: str) -> Node:
-        """`text` with the real token wherever it spells one."""
+        """The node for `text` in this vocabulary, with each control token in it as that token."""
         return _split(text, self.pattern, Token)
 
 
@@ -43,7 +43,7 @@ def token(name_or_id: str | int) -> Grammar:
 
 
 def marker(text: str) -> Node:
-    """`text` for any vocabulary: as its special tokens of those names, or spelled out."""
+    """The node for `text` in any vocabulary: special tokens where they exist, or plain text."""
     if not text:
         return b""
     # In "<|channel|>final", only a part is a token. Yet one token may also be the whole text.

@@ -15,12 +15,12 @@ from formcast.syntax.text import text as free_text
 from formcast.syntax.text import without
 
 AUTO = "auto"
-"""In place of a marker: the one that the model's chat template has."""
+"""Stands for whichever marker the model's chat template uses."""
 
 
 @dataclass(frozen=True, slots=True)
 class ReasoningBlock:
-    """The stretch of an output in which the model reasons."""
+    """The part of an output in which the model reasons, and the markers around it."""
 
     start: str = "<think>"
     """Empty if the output begins within the block."""
@@ -40,7 +40,7 @@ class ReasoningBlock:
 
 @dataclass(frozen=True, slots=True)
 class FreeTextReader(Reader):
-    """Gives the text that follows reasoning, less the white space between them."""
+    """Reads a free-text answer after reasoning, without the white space before it."""
 
     def value(self, text: str, spans: Sequence[Span]) -> str:
         return text.lstrip()
@@ -48,12 +48,12 @@ class FreeTextReader(Reader):
 
 @dataclass(frozen=True, slots=True)
 class ReasoningReader(Reader):
-    """Gives the answer's value. `answer` reads it."""
+    """Skips the reasoning and passes the rest to `answer`."""
 
     answer: Reader
     block: ReasoningBlock
     asked: tuple[str, str] = (AUTO, AUTO)
-    """The start and the end as they were given."""
+    """The start and end markers as the user gave them, before `AUTO` was resolved."""
 
     def value(self, text: str, spans: Sequence[Span]) -> Any:
         if spans:
@@ -73,7 +73,7 @@ class ReasoningReader(Reader):
 
 
 class _ReasoningStream(StreamReader):
-    """The deltas' reasoning, joined, is the whole reasoning without the white space around it."""
+    """Splits a stream into reasoning, stripped of the white space around it, and the answer."""
 
     def __init__(self, block: ReasoningBlock, answer: StreamReader) -> None:
         self._answer = answer
@@ -135,7 +135,7 @@ def reasoning(
 
 
 def with_markers(block: ReasoningBlock, start: str, end: str) -> ReasoningBlock:
-    """`block` with those of the markers that are not `AUTO`."""
+    """`block` with `start` and `end` as its markers, except where they are `AUTO`."""
     return replace(
         block, start=block.start if start == AUTO else start, end=block.end if end == AUTO else end
     )

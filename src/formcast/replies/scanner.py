@@ -1,4 +1,4 @@
-"""Parsing text that is still arriving.
+"""A scanner for parsers of streaming text.
 
 A parser is a generator, written as if the text were all there. Each method of `Scanner` yields
 for as long as the next characters could change its answer, and the stream resumes it with them:
@@ -26,16 +26,16 @@ class Scanner:
         self._text = ""
         self._at = 0
         self._given = 0
-        """How much of the text `settled` has given."""
+        """How much of the text `settled` has returned already."""
         self._last = False
 
     def add(self, text: str, last: bool) -> None:
-        """More text, which is the end of it if `last`. What has been read is forgotten."""
+        """Appends text, and drops what has been consumed. `last` says that no more will come."""
         self._text, self._last = self._text[self._at :] + text, last
         self._at, self._given = 0, max(self._given - self._at, 0)
 
     def settled(self, *, everything: bool = False) -> str:
-        """The text that has been read since the last call, or all that has come since."""
+        """The text consumed since the last call; with `everything`, all that has arrived since."""
         start, end = self._given, len(self._text) if everything else self._at
         self._given = max(start, end)
         return self._text[start:end]
@@ -79,7 +79,7 @@ class Scanner:
         return run
 
     def find(self, pattern: re.Pattern[str]) -> Steps[re.Match[str] | None]:
-        """Reads past the next match of `pattern`, which more text must not be able to lengthen."""
+        """Consumes up to the end of the next match, which more text must not be able to extend."""
         while (found := pattern.search(self._text, self._at)) is None:
             if not (yield from self.more()):
                 return None

@@ -1,8 +1,8 @@
-"""`and`, `or` and `not` over terms, giving unions of shapes.
+"""Brings terms to normal form: evaluates `and`, `or` and `not` to a union of shapes.
 
-Negation is pushed down to the atoms, whose complements are exact. So every union computed here
-stands in a positive position, and one that grows too large can be cut short without widening
-anything. A union that was cut is never taken as proof that something is empty.
+Negation is pushed down to the atoms, whose complements are exact. So no union computed here is
+negated later, and one that grows too large can be truncated: that allows fewer values, never more.
+A truncated union is never taken as proof that a term has no value.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -42,16 +42,16 @@ from formcast.schema.terms import (
 from formcast.schema.work import KERNEL_CALL, SchemaMeter, too_deep
 
 _MAX_PIECES = 64
-"""Into how many pieces one shape is split to keep it clear of other shapes."""
+"""The most pieces that one shape may be split into when other shapes are subtracted from it."""
 
 _KEPT_PIECES = 4
-"""How many pieces go on once there were too many. The first are those that lack a rival's keys."""
+"""How many pieces are kept after an overflow. The first ones lack the other branches' keys."""
 
 _MAX_LOOKAHEAD = 4
 """How many levels into members and items a proof of emptiness goes."""
 
 _EVALUATION_ORDER = {Atom: 0, AnyOf: 1, OneOf: 2, If: 3, Not: 4}
-"""The more that is known before a negation is taken, the less it splits."""
+"""Negations come last, because a shape that is already narrow splits into fewer pieces."""
 
 
 class CycleError(GrammarError):
@@ -59,11 +59,11 @@ class CycleError(GrammarError):
 
 
 class Algebra(SchemaMeter):
-    """The forms of one schema's terms, and the work that is left for finding them."""
+    """Computes and caches the normal forms of one schema's terms, within the limit on work."""
 
     def __init__(self) -> None:
         self.truncated: set[Term] = set()
-        """The terms whose forms lack some of their values."""
+        """The terms whose normal forms were truncated, and so lack some of their values."""
         self._forms: dict[Term, NormalForm] = {ANYTHING: EVERYTHING}
         self._conjuncts: dict[Term, list[Term]] = {}
         self._complements: dict[Shape, NormalForm] = {}
@@ -105,7 +105,7 @@ class Algebra(SchemaMeter):
         return term
 
     def complete_form(self, term: Term) -> NormalForm | None:
-        """The form, if it is known to hold all the term's values and is cheap enough to find."""
+        """The normal form, or `None` if it is truncated, recursive or too deep to look into now."""
         self.spend(1)
         if term in self._forms:
             return None if term in self.truncated else self._forms[term]
@@ -125,7 +125,7 @@ class Algebra(SchemaMeter):
         return None if term in self.truncated else form
 
     def has_no_value(self, term: Term) -> bool:
-        """Whether `term` plainly has no value."""
+        """Whether `term` is known to have no value. `False` may also mean that it is unknown."""
         return self.complete_form(term) == ()
 
     def admits(self, term: Term, text: str) -> bool:
@@ -214,7 +214,7 @@ class Algebra(SchemaMeter):
         return found
 
     def _bounded(self, before: Sequence[Shape], after: list[Shape], part: Term) -> list[Shape]:
-        """Stops a product of unions from growing without end; a long plain union may stay."""
+        """Caps a union that multiplies with each conjunct. One long `anyOf` is left whole."""
         after = list(dict.fromkeys(after))
         limit = max(limits.MAX_ALTERNATIVES, len(before) + len(before) // 8)
         if len(after) <= limit or len(before) <= len(EVERYTHING):

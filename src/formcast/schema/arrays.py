@@ -1,4 +1,4 @@
-"""Lowers the shapes of arrays."""
+"""Lowers array shapes to nodes."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from formcast.schema.lower import Lowering
 
 _MAX_COUNTED = 256
-"""The greatest `maxItems` that is followed item by item beside `contains`."""
+"""Beside `contains`, each length needs its own rules, so `maxItems` is narrowed to this."""
 
 _State: TypeAlias = tuple[int, tuple[int, ...]]
 """How many items there are so far, and how many of them each `Count` has matched."""
 
 
 def lower(shape: Array, lowering: Lowering) -> list[Node]:
-    """One node for each way to be of `shape`."""
+    """Nodes whose union is the arrays of `shape`."""
     if shape.rest is NO_VALUE:
         longest = least(shape.max, len(shape.prefix))
         shape = Array(
@@ -65,7 +65,7 @@ def _later(shape: Array, lowering: Lowering) -> Node:
 
 
 class _Counter:
-    """An array with `contains`, as one rule for each state of its counts."""
+    """Lowers `contains` as an automaton: one rule for each length and count of matches so far."""
 
     def __init__(self, shape: Array, lowering: Lowering) -> None:
         self._shape, self._lowering = shape, lowering

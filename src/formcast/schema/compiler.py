@@ -17,7 +17,7 @@ from formcast.schema.work import too_deep
 
 _TEXT = Reader()
 _SETUP_STEPS = 300
-"""The steps that even a small schema takes, most of which are not counted one by one."""
+"""The fixed cost of any schema, in steps, which is not counted piece by piece."""
 _KEY_ORDERS: dict[str, Order] = {"required": "required", "declared": True, "any": False}
 
 
@@ -35,9 +35,9 @@ def compile_schema(
     """The JSON texts that are valid under `schema`, which is of draft 4 to 2020-12.
 
     Where only some of the valid values can be generated, the grammar's `notes` say so. Raises
-    `GrammarError` for a schema that is ill-formed, unsatisfiable or beyond enforcing, and
-    `LimitError` for one that is too large. `spend` is told the steps, for a caller with a limit on
-    many schemas together.
+    `GrammarError` for a schema that is ill-formed, unsatisfiable or cannot be enforced, and
+    `LimitError` for one that is too large. `spend` is called with the steps taken, so that a Lark
+    grammar with many `%json` schemas can limit them together.
     """
     marks = punctuation(whitespace, whitespace_pattern)
     if not isinstance(key_order, str) or key_order not in _KEY_ORDERS:
@@ -82,5 +82,5 @@ def _grammar(parser: SchemaParser, options: Options, reader: Reader) -> Grammar:
         return grammar
     if options.extra_keys:
         raise emptiness.unsatisfiable(grammar, parser.root(), lowering)
-    # The schema may have values after all, each with a key that it does not list.
+    # Perhaps every valid value needs a key that the schema does not list, so allow such keys.
     return _grammar(parser, options._replace(extra_keys=True), reader)

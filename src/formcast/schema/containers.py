@@ -52,7 +52,7 @@ def array_complement(array: Array) -> Iterator[Array]:
 
 
 def value_of(shape: Object, name: str, algebra: Algebra) -> Term:
-    """All that the shape might ask of the member `name`: any such value is valid."""
+    """A term for the member `name` that may be too strict, so that all its values are valid."""
     value = shape.properties.get(name, ANYTHING)
     for entry in shape.every:
         algebra.spend(1)
@@ -62,7 +62,7 @@ def value_of(shape: Object, name: str, algebra: Algebra) -> Term:
 
 
 def _necessary_value(shape: Object, name: str, algebra: Algebra) -> Term:
-    """What the shape surely asks of the member `name`: no other value is valid."""
+    """A term for the member `name` that may be too loose, so that it holds every valid value."""
     value = shape.properties.get(name, ANYTHING)
     for keys, exempt, limit, _ in shape.every:
         if name not in exempt and algebra.complete_form(keys) and algebra.admits(keys, name):
@@ -113,7 +113,7 @@ def intersect_objects(a: Object, b: Object, algebra: Algebra) -> Object | None:
 
 
 def object_complement(shape: Object) -> Iterator[Object]:
-    """Each alternative takes it that no required name before it is missing, so few overlap."""
+    """The ways to fail `shape`. Each assumes the earlier required keys, so that few overlap."""
     present: dict[str, None] = {}
     for name in shape.required:
         yield Object({name: NO_VALUE}, present, incidental=frozenset((*present, name)))
@@ -135,7 +135,7 @@ def object_complement(shape: Object) -> Iterator[Object]:
 
 
 def _both(first: Term, second: Term, algebra: Algebra) -> Term:
-    """Joining two terms takes a look at each of their parts."""
+    """`both`, charged for the comparison of the two terms' parts."""
     term = both(first, second)
     if isinstance(term, AllOf) and len(term.parts) > 8:
         algebra.spend(len(term.parts) // 8)

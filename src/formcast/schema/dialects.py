@@ -31,10 +31,10 @@ KEYWORDS = (
     | UNEVALUATED
     | {"enum", "const", "allOf", "anyOf", "oneOf", "not", "if", QUOTE}
 )
-"""All that constrain a value. Any other keyword is an annotation, or serves one of these."""
+"""The keywords that constrain a value. Others are annotations, or serve one of these."""
 
 BESIDE_REF = (KEYWORDS - {"$ref"}) | {"$id", "id"}
-"""Without any of these, a schema object with a `$ref` just stands for its target."""
+"""An object with a `$ref` and none of these keywords is just an alias of its target."""
 
 
 class Dialect(NamedTuple):

@@ -62,7 +62,7 @@ def decimals(low: int, high: int, places: int) -> Node:
 
 @lru_cache(maxsize=512)
 def _between(low: str, high: str, fewest: int) -> Node:
-    """At least `fewest` digits that lie from `low` to `high` once padded with zeros."""
+    """Strings of at least `fewest` digits that, padded with trailing zeros, are `low` to `high`."""
     width = len(low)
     shared = next((place for place in range(width) if low[place] != high[place]), width)
     if not low.strip("0") and not high.strip("9"):

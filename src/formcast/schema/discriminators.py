@@ -17,9 +17,10 @@ _FEW = 4
 
 
 class DiscriminatorIndex:
-    """An index of branches by their constants, or by those of the property that tells them apart.
+    """Indexes branches by their constants, or by a tag property such as {"kind": {"const": "cat"}}.
 
-    All branches are of one JSON type. Unless they are `trusted` to be whole, all are rivals.
+    All branches have one JSON type. Unless they are `trusted` not to be truncated, any two may
+    overlap.
     """
 
     def __init__(self, branches: Sequence[Sequence[Shape]], algebra: Algebra, trusted: bool):

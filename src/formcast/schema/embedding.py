@@ -44,7 +44,7 @@ def _language(grammar: Grammar) -> Language:
 
 
 def _respelled(root: Node) -> tuple[Node, list[Any]]:
-    """The new root, and the nodes that were copied for it."""
+    """The root of the JSON-escaped copy, and all the nodes that were copied."""
     copies: dict[object, Any] = {}
     originals: list[object] = []
 

@@ -1,4 +1,4 @@
-"""Refuses a schema that no value satisfies, and names the part that is to blame."""
+"""Explains why no value satisfies a schema, and points at the subschema responsible."""
 
 from formcast.errors import GrammarError
 from formcast.ir import Grammar
@@ -22,8 +22,8 @@ def unsatisfiable(grammar: Grammar, root: Term, lowering: Lowering) -> GrammarEr
     place, reason = _find_cause(root, lowering)
     if grammar.notes:
         return GrammarError(
-            f"{pointer(place)}: the schema is unsatisfiable, or has only values that are out of "
-            f"reach ({grammar.notes[0]}). Say what is wanted rather than what is not."
+            f"{pointer(place)}: the schema is unsatisfiable, or has only values that cannot be "
+            f"generated ({grammar.notes[0]}). Say what is wanted rather than what is not."
         )
     return GrammarError(
         f"{pointer(place)}: the schema is unsatisfiable: {reason}. Loosen or remove a keyword."
@@ -31,7 +31,7 @@ def unsatisfiable(grammar: Grammar, root: Term, lowering: Lowering) -> GrammarEr
 
 
 def _find_cause(term: Term, lowering: Lowering) -> tuple[Place, str]:
-    """Follows required members and items that have no value either, as far as they lead."""
+    """Descends into required members and items that have no value, to find the innermost cause."""
     algebra = lowering.algebra
     place: Place = "#"
     seen: set[Term] = set()
@@ -53,9 +53,7 @@ def _find_cause(term: Term, lowering: Lowering) -> tuple[Place, str]:
         else:
             return place, _ADVICE[type(form[0])]
     if term in seen:
-        return place_of(
-            term
-        ) or place, "it requires a value of its own kind within itself, without end"
+        return place_of(term) or place, "it requires itself recursively, with no base case"
     return place, "a part that it requires has no value"
 
 

@@ -1,4 +1,4 @@
-"""Reads the values of a subschema's keywords, and refuses those of the wrong kind."""
+"""Reads a keyword's value, such as `minLength`'s count, and refuses one of the wrong type."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -11,7 +11,7 @@ from formcast.schema.terms import Place, Subschema, pointer
 from formcast.syntax.search import DialectPattern
 
 _MAX_INTEGER = 10**310
-"""Past the largest float."""
+"""Larger than any float."""
 
 
 def malformed(place: Place, value: object, wanted: str) -> GrammarError:

@@ -1,8 +1,8 @@
 """The formats of the specification, as patterns.
 
-Validators disagree at the edges of a format. So each has two patterns: one for strings that all of
-them accept, used where the format must hold, and a loose one for all that any of them might accept,
-used where it must not.
+Validators disagree about borderline strings, so each format has two patterns. The strict one has
+strings that every validator accepts, and is used where the format must hold. The loose one has all
+that any validator might accept, and is used under a negation.
 """
 
 from functools import cache
@@ -104,7 +104,7 @@ _ASCII = "only its ASCII forms are generated"
 
 class _Format(NamedTuple):
     since: int
-    """The draft that brought it in. To the validators of earlier drafts, any string has it."""
+    """The draft that introduced it. A validator of an earlier draft accepts any string for it."""
     strict: str
     loose: str
     caveat: str = ""

@@ -1,4 +1,4 @@
-"""Reads a schema object's keywords into the terms that must all hold."""
+"""Parses a schema object's keywords into terms, all of which must hold."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -41,20 +41,20 @@ from formcast.schema.work import too_deep
 _TYPE_NAMES = ("object", "array", "string", "number", "boolean", "null")
 _OTHER_KEYWORDS = dialects.KEYWORDS - {"type"}
 _BESIDE_OLD_REF = frozenset(("$ref", dialects.QUOTE))
-"""Up to draft 7, a reference hides its siblings. Whoever wrote our own keyword meant it."""
+"""Up to draft 7, the siblings of `$ref` are ignored. `x-quote` is ours, and always applies."""
 _QUOTED = restricting(String(within=(QUOTES,)))
 _TYPED_ENUM = frozenset(("type", "enum"))
 
 
 class SchemaParser:
-    """Turns one schema's objects into terms, each once and only when it is needed."""
+    """Parses one schema's objects into terms, lazily and each only once."""
 
     def __init__(self, schema: Any, resources: Mapping[str, Any], algebra: Algebra) -> None:
         self.algebra = algebra
         self._resolver = Resolver(schema, resources, algebra)
         self.top = self._resolver.top
         self._terms: dict[tuple[Scope, int | str], Term] = {}
-        """By the schema object's `id`, or by its `$ref` if it has nothing else."""
+        """Keyed by Python's `id` of the schema object, or by its `$ref` if it has nothing else."""
         self._targets: dict[tuple[Scope, str, str], Term] = {}
         self._size = 0
 
@@ -62,12 +62,12 @@ class SchemaParser:
         return self.term(self.top.root, self.top.place, self.top, 0)
 
     def forget(self) -> None:
-        """Breaks the cycles through this object, so that the terms need no garbage collection."""
+        """Breaks reference cycles, so that the terms are freed without garbage collection."""
         self._terms.clear()
         self._targets.clear()
 
     def child(self, parent: Subschema, keyword: str) -> Term:
-        """The subschema under `keyword`; anything at all, if that is absent."""
+        """The subschema under `keyword`, or `ANYTHING` if the keyword is absent."""
         value = parent.value.get(keyword, True)
         return self.term(value, (parent.place, keyword), parent.scope, parent.depth + 1)
 
@@ -150,6 +150,7 @@ class SchemaParser:
         return term
 
     def grow(self, size: int, place: Place) -> None:
+        """Counts `size` more subschemas against the limits."""
         self._size += size
         self.algebra.spend(8 * size)
         if self._size > limits.MAX_SUBSCHEMAS:
@@ -165,7 +166,7 @@ class SchemaParser:
         if keywords == _TYPED_ENUM and schema.value["type"] == "string":
             listed = self._constants(schema, "enum").shapes
             return [Atom(tuple([shape for shape in listed if type(shape) is String]))]
-        # In the order written, which is the order that merged properties keep.
+        # Keep the keywords in the order written, which decides the order of merged properties.
         parts: list[Term] = []
         typed = not keywords.isdisjoint(dialects.TYPED_KEYWORDS)
         for keyword in schema.value:

@@ -1,4 +1,4 @@
-"""Lowers terms, by way of their normal forms, to the intermediate form."""
+"""Lowers terms to grammar nodes, by way of their normal forms."""
 
 from __future__ import annotations
 
@@ -41,19 +41,19 @@ class Options(NamedTuple):
     extra_keys: bool
     ordered: Order
     comparable: bool = False
-    """Whether this is within an item that the kernel compares with others."""
+    """Whether this is inside a `uniqueItems` array, where numbers must compare by their text."""
 
 
 class _Shared(NamedTuple):
     """What all schemas that are lowered with the same options share."""
 
     nodes: dict[Term, Node]
-    """Those of the bare types, and of any value."""
+    """The nodes of bare types such as {"type": "string"}, and of any value."""
     plain: _kernel.PlainLowering
 
 
 class Lowering:
-    """The nodes of one schema's terms."""
+    """Builds and caches the nodes of one schema's terms."""
 
     def __init__(
         self, parser: SchemaParser, options: Options, shared: _Shared | None = None
@@ -65,22 +65,22 @@ class Lowering:
         self.punctuation = options.punctuation
         self.notes: dict[Note, None] = {}
         self.opened: dict[object, Rule | None] = {}
-        """What is being lowered now, with a rule for it once it is met within itself."""
+        """The terms being lowered now. One that turns out to be recursive gets a `Rule`."""
         self.plain_nodes: dict[object, Node] = {}
-        """Those of the plain subschemas, which have no terms."""
+        """The nodes of plain subschemas, which the kernel builds without terms."""
         self._nodes = nodes.copy()
         self._numbers: dict[Number, numbers.Lowered] = {}
         self._postponed: list[tuple[Lowering, Term, Rule]] = []
         self._comparing: Lowering | None = self if options.comparable else None
 
     def root(self) -> Node:
-        """The node of the whole schema, with nothing left to do below it."""
+        """The node of the whole schema, with all postponed rules filled in."""
         top = self.parser.top
         node = self._plain.lower(self, top.root, top.place, top, 0)
         return self._finished(node or self.node(self.parser.root()))
 
     def finish(self, term: Term) -> Node:
-        """The node of `term`, with nothing left to do below it."""
+        """The node of `term`, with all postponed rules filled in."""
         return self._finished(self.node(term))
 
     def node(self, term: Term) -> Node:
@@ -140,7 +140,7 @@ class Lowering:
         for shape in form:
             if getattr(shape, "min", 0) > limits.MAX_NODES:
                 raise LimitError(
-                    f"{pointer(self.algebra.place)}: the least length is above "
+                    f"{pointer(self.algebra.place)}: the minimum length or count is above "
                     f"{limits.MAX_NODES:,}. Lower it."
                 )
             if isinstance(shape, Object):
@@ -183,7 +183,7 @@ class Lowering:
         if isinstance(shape, String):
             self.algebra.spend(sum(map(len, shape.values or ())) // 64)
             return [quoted(value) for value in shape.values or ()]
-        # Strict readers refuse 1.0 for the constant 1, so it is only for those who want all JSON.
+        # Strict parsers refuse 1.0 for the constant 1, so only `whitespace="any"` allows it.
         strict, texts = self.punctuation.margin is None, []
         for value in shape.values or ():
             bare = shape.integer or (strict and isinstance(value, int))
@@ -193,7 +193,7 @@ class Lowering:
 
 @lru_cache(maxsize=64)
 def _shared(options: Options) -> _Shared:
-    # No subschema is met here, so the plain way can do without its own parts at first.
+    # Bootstrap: bare types have no subschemas, so an empty plain lowering is enough for them.
     start = _Shared({}, _kernel.PlainLowering(Parts(options, {}, {}, ())))
     lowering = Lowering(SchemaParser(True, {}, Algebra()), options, start)
     terms: dict[str, Term] = {"": ANYTHING, **BARE_TYPES}

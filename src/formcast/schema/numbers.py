@@ -1,7 +1,7 @@
-"""Lowers the shapes of numbers.
+"""Lowers number shapes to nodes.
 
-A text must be in range twice over: as the decimal that it spells, and as the value that
-`json.loads` makes of it, which for a text with a point is the nearest float.
+A number must be in range under both readings: as the exact decimal that is written, and as the
+value that `json.loads` returns, which is the nearest float if the text has a point.
 """
 
 import sys
@@ -34,7 +34,7 @@ _DIGITS = 20
 """Digits on either side of the point, unless the bounds need more: any int64, any float's repr."""
 
 _MAX_EXPONENT = 279
-"""With 20 digits before it, still short of infinity."""
+"""The largest exponent at which a 20-digit mantissa still gives a finite float."""
 
 _SMALLEST, _LARGEST = Fraction(10) ** -_MAX_EXPONENT, 10 ** (_MAX_EXPONENT + 1)
 
@@ -60,12 +60,12 @@ SURVIVES_PARSING = Choice(
         Concat((_SIGN, b"0.", _ZEROS, run(1, 15), _ZEROS)),
     )
 )
-"""The texts whose value `json.loads` keeps. It reads 9007199254740999.0 as the next number up."""
+"""The texts that `json.loads` does not round. It reads 9007199254740999.0 as ...1000.0."""
 
 
 @lru_cache(maxsize=64)
 def _exponents(low: int, high: int) -> Node:
-    """From `low` to `high`, with the sign and the leading zero that printers add."""
+    """Exponents from `low` to `high`, also with a plus sign or a leading zero, as in e+07."""
 
     def padded(low: int, high: int) -> Node:
         return Choice((integers(low, high), Concat((b"0", integers(low, min(high, 9))))))
@@ -85,7 +85,7 @@ class Lowered(NamedTuple):
 
 
 def spellings(value: float, bare: bool, comparable: bool) -> list[Node]:
-    """The ways to write a constant; only one if `bare`. `comparable` is as for `number_node`."""
+    """The spellings of a constant: 2 and 2.0, or only 2 if `bare`. See `number_node`."""
     found = []
     if value == int(value):
         found.append(str(int(value)))
@@ -113,7 +113,7 @@ def cost(shape: Number) -> int:
 
 @lru_cache(maxsize=512)
 def number_node(shape: Number, comparable: bool) -> Lowered:
-    """`comparable` numbers have no exponent, and are equal as decimals if they are as floats."""
+    """`comparable` is for `uniqueItems`: no exponents, and different decimals differ as floats."""
     if shape == ANY_NUMBER and not comparable:
         return Lowered(_UNBOUNDED)
     step = common_step(shape.step, Fraction(1)) if shape.integer and shape.step else shape.step
@@ -180,7 +180,7 @@ def _unsigned(
     yield integers(first, last)
     if integer or low.value >= sys.float_info.max:
         return
-    # Rounding keeps order, so all between two floats that are in range rounds into the range.
+    # Rounding is monotonic, so any decimal between two floats in range rounds into the range.
     start, end = _inside(low, inf), _inside(high, -inf)
     if start > end:
         return
@@ -198,7 +198,7 @@ def _unsigned(
 
 
 def _readings(value: float) -> tuple[Fraction | float, ...]:
-    """A large float is not the integer that it is written as: 1e23 is below 10**23."""
+    """Both meanings of a large bound: the float 1e23 is slightly below the integer 10**23."""
     return (value, decimal(value)) if value > 2**53 else (value,)
 
 
@@ -230,7 +230,7 @@ def _scientific(start: Fraction, end: Fraction) -> Node:
 
 
 def _normalized(value: Fraction, rounded: Callable[[Fraction], int]) -> tuple[int, int]:
-    """Its power of ten, and the digits before that as a whole number."""
+    """The value in scientific notation: its exponent, and its mantissa times 10**_DIGITS."""
     exponent = len(str(value.numerator)) - len(str(value.denominator))
     exponent -= value < Fraction(10) ** exponent
     return exponent, rounded(value * Fraction(10) ** (_DIGITS - exponent))
@@ -238,7 +238,7 @@ def _normalized(value: Fraction, rounded: Callable[[Fraction], int]) -> tuple[in
 
 @lru_cache(maxsize=64)
 def _mantissas(first: int, last: int) -> Node:
-    """From `first` to `last` units of the last of `_DIGITS` decimals."""
+    """Mantissas from `first` to `last`, both in units of 10**-_DIGITS."""
     scale = 10**_DIGITS
     units = digit(-(-first // scale), last // scale)
     return Choice((units, decimals(first, last, _DIGITS)))

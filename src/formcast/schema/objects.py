@@ -1,4 +1,4 @@
-"""Lowers the shapes of objects, each to one `Members` node or a few."""
+"""Lowers object shapes to nodes, each to one `Members` node or a few."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ ANY_KEY = Terminal(Concat((Repeat(CHARACTER), b'"')))
 
 
 class _Region(NamedTuple):
-    """Unlisted keys that are all treated alike."""
+    """A set of unlisted keys that share one schema for their values."""
 
     keys: Term
     value: Term
@@ -33,7 +33,7 @@ class _Region(NamedTuple):
 
 
 class _MembersPlan(NamedTuple):
-    """What goes into one `Members` node."""
+    """The parts of one `Members` node."""
 
     listed: list[Node]
     required: list[int]
@@ -48,7 +48,7 @@ _ALL_KEYS = _Region(ANYTHING, ANYTHING)
 
 
 def lower(shapes: list[Object], lowering: Lowering) -> list[Node]:
-    """One node for each way to be one of `shapes`."""
+    """Nodes whose union is the objects of `shapes`."""
     if not lowering.options.extra_keys:
         # Extra keys are left out only where the object can do without them.
         nodes = [node for s in shapes for node in _Builder(s, lowering, s.lists_properties).nodes()]
@@ -63,7 +63,7 @@ class _Builder:
         self._closed = closed
         self._names = {**shape.properties, **shape.required}
         self._special = shape.incidental
-        """The names of which `properties` may not tell the whole story."""
+        """The names that a `KeyRule` or a negation also constrains, beyond `properties`."""
         for entry in shape.every + shape.some:
             if unknown := entry.exempt.difference(self._names):
                 self._names.update(dict.fromkeys(sorted(unknown)))
@@ -105,7 +105,7 @@ class _Builder:
 
     def _has_keys(self, keys: Term) -> bool:
         shapes = self._key_shapes(keys)
-        # The kernel drops empty regions anyway; asking it only pays where they would multiply.
+        # The kernel drops empty regions anyway, so test for them only where they would multiply.
         if len(self._shape.every) <= 3 or all(len(shape.within) < 2 for shape in shapes):
             return bool(shapes)
         self._algebra.spend(sum(50 + 10 * (len(s.within) + len(s.outside)) for s in shapes))
@@ -129,7 +129,7 @@ class _Builder:
         return name not in entry.exempt and self._algebra.admits(entry.keys, name)
 
     def _variants(self) -> list[tuple[Object, tuple[_Region, ...]]]:
-        """The ways to provide the members that must exist: by name, or as one unlisted member."""
+        """The ways to meet the rules in `shape.some`: by listed keys, or unlisted *slots*."""
         variants: list[tuple[Object, tuple[_Region, ...]]] = [(replace(self._shape, some=()), ())]
         for need in self._shape.some:
             variants = [new for old in variants for new in self._provide(need, *old)]
@@ -195,7 +195,7 @@ class _Builder:
         """Objects that have an unlisted member for each slot."""
         nodes = []
         if len(slots) == 1 and len(plan.required) == len(plan.listed):
-            # A count can ask for an unlisted member, if all unlisted members fit the slot.
+            # If every unlisted member fits the slot, a higher minimum count is enough to force one.
             fewest = max(plan.min, len(plan.listed) + 1)
             nodes = self._members(plan._replace(regions=self._pieces(slots[0]), min=fewest))
             if all(self._lies_within(region, slots[0]) for region in plan.regions):
@@ -237,7 +237,7 @@ class _Builder:
         return [Concat((b"{", members, marks.close_object))]
 
     def _free(self, region: _Region, taken: list[Node]) -> tuple[Node, Node]:
-        """The region's keys without their opening quote, and what follows one."""
+        """An unlisted member's nodes: its key after the opening quote, and the rest."""
         key: Node = ANY_KEY
         if region.keys is not ANYTHING:
             shapes = self._key_shapes(region.keys)

@@ -17,13 +17,13 @@ from formcast.syntax.source import Cost
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Language:
-    """A set of strings, known from both sides. Both grammars are of the text between the quotes."""
+    """A set of strings, bounded from below and above. Both grammars omit the quotation marks."""
 
     name: str
     strict: Grammar
     """Strings that every validator takes to be in the set."""
     loose: Grammar
-    """All that any validator does."""
+    """Strings that at least one validator might take to be in the set."""
     caveat: str = ""
     """What `strict` leaves out, if a user should be told."""
     regular: bool = True
@@ -41,7 +41,7 @@ class Language:
 
 
 JSON_QUOTE = placeholder("quote in JSON", Repeat(CHARACTER, 1))
-"""A stretch of the text that the model reads, as it stands between JSON's quotation marks."""
+"""A span of the text that the model reads, with JSON's escapes."""
 
 ANY_CONTENT = Grammar(Terminal(Repeat(CHARACTER)))
 
@@ -60,7 +60,7 @@ def pattern_at(pattern: str | DialectPattern, place: Place, work: SchemaMeter) -
         language, cost = _pattern(pattern)
     except (GrammarError, LimitError) as error:
         raise type(error)(f"{pointer(place)}: {error}") from None
-    # Paid whether it was cached or not, so that the outcome does not depend on earlier schemas.
+    # Charge for cached patterns too, so that hitting the limit never depends on earlier schemas.
     work.spend_once(pattern, cost.own // 2)
     for table, steps in cost.tables:
         work.spend_once(("table", table), steps // 2)

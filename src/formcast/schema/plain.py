@@ -1,10 +1,10 @@
 """The common case: subschemas that need no algebra.
 
-Most subschemas are *plain*. They are a local `$ref`, an enum of strings, or one type, perhaps with
-`null`, and a few of its keywords: `{"type": "array", "items": ...}`. Making terms and shapes of
-those would be most of the time to the first mask. So `kernel/python/plain_lowering.cpp` walks their
-dicts and makes the very nodes that the general way would. Whatever else it meets, a fault too, goes
-to the general way, which hands the plain subschemas below it back.
+Most subschemas are *plain*: a local `$ref`, an enum of strings, or one type (perhaps with `null`)
+and a few of its keywords, as in `{"type": "array", "items": ...}`. Building terms and shapes for
+those would take most of the time to the first mask. So `kernel/python/plain_lowering.cpp` walks
+their dicts and builds the same nodes directly. It passes anything else, errors included, to the
+general path in `lower`, which hands any plain subschemas below it back to the kernel.
 
 This module says what is plain, and holds all that the walk needs from Python.
 """
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from formcast.schema.lower import Lowering, Options
 
 MAX_DEPTH = 24
-"""Past this many levels, work is put off, so that a long chain of `$ref` costs no stack."""
+"""Deeper subschemas are queued, so that a long chain of `$ref` does not overflow the stack."""
 
 # A keyword of another type has no effect, so it may be there.
 _UNTYPED = dialects.KEYWORDS - dialects.TYPED_KEYWORDS | {"nullable"}
@@ -33,22 +33,22 @@ _OF_OBJECTS = frozenset({"properties", "required", "additionalProperties"})
 
 @dataclass(frozen=True, slots=True)
 class Parts:
-    """What a `_kernel.PlainLowering` is made of. The kernel reads each of these by its name."""
+    """The settings and callbacks of `_kernel.PlainLowering`, which looks each up by name."""
 
     options: Options
     bare: dict[str, Node]
-    """The node of each type by its name, and of any value by ""."""
+    """The node of each bare type, by name. The key "" has the node of any value."""
     nullable: dict[str, Node]
     """The same, with `null` as well."""
     not_objects: tuple[Node, ...]
-    """What else a subschema allows if it has the keywords of an object, and no `type`."""
+    """The non-object values, which a subschema with `properties` but no `type` also allows."""
 
     any_key = objects.ANY_KEY
     max_depth = MAX_DEPTH
     max_nesting = limits.MAX_NESTING
     max_count = limits.MAX_NODES
 
-    # For each kind of subschema, the keywords that make one more than plain.
+    # For each kind of subschema, the keywords that send it to the general path.
     beyond_type = dialects.KEYWORDS - {"type"}
     beyond_reference = dialects.BESIDE_REF
     beyond_enum = dialects.KEYWORDS - {"type", "enum"}
@@ -67,7 +67,7 @@ class Parts:
 
     @staticmethod
     def scalar(lowering: Lowering, value: Any, place: Place, scope: Scope) -> Node | None:
-        """The node of a string or a number with keywords of its own, unless they clash."""
+        """The node of a string or a number with constraints, or `None` if they contradict."""
         lowering.algebra.place = place
         schema = Subschema(value, place, scope, 0, lowering.parser.read)
         if "string" not in value["type"]:
@@ -78,7 +78,7 @@ class Parts:
 
     @staticmethod
     def count(lowering: Lowering, subschemas: int, steps: int, place: Place) -> None:
-        """Sets the work done so far against the limits."""
+        """Charges the kernel's work so far to the limits."""
         lowering.algebra.place = place
         lowering.algebra.spend(steps)
         lowering.parser.grow(subschemas, place)

@@ -1,4 +1,4 @@
-"""Resolves `$ref` and its dynamic kin. Nothing is ever fetched.
+"""Resolves `$ref`, `$dynamicRef` and `$recursiveRef`. Nothing is ever fetched.
 
 A pointer into the same document is simply followed. The documents are searched for `$id` and
 anchors only when a reference needs one.
@@ -27,7 +27,7 @@ _HOLDS_DATA = frozenset({"const", "enum", "default", "examples"})
 
 @dataclass(slots=True, eq=False)
 class Scope:
-    """A schema resource, and the way by which it was reached."""
+    """A schema resource (a document, or a subschema with an `$id`) and its dynamic scope."""
 
     root: Any
     place: Place
@@ -118,7 +118,7 @@ class Resolver:
         return found
 
     def _enter(self, resource: _Resource, outer: Scope) -> Scope:
-        """Ways to a resource that bind the dynamic anchors alike share one scope."""
+        """The scope of `resource`. Paths that bind the dynamic anchors alike share one."""
         bindings = self._bindings(outer) if self._has_dynamic_anchors else {}
         if not bindings and resource.root is self.top.root:
             return self.top

@@ -1,4 +1,4 @@
-"""Reads the keywords of strings and numbers into shapes, or `None` where they plainly clash."""
+"""Parses the keywords of strings and numbers into shapes, or `None` if they contradict."""
 
 from fractions import Fraction
 from math import inf

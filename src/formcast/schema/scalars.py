@@ -1,7 +1,7 @@
-"""Intersection and complement of the shapes of words, numbers and strings.
+"""Intersection and complement of scalar shapes: numbers, strings, booleans and null.
 
-An intersection is `None` where it is plainly empty. A complement is taken within the shape's own
-type, and only of a shape that keywords state directly.
+An intersection is `None` if it is clearly empty. A complement is taken within the shape's own type,
+and only of a shape that comes straight from keywords, never of a derived one.
 """
 
 from collections.abc import Iterator

@@ -24,7 +24,7 @@ class LiteralName(NamedTuple):
 
 
 class Number(NamedTuple):
-    """Bounds are laid out so that the tighter of two is their `max` or their `min`."""
+    """A set of numbers. The bounds' flags are chosen so that `max` and `min` pick the tighter."""
 
     low: tuple[float, bool] = (-inf, False)
     """The least value, and whether it is left out."""
@@ -33,12 +33,14 @@ class Number(NamedTuple):
     integer: bool = False
     step: Fraction | None = None
     excluded_steps: tuple[Fraction, ...] = ()
-    """What the number is no multiple of."""
+    """The number is a multiple of none of these. They come from a negated `multipleOf`."""
     values: tuple[float, ...] | None = None
     excluded: tuple[float, ...] = ()
 
 
 class String(NamedTuple):
+    """A set of strings, which are in each language of `within` and in none of `outside`."""
+
     min: int = 0
     max: int | None = None
     within: tuple[Language, ...] = ()
@@ -72,7 +74,7 @@ class Array:
 
 
 class KeyRule(NamedTuple):
-    """Members whose key is in `keys` and not in `exempt`, and a term for their values."""
+    """A constraint on the values of members whose key is in `keys` and not in `exempt`."""
 
     keys: Term
     exempt: frozenset[str]
@@ -85,11 +87,11 @@ class KeyRule(NamedTuple):
 class Object:
     properties: Mapping[str, Term]
     required: Mapping[str, None]
-    """An ordered set."""
+    """The required keys, as an ordered set."""
     every: tuple[KeyRule, ...] = ()
-    """Each member with such a key has such a value."""
+    """Rules that every matching member must meet, as from `patternProperties`."""
     some: tuple[KeyRule, ...] = ()
-    """At least one member has such a key and such a value."""
+    """Rules that at least one member must match and meet. They come from negating `every`."""
     min: int = 0
     max: int | None = None
     lists_properties: bool = False
@@ -123,7 +125,7 @@ def least(first: int | None, second: int | None) -> int | None:
 
 
 def restricting(shape: Shape) -> Atom:
-    """The values in `shape`, and all those of other types: how a lone keyword acts."""
+    """`shape`, or any value of another type. That is how `minLength` acts without a `type`."""
     return Atom(tuple(shape if type(other) is type(shape) else other for other in EVERYTHING))
 
 

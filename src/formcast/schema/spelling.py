@@ -21,7 +21,7 @@ def one_of(characters: str) -> Chars:
 
 
 def counts(fewest: int, most: int | None) -> tuple[int, int | None]:
-    """Counts that the kernel can hold. The caller has made sure that `fewest` is within reach."""
+    """Clamps an upper limit to what the kernel can store. The caller has checked `fewest`."""
     return fewest, None if most is None else min(most, _MAX_COUNT)
 
 
@@ -38,7 +38,8 @@ _ESCAPES = {point: quoted(chr(point))[2:-1] for point in (*range(0x20), 0x22, 0x
 def spell(ranges: Ranges) -> Node:
     """One character out of `ranges`, as `quoted` writes it.
 
-    With one spelling for each string, a difference of texts is a difference of values.
+    Each string has one spelling, so subtracting texts also subtracts the values that they stand
+    for.
     """
     plain = tuple(
         (max(low, start), min(high, end))

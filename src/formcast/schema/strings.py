@@ -1,4 +1,4 @@
-"""Lowers the shapes of strings."""
+"""Lowers string shapes to nodes."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -12,7 +12,7 @@ from formcast.schema.work import SchemaMeter
 
 
 class NotRegular(Exception):
-    """A string would have to match a grammar that is not regular, and something else."""
+    """A recursive grammar would have to be intersected with another constraint on a string."""
 
 
 def string_node(shape: String) -> Node:
@@ -49,7 +49,7 @@ def content(shape: String) -> Node:
 
 
 def caveats(shape: String, work: SchemaMeter) -> Iterator[str]:
-    """Which of the shape's values its node lacks."""
+    """Notes on the valid strings that the shape's node cannot generate."""
     for language in shape.within:
         if language.caveat:
             yield f"{language.name}: {language.caveat}"
@@ -59,7 +59,7 @@ def caveats(shape: String, work: SchemaMeter) -> Iterator[str]:
         elif not language.exact:
             lost = Intersection((content(shape._replace(outside=())), language.loose.root))
             if not work.is_empty(lost):
-                yield f"{language.name} must not hold, so strings near to it are left out"
+                yield f"{language.name} must not hold, so strings that resemble it are left out"
 
 
 def _listed(values: tuple[str, ...]) -> Node:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from formcast.schema.shapes import NormalForm
 
 Place: TypeAlias = str | tuple[Any, ...]
-"""A JSON pointer, or a place followed by steps from it. Few places are ever spelled out."""
+"""A location in a schema: a JSON pointer, or (parent, step, ...), joined only for messages."""
 
 
 def pointer(place: Place) -> str:
@@ -25,7 +25,7 @@ def pointer(place: Place) -> str:
 
 @dataclass(slots=True, eq=False)
 class Atom:
-    """Shapes exactly as keywords state them. Nothing else is ever complemented."""
+    """A union of shapes straight from keywords. Only these shapes are ever complemented."""
 
     shapes: NormalForm
 
@@ -64,8 +64,8 @@ class If:
     otherwise: Term
 
 
-# The algebra derives these two, and they compare by value: a recursive schema then gives rise to
-# only finitely many terms.
+# The algebra creates these two itself. They compare by value, so that a recursive schema gives only
+# finitely many different terms.
 
 
 class AllOf(NamedTuple):

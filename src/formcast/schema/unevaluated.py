@@ -1,8 +1,8 @@
-"""`unevaluatedProperties` and `unevaluatedItems`, rewritten without annotations.
+"""Rewrites `unevaluatedProperties` and `unevaluatedItems` as ordinary terms.
 
-What counts as evaluated depends on which subschemas pass. Each way that they can pass becomes a
-case: a guard, and what is evaluated under it. More evaluation only ever allows more, so a value is
-valid exactly if it satisfies some case, and the guards need not exclude one another.
+Which keys count as evaluated depends on which subschemas pass. Each possibility is a *case*: a
+condition (its guard), and what is evaluated if that holds. Evaluating more only ever allows more,
+so a value is valid exactly if it satisfies some case, and the guards may overlap.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ class _Case(NamedTuple):
     names: frozenset[str] = frozenset()
     length: int = 0
     matching: tuple[Term, ...] = ()
-    """Keys, or items, that are evaluated wherever they stand."""
+    """Terms for keys or items that are evaluated at any position, as by `patternProperties`."""
 
     def joined(self, other: _Case) -> _Case:
         return _Case(
@@ -100,7 +100,7 @@ class _Search:
         )
 
     def _choices(self, schema: Subschema) -> Iterator[list[_Case]]:
-        """For each applicator that acts in place, the cases of which one holds."""
+        """For each in-place applicator, such as `anyOf` or `$ref`, its alternative cases."""
         parser, keywords = self._parser, self._parser.of(schema)
         for keyword in sorted(keywords & dialects.REFERENCES):
             yield self.cases(parser.target(schema, keyword))

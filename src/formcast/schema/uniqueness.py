@@ -1,7 +1,7 @@
-"""Lowers arrays whose items must all differ, or must not.
+"""Lowers `uniqueItems`, and its negation.
 
-The kernel keeps a run of like items apart. Items that have places of their own are kept apart
-here, by giving them sets of values that do not overlap.
+The kernel's `Members` node enforces uniqueness among items of one schema. Items with schemas of
+their own, as in `prefixItems`, are made distinct here, by giving them disjoint sets of values.
 """
 
 from __future__ import annotations
@@ -98,7 +98,7 @@ class _Mixed:
         return bodies
 
     def _alike(self) -> Iterator[Node]:
-        """Arrays whose every item would do in every place."""
+        """Arrays in which every item satisfies the schemas of all positions."""
         shape = self._shape
         fewest, most = max(1, shape.min, *(c.start + c.min for c in shape.counts)), shape.max
         for count in shape.counts:

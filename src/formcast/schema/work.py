@@ -1,4 +1,4 @@
-"""The bound on the work of compiling one schema."""
+"""Limits the work of compiling one schema."""
 
 from collections.abc import Hashable
 from contextlib import suppress
@@ -21,7 +21,7 @@ class SchemaMeter:
     """Counts steps and never seconds, so that a schema has the same outcome on every machine."""
 
     place: Place = "#"
-    """Where the work is now, for errors and notes."""
+    """The subschema being compiled, for errors and notes."""
     steps = 0
 
     @cached_property
@@ -41,13 +41,13 @@ class SchemaMeter:
             )
 
     def spend_once(self, task: Hashable, steps: int) -> None:
-        """For a task whose result is kept."""
+        """Charges `steps` only the first time, for a `task` whose result is cached."""
         if task not in self._paid:
             self._paid.add(task)
             self.spend(steps)
 
     def is_empty(self, regular: Node) -> bool:
-        """Whether no text matches, whatever any quotes are taken from."""
+        """Whether no text matches. A quote counts as any non-empty string."""
         empty, steps = emptiness_of(regular)
         self.spend(steps)
         return empty
@@ -56,8 +56,8 @@ class SchemaMeter:
 def emptiness_of(regular: Node) -> tuple[bool, int]:
     """Whether no text matches, and about how many steps it takes to tell.
 
-    One question may take microseconds or all of `FUEL`. So it is asked with more fuel at each try,
-    and the amount that proves enough is the measure.
+    The kernel may need microseconds or all of `limits.FUEL`, and does not report which. So it is
+    asked again with more fuel each time, and the first amount that is enough counts as the cost.
     """
     grammar = Grammar(Terminal(regular))
     for fuel in _FUEL_LEVELS:

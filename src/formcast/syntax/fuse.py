@@ -1,8 +1,8 @@
-"""Finds the terminals of a grammar that is written character by character.
+"""Groups a character-level grammar, such as GBNF, into terminals.
 
-The kernel is fastest inside a `Terminal`, so each stretch of regular nodes becomes one. A rule
-of free text, such as a string, stays a terminal of its own: working out the tokens that fit it
-is costly, and is then done once for all the places that use it.
+The kernel is fastest inside a `Terminal`, so each run of regular nodes is fused into one. A rule of
+free text, such as a string, stays a terminal of its own: finding the tokens that fit it is costly,
+and is then done once for all the places that use it.
 """
 
 from collections import defaultdict
@@ -15,7 +15,7 @@ from formcast.syntax.rules import below
 
 _DEEPEST = 100
 _LARGEST = 5000
-"""A piece past either bound joins no other, since a rule is copied to each place that uses it."""
+"""A deeper or larger piece is not fused further, since fusing copies a rule into each user."""
 
 _WIDE = 80
 """A class with more ASCII characters than this is one of free text, as `[^"]` is."""
@@ -24,12 +24,12 @@ _WIDE = 80
 class _Piece(NamedTuple):
     node: Node
     fusible: bool = False
-    """Whether it is regular, and still free to join its neighbours."""
+    """Whether it is regular and may still be fused with its neighbours."""
     depth: int = 1
     size: int = 1
     wide: bool = False
     free_text: bool = False
-    """Whether it repeats something wide."""
+    """Whether it repeats a wide class, as `[^"]*` does."""
 
     def sealed(self) -> Node:
         plain = isinstance(self.node, bytes)
@@ -84,7 +84,7 @@ def _as_loop(rule: Rule, body: Node, side: int) -> Node:
 
 
 def _split(rule: Rule, node: Node, side: int) -> tuple[Node, Node]:
-    """What comes with `rule` when it is at that side of `node`, and all the other cases."""
+    """Splits `node` into (a, b), where `node` is `a rule | b`, or `rule a | b` for `side` 0."""
     match node:
         case Rule() if node is rule:
             return b"", NOTHING

@@ -91,7 +91,7 @@ class _Reader:
         self._span = (0, 0)
         self._macros: dict[str, bool] = {}
         self._negations: dict[Node, tuple[Node, tuple[int, int]]] = {}
-        """By the stand-in for each `!<token>` not yet repeated: any run of it, and its place."""
+        """For each `!<token>` that awaits its `*` or `+`: its node and position, by stand-in."""
 
     def read(self) -> None:
         while (lexeme := self._next())[0] != "end":
@@ -112,7 +112,7 @@ class _Reader:
                 fix = suggestion(name, self.defined, f'Define it, or write "{name}" for the text.')
                 raise self._source.error(*span, f"the rule {name} is not defined", fix)
         for _, span in self._negations.values():
-            problem = "one token out of all but one cannot be enforced, since masks follow bytes"
+            problem = "a single negated token cannot be enforced, since masks work on bytes"
             fix = "Put *, + or {0,n} after it, for any text up to that token."
             raise self._source.error(*span, problem, fix)
 
@@ -247,7 +247,7 @@ class _Reader:
             text.encode()
         except UnicodeEncodeError:
             fix = "Write the character itself, or \\U with eight digits."
-            raise self._error("a surrogate is no character", fix) from None
+            raise self._error("a lone surrogate is not a character", fix) from None
         return text
 
     def _chars(self, text: str) -> Node:
@@ -283,4 +283,4 @@ class _Reader:
         if len(text) == 1 or not text[1].isalnum():
             return ord(text[-1])
         fix = "GBNF has \\n, \\r, \\t, \\xXX, \\uXXXX and \\UXXXXXXXX up to 10FFFF."
-        raise self._source.error(*found.span(), f"{text} is no escape", fix)
+        raise self._source.error(*found.span(), f"{text} is not a valid escape", fix)

@@ -1,9 +1,9 @@
-"""How a grammar is taken where it comes with no settings: by a shorthand, a file or a request."""
+"""Defaults for a grammar that comes without options: from `generate.cfg`, a file or a request."""
 
 import re
 
 MAX_IGNORED = 32
-"""Lark ignores any amount of white space, and a model may never tire of it."""
+"""Caps a run of `%ignore`d text, since a model can get stuck writing white space."""
 
 _GBNF_RULE = re.compile(r"^[^\S\n]*[\w-]+\s*::=", re.MULTILINE)
 

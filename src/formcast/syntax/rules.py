@@ -1,4 +1,4 @@
-"""Questions about the rules of a grammar, answered without recursion along them."""
+"""Iterative walks over a grammar's rules, and advice for errors in them."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ ENDLESS_FIX = "Give it an alternative that does not lead back to itself."
 
 
 def children(node: Node) -> tuple[Node, ...]:
-    """The nodes right below one that the parser handles; none for a terminal."""
+    """The children of a structural node. Terminals count as leaves."""
     match node:
         case Concat():
             return node.parts
@@ -38,7 +38,7 @@ def parents_of(nodes: list[Node]) -> dict[Node, list[Node]]:
 
 
 def endless_rule(root: Rule) -> Rule | None:
-    """A rule in use that can never finish by its own fault, given that every terminal can."""
+    """A reachable rule that recurses with no base case, such as `a: "x" a`, if there is one."""
     nodes = below(root)
     parents = parents_of(nodes)
     waiting: dict[Node, int] = {}
@@ -52,7 +52,7 @@ def endless_rule(root: Rule) -> Rule | None:
             if not waiting[parent]:
                 finishing.append(parent)
     stuck = next((node for node in nodes if waiting[node] > 0), None)
-    # Whatever is stuck waits for something else that is, so following those leads to a cycle.
+    # Every stuck node has a stuck child, so following those children leads to the cycle.
     passed: set[Node] = set()
     while stuck is not None and not (isinstance(stuck, Rule) and stuck in passed):
         passed.add(stuck)
@@ -61,7 +61,7 @@ def endless_rule(root: Rule) -> Rule | None:
 
 
 def suggestion(name: str, known: Iterable[str], otherwise: str) -> str:
-    """What to do about a name that is not defined."""
+    """Advice for an undefined name: a similar name if there is one, or else `otherwise`."""
     short = (other for other in islice(known, 2000) if len(other) < 60)
     close = get_close_matches(name[:60], list(short), n=1, cutoff=0.75)
     return f"Did you mean {close[0]}?" if close else otherwise

@@ -15,7 +15,7 @@ from formcast.syntax.source import Cost, Source, compiling
 
 @dataclass(frozen=True, slots=True)
 class DialectPattern:
-    """A pattern in another dialect than ECMA-262's, which a plain `str` is in."""
+    """A pattern with its own dialect. A plain `str` in a schema is read as ECMA-262."""
 
     text: str
     dialect: type[Parser]
@@ -54,13 +54,13 @@ def _anywhere(tree: Tree) -> list[Tree]:
     if parts[0] is START:
         return [trees.seq(parts)]
     if tree.traits & BEHIND:
-        # Taken apart, each case settles the anchors within.
+        # Split matches at the start from later ones, so that each `^` is known to hold or fail.
         return [trees.seq(parts), trees.seq([trees.rep(ANY, 1, None), *parts])]
     return [trees.seq([ANYTHING, *parts])]
 
 
 def _trimmed(parts: list[Tree]) -> list[Tree]:
-    """Without what is optional at the end, which the padding there matches anyway."""
+    """Drops optional parts at the end, which a search does not need: `ab*` finds what `a` does."""
     while parts and parts[-1].least == 0 and not parts[-1].traits & LOOKS:
         parts.pop()
     if parts and isinstance(last := parts[-1], Rep):

@@ -1,4 +1,4 @@
-"""The text being compiled: errors that point into it, and a meter on the work it causes."""
+"""The source text of a grammar, errors that point into it, and the limit on compiling it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,7 +41,7 @@ class Source:
         value = digits.lstrip("0") or "0"
         if len(value) > len(str(limits.MAX_COUNT)) or int(value) > limits.MAX_COUNT:
             problem = f"the count is above {limits.MAX_COUNT:,} (MAX_COUNT)"
-            raise LimitError(self.report(at, at + len(digits), problem, "Leave it open."))
+            raise LimitError(self.report(at, at + len(digits), problem, "Lower it, or use * or +."))
         return int(value)
 
     def counts(self, start: int, end: int) -> tuple[int, int | None]:
@@ -76,11 +76,11 @@ class Source:
 
 
 class Cost(NamedTuple):
-    """The steps of one compilation."""
+    """The steps that one compilation took."""
 
     own: int
     tables: tuple[tuple[str, int], ...]
-    """Those for each table of characters, which other compilations may share."""
+    """The steps for each Unicode table, which a schema pays for once for all its patterns."""
 
 
 class WorkMeter:
@@ -98,7 +98,7 @@ class WorkMeter:
         return Cost(limits.SYNTAX_STEPS - self._left - shared, tuple(self._tables.items()))
 
     def spend_on_table(self, name: str, steps: int) -> None:
-        """For a table of characters, which is costly to build and is then kept."""
+        """Charges for a Unicode table the first time that it is used, since it is then cached."""
         if name not in self._tables:
             self._tables[name] = steps
             self.spend(steps)

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 _Symbol = TypeVar("_Symbol")
 
-# Korean has spaces, but joins its particles to the name before them. SA is Thai and its kin.
+# Scripts in which each character counts as a word. Korean has spaces, but joins particles to the
+# name before them. Line_Break=SA is Thai, Lao, Khmer and similar scripts.
 UNSPACED = (
     r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Bopomofo}\p{Yi}\p{Hangul}\p{Line_Break=SA}"
 )
@@ -42,7 +43,7 @@ _PARTICLE_LETTERS = frozenset("".join(map("".join, _PARTICLES)))
 
 @cache
 def _word() -> Pattern[str]:
-    """Its group is the next word, with any particles. An underscore joins what is around it."""
+    """A regex whose group is the next word, with any particles. Underscores join runs into one."""
     import regex  # `re` knows neither scripts nor grapheme clusters.
 
     return regex.compile(rf"(?V1)\G\s*+((?:{_RUN}|(?=_))(?:_[_{_JOINERS}]*+(?:{_RUN})?)*+|\X)")
@@ -50,7 +51,7 @@ def _word() -> Pattern[str]:
 
 @cache
 def _particles() -> Pattern[str]:
-    """It has a group for each particle at the start of a word, and leaves two letters or more."""
+    """A regex with a group for each particle that starts a word. Two letters must remain."""
     import regex
 
     clusters = (
@@ -84,10 +85,9 @@ def word_runs(text: str, spell: Callable[[str], bytes]) -> Node:
 
 
 def runs_of(pieces: list[tuple[str, str]], spell: Callable[[str], bytes]) -> Node:
-    """The same for any pieces, each a word and before it the space that a run does not start with.
+    """A regular node for each run of `pieces`, which are (preceding space, word) pairs.
 
-    It is a suffix automaton whose symbols are the pieces. So it has under two states a word,
-    however often the text repeats itself.
+    A run omits its first space. The node is a suffix automaton, with under two states per word.
     """
     symbols = [space + word for space, word in pieces]
     words = dict(zip(symbols, (word for _, word in pieces), strict=True))

@@ -1,4 +1,4 @@
-r"""Quotes of a text whose lines were wrapped, spelled as a reader would write them down.
+r"""Lets a quote undo the line wrapping of its text.
 
 Where a page has "Northern Manu-\nfacturing", a model writes "Northern Manufacturing". So such a
 spelling may have one space for any white space, join a word that a line's end broke, leave out soft
@@ -24,7 +24,7 @@ _SOFT_HYPHEN = "\u00ad"
 _HYPHENS = "-\u2010\u2011"
 _LINE_BREAK = r"[^\S\n\r\f]*+[\n\r\f]\s*+"
 
-# A folded text has no white space but " ", so two other kinds are free to stand for these.
+# Folding turns all white space into " ", which frees "\n" and "\t" to serve as these marks.
 _JOIN = "\n"
 """A line break that a quote may leave out."""
 _BREAKING_HYPHEN = "\t"
@@ -43,7 +43,7 @@ class _Piece(NamedTuple):
 
 
 class _Folded(NamedTuple):
-    """A text in the form in which spellings are compared, and the way back to its positions."""
+    """A text normalized for comparison, with maps from its offsets back to the original's."""
 
     text: str
     starts: dict[int, int]

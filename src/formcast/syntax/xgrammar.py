@@ -34,14 +34,14 @@ _DISPATCH_FIX = 'Write TagDispatch(("<tag>", rule), loop_after_dispatch=true, ex
 
 
 class Misuse(Exception):
-    """Its arguments are the problem and the fix."""
+    """A macro was used wrongly. The exception's arguments are the problem and the fix."""
 
 
 def expand(name: str, next_lexeme: Callable[[], Lexeme], work: WorkMeter) -> Node:
     """Reads a macro from its opening parenthesis on. `ExcludeToken` gives any run of itself."""
     if name == "TokenTagDispatch":
         fix = "Write TagDispatch with the tokens' texts, or (ExcludeToken(7)* Token(7) rule)*."
-        raise Misuse("TokenTagDispatch is not supported, since masks follow bytes", fix)
+        raise Misuse("TokenTagDispatch is not supported, since masks work on bytes", fix)
     arguments = _read_arguments(next_lexeme)
     if name == "TagDispatch":
         return _dispatch(arguments, work)

@@ -1,4 +1,4 @@
-"""Tool calls: functions and specs in; a list of `ToolCall`s, or the model's answer, out."""
+"""`grammars.tools`: the grammar of tool calls, and the reader that parses them."""
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -32,12 +32,12 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class ToolReader(FramedReader):
-    """Gives the calls, or else the answer."""
+    """Reads a list of `ToolCall`s, or the answer if the model called no tool."""
 
     offered: tuple[Tool, ...]
     style: Style
     is_auto: bool
-    """Whether the style is to be the model's own."""
+    """Whether `style` is only a default, which the model's own replaces once there is a model."""
     may_answer: bool
     parallel: bool
 
@@ -121,7 +121,7 @@ def tools(
 def restyled(
     grammar: Grammar, style: Style, frame: Frame, marker: Marker, reserved: str
 ) -> Grammar:
-    """The grammar that `tools` gave, in another style. Plain text may not begin with `reserved`."""
+    """Rebuilds a grammar from `tools` in another style. A text answer cannot start `reserved`."""
     assert isinstance(grammar.reader, ToolReader)
     reader = replace(grammar.reader, style=style, frame=frame)
     captured = list(captures(grammar.root))
@@ -139,7 +139,7 @@ def restyled(
 
 
 def captures(node: Node) -> Iterator[Capture]:
-    """The outermost captures, in order. They hold what a grammar keeps when its markers change."""
+    """The outermost captures, in order: the names, arguments and answer that `restyled` reuses."""
     match node:
         case Capture():
             yield node
@@ -187,7 +187,7 @@ def _plain_text(markers: Sequence[str], openings: Sequence[str]) -> Node:
 
 
 def _allowed(choice: Any, names: Collection[str]) -> Collection[str]:
-    """The tools that may be called. One may be named as in {"function": {"name": "f"}} too."""
+    """The tools that `choice` allows. It may be a name, or OpenAI's {"function": {"name": ...}}."""
     if choice in ("auto", "required", "none"):
         return () if choice == "none" else names
     name = choice
@@ -202,7 +202,7 @@ def _allowed(choice: Any, names: Collection[str]) -> Collection[str]:
 
 
 def _calls(spans: Sequence[Span]) -> list[dict[str, str]]:
-    """The captured parts of each call. A call begins with whichever part the first one does."""
+    """Groups the spans by call. A new call starts whenever the first span's name comes again."""
     calls: list[dict[str, str]] = []
     for span in spans:
         if span.name == spans[0].name:

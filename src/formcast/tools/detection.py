@@ -38,7 +38,7 @@ _SAMPLES: list[tuple[Kind, Any, str]] = [
     # A template may wrap a string that holds markup, as in CDATA.
     ("string", "x<&\nvalue", "x<&\nvalue"),
 ]
-"""A value of each kind, and a regex for it as a template may write it."""
+"""A value of each JSON type, and a regex for the ways in which a template may write it."""
 
 _CHECK = {"xa": "São 1", "xb": -2.5, "xc": False, "xd": ["x y", 3], "xe": {"xf": "z"}, "xg": "12"}
 _CHECKS: list[list[dict[str, Any]]] = [[_CHECK], [_CHECK, {}, {"xa": "a"}]]
@@ -82,12 +82,12 @@ class StyleDetector:
                 first, later, last = (
                     re.sub(r"\b\d\b", NUMBER, text) for text in (first, later, last)
                 )
-        # An output would end at a token that ends a turn, before any call had begun.
+        # Reject a style whose opening holds an end-of-turn token: generation would stop there.
         if NAME in first and self.before_end(first) == first:
             yield TemplateStyle(first, later, last, keyed)
 
     def _around(self, arguments: str, calls: list[dict[str, str]]) -> list[str]:
-        """The texts around the calls' arguments, with slots for their names and ids."""
+        """The texts around the calls' arguments, with slot characters for their names and ids."""
         text = re.sub("|".join(TOOL_NAMES), NAME, self.written(*calls))
         pieces = re.split(arguments, re.sub(f"{CALL_ID}[0-9]", ID, text))
         if len(pieces) != len(calls) + 1:

@@ -1,14 +1,14 @@
 r"""Arguments that are written key by key, and not as one JSON object.
 
-Tagged parameters and Python calls have the same outline. Each argument is a key and a value, with
-text around the value that may depend on its kind:
+Tagged parameters and Python calls have the same structure. Each argument is a key and a value, and
+the delimiters around the value may depend on its JSON type (its `Kind`):
 
                     opening        key    before   value   after
     tagged          <parameter=    city   >\n      Oslo    \n</parameter>\n
     Python                         city   =        'Oslo'                     (and ", " between)
 
-A tagged string is raw, so it cannot hold its own closing tag. Where a key also takes other kinds
-of value, the string cannot look like one of them: for `str | None`, `null` is `None`.
+A tagged string has no escapes, so it cannot hold its own closing tag. If a key also takes other
+types, the string cannot look like one of them: for `str | None`, `null` means `None`.
 """
 
 import re
@@ -51,7 +51,7 @@ _LITERAL_PATTERNS: dict[Kind, str] = {
 
 
 class Delimiters(NamedTuple):
-    """The text around a value of one kind."""
+    """The text before and after a value of one JSON type."""
 
     kind: Kind
     before: str
@@ -59,7 +59,7 @@ class Delimiters(NamedTuple):
 
     @property
     def is_raw(self) -> bool:
-        """Whether this is a string that `after` ends, and no quotation mark."""
+        """Whether this is a string without quotes or escapes, which runs until `after`."""
         return self.kind == "string" and self.after != ""
 
     @property
@@ -82,7 +82,7 @@ class KeyedArguments:
     notation: Notation
 
     def respelled(self, tools: Mapping[str, Node], marker: Marker) -> dict[str, Node]:
-        """The grammar of each tool's arguments in this spelling, given that of a JSON object."""
+        """Rewrites each tool's grammar of a JSON object into this notation."""
         values = NotationRewriter(self.notation, marker)
         try:
             return {name: _Builder(self, node, values).node() for name, node in tools.items()}
@@ -135,7 +135,7 @@ class KeyedArguments:
 
 
 def kinds_by_key(arguments: Node) -> KeyKinds:
-    """What `KeyedArguments.read` must know of the grammar of a JSON object."""
+    """The JSON types that each key takes, which the parser needs to tell "12" from 12."""
     kinds: defaultdict[str | None, set[Kind]] = defaultdict(set)
     for members in _objects(arguments):
         for key, *rest in [
@@ -209,11 +209,11 @@ def _objects(arguments: Node) -> Iterator[Members]:
             case Concat((b"{", Members() as members, _)):
                 yield members
             case _:
-                raise AssertionError(f"the arguments are no JSON object: {option!r:.80}")
+                raise AssertionError(f"the arguments are not a JSON object: {option!r:.80}")
 
 
 def _value(key: Node, rest: list[Node]) -> Node:
-    """A member's value. The colon is beside it after a listed key, and with it after any other."""
+    """A member's value node. After an unlisted key, it is in a `Concat` with the colon."""
     last = rest[-1]
     return last.parts[-1] if isinstance(last, Concat) and not isinstance(key, bytes) else last
 

@@ -1,4 +1,4 @@
-"""Values in the notations that are nearly JSON: their grammar, and the way back to JSON text.
+"""Notations that are nearly JSON: their grammars, and parsers that turn them back into JSON.
 
     JSON            {"to": ["Ann"], "urgent": true}
     Python          {'to': ['Ann'], 'urgent': True}
@@ -38,7 +38,7 @@ Kind: TypeAlias = Literal["string", "number", "boolean", "null", "array", "objec
 PYTHON_WORDS = {"true": "True", "false": "False", "null": "None"}
 WORD = re.compile(r"[\w.+-]*")
 KEY_CHARACTERS = re.compile(r"""[^\x00-\x1f"'<>=:,(){}\[\]\\]*""")
-"""What a key may hold where no quotation marks show its end."""
+"""The characters that an unquoted key may hold."""
 
 _BARE_KEY = rf"(?=\S){KEY_CHARACTERS.pattern}"
 _JSON_WORDS = {python: word for word, python in PYTHON_WORDS.items()}
@@ -50,9 +50,9 @@ _PUNCTUATION = {"[": "[", "]": "]", "{": "{", "}": "}", ",": ", ", ":": ": "}
 @dataclass(frozen=True, slots=True)
 class Notation:
     quote: str = '"'
-    """Around a string: JSON's mark, Python's `'` (beside JSON's), or a marker around raw text."""
+    """The string delimiter: `"`, `'` (which allows `"` too), or a marker such as `<|"|>`."""
     key_quote: str = '"'
-    """Around an object's key: one of the two marks, or nothing."""
+    """The delimiter of an object's keys: `"`, `'` or nothing."""
 
     def read(self, scanner: Scanner, write: Write) -> Steps[None]:
         """Reads one value, and writes it as JSON."""
@@ -88,9 +88,9 @@ class NotationRewriter(Rewriter):
         self._single = Respeller(SINGLE)
 
     def raw_string(self, string: Node, closer: str, *excluded: Node) -> Node:
-        """The texts of `string` that end where `closer` first shows, less those `excluded`."""
+        """`string` unescaped, minus `excluded` and the texts in which `closer` comes early."""
         if isinstance(string, Concat):
-            # A field's own grammar may be recursive, and then nothing can be taken out of it.
+            # A field's own grammar may be recursive, and `Difference` needs a regular one.
             return self.raw(string)
         early = [
             closer[:size] for size in range(1, len(closer)) if closer.startswith(closer[size:])
@@ -120,7 +120,7 @@ class NotationRewriter(Rewriter):
         return Concat((self.marker(quote), self.raw_string(node, quote), self.marker(quote)))
 
     def _object(self, members: Members) -> Node:
-        """A key's opening mark moves from the punctuation before it to the key."""
+        """Rewrites an object. The compiler put each key's opening quote in the punctuation."""
         listed = [
             either(
                 [
@@ -180,7 +180,7 @@ def options(node: Node) -> Iterator[Node]:
 
 
 def spellings_of(member: Node) -> list[tuple[Node, ...]]:
-    """Each way to write a listed member: its key up to the closing mark, and then the rest."""
+    """Each spelling of a listed member, as parts: the key with its closing quote, then the rest."""
     return [way.parts for way in options(member) if isinstance(way, Concat)]
 
 
@@ -190,7 +190,7 @@ def key_text(key: bytes) -> str:
 
 
 def bare_key(raw_keys: Node) -> Node:
-    """Those of the keys that need no quotation marks."""
+    """The keys in `raw_keys` that can be written without quotes."""
     return Terminal(Intersection((raw_keys, regex_node(_BARE_KEY))))
 
 
@@ -220,7 +220,7 @@ def _read_quoted(scanner: Scanner, quote: str, write: Write) -> Steps[None]:
         write(respelled[found])
         if found == quote:
             return
-    # The output was cut within the string, perhaps within an escape, so nothing may follow it.
+    # The output was cut inside the string, perhaps inside an escape: write nothing more.
     while True:
         yield
 

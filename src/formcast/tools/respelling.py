@@ -1,13 +1,13 @@
-r"""The grammar of a JSON string, for the same strings in another spelling.
+r"""Rewrites the grammar of a JSON string for another way of quoting and escaping.
 
 The schema compiler knows only JSON, and a model may write its arguments raw or in Python's quotes.
 So the string's nodes are copied through a table of escapes. With `RAW`, the pattern `"a\n+"` (a
 quotation mark, `a`, some escaped line breaks, a quotation mark) becomes `a` and some line breaks.
 
-An escape may span several nodes, as in `\` followed by one of `nrt`. So a node is rewritten for the
-part of an escape that precedes it, and gives one result for each part that may be left after it.
-Other escapes than the table's (`\/`, `\u0041`) are dropped. Each string then has one spelling, so
-intersections and differences keep their meaning.
+An escape may span several nodes, as in `\` followed by one of `nrt`. So each node is rewritten
+given the unfinished escape before it, and has one result for each unfinished escape that it may
+leave. Escapes that are not in the table (`\/`, `\u0041`) are dropped. Each string then has one
+spelling, so intersections and differences keep their meaning.
 """
 
 import json
@@ -26,7 +26,7 @@ from formcast.outputs.quotes import PLAIN_QUOTE
 @dataclass(frozen=True, eq=False)
 class Escapes:
     table: Mapping[bytes, bytes]
-    """What JSON's spelling of a character becomes. Characters that are not here stay."""
+    """Maps a character's JSON spelling to its new one. Other characters are unchanged."""
     quote: Node
     """What a `Quote` becomes."""
 
@@ -64,7 +64,7 @@ class Rewriter:
         return self._copies[node]
 
     def _rewrite(self, node: Node) -> Node:
-        """The same kind of node over copies. A rule's body waits, so that chains cost no stack."""
+        """Copies a node. Rules' bodies are queued, so that long chains of rules do not recurse."""
         if isinstance(node, Rule):
             self._waiting.append((rule := Rule(node.name), node.body))
             return rule
@@ -94,7 +94,7 @@ class Respeller(Rewriter):
         return super()._rewrite(node)
 
     def _after(self, pending: bytes, node: Node) -> dict[bytes, Node]:
-        """`node` after `pending`, the start of an escape; by what is pending after the node."""
+        """Rewrites `node` after the unfinished escape `pending`, keyed by the one it leaves."""
         match node:
             case bytes():
                 return self._literal(pending, node)

@@ -20,10 +20,10 @@ _PARAMETER_KEYS = ("parameters", "input_schema", "inputSchema")
 class Tool:
     name: str
     spec: str
-    """Its description for the chat template, as JSON text so that it can be hashed."""
+    """The OpenAI-style spec for the chat template, as JSON text so that it can be hashed."""
     arguments: Reader
     kinds: KeyKinds = ()
-    """Known once the arguments are written key by key."""
+    """The JSON types of each key. Set only in styles that write arguments key by key."""
 
 
 def read_tools(sources: Any, key_order: str) -> dict[str, tuple[Tool, Grammar]]:
@@ -61,7 +61,7 @@ def _read_tool(source: Any, key_order: str) -> tuple[Tool, Grammar]:
     try:
         if isinstance(source, Mapping):
             grammar = json_schema({**spec["parameters"], "type": "object"}, key_order=key_order)
-            # The reader's copy is plain JSON, where the spec may hold a `Grammar`.
+            # The spec may hold a `Grammar`, which the reader's copy has replaced with plain JSON.
             spec["parameters"] = grammar.reader.schema()
         else:
             from formcast.outputs.python.functions import read_function

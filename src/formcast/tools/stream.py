@@ -1,4 +1,4 @@
-"""Tells an output's answer from its calls, as it arrives."""
+"""Splits a streaming output into its answer and its tool calls."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from formcast.tools.specs import Tool
 from formcast.tools.styles import Style
 
 _LONGEST_HEAD = 80
-"""How many characters, beside its name, may come before the arguments of a call with no marker."""
+"""The most characters, apart from the name, before the arguments of a call that has no marker."""
 
 
 class ToolStream(FramedStream):
@@ -71,7 +71,7 @@ class ToolStream(FramedStream):
                 return
 
     def _read_json(self, text: str) -> int:
-        """Takes more of the arguments' JSON, and says how much of `text` that was."""
+        """Parses more of the arguments' JSON, and returns how many characters of `text` it used."""
         size = len(text) - len(self._made[-1][1].feed(text))
         if size:
             self._write_arguments(text[:size])

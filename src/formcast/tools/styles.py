@@ -1,4 +1,4 @@
-"""The styles of tool call that have names, since more is known of them than a template shows.
+"""The named styles of tool call, which allow variations that no chat template shows.
 
 Llama may put `<|python_tag|>` before a call, Mistral may leave out the id, and gpt-oss names its
 tool after the channel, where its template names it before. Other styles are read off the model's
@@ -30,21 +30,21 @@ class Style(Protocol):
 
     @property
     def trigger(self) -> str:
-        """The marker that plain text may not contain, since calls start with it. May be empty."""
+        """The marker that starts a call, like `<tool_call>`, or "". Plain text cannot hold it."""
 
     @property
     def head(self) -> str:
-        """A regex for all that comes just before a call's arguments. Its groups are the name."""
+        """A regex for the text just before a call's arguments. Its groups capture the name."""
 
     @property
     def keyed(self) -> KeyedArguments | None:
         """How the arguments are written, if not as JSON."""
 
     def bare_openings(self, names: Iterable[str]) -> tuple[str, ...]:
-        """How calls begin where they have no marker, so that no text can come before them."""
+        """If calls have no marker, the texts that they start with, such as "{"."""
 
     def calls(self, tools: Arguments, most: int | None, marker: Marker) -> Node:
-        """From one call up to `most` of them."""
+        """The grammar of one to `most` calls."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +156,7 @@ HARMONY = NamedStyle(
     rf"to=functions\.{_NAME}[ <][^{{]*(?=\{{)",
     ("", " to=functions.NAME<|channel|>commentary json<|message|>ARGUMENTS", "", ""),
 )
-"""It comes with a channel for answers, which only a template can give. So users cannot name it."""
+"""gpt-oss's style. Users cannot name it, since it needs the channels that a template gives."""
 
 STYLES = {
     "hermes": HERMES,

@@ -1,4 +1,4 @@
-r"""A style of tool call as a chat template writes it: the text around the calls' arguments.
+r"""A style of tool call inferred from a chat template: the text around each call's arguments.
 
     <calls><call>weather<sep>{"city": "Oslo"}</call><call>time<sep>{}</call></calls>
     first                                    later                   last
@@ -18,7 +18,7 @@ from formcast.tools.notations import regex_node
 from formcast.tools.styles import NAME_CHARACTER, Arguments
 
 NAME, ID, NUMBER = "\ue000", "\ue001", "\ue002"
-"""The slots: characters for private use, which no template writes."""
+"""The slots are private-use characters, which no template writes."""
 
 _SLOT = re.compile(f"([{NAME}{ID}{NUMBER}])")
 _FILLINGS = {ID: "[A-Za-z0-9_-]{1,40}", NUMBER: "[0-9]{1,4}"}
@@ -84,5 +84,5 @@ def _filled(text: str, marker: Marker) -> Node:
 def _regex(piece: str) -> str:
     slots = {NAME: f"({NAME_CHARACTER}+)", **_FILLINGS}
     pattern = "".join(slots.get(part) or re.escape(part) for part in _SLOT.split(piece.lstrip()))
-    # A name is whole only once something else has followed it.
+    # In a stream, a name is complete only once another character has followed it.
     return f"{pattern}(?!{NAME_CHARACTER}|\\Z)" if piece.endswith(NAME) else pattern

@@ -18,14 +18,14 @@ from formcast.tools.styles import Style
 
 @dataclass(frozen=True, slots=True)
 class CallHistory:
-    """How a template takes earlier calls."""
+    """The form in which a template wants earlier tool calls."""
 
     as_text: bool = False
     """Whether arguments are JSON text, and not a dict."""
     no_content: str | None = ""
     """The content of a message that has only calls."""
     ids: Literal["any", "short", "named"] = "short"
-    """Any id will do, or only nine letters and digits, or only one that names the tool."""
+    """Which call ids it accepts: any, nine letters and digits, or such as `functions.add:0`."""
 
     def id(self, given: str, name: str, number: int) -> str:
         if self.ids == "named":
@@ -44,7 +44,7 @@ class CallFormat:
     parallel: bool
     """Whether a message may hold more than one call."""
     style: Style | None
-    """`None` if the template writes calls in a way that could not be read."""
+    """`None` if the template writes calls in a style that could not be inferred."""
     example: str
 
 
@@ -70,7 +70,7 @@ class _CallProber:
     history: CallHistory
 
     def turn(self, *calls: Mapping[str, Any], id: str | None = None) -> str:
-        """A reply that calls each trial tool in turn, with these arguments."""
+        """The turn in which the assistant calls one probe tool for each of these arguments."""
         entries = [
             self.history.entry(id or self._id(number), TOOL_NAMES[number], arguments)
             for number, arguments in enumerate(calls)
@@ -79,7 +79,7 @@ class _CallProber:
         return self.prober.turn({**reply, "tool_calls": entries}, tools=TOOLS)
 
     def prints_dict(self) -> bool:
-        """Whether the template, which was given a dict, expected text."""
+        """Whether the template prints the arguments' `repr`, since it expected JSON text."""
         return repr(ARGUMENTS) in self.turn(ARGUMENTS)
 
     def format(self) -> CallFormat:

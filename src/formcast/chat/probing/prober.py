@@ -1,12 +1,12 @@
-"""Trial conversations, to find out how a chat template writes a reply.
+"""Probes: made-up conversations that show how a chat template writes a reply.
 
-Each holds words that no template has, and what stands around those words is the template's own:
+A probe holds sentinel words that no template has, so the text around them is the template's own:
 
     render([user: xquestion, assistant: xanswer, reasoning_content: xthoughts])
     ...xquestion<|end|><|bot|><think>xthoughts</think>xanswer<|end|>
 
-A *turn* here is all that follows the question. Turns are compared in *units*, so that two tags
-which begin alike, such as `</parameter>` and `</function>`, have nothing in common.
+A *turn* is all that follows the question. Turns are compared in *units* (whole tags and words), so
+that `</parameter>` and `</function>` have no common prefix.
 """
 
 import re

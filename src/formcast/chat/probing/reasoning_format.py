@@ -1,4 +1,4 @@
-"""A model's markers for reasoning and for its answer, read off its chat template."""
+"""Infers from a chat template the markers around a model's reasoning and around its answer."""
 
 import re
 from dataclasses import dataclass
@@ -27,9 +27,9 @@ class ReasoningMarkers:
     start: str
     end: str
     key: str | None = None
-    """Where a message holds reasoning for the template, if that writes any."""
+    """The message key that the template reads reasoning from, such as "reasoning_content"."""
     ends_header: bool = False
-    """Whether `end` also opens every turn, as in harmony, so that it shows no closed block."""
+    """Whether every prompt ends with `end`, as on gpt-oss, so that it implies no closed block."""
 
 
 _HARMONY = ReasoningMarkers(
@@ -50,7 +50,7 @@ def detect_reasoning(prober: Prober) -> ReasoningMarkers | None:
 
 
 def detect_frame(prober: Prober, reasoning: ReasoningMarkers | None) -> Frame:
-    """Only control tokens make a frame. A template's other text is no business of the output."""
+    """The markers around an answer. Text with no control token in it does not count as one."""
     head, found, tail = prober.turn(ANSWERED).partition(ANSWER)
     opening = (after_prompt(prober, head, reasoning) or "") if found else ""
     closing = prober.before_end(tail).strip()
@@ -80,10 +80,10 @@ def after_prompt(
 def _markers_around(
     prober: Prober, opening: str, closing: str, direct: str, key: str, tools: Tools
 ) -> ReasoningMarkers | None:
-    """The markers, from the text before and after reasoning, and before a reply that has none."""
+    """Extracts the markers from the text around reasoning. `direct` precedes a reply without it."""
     prompt, without = (prober.turn(tools=tools, **switches) for switches in (_ON, _OFF))
     header = prober.common_prefix(*filter(None, (opening, direct, prompt)))
-    # What a reply begins with anyway is no part of the marker that ends reasoning.
+    # Text that starts every reply, such as a channel, is not part of the end marker.
     own = direct.removeprefix(prober.common_prefix(direct, prompt)).strip()
     end = closing.strip().removesuffix(own).strip() if closing.strip().endswith(own) else ""
     end = end or next(iter(TAG.findall(closing)), closing.strip())
@@ -94,7 +94,7 @@ def _markers_around(
     opened = (prompt if is_open else opening).rstrip()
     starts = [
         opened.removeprefix(header.rstrip()),
-        # Where every turn opens a block: what the prompt lacks without one, or its last tag.
+        # If every turn opens a block: what turning reasoning off removes, or else the last tag.
         opened.removeprefix(prober.common_prefix(opened, without) or opened),
         *(tag for tag in TAG.findall(opened) if opened.endswith(tag)),
     ]
@@ -107,13 +107,13 @@ def _markers_around(
 
 
 def _closers(tag: str) -> list[str]:
-    """The usual names of the tag that ends what `tag` begins."""
+    """The likely closing tags for `tag`: `</think>` for `<think>`, `<END_X>` for `<START_X>`."""
     ended = re.sub("BEGIN|START", "END", re.sub("begin|start", "end", tag))
     return [ended, re.sub(r"(?<=\A.)(\|?)", r"\1/", tag, count=1)]
 
 
 def _from_tag_names(prober: Prober) -> ReasoningMarkers | None:
-    """For a template that writes no reasoning: a tag in a prompt, or one that it strips."""
+    """For a template that hides past reasoning: looks for a tag that it prompts with or strips."""
     prompts = "".join(prober.text([ASKED], **switches) for switches in (_ON, _OFF))
     for bracket, name in _THINK_TAG.findall(prompts):
         start = bracket + name

@@ -1,4 +1,4 @@
-"""Python types as JSON: the schema that a type's validators accept, and the way back."""
+"""Turns a Python type into a JSON Schema, and JSON text back into an instance of the type."""
 
 import copyreg
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ from formcast.outputs.python.typed_dicts import allowing_typed_dicts
 
 _ERRORS_SHOWN = 5
 
-# Pydantic keeps a pattern or a limit on digits in a local class, which pickle cannot name.
+# Pydantic stores `pattern` and `max_digits` in a local class, which pickle cannot find by name.
 _Constraints = type(pydantic.Field(pattern="").metadata[0])
 
 
@@ -41,7 +41,7 @@ class TypeReader(JsonReader):
 
     annotation: Any
     by_name: bool = False
-    """Whether some field is written under its own name, as its alias is a path and not a key."""
+    """Whether fields are also accepted by name, which one whose only alias is a path needs."""
 
     @cached_property
     def adapter(self) -> TypeAdapter[Any]:
@@ -67,7 +67,7 @@ class TypeReader(JsonReader):
         return plain_schema(self.annotation)
 
     def checked(self, value: Any, text: str) -> Any:
-        """What the validators make of a Python value, which the model wrote as `text`."""
+        """Validates a Python value, which the model wrote as `text`."""
         with _validating(self.annotation, text):
             return self.adapter.validate_python(value)
 
@@ -85,7 +85,7 @@ class TypeReader(JsonReader):
 
 
 class PlainSchema(GenerateJsonSchema):
-    """As tool specs are written: in the order declared, and with no title on each field."""
+    """A schema in the style of tool specs: keys in declared order, and no title on each field."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
 
@@ -97,7 +97,7 @@ class PlainSchema(GenerateJsonSchema):
 
 
 def describe(annotation: Any) -> Described:
-    """The type's schema, where that is narrower than the type, and the reader of its texts."""
+    """The schema to enforce for a type, with its notes and its reader."""
     adapter = adapter_for(annotation)
     generator = ExactSchema()
     with _refusing(annotation):
@@ -152,12 +152,12 @@ def _validating(annotation: Any, text: str) -> Iterator[None]:
         message = f"the validators of {_name(annotation)} reject the output: {'; '.join(causes)}"
         raise OutputError(message, text) from error
     except Exception as error:
-        # Pydantic passes on all but a ValueError, such as the KeyError of a failed look-up.
+        # Pydantic wraps only a ValueError. Others, such as a validator's KeyError, arrive as is.
         raise OutputError(f"a validator of {_name(annotation)} raised {error!r}", text) from error
 
 
 def _is_type(annotation: Any) -> bool:
-    """Pydantic takes some values for types: a function for its call, a model for its class."""
+    """Whether this is really a type. Pydantic would also take a function or a model's instance."""
     home = type(annotation).__module__
     is_form = home in ("types", "typing", "typing_extensions")
     return annotation is None or isinstance(annotation, type | Grammar) or is_form

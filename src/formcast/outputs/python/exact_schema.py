@@ -1,4 +1,4 @@
-"""A JSON Schema generator whose every instance passes the type's built-in validators.
+"""Generates a JSON Schema that allows only values that the type's built-in validators accept.
 
 Pydantic's own schemas document a type, and are wider than its validators in many places: the keys
 of a `dict[int, T]`, a tag with a default, the bounds of a date, the digits of a `Decimal`.
@@ -29,7 +29,7 @@ _SPACES = r"\s\x1c-\x1f\x85"
 
 
 class ExactSchema(GenerateJsonSchema):
-    """Its methods take pydantic-core's schemas, and are found by their names."""
+    """Pydantic calls the method `<kind>_schema` for each pydantic-core schema of that kind."""
 
     ignored_warning_kinds = {  # noqa: RUF012
         "skipped-choice",
@@ -47,7 +47,7 @@ class ExactSchema(GenerateJsonSchema):
         if isinstance(alias, list) and not any(isinstance(p, list) and len(p) == 1 for p in alias):
             self.has_alias_paths = True
         if late_limits.checked_by(schema):
-            # Pydantic's own keywords for these would replace those of the type within.
+            # Drop pydantic's keywords for these limits, which would overwrite the inner type's.
             schema = schema | {"metadata": schema.get("metadata", {}) | {"pydantic_js_updates": {}}}
         found = super().generate_inner(schema)
         if found.get("format") in PYDANTIC_FORMATS:
@@ -183,7 +183,7 @@ class ExactSchema(GenerateJsonSchema):
 
     def tagged_union_schema(self, schema: Any) -> Schema:
         found = super().tagged_union_schema(schema)
-        # The tag picks the branch, so it is needed even where it has a default.
+        # Pydantic picks the branch by the tag, so the tag is required even if it has a default.
         tag = found.get("discriminator", {}).get("propertyName")
         return {"anyOf": found["oneOf"]} | ({"required": [tag]} if tag else {})
 
@@ -250,7 +250,7 @@ class ExactSchema(GenerateJsonSchema):
 
 
 def notes_in(schema: Any, pointer: str = "#") -> Iterator[Note]:
-    """What the subschemas say that they leave out."""
+    """Collects the notes that subschemas carry under `NARROWED`."""
     if isinstance(schema, dict) and isinstance(schema.get(NARROWED), str):
         yield Note(pointer, schema[NARROWED])
     if isinstance(schema, (dict, list)):
@@ -270,7 +270,7 @@ def _both(schema: Schema, other: Schema | Grammar) -> Schema:
 
 
 def _readable(schema: Any, found: Schema) -> Schema:
-    """Without the listed values that pydantic does not take back from JSON."""
+    """`found` without the enum values that pydantic cannot parse from JSON, such as tuples."""
     values = found["enum"] if "enum" in found else [found["const"]]
     if all(type(value) in (str, int) for value in schema.get("expected", [None])):
         return found

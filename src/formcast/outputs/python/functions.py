@@ -1,4 +1,4 @@
-"""Python functions as tools: their parameters are the arguments, and their docstring the help."""
+"""Reads a function as a tool: the signature gives its arguments, and the docstring its help."""
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +20,7 @@ from formcast.outputs.python.annotations import TypeReader, comparable, describe
 
 @dataclass(frozen=True)
 class ArgumentsReader(Reader):
-    """Gives a function's keyword arguments. It holds no function, so that it can be pickled."""
+    """Reads a function's keyword arguments. It does not hold the function, so it can be pickled."""
 
     name: str
     parameters: tuple[tuple[str, Any], ...]
@@ -47,7 +47,7 @@ class ArgumentsReader(Reader):
 
 @dataclass(frozen=True, slots=True)
 class FieldsReader(Reader):
-    """Gives the keyword arguments that make a Pydantic model, which may be its fields' aliases."""
+    """Reads the keyword arguments that construct a Pydantic model: its aliases, where needed."""
 
     model: Reader
 
@@ -117,7 +117,7 @@ def _parameters(function: Callable[..., Any]) -> tuple[tuple[str, Any], ...]:
 
 
 def _parameter_help(doc: Docstring, parameters: Iterable[tuple[str, Any]]) -> dict[str, str]:
-    """What is said of each parameter: beside its type in `Annotated`, or else in the docstring."""
+    """Each parameter's description, from `Annotated` or else from the docstring."""
     found = {
         name.strip(): " ".join(parameter.description.split())
         for parameter in doc.params

@@ -1,4 +1,4 @@
-"""Which of a type's values can be in a set. Pydantic's schemas allow lists and dicts there."""
+"""Limits a set's items to hashable values. Pydantic's own schemas allow lists and dicts there."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -22,14 +22,14 @@ def hashable_part(schema: Any, definitions: Mapping[str, Any]) -> Any:
         case "any":
             return SCALAR
         case "definition-ref":
-            # Without its own definition, a recursive type is looked into only once.
+            # Remove this definition before descending, so that a recursive type is entered once.
             others = dict(definitions)
             if (target := others.pop(schema["schema_ref"], None)) is None:
                 return schema
             part = hashable_part(target, others)
             if part is None or part == target:
                 return part and schema
-            # It is now another type than the one of that name.
+            # The schema has changed, so it can no longer go by the original's `ref`.
             return {key: value for key, value in part.items() if key != "ref"}
         case kind if kind in WRAPPERS and kind != "nullable" and not _may_convert(schema):
             inner = hashable_part(schema["schema"], definitions)
@@ -54,7 +54,7 @@ def hashable_part(schema: Any, definitions: Mapping[str, Any]) -> Any:
 
 
 def _may_convert(wrapper: Any) -> bool:
-    """A validator may make a tuple of a list. One around a model gives that model."""
+    """Whether a validator could change the value's type, as from a list to a hashable tuple."""
     has_last_word = wrapper["type"] in ("function-after", "function-wrap")
     inner = wrapper["schema"]
     if inner["type"] in WRAPPERS and has_last_word:

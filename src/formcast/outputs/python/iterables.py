@@ -1,7 +1,7 @@
-"""`Iterable[T]` and its kin as lists.
+"""Reads `Iterable[T]` and similar types as lists.
 
-Pydantic gives an iterator that can be read once, and that validates each item only when it is
-reached. A finished output should be a plain value, whose faults have been reported.
+Pydantic returns an iterator that can be read once, and that validates each item only when it is
+reached. A finished output should be a plain value that has been validated in full.
 """
 
 from collections import abc
@@ -37,7 +37,7 @@ def has_kind(schema: Any, kind: str) -> bool:
 
 
 def materialized(value: Any) -> Any:
-    """A newly validated value with a list for each iterator in it. Records change in place."""
+    """`value` with a list for each lazy iterator. Models and dataclasses change in place."""
     if isinstance(value, _lazy_iterator()):
         return [materialized(item) for item in value]
     if isinstance(value, abc.MutableMapping):
@@ -57,5 +57,5 @@ def materialized(value: Any) -> Any:
 
 @cache
 def _lazy_iterator() -> type[Any]:
-    """Pydantic's class for them, which it does not export."""
+    """The class of pydantic's lazy iterators, which it does not export."""
     return type(SchemaValidator(core_schema.generator_schema()).validate_python(()))

@@ -1,6 +1,7 @@
-"""Limits that pydantic checks after the fact: on a union, or behind a validator.
+"""Finds limits that pydantic checks in a wrapper, and moves them into the wrapped type.
 
-It wraps the type in a validator of its own for each. Here they go back into the type.
+`Annotated[int, Field(gt=0)]` has its bound in the int's own schema. But on a union, or after a
+validator, pydantic adds a function that checks it, which a JSON Schema would miss.
 """
 
 from collections.abc import Mapping
@@ -18,14 +19,14 @@ WRAPPERS = ("function-after", "function-before", "function-wrap", "nullable", "c
 _LENGTHS = {"min_length": "min", "max_length": "max"}
 _LOWER = ("ge", "gt", "min_length")
 
-# The kinds whose schemas are built from their limits; JSON Schema's keywords do for the others.
+# The limits that each kind takes in its own schema. Others become JSON Schema keywords.
 _NATIVE_LIMITS = {
     **dict.fromkeys(("int", "float", "date", "time", "datetime", "timedelta"), (*BOUNDS,)),
     **dict.fromkeys(("str", "bytes", "url", "multi-host-url"), (*_LENGTHS,)),
     "decimal": (*BOUNDS, "max_digits", "decimal_places"),
 }
 
-# The kinds on which the check itself fails, with a TypeError.
+# The kinds for which pydantic's check of a length or a bound raises a TypeError.
 _WITHOUT_LENGTH = ("none", "bool", "int", "float", "decimal", "date", "time", "datetime")
 _WITHOUT_ORDER = ("none", "bool", "str", "bytes", "list", "set", "dict")
 
@@ -82,7 +83,7 @@ def limited(schema: Any, limits: Mapping[str, Any], definitions: Mapping[str, An
                     changes["tz_constraint"] = "naive"
     if all(schema.get(key) == value for key, value in changes.items()):
         return schema
-    # It is now another type than the one of that name.
+    # The schema has changed, so it can no longer go by the original's `ref`.
     return {key: value for key, value in schema.items() if key != "ref"} | changes
 
 

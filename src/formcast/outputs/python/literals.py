@@ -18,7 +18,7 @@ from formcast.syntax.choice import choice
 
 @dataclass(frozen=True, slots=True)
 class LiteralReader(Reader):
-    """Gives the member of `values` that stands where the text does in `texts`."""
+    """Maps the text `texts[i]` to `values[i]`."""
 
     texts: tuple[str, ...]
     values: tuple[Any, ...]
@@ -40,7 +40,7 @@ class LiteralReader(Reader):
 
 
 def bare_grammar(annotation: Any) -> Grammar | None:
-    """A choice between the type's values, if it has a list of them that all look different."""
+    """A choice of the type's values, if it has finitely many and no two are spelled alike."""
     values = _values(annotation)
     if not values:
         return None
@@ -89,7 +89,7 @@ def _within_constraints(values: list[Any], base: Any, metadata: Sequence[Any]) -
     bounds = tuple(takewhile(lambda item: not hasattr(item, "func"), metadata))
     if not bounds:
         return values
-    # Any other base may hold validators of its own.
+    # Rebuild any other base as a plain `Literal`, since it may carry validators of its own.
     plain = base if isinstance(base, type) else Literal[*values]
     reader = TypeReader(Annotated[plain, *bounds])
     kept = []

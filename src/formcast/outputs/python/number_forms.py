@@ -1,4 +1,4 @@
-"""What pydantic asks of a number beyond its own schema: a `Decimal`'s digits, and precision."""
+"""Schemas for what pydantic's own leave out of numbers: a `Decimal`'s digits, and precision."""
 
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
@@ -50,7 +50,7 @@ def as_keywords(core: Mapping[str, Any]) -> Schema:
 
 
 def float_within(key: str, limit: Decimal | int, read: Callable[[float], Decimal]) -> float:
-    """The float nearest to a limit that does not lie beyond it, once `read` as a decimal."""
+    """The float nearest to `limit` that is still within it, when `read` back as a decimal."""
     near = float(limit)
     if key in ("ge", "gt") and read(near) < limit:
         return nextafter(near, inf)
@@ -86,7 +86,7 @@ def exact_multiples(core: Mapping[str, Any]) -> Schema:
     error = abs(Decimal(float(step)) / step - 1)
     options, besides = [], ""
     if core["type"] == "float" and error and top > _TOLERANT_BELOW:
-        # With a step this near to its float, a whole multiple is rounded back to itself.
+        # If the step's float is this accurate, rounding error cannot spoil a whole multiple.
         if error <= 2**-54:
             options = [_sized(top) | {"type": "integer"}]
             besides = f", and whole ones below {top:.0e},"
@@ -103,7 +103,7 @@ def _sized(top: int) -> Schema:
 
 
 def _digits(bound: Decimal) -> tuple[int, str]:
-    """The whole part of its size, and the decimals without trailing zeros."""
+    """Splits the bound's absolute value: -12.50 gives (12, "5")."""
     whole, _, decimals = f"{bound.copy_abs():f}".partition(".")
     return int(whole), decimals.rstrip("0")
 
@@ -129,7 +129,7 @@ def _below(whole: int, decimals: str, strict: bool) -> Iterator[str]:
 
 
 def _sizes(core: Mapping[str, Any]) -> list[tuple[int, int]]:
-    """The pairs of most digits before and after the point, any one of which is enough."""
+    """The allowed (digits before the point, digits after it). A number must fit one such pair."""
     counts = core.get("max_digits"), core.get("decimal_places")
     digits, places = (count and min(count, _MAX_PLACES) for count in counts)
     if digits is None:

@@ -1,7 +1,7 @@
-"""The patterns of pydantic's strings, which are in Rust's dialect or Python's, not ECMA-262's.
+"""Reads pydantic's string patterns, which are in Rust's dialect or Python's, not ECMA-262's.
 
-Rust's classes nest, subtract and follow its own Unicode tables. So a class is not read here:
-pydantic's engine is asked which characters it matches.
+Rust's character classes can nest and subtract, and follow its own Unicode tables. So a class is not
+parsed here: pydantic's regex engine is asked which characters it matches.
 """
 
 import re
@@ -78,7 +78,7 @@ class RustParser(Parser):
         raise self.error(start, "this kind of group is not supported", fix)
 
     def possessive(self, body: Tree, low: int, high: int | None, start: int) -> Tree:
-        # Rust has no such thing, and repeats the repetition.
+        # Rust has no possessive quantifiers: `a*+` means `(?:a*)+`.
         return tree.rep(tree.rep(body, low, high), 1, None, self.take("?"))
 
     def _assertion(self, name: str, start: int) -> Tree:
@@ -96,7 +96,7 @@ class RustParser(Parser):
 
     def _members(self, written: str, start: int) -> Ranges:
         if not _SUBTRACTS.search(written):
-            # Hardly anyone who writes \d wants the digits of seventy scripts.
+            # Narrow \d to ASCII, since hardly anyone means the digits of every script.
             written = _ESCAPES.sub(lambda e: "[0-9]" if e[0] == r"\d" else e[0], written)
         wide = "i" in self.flags or _BEYOND_ASCII.search(written) is not None
         flags = "".join(sorted(self.flags & {"i", "x"})) + "-u" * ("u" not in self.flags)
@@ -120,9 +120,9 @@ def _cases_among(code: int, cases: Ranges) -> Ranges:
 
 @lru_cache(maxsize=1024)
 def _members_of(one_char: str, wide: bool) -> Ranges:
-    """The characters that a pattern matches, found by halving.
+    """The characters that a one-character pattern matches, found by bisection.
 
-    Unless it is `wide`, one character beyond ASCII stands for them all.
+    Unless `wide` is set, U+0080 is tested on behalf of every character beyond ASCII.
     """
     some, every = _finder(one_char), _finder(rf"\A{one_char}*\z")
     text = charsets.every_char() if wide else "".join(map(chr, range(0x81)))

@@ -1,7 +1,7 @@
 """Schemas for the strings that pydantic parses into other things: times, URLs, keys, addresses.
 
-Each allows only strings that pydantic's parser takes, where the specification's format allows
-more, or names none.
+Each allows only strings that pydantic's parser accepts. JSON Schema's format for the type often
+allows more, or does not exist.
 """
 
 import re
@@ -183,11 +183,11 @@ def _typed(core: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _with_now(core: Mapping[str, Any], now: Any) -> Mapping[str, Any]:
-    """With "in the past" or "in the future" as a bound."""
+    """Turns the condition of `PastDate`, `FutureDatetime` and the like into a bound."""
     key = {"past": "lt", "future": "gt"}.get(core.get("now_op", ""))
     if key is None:
         return core
-    # The future has to outlast the generating.
+    # Leave an hour's margin, so that a future time is still in the future when it is validated.
     later = now + timedelta(hours=1) if key == "gt" and isinstance(now, datetime) else now
     return {key: later, **core}
 
@@ -207,7 +207,7 @@ def _between(low: str | None, high: str | None) -> Iterator[str]:
 
 
 def _ordered(bound: str, upward: bool) -> str:
-    """Texts laid out as `bound` is, whose digits read as no less than its own, or no more."""
+    """A pattern for texts shaped like `bound`, such as a date, that sort at or above (below) it."""
     options = [bound]
     for place, char in enumerate(bound):
         if char.isdigit() and char != ("9" if upward else "0"):

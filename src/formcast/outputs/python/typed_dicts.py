@@ -1,9 +1,8 @@
-"""`typing.TypedDict` on Python 3.11, which pydantic refuses. This file goes when 3.11 does.
+"""Lets pydantic accept `typing.TypedDict` on Python 3.11. Later versions do not need this.
 
-Pydantic's one objection is that a base class's pydantic settings could not be inherited. It has no
-public switch, and a copy of the class would not reach those within a user's dataclass. So a private
-switch is used, but only for a type that was refused: should it go, no other type is affected, and
-that one gets pydantic's own advice.
+Pydantic refuses it only because a base class's settings could not be inherited. There is no public
+switch, and a rebuilt class would not reach a `TypedDict` nested in a user's dataclass. So a private
+flag is set, and only after a refusal. If that flag disappears, users get pydantic's own error.
 """
 
 import sys

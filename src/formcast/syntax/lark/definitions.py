@@ -16,10 +16,10 @@ from formcast.syntax.rules import suggestion
 from formcast.syntax.source import Source, WorkMeter
 
 _LIBRARIES = ("common", "lark", "python", "unicode")
-"""The grammars that come with Lark. No other file is opened, since strangers write grammars."""
+"""The grammars that come with Lark. No other file is opened, since a grammar may be untrusted."""
 
 _SETTINGS = {"ignore_once", "no_forcing", "allow_initial_skip", "allow_invalid_utf8"}
-"""Those of `%llguidance {...}`. All but the first ask for nothing that would narrow a grammar."""
+"""The `%llguidance {...}` settings that are accepted. Only `ignore_once` has an effect here."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -112,7 +112,7 @@ def _settings(directive: Token, scope: Scope) -> dict[str, object]:
 
 
 def _define_all(found: list[Tree[Token]], scope: Scope) -> list[Definition]:
-    """Fills the scope, and gives what is to be ignored."""
+    """Adds the statements' definitions to `scope`, and returns the `%ignore`d ones."""
     libraries: dict[str, Scope] = {}
     ignored = []
     for statement in sorted(found, key=lambda one: not one.data.startswith("import")):

@@ -1,4 +1,4 @@
-"""What `%ignore` lets stand between two tokens.
+"""Builds *gaps*: the runs of `%ignore`d text that may stand between two tokens.
 
 Lark takes the whole of an ignored terminal's first match: a comment runs to the end of its
 line, and no token can start within it. So which runs of ignored text may come before a token
@@ -22,7 +22,7 @@ Ends = tuple[frozenset[int], ...]
 
 
 class Gaps:
-    """The texts of the tree `runs`, which has the empty one too. New nodes are added to `edges`."""
+    """Builds gap nodes from the regex `runs`, and records each new one in `edges`."""
 
     def __init__(
         self, runs: trees.Tree, longest: int | None, edges: dict[Node, Edges], work: WorkMeter
@@ -64,7 +64,7 @@ class Gaps:
         return self._nodes[ends]
 
     def _gap(self, runs: Node, before: Ranges) -> Node:
-        """Nothing, or one of the runs after one of the characters `before`."""
+        """An optional run, which may be non-empty only after one of the characters `before`."""
         if self._longest is not None:
             runs = Intersection((runs, Repeat(ANY_CHAR, 0, self._longest)))
         gap = Terminal(runs if before == ANY else Difference(runs, b""))

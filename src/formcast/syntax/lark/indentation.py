@@ -21,7 +21,7 @@ from formcast.syntax.rules import below, parents_of
 from formcast.syntax.source import WorkMeter
 
 INDENT, DEDENT = Terminal(b""), Terminal(b"")
-"""What stands for the two in the rules, until `indented` takes them out."""
+"""Stand-ins for `_INDENT` and `_DEDENT` in the rules, until `indented` removes them."""
 
 _MARKERS = {"INDENT": INDENT, "DEDENT": DEDENT}
 _NOT_BLANK = charsets.complement(charsets.of(" \t\f\r\n"))

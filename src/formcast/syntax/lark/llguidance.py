@@ -19,7 +19,7 @@ from formcast.syntax.source import WorkMeter
 from formcast.syntax.words import runs_of
 
 SchemaCompiler: TypeAlias = Callable[..., Grammar]
-"""`formcast.schema.compile_schema`, which lies in a later layer than this."""
+"""`formcast.schema.compile_schema`, which is passed in because `syntax` may not import it."""
 
 _IDS = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _CHUNKS = {"substring_chars": r"(?s).", "substring_words": r"\w+|\s+|[^\w\s]+"}
@@ -70,7 +70,7 @@ def special_tokens(written: Token, scope: Scope, work: WorkMeter) -> Node:
     options: list[Node] = []
     for part in written[2:-2].split(","):
         if not (found := _IDS.fullmatch(part)) or not written.endswith("]>"):
-            problem = "only tokens that are listed can be enforced, since masks follow bytes"
+            problem = "only tokens that are listed can be enforced, since masks work on bytes"
             fix = "Write <[7]> or <[7-9,12]>, or /(.|\\n)*/ for any text with no special token."
             raise scope.error(written, problem, fix)
         ids = range(int(found[1]), int(found[2] or found[1]) + 1)
@@ -82,7 +82,7 @@ def special_tokens(written: Token, scope: Scope, work: WorkMeter) -> Node:
 
 
 class Composites:
-    """Terminals that no regex could say. Each is built of nodes, with regexes as its leaves."""
+    """Builds terminals that use `&`, `~` or `%regex`, which no single regex can express."""
 
     def __init__(self, patterns: Patterns, work: WorkMeter) -> None:
         self._patterns = patterns

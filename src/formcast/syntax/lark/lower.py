@@ -1,4 +1,4 @@
-"""Lowers the rules of a Lark grammar to nodes. No lexer comes between: tokens are terminals."""
+"""Lowers the rules of a Lark grammar to nodes. There is no lexer: each token is a `Terminal`."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, TypeAlias
@@ -34,7 +34,7 @@ class LarkOptions(NamedTuple):
 
 
 class _Context(NamedTuple):
-    """What an expression is lowered in."""
+    """The names, template arguments and ignored text that apply to an expression."""
 
     scope: Scope
     bound: Mapping[str, Argument]
@@ -64,7 +64,7 @@ class Lowering:
             pattern = self._composites.of_terminal(newline)
             ending = indentation.line_end(newline, pattern, options.indent_style)
             self._line_end = tokens.terminal(ending, newline.name, newline.scope, ends_line=True)
-            # That is its name in Lark's `PythonIndenter`, which drops it within brackets.
+            # Lark's `PythonIndenter` calls its newline `_NEWLINE`, and ignores it within brackets.
             if newline.name == "_NEWLINE":
                 ignored[newline] = self._ignored(newline)
                 self._gaps_in_brackets = tokens.gaps(ignored, False, options.max_ignored)
@@ -139,7 +139,7 @@ class Lowering:
 
     def _node(self, expression: Expression, context: _Context) -> Node:
         scope, bound, gaps = context
-        if bound:  # The reader has paid for going through the text once.
+        if bound:  # Parsing was charged once, but a template is expanded many times.
             self._work.spend(4)
         if isinstance(expression, Token):
             if expression.type in ("RULE", "TERMINAL"):
@@ -165,7 +165,7 @@ class Lowering:
                 return Repeat(self._node(children[0], context), *counts(expression, scope))
 
     def _sequence(self, items: list[Expression], context: _Context) -> Node:
-        """The items in a row, with the gaps of brackets between any two that pair up."""
+        """The items in a row. Between a pair of brackets, newlines are ignored too."""
         if self._gaps_in_brackets is self._gaps:
             return concat([self._node(item, context) for item in items])
         last_at = {str(item): at for at, item in enumerate(items) if isinstance(item, Token)}

@@ -1,8 +1,8 @@
 """Enforces what terminals such as `/if\\b/` ask of the characters next to them.
 
-That neighbour belongs to another token, perhaps of another rule. So the characters that the last
-token wants are threaded through the grammar as a state. One pass goes left to right for
-look-aheads, and one back for look-behinds.
+The neighbouring character belongs to another token, perhaps in another rule. So the set of
+characters that the last token allows next is threaded through the grammar as a state (see
+`states`). One pass goes left to right for look-aheads, and another right to left for look-behinds.
 """
 
 from typing import Final, NamedTuple
@@ -15,17 +15,17 @@ from formcast.syntax.pattern.automaton import NO_CHAR
 from formcast.syntax.source import WorkMeter
 
 ANY: Final = charsets.EVERYTHING
-"""What a token wants of a neighbour when it does not care, even whether there is one."""
+"""The neighbours of a token without assertions: any character, or the edge of the text."""
 
 
 class Edges(NamedTuple):
-    """The two ends of a terminal, each pair as (left, right)."""
+    """A terminal's own end characters, and the neighbours that it allows, each as (left, right)."""
 
     chars: tuple[Ranges, Ranges]
     neighbours: tuple[Ranges, Ranges] = (ANY, ANY)
     may_be_empty: bool = False
     regular: bool = True
-    """If not, it cannot be cut down, and is left out unless all its texts would do."""
+    """If not, it cannot be intersected, so it fits a neighbour only if all of its texts do."""
     ends_line: bool = False
     """Whether it is the newline of an indented grammar."""
 
@@ -65,7 +65,7 @@ def edges_of(node: Node, edges: dict[Node, Edges]) -> Edges:
 
 
 class _Neighbours(Product[Ranges]):
-    """Described for `side` -1, the right of each token. For 0 everything is mirrored."""
+    """One pass: `side` -1 checks what follows each token, and 0 what precedes it."""
 
     def __init__(self, edges: dict[Node, Edges], side: int, work: WorkMeter) -> None:
         super().__init__(ANY, bool(side), work)

@@ -29,7 +29,7 @@ def counts(expression: Tree[Token], scope: Scope) -> tuple[int, int | None]:
 
 
 class NoPattern(Exception):
-    """A terminal holds something that no regex can say."""
+    """A terminal uses `&`, `~` or `%regex`, so it must be built by `llguidance.Composites`."""
 
 
 class Patterns:
@@ -116,7 +116,7 @@ class _Literal(Source):
 
 
 def _longest_first(options: list[trees.Tree]) -> trees.Tree:
-    """Lark's order, which matters where only a terminal's first match counts."""
+    """Orders alternatives as Lark does, which matters where only the first match counts."""
     return trees.alt(sorted(options, key=lambda option: (-option.most, -option.least)))
 
 

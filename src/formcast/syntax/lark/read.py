@@ -1,7 +1,7 @@
-"""The text of a Lark grammar as a tree, in which every token knows its place.
+"""Parses a Lark grammar into a tree whose tokens keep their positions, for error messages.
 
-Lark's own loader drops the places of names, multiplies optional parts out and opens the files
-that a grammar names. So its parser is used here, and its loader is not.
+Lark's own loader drops those positions, expands optional parts into every combination, and opens
+the files that a grammar imports. So this uses Lark's parser with a syntax of its own.
 """
 
 import json
@@ -80,7 +80,7 @@ _DIRECTIVE = re.compile(
     r"""(%(?:json|regex|llguidance))\s*+(?=\{)|"(?:[^"\\\n]++|\\.)*+"?|(?:#|//).*|<[^<>\s]++>?"""
     r"|/(?:[^/\\]++|\\[\s\S])*+/?"
 )
-"""Group 1 is a directive that JSON follows. The other cases are what may only look like one."""
+"""Group 1 is a directive with JSON after it. The other cases skip strings, comments and regexes."""
 _STEPS_PER_TOKEN = 5
 _NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 
@@ -98,9 +98,9 @@ NO_CLASSES = (
     "brackets mark an optional part in Lark",
     "Put a class of characters between slashes, as in /[a-z]/.",
 )
-# Habits from other notations. One explains a syntax error that falls within its match.
+# Common mistakes from other notations. Each explains a syntax error that falls within its match.
 _OTHER_NOTATIONS = [
-    (r"::=", "::= is not Lark's", "Write a colon, or read the grammar as GBNF."),
+    (r"::=", "::= is GBNF's syntax, not Lark's", "Write a colon, or read the grammar as GBNF."),
     (r"::(?!=)|%if\b", "a rule cannot take a number", "Write the cases out as rules of their own."),
     (r"%lark\b", "a grammar cannot be nested", "Paste its rules in, under names of their own."),
     (r"%int_ranges\b", "%int_ranges is not supported", "Write a regex, and check the order after."),
@@ -132,7 +132,7 @@ _WANTED = {
 
 def statements(source: Source, work: WorkMeter) -> list[Tree[Token]]:
     """The grammar's definitions and directives, in order."""
-    # Paid for ahead, so that a grammar that is too long is refused before the slow part.
+    # Charge for the tokens first, so that an overlong grammar is refused before the slow parse.
     text = _without_json(source, work)
     for _ in _ROUGH_TOKEN.finditer(text.replace("\0", " ")):
         work.spend(_STEPS_PER_TOKEN)
@@ -150,7 +150,7 @@ def statements(source: Source, work: WorkMeter) -> list[Tree[Token]]:
 
 
 def children_of(tree: Tree[Token]) -> list[Any]:
-    """Which of them are tokens and which are trees follows from `_SYNTAX`."""
+    """The children, untyped: `_SYNTAX` decides which are tokens and which are trees."""
     return tree.children
 
 

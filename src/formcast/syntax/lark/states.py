@@ -1,9 +1,9 @@
 """Threads a finite state through a grammar's rules, from each token to the next.
 
-What one token asks of another, perhaps of another rule, is a state. Each rule is copied for the
-states in which it can begin and end. If `word: "a" | "b"` and only `"b"` may follow `"a"`, then
-`word word` becomes `word_ending_in_a word_after_a | word_ending_in_b word`. This is the usual
-product of a grammar and an automaton, built only as far as it is reached.
+The state is what one token requires of the next, which may be in another rule. Each rule is copied
+for the states in which it can begin and end. If `word: "a" | "b"` and only `"b"` may follow `"a"`,
+then `word word` becomes `word_ending_in_a word_after_a | word_ending_in_b word`. This is the usual
+product of a grammar and an automaton, built only as far as it is reachable.
 """
 
 from abc import ABC, abstractmethod
@@ -41,7 +41,7 @@ class Product(ABC, Generic[State]):
         top = self._current
         top[0].body = root
         self._copies[top], self._stale[top] = {}, None
-        # A rule that is found to end in one more state makes all that use it stale.
+        # Iterate to a fixed point: when a rule gains an end state, its users are computed again.
         while self._stale:
             self._current = rule, state = self._stale.popitem()[0]
             copies = self._copies[self._current]

@@ -30,12 +30,12 @@ from formcast.syntax.pattern.machine import Machine
 from formcast.syntax.source import WorkMeter
 
 _MAX_BANS = 2
-"""Each set of characters that a terminal may ban after itself multiplies the rules."""
+"""The most sets of forbidden next characters for one terminal. Each multiplies the rules."""
 
 _TEXT = charsets.complement(NO_CHAR)
 _LETTERS = ((0x41, 0x5A), (0x61, 0x7A))
 _WORD = charsets.minus((*charsets.category("w", True), (0x80, charsets.LAST)), NO_CHAR)
-"""With all that lies beyond ASCII, since a set that is threaded through the rules must be small."""
+"""Word characters. All of non-ASCII is included, to keep this set to a few ranges."""
 _BREAK = charsets.complement(charsets.merged(_WORD + charsets.of("\"'")))
 """What may come right after a word. Before a quotation mark, it could be a string's prefix."""
 
@@ -59,9 +59,9 @@ def _matches_nothing(written: Token, scope: Scope) -> GrammarError:
 
 
 class Tokens:
-    """Builds each token once. `notes` gathers where they are narrower than the grammar.
+    """Builds each token's node once. `notes` lists where one is narrower than the grammar.
 
-    With `lexed`, the grammar is one for a lexer: no word runs into the next, and no name is a
+    With `lexed`, tokens behave as after a lexer: no word runs into the next, and no name is a
     keyword.
     """
 
@@ -111,7 +111,7 @@ class Tokens:
     def terminal(
         self, regular: Node, written: Token, scope: Scope, ends_line: bool = False
     ) -> Node:
-        """A terminal that comes as nodes, of whose ends nothing is known."""
+        """Registers a terminal that is already nodes, and may start and end with any character."""
         self._work.spend(100)
         grammar = Grammar(Terminal(regular))
         if grammar.is_empty():
@@ -135,7 +135,7 @@ class Tokens:
         return self._nodes[terminal, gaps]
 
     def whole_text(self, root: Node) -> Node:
-        """The grammar whose rules, built out of these tokens, start at `root`."""
+        """Finishes the grammar at `root`: enforces the neighbours and restores hidden tokens."""
         self._any_keyword.body = choice(self._keywords)
         root = with_neighbours(root, self.edges, self._work)
         if all(edges.regular for edges in self.edges.values()):
@@ -145,7 +145,7 @@ class Tokens:
     def _as_lexed(self, tree: trees.Tree, node: Node, edges: Edges) -> tuple[Node, Edges]:
         """The terminal as a lexer reads it, which differs for a keyword or a name."""
         (first, last), (before, after) = edges.chars, edges.neighbours
-        # Each different wish multiplies the rules, so those that a break meets become that one.
+        # Each distinct set of neighbours multiplies the rules, so narrow supersets to `_BREAK`.
         if after != ANY and not charsets.minus(_BREAK, after):
             return node, edges._replace(neighbours=(before, _BREAK))
         if after != ANY or not charsets.common(first, _LETTERS) or charsets.minus(last, _WORD):
@@ -187,7 +187,9 @@ class Tokens:
             for after in bans:
                 allowed, ends = charsets.common(allowed, after), ends | followers.pop(after)
             followers[allowed], exact = ends, False
-        note = Note(str(written), "no token comes right after it that might sway its look-ahead")
+        note = Note(
+            str(written), "a next token that would leave its look-ahead undecided is not generated"
+        )
         if not exact and note not in self.notes:
             self.notes.append(note)
         return followers

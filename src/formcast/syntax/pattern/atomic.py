@@ -1,4 +1,4 @@
-"""The first match that a backtracking engine finds, said with look-aheads.
+"""Rewrites atomic groups as look-aheads, so that only a backtracking engine's first match fits.
 
 Such an engine takes a branch only if no branch that it prefers can lead to a match. So each
 branch gets a negative look-ahead for the preferred ones, together with all that follows them.
@@ -21,7 +21,7 @@ from formcast.syntax.source import WorkMeter
 
 
 class EmptyLoop(Exception):
-    """A loop's body may match nothing in preference to something, or by an assertion."""
+    """A loop's body prefers the empty match, as in `(a??)*`, which look-aheads cannot express."""
 
     PROBLEM = "a loop whose body may prefer an empty text cannot be enforced here"
     FIX = "Make the body take at least one character."

@@ -1,4 +1,4 @@
-"""The finite automaton of a tree whose assertions cannot be said as structure."""
+"""Builds a finite automaton for a regex whose assertions `lower` cannot express as nodes."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -23,12 +23,12 @@ from formcast.syntax.pattern.machine import (
 _SMALL = 128
 """Up to this many states, an automaton is made deterministic and minimal.
 
-Each state that stands apart from its equals costs the kernel a walk of the vocabulary. Larger
-automata stay nondeterministic, and the kernel builds only the subsets that a text reaches.
+Every redundant state costs the kernel a walk over the vocabulary. Larger automata stay
+nondeterministic, and the kernel builds only the subsets of states that a text reaches.
 """
 
 NO_CHAR = charsets.SURROGATES
-"""Among the characters that may be next to a match, these stand for the edge of the text."""
+"""Stands for the start or end of the text in a set of neighbours. No text holds a surrogate."""
 
 State: TypeAlias = tuple[Past, Threads]
 Edges: TypeAlias = list[dict[int, int]]
@@ -68,7 +68,8 @@ class Graph:
     def ends_by_follower(self) -> tuple[dict[Ranges, frozenset[int]], bool]:
         """The states in which the tree has matched, by the characters that may come next.
 
-        A character that leaves a look-ahead unsettled may not. The flag says that none does.
+        Characters that leave a look-ahead undecided are omitted. The flag is true if there are
+        none.
         """
         states: dict[Ranges, set[int]] = defaultdict(set)
         exact = True
@@ -107,7 +108,7 @@ class Graph:
 
     @cached_property
     def _matches(self) -> dict[int, State]:
-        """The states in which a thread is through the tree, with only those threads."""
+        """The states in which some thread has finished the pattern, with only those threads."""
         return {
             number: (past, done)
             for number, (past, threads) in enumerate(self._states)
@@ -145,7 +146,7 @@ class Graph:
         return set(reachable(ends, sources.__getitem__))
 
     def _blocks(self, live: set[int], ends: frozenset[int]) -> dict[int, int]:
-        """Numbers the live states from 0, giving one number to those that behave alike."""
+        """Minimizes by partition refinement: maps each live state to its equivalence class."""
         states = sorted(live)
         if len(states) > _SMALL:
             return {state: number for number, state in enumerate(states)}

@@ -1,8 +1,8 @@
 """The dialect of ECMA-262, over code points, and as lenient as browsers are.
 
-Where browsers take an escape of another dialect for a plain letter, its author meant something
-else. `\\A`, `\\Z`, `\\z`, `(?P<name>` and leading flags have that other meaning here; the rest are
-refused.
+Browsers read an escape from another dialect as a plain letter, which is not what its author meant.
+Here `\\A`, `\\Z`, `\\z`, `(?P<name>` and leading flags have their usual meaning, and the other such
+escapes are refused.
 """
 
 import re
@@ -76,7 +76,7 @@ class EcmaParser(Parser):
         self.at += 1
         if char in _FOREIGN_ESCAPES:
             fix = f"Write {char} for the letter, or spell out the characters that are meant."
-            raise self.error(start, f"\\{char} is incomplete, or no escape of ECMA-262", fix)
+            raise self.error(start, f"\\{char} is incomplete, or not an ECMA-262 escape", fix)
         if char == "W":
             return charsets.complement(self._word())
         return _CATEGORIES.get(char) or CONTROLS.get(char) or (8 if char == "b" else ord(char))

@@ -1,8 +1,8 @@
 """Lowers a tree to grammar nodes, which have no assertions.
 
-Most assertions become structure, where counts stay numbers: a look-behind is often settled by
-the pattern before it, and a look-ahead is an intersection with all that follows it. Only the
-others need an explicit automaton.
+Most assertions become ordinary nodes, which keeps repetitions from being unrolled. A look-behind is
+often decided by the pattern before it, and a look-ahead is an intersection with all that follows
+it. Only the remaining ones need an explicit automaton.
 """
 
 from collections.abc import Callable
@@ -35,7 +35,7 @@ from formcast.syntax.source import WorkMeter
 
 
 def in_utf8(ranges: Ranges) -> Node:
-    """The plain spelling of a set of characters."""
+    """The node for one character out of `ranges`, in plain UTF-8."""
     if len(ranges) == 1 and ranges[0][0] == ranges[0][1] and not 0xD800 <= ranges[0][0] < 0xE000:
         return chr(ranges[0][0]).encode()
     return Chars(ranges)
@@ -166,7 +166,7 @@ class Lowering:
                 return False
 
     def _settled(self, tree: Tree, before: _Before) -> Tree:
-        """The tree without those look-behinds of one character whose answer `before` tells."""
+        """Removes the one-character look-behinds whose outcome `before` already decides."""
         if not tree.traits & BEHIND:
             return tree
         self._work.spend(5)

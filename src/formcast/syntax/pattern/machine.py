@@ -1,7 +1,7 @@
-"""Runs a tree with assertions one character at a time, never looking ahead or back.
+"""A Thompson-style NFA simulation that handles look-around, reading each character only once.
 
-A thread that passes a look-ahead carries that look's own threads along, until they settle it.
-For each look-behind, threads are started at every position, so its answer is there when asked.
+A thread that passes a look-ahead carries the look-ahead's own threads along until they match or
+fail. For each look-behind, a thread starts at every position, so its outcome is known when needed.
 """
 
 from __future__ import annotations
@@ -38,9 +38,9 @@ DONE: Final = 0
 class Thread(NamedTuple):
     at: int
     forbidden: Threads
-    """None of these may ever match."""
+    """The threads of pending negative look-aheads. None of them may ever match."""
     required: frozenset[Threads]
-    """Out of each of these sets, one must match in the end."""
+    """The threads of each pending positive look-ahead. One in each set must match."""
 
 
 Threads: TypeAlias = frozenset[Thread]
@@ -66,7 +66,7 @@ class Machine:
         self.classes, self.masks = _classes(list(self._charsets), work)
 
     def first_step(self) -> Step:
-        """The arrival at the start of the text."""
+        """The step before the first character."""
         return Step(self, tuple(frozenset() for _ in self.look_behinds), -1)
 
     def step(self, past: Past, char_class: int) -> Step:
@@ -171,7 +171,7 @@ class Step:
         return self._started[at]
 
     def move(self, threads: Threads) -> Threads:
-        """Those that outlive the character. One that is `DONE` stays so while its looks hold."""
+        """The threads that survive the character. One that is `DONE` lasts while its looks hold."""
         if not threads:
             return threads
         if threads not in self._moved:

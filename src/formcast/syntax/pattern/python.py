@@ -85,7 +85,7 @@ class PythonParser(Parser):
             raise self.error(start, "Python's re has no Unicode properties", fix)
         if char.isascii() and char.isalnum():
             fix = _FOREIGN_ESCAPES.get(char, f"Write {char}, or \\\\{char}.")
-            raise self.error(start, f"\\{char} is no escape", fix)
+            raise self.error(start, f"\\{char} is not a valid escape", fix)
         return ord(char)
 
     def char_class(self, start: int) -> Tree:

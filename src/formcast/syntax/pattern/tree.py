@@ -1,6 +1,6 @@
 """The tree of a regular expression. Build it with the functions here, which keep it small.
 
-Every assertion is a `Look`: an anchor is a look at no character, and `\\b` is a pair of looks.
+Every assertion is a look-around (`Look`): `$` is "no character follows", and `\\b` is two pairs.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Grammars that are ready to use. Each bounds what a model could go on with for ever."""
+"""Ready-made grammars. Digits and white space are bounded, so a model cannot loop in them."""
 
 from dataclasses import replace
 from functools import cache

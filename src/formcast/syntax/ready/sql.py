@@ -1,7 +1,7 @@
-"""SQL `SELECT` over given tables, such that every query can be prepared.
+"""A grammar of SQL `SELECT` queries that use only the given tables and their columns.
 
-A query names its columns before its tables. So each table, and each pair of tables, has a query
-rule of its own, and the text drops those that it no longer fits.
+A query names its columns before its tables. So each table, and each pair of tables, has a rule of
+its own. As the query grows, the parser drops the rules that lack a column that it names.
 """
 
 import re
@@ -103,7 +103,7 @@ def sql_select(tables: Mapping[str, Sequence[str]]) -> Grammar:
 
 
 class _TableScope:
-    """What can be said about one table, or about two that are joined."""
+    """Builds the queries over one table, or over two that are joined."""
 
     def __init__(self, tables: Mapping[str, Sequence[str]], subquery: Rule) -> None:
         self._subquery = _seq(_SELECT, subquery, b")")
