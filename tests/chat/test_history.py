@@ -177,9 +177,9 @@ def test_a_template_that_reads_only_parts_gets_parts():
     ("calls", "message"),
     [
         ([call("lamp", "{")], r"messages\[1\].tool_calls\[0\] are not JSON"),
-        ([call("lamp", json.dumps([1]))], "no JSON object"),
-        (["lamp"], "is no call"),
-        (LAMP, "is no list"),
+        ([call("lamp", json.dumps([1]))], "not a JSON object"),
+        (["lamp"], "is not a tool call"),
+        (LAMP, "is not a list"),
     ],
 )
 def test_a_bad_call_in_the_history_is_named(calls, message):

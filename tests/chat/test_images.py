@@ -146,7 +146,7 @@ def test_pages_are_not_dropped_but_a_phones_preview_is():
         ({"type": "input_audio", "input_audio": {}}, "of type 'input_audio'"),
         ({"type": "video", "video": "a.mp4", "text": "a cat"}, "of type 'video'"),
         ({"type": "hologram"}, "of type 'hologram'"),
-        (noise(), "is no part"),
+        (noise(), "is a bare image"),
     ],
 )
 def test_a_bad_part_is_refused_by_its_place(part, problem):

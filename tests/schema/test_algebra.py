@@ -84,7 +84,7 @@ def test_compiling_leaves_the_schema_alone_and_gives_equal_grammars():
         ({"allOf": [INTEGER, STRING]}, "#: .* contradict"),
         (STRING | {"pattern": "^[0-9]{6}$", "maxLength": 5}, "#: .* no string"),
         ({"type": "object", "required": ["a"], "additionalProperties": False}, "#/properties/a: "),
-        ({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}, "without end"),
+        ({"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}, "no base case"),
         (
             {"type": "array", "minItems": 1, "items": INTEGER | {"minimum": 0.2, "maximum": 0.8}},
             "#/items: .* no number",

@@ -23,7 +23,7 @@ def check(seed):
         refusal = str(error)
     if refusal is not None:
         assert "unsatisfiable" in refusal, (schema, refusal)
-        assert "out of reach" in refusal or not any(map(is_valid, texts)), schema
+        assert "cannot be generated" in refusal or not any(map(is_valid, texts)), schema
         return False
     for text in texts:
         if grammar.matches(text):

@@ -109,7 +109,7 @@ def test_an_anchored_pattern_gets_no_padding():
         (r"(a)\1", "column 4: a back-reference"),
         (r"(?<x>a)\k<x>", "column 8: a back-reference"),
         (r"\p{Nonsense}", "Unicode has no property Nonsense"),
-        (r"\h+", "no escape of ECMA-262"),
+        (r"\h+", "not an ECMA-262 escape"),
         ("[[:alpha:]]", "no POSIX classes"),
         ("a++", "a quantifier follows a quantifier"),
         ("(?>a)", "unknown"),

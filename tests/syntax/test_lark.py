@@ -233,7 +233,7 @@ def test_each_row_of_a_real_model_has_its_own_state(gpt2):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('start ::= "a"', "column 7: ::= is not Lark's"),
+        ('start ::= "a"', "column 7: ::= is GBNF's"),
         ("start: [a-z]+", "column 8: brackets mark an optional part"),
         ("start: [0-9]+", "column 8: brackets mark an optional part"),
         ("start: [^a]", "column 8: brackets mark an optional part"),

@@ -54,7 +54,7 @@ def test_a_rule_may_have_a_macros_name():
         ('TagDispatch(("a", root)', "a macro's argument was expected"),
         ("TagDispatch(stop_eos=false)", "can never finish"),
         ('Token("a")', "Token takes the ids of tokens"),
-        ("ExcludeToken(3)", "column 10: one token out of all but one"),
+        ("ExcludeToken(3)", "column 10: a single negated token"),
         ("TokenTagDispatch((3, root))", "(?s)not supported.*Write TagDispatch"),
     ],
 )
