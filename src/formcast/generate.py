@@ -1,7 +1,5 @@
 """A `Generator` for each common kind of output. `defaults` are options for all its calls."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from enum import Enum

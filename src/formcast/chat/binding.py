@@ -9,8 +9,6 @@
 Free text gets no grammar, so the model writes what it would anyway. Only its reader changes.
 """
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 from enum import Enum, auto

@@ -55,9 +55,8 @@ def message_horizon(source: str) -> int | None:
 
 def _is_harmless(step: Any) -> bool:
     """Whether some arithmetic only tells odd from even, or works on text."""
-    match step:
-        case nodes.Mod(right=nodes.Const(value=2)):
-            return True
+    if isinstance(step, nodes.Mod) and getattr(step.right, "value", None) == 2:
+        return True
     return any(isinstance(getattr(side, "value", 0), str) for side in (step.left, step.right))
 
 

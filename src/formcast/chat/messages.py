@@ -4,8 +4,6 @@ Afterwards each tool call has an id and its arguments as a dict, reasoning is un
 `reasoning_content`, and each tool result is text with the id of its call.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
@@ -155,14 +153,11 @@ def _result(message: Message, unanswered: list[Message], place: str) -> Message:
 
 def _is_parts(content: object) -> bool:
     """Whether a result is a list of OpenAI's text parts and images, and not data of its own."""
-    return isinstance(content, list | tuple) and bool(content) and all(map(_is_part, content))
-
-
-def _is_part(part: object) -> bool:
-    match part:
-        case {"type": "text", "text": str()}:
-            return True
-    return part == {"type": "image"}
+    parts = content if isinstance(content, list | tuple) else ()
+    return bool(parts) and all(
+        part == {"type": "image"} or (is_text_part(part) and part.get("type") == "text")
+        for part in parts
+    )
 
 
 def _is_json(text: str) -> bool:

@@ -1,7 +1,5 @@
 """A logits processor for transformers' `generate` and `pipeline`."""
 
-from __future__ import annotations
-
 import inspect
 from functools import partial
 from typing import Any, TypeAlias

@@ -4,8 +4,6 @@ Name it when the engine starts: `--logits-processors formcast.integrations.vllm:
 It has no entry point, since vLLM would then load it into every engine on the machine.
 """
 
-from __future__ import annotations
-
 import json
 import logging
 from collections.abc import Callable, Sequence

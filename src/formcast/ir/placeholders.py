@@ -6,8 +6,6 @@ such a node, so none is matched by mistake. Filling copies only the placeholder'
 node is shared with the original, and so are the kernel's tables for it.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
 from copy import copy

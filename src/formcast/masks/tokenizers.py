@@ -1,7 +1,5 @@
 """Reads the raw bytes of each token out of a tokenizer, without importing its library."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -148,7 +146,7 @@ def _read_python_tokenizer(tokenizer: Any) -> tuple[dict[int, bytes], set[int]]:
     elif hasattr(tokenizer, "byte_decoder"):
         spell = _byte_level
     elif {name for token, name in names.items() if token not in added} == set(map(chr, range(256))):
-        spell = _single_byte
+        spell = partial(str.encode, encoding="latin-1")
     else:
         raise _unreadable(f"{type(tokenizer).__name__} does not say which bytes its tokens are")
     pieces = {
@@ -195,16 +193,10 @@ def _sentencepiece(marks: Mapping[str, str], byte_fallback: bool) -> Callable[[s
     return spell
 
 
-def _byte_level_alphabet() -> dict[str, int]:
-    """GPT-2's alphabet: printable bytes stand for themselves, and the rest count from U+0100."""
-    printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
-    others = sorted(set(range(256)).difference(printable))
-    return {chr(byte): byte for byte in printable} | {
-        chr(0x100 + index): byte for index, byte in enumerate(others)
-    }
-
-
-_BYTE_OF = _byte_level_alphabet()
+# GPT-2's alphabet: printable bytes stand for themselves, and the rest count up from U+0100.
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE}
+_BYTE_OF |= {chr(0x100 + n): byte for n, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))}
 
 
 def _byte_level(name: str) -> bytes:
@@ -212,10 +204,6 @@ def _byte_level(name: str) -> bytes:
         return bytes(map(_BYTE_OF.__getitem__, name))
     except KeyError:  # The decoder takes a name outside the alphabet as text.
         return name.encode()
-
-
-def _single_byte(name: str) -> bytes:
-    return name.encode("latin-1")
 
 
 def _with_named_ends(pieces: dict[int, bytes], special: set[int]) -> Tokens:

@@ -39,13 +39,11 @@ def _find_cause(term: Term, lowering: Lowering) -> tuple[Place, str]:
         seen.add(term)
         place = place_of(term) or place
         form = algebra.form(term)
-        if len(form) != 1:
-            nothing = (
-                "it allows nothing"
-                if isinstance(term, Atom)
-                else "its keywords contradict one another"
-            )
-            return place, "none of its alternatives has a value" if form else nothing
+        if len(form) > 1:
+            return place, "none of its alternatives has a value"
+        if not form:
+            is_false = isinstance(term, Atom)
+            return place, "it allows nothing" if is_false else "its keywords contradict one another"
         for steps, part in _required_parts(form[0], algebra)[:64]:
             if Grammar(lowering.finish(part)).is_empty():
                 place, term = (place, *steps), algebra.alias(part)

@@ -1,7 +1,5 @@
 """How JSON is written: white space, punctuation and the characters of strings."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache
 from json.encoder import encode_basestring

@@ -7,8 +7,6 @@ template, as a `TemplateStyle`.
 Every style captures a call's "name" and "arguments", and its "id" where it has one.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Finds out how a chat template wants earlier tool calls, and the style that it writes them in."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Mapping

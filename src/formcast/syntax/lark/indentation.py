@@ -93,7 +93,7 @@ class _Indentation(Product[_Line]):
         self, root: Node, indent_style: IndentStyle, edges: dict[Node, Edges], work: WorkMeter
     ) -> None:
         super().__init__(_TOP, True, work)
-        self._layout = indent_style
+        self._indent_style = indent_style
         self._edges = edges
         self._newlines = {node for node, its in edges.items() if its.ends_line}
         self._on_one_line = _free_of(root, [*self._newlines, INDENT, DEDENT])
@@ -115,7 +115,7 @@ class _Indentation(Product[_Line]):
         if node in self._newlines:
             return {_Line(level, _After.NEWLINE): self._started(state, node)}
         if node is INDENT:
-            fits = after is _After.NEWLINE and level < self._layout.max_depth
+            fits = after is _After.NEWLINE and level < self._indent_style.max_depth
             return {_Line(level + 1, _After.INDENT): b""} if fits else {}
         if node is DEDENT:
             fits = after in (_After.NEWLINE, _After.DEDENT) and level > 0
@@ -128,7 +128,7 @@ class _Indentation(Product[_Line]):
     def _started(self, state: _Line, node: Node) -> Node:
         if state.after is _After.TEXT:
             return node
-        return concat([self._layout.step.encode() * state.level, node])
+        return concat([self._indent_style.step.encode() * state.level, node])
 
 
 def _free_of(root: Node, leaves: list[Node]) -> set[Node]:

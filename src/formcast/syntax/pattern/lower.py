@@ -14,23 +14,7 @@ from formcast.syntax import charsets
 from formcast.syntax.pattern import tree as trees
 from formcast.syntax.pattern.automaton import Graph
 from formcast.syntax.pattern.machine import Machine
-from formcast.syntax.pattern.tree import (
-    ANYTHING,
-    BEHIND,
-    EMPTY,
-    END,
-    FAIL,
-    LOOKS,
-    LOOPED,
-    START,
-    Alt,
-    Literal,
-    Look,
-    OneOf,
-    Rep,
-    Seq,
-    Tree,
-)
+from formcast.syntax.pattern.tree import Alt, Literal, Look, OneOf, Rep, Seq, Tree
 from formcast.syntax.source import WorkMeter
 
 
@@ -59,25 +43,25 @@ class Lowering:
 
     def whole(self, tree: Tree) -> Node:
         """The texts that the tree matches from start to end."""
-        if not tree.traits & LOOKS:
+        if not tree.traits & trees.LOOKS:
             return self._plain(tree)
         if isinstance(tree, Alt):
             return choice(map(self.whole, tree.options))
         parts = trees.parts_of(tree)
         self._work.spend(len(parts))
-        while parts and parts[-1] is END:
+        while parts and parts[-1] is trees.END:
             parts.pop()
         # Look-aheads at the very start stand alone, so their states never multiply.
         looks, taken = [], 0
         for part in parts:
             if isinstance(part, Look) and not part.behind:
                 looks.append(part)
-            elif part is not START:
+            elif part is not trees.START:
                 break
             taken += 1
         node = self._body(trees.seq(parts[taken:]))
         for look in looks:
-            node = _checked(node, look, self.whole(trees.seq([look.body, ANYTHING])))
+            node = _checked(node, look, self.whole(trees.seq([look.body, trees.ANYTHING])))
         return node
 
     def _body(self, tree: Tree) -> Node:
@@ -85,8 +69,8 @@ class Lowering:
         if isinstance(tree, Rep) and (guarded := _guarded_char(tree.body)) and tree.max != 1:
             char, banned = guarded
             run = self._plain(trees.rep(char, tree.min, tree.max))
-            return Difference(run, self.whole(trees.seq([ANYTHING, banned, ANYTHING])))
-        if tree.traits & (BEHIND | LOOPED):
+            return Difference(run, self.whole(trees.seq([trees.ANYTHING, banned, trees.ANYTHING])))
+        if tree.traits & (trees.BEHIND | trees.LOOPED):
             graph = Graph(Machine(tree, self._work))
             return graph.node(graph.ends(), self._spell)
         return self._followed_by(tree, b"")
@@ -129,13 +113,13 @@ class Lowering:
     def _followed_by(self, tree: Tree, rest: Node) -> Node:
         """The tree, then `rest`, then the end of the text. It has only unrepeated look-aheads."""
         self._work.spend(2)
-        if not tree.traits & LOOKS:
+        if not tree.traits & trees.LOOKS:
             return concat((self._plain(tree), rest))
         match tree:
             case Seq():
                 run: list[Node] = [rest]
                 for part in reversed(tree.parts):
-                    if part.traits & LOOKS:
+                    if part.traits & trees.LOOKS:
                         run = [self._followed_by(part, concat(reversed(run)))]
                     else:
                         run.append(self._plain(part))
@@ -144,10 +128,14 @@ class Lowering:
                 return choice([self._followed_by(option, rest) for option in tree.options])
             case Rep():
                 return choice([self._followed_by(tree.body, rest), rest])
-            case Look() if rest == b"" or (tree is END and rest is self._plain(ANYTHING)):
+            case Look() if rest == b"" or (
+                tree is trees.END and rest is self._plain(trees.ANYTHING)
+            ):
                 return b"" if self._holds_at_end(tree) else NOTHING
             case Look():
-                return _checked(rest, tree, self._followed_by(tree.body, self._plain(ANYTHING)))
+                return _checked(
+                    rest, tree, self._followed_by(tree.body, self._plain(trees.ANYTHING))
+                )
             case _:
                 raise AssertionError("a leaf holds an assertion")
 
@@ -167,13 +155,13 @@ class Lowering:
 
     def _settled(self, tree: Tree, before: _Before) -> Tree:
         """Removes the one-character look-behinds whose outcome `before` already decides."""
-        if not tree.traits & BEHIND:
+        if not tree.traits & trees.BEHIND:
             return tree
         self._work.spend(5)
         match tree:
             case Seq():
                 parts = list(tree.parts)
-                last = max(place for place, part in enumerate(parts) if part.traits & BEHIND)
+                last = max(place for place, part in enumerate(parts) if part.traits & trees.BEHIND)
                 for place in range(last + 1):
                     parts[place] = self._settled(parts[place], before)
                     if place < last:
@@ -190,9 +178,9 @@ class Lowering:
                 wanted = trees.edge(tree.body, 0, self._work)
                 self._work.spend(len(wanted) + len(before.chars))
                 if not charsets.common(before.chars, wanted):
-                    return EMPTY if tree.negated else FAIL
+                    return trees.EMPTY if tree.negated else trees.FAIL
                 if not before.start and not charsets.minus(before.chars, wanted):
-                    return FAIL if tree.negated else EMPTY
+                    return trees.FAIL if tree.negated else trees.EMPTY
         return tree
 
     def _after(self, tree: Tree, before: _Before, skippable: bool) -> _Before:
@@ -209,7 +197,7 @@ def _guarded_char(tree: Tree) -> tuple[Tree, Tree] | None:
     banned = [one.body for one in looks if isinstance(one, Look) and one.negated and not one.behind]
     if not banned or len(banned) < len(looks) or not all(one.least for one in banned):
         return None
-    is_char = char.least == char.most == 1 and not char.traits & LOOKS
+    is_char = char.least == char.most == 1 and not char.traits & trees.LOOKS
     return (char, trees.alt(banned)) if is_char else None
 
 
