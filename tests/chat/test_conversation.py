@@ -39,6 +39,7 @@ COUNTING = {
     "total first": "{{ messages | length }}" + PLAIN,
     "the thirtieth": PLAIN.replace(LOOP, LOOP + "{{ '!' if loop.index == 30 }}"),
     "every seventh": PLAIN.replace(LOOP, LOOP + "{{ '!' if loop.index % 7 == 0 }}"),
+    "odd and even": PLAIN.replace(LOOP, LOOP + "{{ '!' if loop.last and loop.index % 2 }}"),
     "the last ten": PLAIN.replace(LOOP, "{% for m in messages[-10:] %}"),
     "numbered calls": CALLING["named by id"],
 }
@@ -53,6 +54,8 @@ def exchange(chance, number):
     if chance.random() < 0.3:
         return [calling(call("lamp", {"on": True})) | thoughts, {"role": "tool", "content": number}]
     reply = {"role": "assistant", "content": f"Reply {number}"} | thoughts
+    if number == 3:  # An odd count, so that later replies stand at other places.
+        return [reply, *ASK, *ASK]
     return [reply, {"role": "user", "content": f"<|end|> {number}"}]
 
 

@@ -43,6 +43,13 @@ def test_no_key_appears_twice_in_any_spelling(text, key_order):
     assert not exact(PAIR, key_order=key_order).matches(text)
 
 
+@pytest.mark.parametrize("text", ['{"a": 1, "a": 1}', '{"a": "no integer"}'])
+def test_a_listed_key_cannot_pass_as_one_that_matches_a_pattern(text):
+    grammar = exact(PAIR | {"patternProperties": {"^[ax]$": {"type": ["integer", "string"]}}})
+    assert grammar.matches('{"a": 1, "x": "free"}')
+    assert not grammar.matches(text)
+
+
 def test_extra_keys_are_left_out_only_where_the_schema_is_silent():
     values = {"a": 1}, {"a": 1, "x": 2}
     assert accepted(compile_schema(PAIR), *values) == [{"a": 1}]

@@ -3,7 +3,7 @@ import random
 import numpy as np
 import pytest
 
-from formcast import GrammarError, LimitError, Matcher, Vocabulary
+from formcast import Grammar, GrammarError, LimitError, Matcher, Vocabulary
 from formcast.ir.nodes import Terminal
 from formcast.syntax.gbnf import gbnf
 from formcast.syntax.rules import below
@@ -71,7 +71,8 @@ def test_a_regular_grammar_becomes_one_terminal_even_if_it_recurses():
 
 def test_a_rule_of_free_text_is_one_terminal_for_all_its_uses():
     text = 'root ::= "a" string "b" string\nstring ::= "<" char* ">"\nchar ::= [^>]'
-    assert len(terminals(text)) == 1
+    [terminal] = terminals(text)
+    assert Grammar(terminal).matches("<x>")
     check(gbnf(text), ["a<x>b<>"], ["a<>>b<>"])
 
 

@@ -41,6 +41,8 @@ def test_a_decimal_bound_is_never_rounded_outward():
     grammar = grammar_for(bounded(Decimal, le=Decimal("9999999999999999.99")))
     assert grammar.matches('"9999999999999999.99"')
     assert not any(map(grammar.matches, ["10000000000000000", "1e16"]))
+    grammar = grammar_for(bounded(Decimal, ge=Decimal("10000000000000000.01")))
+    assert not any(map(grammar.matches, ["10000000000000000", "1e16"]))
     with pytest.raises(LimitError, match="over 300 digits"):
         grammar_for(bounded(Decimal, le=Decimal("1e99999")))
 
