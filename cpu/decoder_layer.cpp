@@ -1,5 +1,6 @@
 #include "decoder_layer.hpp"
 
+#include <atomic>
 #include <stdexcept>
 
 #include "threads.hpp"
@@ -7,11 +8,19 @@
 namespace formcast::cpu {
 namespace {
 
-// Kept by each calling thread from layer to layer, since fresh memory costs a fault for each page.
 struct Workspace {
     Inputs inputs;
     Buffer<float> products, attended;
 };
+
+// One workspace is kept from call to call, since fresh memory costs a fault for each page.
+std::atomic<Workspace*> spare_workspace = nullptr;
+
+auto borrow_workspace() {
+    auto give_back = [](Workspace* workspace) { delete spare_workspace.exchange(workspace); };
+    Workspace* spare = spare_workspace.exchange(nullptr);
+    return std::unique_ptr<Workspace, decltype(give_back)>(spare ? spare : new Workspace);
+}
 
 // The outputs of some linear layers for the same inputs. A token's lie side by side.
 class Outputs {
@@ -89,8 +98,8 @@ void DecoderLayer::check() const {
 
 void DecoderLayer::run(const float* hidden, Rotations rotations, const PagedRows& rows,
                        const LayerCache& cache, float* outputs, int threads) const {
-    thread_local Workspace of_this_thread;
-    Workspace& workspace = of_this_thread;
+    auto borrowed = borrow_workspace();
+    Workspace& workspace = *borrowed;
     Inputs& inputs = workspace.inputs;
     const Size tokens = rows.tokens(), size = width(), queries = query.outputs(),
                inner = down.inputs();

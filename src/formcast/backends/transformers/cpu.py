@@ -17,6 +17,7 @@ FORMATS = {
     torch.float16: _cpu.Format.float16,
     torch.bfloat16: _cpu.Format.bfloat16,
 }
+NARROW_DTYPES = (torch.bfloat16, torch.float16)
 
 
 @cache

@@ -19,7 +19,7 @@ from transformers import (
     AutoTokenizer,
 )
 
-from formcast.backends.transformers.cpu import FORMATS
+from formcast.backends.transformers.cpu import NARROW_DTYPES
 from formcast.backends.transformers.load_errors import explained
 from formcast.backends.transformers.vision_encoder import takes_image_features
 from formcast.errors import ModelError, OptionError
@@ -59,8 +59,8 @@ def load_model(
         auto = _auto_class(name, config)
         quantized = "quantization_config" in options or hasattr(config, "quantization_config")
         if not quantized and not {"dtype", "torch_dtype"} & options.keys():
-            if native and target.type == "cpu":
-                options["dtype"] = config.dtype if config.dtype in FORMATS else torch.float32
+            if native and target.type == "cpu" and config.dtype in NARROW_DTYPES:
+                options["dtype"] = config.dtype
             else:
                 parameters = _parameters(auto, config, options)
                 options["dtype"] = dtype_for(target, config.dtype, parameters)

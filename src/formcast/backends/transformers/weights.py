@@ -20,8 +20,6 @@ from formcast.backends.transformers.loading import memory_bytes
 from formcast.backends.transformers.matrix_weight import MatrixWeight
 from formcast.errors import OptionError
 
-_NARROW = (torch.bfloat16, torch.float16)
-
 
 class Weights:
     """The model to run, for one that Formcast loaded (`owned`) or for the user's own.
@@ -108,15 +106,18 @@ def _has_matrix(module: nn.Module) -> bool:
     return is_known and weight is not None and weight.ndim == 2 and weight.numel() > 0
 
 
-def _can_widen(model: nn.Module) -> bool:
-    """Not if much of the model is no plain matrix, such as a mixture's experts, unless the
-    processor is slow in 16 bits. Nor if it has hooks, which may hold 16-bit tensors of their own.
-    """
+def _can_widen(model: Any) -> bool:
+    """Whether to run all but the matrices of a 16-bit model in float32."""
+    if not all(map(is_plain, model.modules())):
+        return False  # A hook may hold 16-bit tensors of its own.
     matrices = {module.weight for module in model.modules() if _has_matrix(module)}
     total = sum(parameter.numel() for parameter in model.parameters())
     others = sum(parameter.numel() for parameter in set(model.parameters()) - matrices)
-    pays = not cpu.multiplies_bfloat16() and 4 * total <= memory_bytes() // 2
-    return (4 * others <= total or pays) and all(map(is_plain, model.modules()))
+    if 4 * others <= total:
+        return True
+    # A mixture's experts are most of its weights. They are widened only where torch would be slow.
+    is_fast = cpu.multiplies_bfloat16() and model.dtype == torch.bfloat16
+    return not is_fast and 4 * total <= memory_bytes() // 2
 
 
 def _convert(model: nn.Module, *, quantize: bool, widen: bool, consume: bool) -> None:
@@ -126,7 +127,7 @@ def _convert(model: nn.Module, *, quantize: bool, widen: bool, consume: bool) ->
         for name, parameter in module.named_parameters(recurse=False, remove_duplicate=False):
             places[parameter.data_ptr(), parameter.shape, parameter.stride()].append((module, name))
         for name, buffer in module.named_buffers(recurse=False, remove_duplicate=False):
-            if widen and buffer.dtype in _NARROW:
+            if widen and buffer.dtype in cpu.NARROW_DTYPES:
                 module._buffers[name] = buffer.float()
 
     for holders in places.values():
@@ -162,7 +163,7 @@ def _matrix(weight: Tensor, in_int8: bool) -> _cpu.Matrix:
 
 def _narrowest(weight: Tensor) -> torch.dtype:
     """The dtype that holds `weight` with no loss: a float32 model may come from a 16-bit file."""
-    for dtype in _NARROW if weight.dtype == torch.float32 else ():
+    for dtype in cpu.NARROW_DTYPES if weight.dtype == torch.float32 else ():
         if all(torch.equal(part.to(dtype).float(), part) for part in torch.split(weight, 64)):
             return dtype
     return weight.dtype
