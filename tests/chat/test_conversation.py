@@ -39,7 +39,7 @@ COUNTING = {
     "total first": "{{ messages | length }}" + PLAIN,
     "the thirtieth": PLAIN.replace(LOOP, LOOP + "{{ '!' if loop.index == 30 }}"),
     "every seventh": PLAIN.replace(LOOP, LOOP + "{{ '!' if loop.index % 7 == 0 }}"),
-    "odd and even": PLAIN.replace(LOOP, LOOP + "{{ '!' if loop.last and loop.index % 2 }}"),
+    "odd and even": PLAIN.replace(LOOP, LOOP + "{{ loop.index % 2 if m.content == 'Reply 9' }}"),
     "the last ten": PLAIN.replace(LOOP, "{% for m in messages[-10:] %}"),
     "numbered calls": CALLING["named by id"],
 }
