@@ -35,7 +35,7 @@ class PlaceholderIndex:
 
     def __init__(self, root: Node) -> None:
         self._root = root
-        parents: defaultdict[object, list[object]] = defaultdict(list, {root: []})
+        parents: defaultdict[Any, list[Any]] = defaultdict(list, {root: []})
         waiting: list[Any] = [root] if is_dataclass(root) else []
         while waiting:
             node = waiting.pop()
