@@ -7,6 +7,7 @@ import pytest
 
 from formcast import Task, grammars, models
 from formcast.cli import settings
+from formcast.cli.served_tasks import TaskFiles
 from formcast.tasks import training
 from tests.server.serving import save_tiny_model
 
@@ -139,6 +140,19 @@ def test_a_task_whose_model_has_moved_is_given_its_new_place(formcast, tiny):
     assert "give its place with --model" in formcast(*job).err
     result = formcast(*job, "--model", "there")
     assert (result.status, "learns again" in result.err) == (0, False)
+
+
+def test_served_tasks_have_their_own_models_and_share_them_where_they_can(formcast, task, tiny):
+    shutil.copy("teams.task", "twin.task")
+    shutil.copytree(tiny, "other")
+    Task(models.transformers("other"), bool).save("other.task")
+    paths = [Path(f"{name}.task") for name in ("teams", "twin", "other")]
+    own, served = TaskFiles(paths, settings.Settings(None)).load()
+    assert [it.task.model is own for it in served.values()] == [True, True, False]
+    files = TaskFiles(paths, settings.Settings("other"))
+    own, served = files.load()
+    assert {it.task.model for it in served.values()} == {own}
+    assert files.model_name(None) == "other-model"
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ class TaskRunner:
         with redirect_stdout(sys.stderr):
             self._task.fit()
         # A saved task has options of its own, and those of the command take their place.
-        self._options = settings.options() | {"samples": None, "progress": False}
+        self._options: dict[str, Any] = settings.options() | {"samples": None, "progress": False}
         self._batch = settings.batch_size or _BATCH_SIZE
         self.can_see = can_see(model)
 
@@ -141,8 +141,8 @@ class TaskRunner:
     def run(self, request: Request) -> "Completion":
         with redirect_stdout(sys.stderr):
             source = task_input(request.text, request.images)
-            options = self._options | ({} if request.seed is None else {"seed": request.seed})
-            completion: Completion = self._task.run(source, **options)
+            seed: dict[str, Any] = {} if request.seed is None else {"seed": request.seed}
+            completion: Completion = self._task.run(source, **self._options, **seed)
         return completion
 
 
@@ -179,7 +179,7 @@ def _each_alone(
             return None
         # In a list, an input that fails gives a completion with the error, and does not raise.
         inputs: Any = [input_of(request)]
-        seed = {} if request.seed is None else {"seed": [request.seed]}
+        seed: dict[str, Any] = {} if request.seed is None else {"seed": [request.seed]}
         async with running:
             completions: Any = await solver.arun(inputs, **options, **seed)
         return cast("Completion", completions[0])
