@@ -130,20 +130,17 @@ class _Table:
             raise FileError(f"{file.name} was written by a later release: upgrade Formcast")
         self._column = "answer" if self._is_corrections else answer or "answer"
         self._fields = AnswerColumns(file, reader.schema)
-        choices = [[self._column]]
+        whole, names = [self._column], self._fields.names
+        choices = [[*whole, *_EXPORTED], whole]
         if not (answer or self._is_corrections):
-            # In an export, a column `answer` is the input's, from before the job and any edits.
-            choices = [
-                [*self._fields.names, *_EXPORTED],
-                *choices,
-                self._fields.names,
-                reader.fields,
-            ]
+            by_field = [[*names, *_EXPORTED], names, reader.fields]
+            # A column `answer` is what a person wrote, unless a field has that name.
+            choices = by_field + choices if self._column in names else choices + by_field
         columns, self._rows = _first_that_fits(file, choices, self._column, layout)
-        self._is_by_field = columns != [self._column]
-        self._is_export = not missing(_EXPORTED, columns)
+        self._is_export = columns in ([*whole, *_EXPORTED], [*names, *_EXPORTED])
+        self._columns = columns[: -len(_EXPORTED)] if self._is_export else columns
+        self._is_by_field = self._columns != whole or (self._is_export and names == whole)
         self._is_guarded = self._is_export and file.magic not in (ZIP_MAGIC, b"PAR1")
-        self._columns = missing(columns, _EXPORTED) if self._is_export else columns
         self.lack = listed(self._columns)
 
     @property
@@ -158,9 +155,9 @@ class _Table:
     def labelled(self, row: InputRow) -> _Labelled | None:
         if fault := row.fault(self._columns):
             raise RowError(fault)
-        if self._is_export and row.cells.get("finish_reason"):
-            return None
         if self._is_by_field:
+            if self._is_export and row.cells.get("finish_reason"):
+                return None
             given = self._fields.answer(row)
             return None if is_empty(given) else _Labelled(row, self._reader.of_cells(given))
         if missing([self._column], row.cells):

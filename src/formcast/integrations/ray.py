@@ -137,8 +137,8 @@ def run_task(
     `task` is a task file, which only this process needs to have, and `text` names the column that
     it reads. `output` and `fields` are JSON text. The actors answer with what the file has learned.
     `model` is for a task that names none, or whose model lies elsewhere on the actors' nodes. A
-    remote model is called only at the `base_url` that is given here. The other arguments
-    are those of `generate`.
+    remote model is called only at the `base_url` that is given here. The other arguments are
+    those of `generate`.
     """
     if not isinstance(task, str | os.PathLike):
         raise OptionError(f"task is a {type(task).__name__}: save it, and give the file's path")
@@ -150,9 +150,11 @@ def run_task(
         raise OptionError(f"{task} names no model: give one with model=")
     if stored.examples and stored.fitted is None:
         raise _would_learn(stored.name, "was saved by a release that learns differently")
-    if model is None and (base_url or (stored.origin and stored.origin.loader == "remote")):
-        model, base_url = stored.load_model(base_url), None  # type: ignore[assignment]
-    load = None if model is None else _loader(model, base_url)
+    load = None
+    if model is not None:
+        load = _loader(model, base_url)
+    elif base_url or (stored.origin and stored.origin.loader == "remote"):
+        load = _loader(stored.load_model(base_url))
     job = _TaskJob(load, stored.name, Path(task).read_bytes(), text, prefix)
     return _mapped(dataset, _TaskActor, job, actors, rows_per_call, remote_args)
 

@@ -51,8 +51,8 @@ FULL = {
 BARE = FULL | {"paid": False, "tags": [], "address": None, "items": []}
 TEXTS = ["- Soup\tand\ntea", "word " * 8000 + "end"]
 LINES = [
-    {"input": {"id": "x", "text": TEXTS[0], "answer": "old"}, "output": FULL},
-    {"input": {"id": "y", "text": TEXTS[1], "answer": "old"}, "output": BARE},
+    {"input": {"id": "x", "text": TEXTS[0]}, "output": FULL},
+    {"input": {"id": "y", "text": TEXTS[1]}, "output": BARE},
     {"input": {"id": "z", "text": "Failed"}, "error": "too long"},
     {"input": {"id": "z", "text": "Cut"}, "output": BARE, "finish_reason": "closed"},
 ]
@@ -91,3 +91,8 @@ def test_edits_on_every_sheet_count(export):
     book.save("out.xlsx")
     with pytest.raises(FileError, match="belongs to no row: fill in 'row'"):
         read("out.xlsx")
+
+
+def test_a_column_of_answers_that_a_person_added_outranks_the_models(export):
+    export("out.csv", [{"input": {"text": "- Hi", "answer": "yes"}, "output": False}])
+    assert [(it.text, it.answer) for it in read("out.csv", bool)] == [("- Hi", True)]
