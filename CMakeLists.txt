@@ -73,8 +73,7 @@ check_cxx_source_compiles([[
   int main() { return __builtin_cpu_supports("avx512bf16"); }
 ]] FORMCAST_X86)
 if(FORMCAST_X86)
-  # GCC would reorder a tile's operations, and then run out of registers.
-  set(avx2 -mavx2 -mfma -mf16c $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
+  set(avx2 -mavx2 -mfma -mf16c)
   # GCC 12 warns of the placeholders in its own AVX-512 headers.
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -Wno-uninitialized
     $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

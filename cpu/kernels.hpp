@@ -72,7 +72,7 @@ struct Softmax {
 // Some queries, and the chunk of keys at `position` that they attend to next.
 struct Chunk {
     HeadPages keys, values;
-    const int64_t* pages;  // Of the chunk's keys. Only those from `begin` to `end` are read.
+    const int64_t* pages;  // Of the chunk's keys. The queries see only from `begin` to `end`.
     Size position, begin, end;
     Size later_pages;  // How many of the pages after `end` are worth fetching from memory now.
     float softcap;     // Or 0.

@@ -26,48 +26,58 @@ FORMCAST_INLINE void small_product(const float* left, Size left_stride, const fl
     FORMCAST_EACH(v, Vectors) store(to + r * to_stride + v * kLanes, sums[r][v]);
 }
 
-// Null for a key that is not to be read, or that a sliding window has given back.
-inline const std::byte* page_of(const Chunk& chunk, const HeadPages& head, Size key) {
-    if (key < chunk.begin || key >= chunk.end || chunk.pages[key] < 0) return nullptr;
-    return head.data + chunk.pages[key] * bytes_of(head.dim, head.format);
-}
-
-inline void fetch(const HeadPages& head, int64_t page) {
-    Size bytes = bytes_of(head.dim, head.format);
-    for (Size at = 0; page >= 0 && at < bytes; at += kLine) prefetch(head.data + page * bytes + at);
+// A key that no query sees may have no page. Its score is masked, so the last key's stands in.
+template <Format Stored>
+FORMCAST_INLINE const std::byte* page_of(const Chunk& chunk, const HeadPages& head, Size key) {
+    bool has_page = key < chunk.end && chunk.pages[key] >= 0;
+    return head.data + chunk.pages[has_page ? key : chunk.end - 1] * bytes_of(head.dim, Stored);
 }
 
 template <Format Stored>
-FORMCAST_INLINE Floats load_from(const std::byte* page, Size index, Size dim) {
-    if (!page || index >= dim) return splat(0);
-    return load_as(Stored, page + bytes_of(index, Stored), dim - index);
+FORMCAST_INLINE void fetch(const HeadPages& head, int64_t page) {
+    Size bytes = bytes_of(head.dim, Stored);
+    for (Size at = 0; page >= 0 && at < bytes; at += kLine) prefetch(head.data + page * bytes + at);
+}
+
+// Calls `visit(index, count)` for each vector of `dim` numbers. Only the last may be short.
+template <class Visit>
+FORMCAST_INLINE void each_vector(Size dim, Visit visit) {
+    Size index = 0;
+    for (; index + kLanes <= dim; index += kLanes) visit(index, Constant<kLanes>{});
+    struct {
+        Size value;
+    } rest{dim - index};
+    if (rest.value) visit(index, rest);
 }
 
 // Fills `keys` as (dim, key) and `values` as (key, dim).
 template <Format Stored>
-void widen(const Chunk& chunk, float* keys, float* values) {
-    Size key_dim = chunk.keys.dim, value_dim = chunk.values.dim;
-    Size width = padded(value_dim, kWidestVector);
+void widen(const Chunk& given, float* keys, float* values) {
+    const Chunk chunk = given;  // A copy, which the stores below cannot be thought to change.
     for (Size first = 0; first < kChunk; first += kLanes) {
         const std::byte* pages[kLanes];
         for (int i = 0; i < kLanes; ++i) {
-            pages[i] = page_of(chunk, chunk.keys, first + i);
-            if (first + i < chunk.later_pages)
-                fetch(chunk.keys, chunk.pages[chunk.end + first + i]);
+            Size key = first + i;
+            pages[i] = page_of<Stored>(chunk, chunk.keys, key);
+            if (key < chunk.later_pages) fetch<Stored>(chunk.keys, chunk.pages[chunk.end + key]);
         }
-        for (Size index = 0; index < key_dim; index += kLanes) {
+        each_vector(chunk.keys.dim, [&](Size index, auto count) {
             Floats square[kLanes];
-            FORMCAST_EACH(i, kLanes) square[i] = load_from<Stored>(pages[i], index, key_dim);
+            FORMCAST_EACH(i, kLanes) {
+                square[i] = load_as(Stored, pages[i] + bytes_of(index, Stored), count.value);
+            }
             transpose(square);
             FORMCAST_EACH(i, kLanes) store(keys + (index + i) * kChunk + first, square[i]);
-        }
+        });
     }
+    Size width = padded(chunk.values.dim, kWidestVector);
     for (Size key = chunk.begin; key < chunk.end; ++key) {
-        if (key < chunk.later_pages) fetch(chunk.values, chunk.pages[chunk.end + key]);
-        const std::byte* page = page_of(chunk, chunk.values, key);
-        for (Size index = 0; index < width; index += kLanes) {
-            store(values + key * width + index, load_from<Stored>(page, index, value_dim));
-        }
+        if (key < chunk.later_pages) fetch<Stored>(chunk.values, chunk.pages[chunk.end + key]);
+        const std::byte* page = page_of<Stored>(chunk, chunk.values, key);
+        float* row = values + key * width;
+        each_vector(chunk.values.dim, [&](Size index, auto count) {
+            store(row + index, load_as(Stored, page + bytes_of(index, Stored), count.value));
+        });
     }
 }
 
@@ -127,9 +137,9 @@ void attend_tile(const Chunk& chunk, Size query, const float* keys, const float*
                                                  end - chunk.begin, outputs + index, width);
     };
     Size index = 0;
-    for (; index + kColumns <= width; index += kColumns)
+    for (; index + kColumns <= chunk.values.dim; index += kColumns)
         add_values(Constant<kTileVectors>{}, index);
-    for (; index < width; index += kLanes) add_values(Constant<1>{}, index);
+    for (; index < chunk.values.dim; index += kLanes) add_values(Constant<1>{}, index);
 }
 
 void attend(const Chunk& chunk) {

@@ -10,12 +10,17 @@ using Ints = __m256i;
 inline Floats splat(float x) { return _mm256_set1_ps(x); }
 inline Floats load(const float* from) { return _mm256_loadu_ps(from); }
 inline void store(float* to, Floats x) { _mm256_storeu_ps(to, x); }
-inline Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 inline Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
 inline Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
 inline float first_lane(Floats x) { return _mm256_cvtss_f32(x); }
 inline Ints load_ints(const void* from) {
     return _mm256_loadu_si256(static_cast<const Ints*>(from));
+}
+
+// In assembly, since with the intrinsic GCC moves a tile's sums about, and runs out of registers.
+inline Floats fma(Floats a, Floats b, Floats c) {
+    asm("vfmadd231ps %2, %1, %0" : "+x"(c) : "x"(a), "x"(b));
+    return c;
 }
 
 inline Floats low_bits_as_exponent(Floats x) {
