@@ -12,7 +12,7 @@ import numpy as np
 
 from formcast.tasks.answers import UNKNOWN, Answer, Span, overlap
 from formcast.tasks.extraction.candidates import Candidate, Found
-from formcast.tasks.extraction.rows import Linker, anchor_vector, classes_of
+from formcast.tasks.extraction.rows import Linker, classes_of
 from formcast.tasks.extraction.survey import Survey
 from formcast.tasks.learning.arrays import sigmoid, softmax
 from formcast.tasks.learning.linear import LinearModel
@@ -180,9 +180,7 @@ class Assembly:
     def _label(self, field: Slot, anchor: Candidate) -> Answer:
         if field.pointer not in self._row_labels:
             return UNKNOWN
-        scores = self._row_labels[field.pointer].scores(
-            anchor_vector(self._found.words, anchor.span)
-        )
+        scores = self._row_labels[field.pointer].scores(self._found.words.span_vector(anchor.span))
         if field.kind is Kind.LABELS:
             return label_list(field, classes_of(field), sigmoid(scores))
         shares = softmax(scores)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import json
 import warnings
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -30,11 +29,11 @@ from formcast.tasks.extraction.rows import (
     DEFAULT_LINKER,
     LINKER_SPREAD,
     Linker,
-    anchor_vector,
     classes_of,
 )
+from formcast.tasks.extraction.span_finder import SpanFinder
 from formcast.tasks.extraction.survey import AlignedExample, Survey, within
-from formcast.tasks.extraction.tagger import TaggedSpan, Tagger
+from formcast.tasks.extraction.tagger import TaggedSpan
 from formcast.tasks.extraction.words import WordBatch, Words, WordWeights, batches_of, common_cues
 from formcast.tasks.learning.arrays import Array
 from formcast.tasks.learning.linear import LinearModel, fit_logistic
@@ -54,7 +53,7 @@ class SpanModels:
 
     cues: Array
     pointer: WordWeights | None
-    taggers: list[Tagger]
+    finders: list[SpanFinder]
     row_labels: dict[str, LinearModel]
 
     def find(self, root: Slot, survey: Survey, words: Words, stated: StatedValues) -> Found:
@@ -69,11 +68,11 @@ class SpanModels:
             for field, pointer in enumerate(survey.pointed):
                 candidates[pointer] = reader(pointer).pointed(scores, field)
                 absent[pointer] = scores.absent_probability(field)
-        for tagger, group in zip(self.taggers, survey.tagged, strict=True):
-            spans = defaultdict(list)
-            for (field, first, last), probability in tagger.spans(batch):
-                spans[field].append((words.span(first, last), probability))
-            candidates |= {it: reader(it).tagged(spans[field]) for field, it in enumerate(group)}
+        for finder, group in zip(self.finders, survey.tagged, strict=True):
+            by_field = finder.spans(batch, len(group))
+            candidates |= {
+                it: reader(it).tagged(spans) for it, spans in zip(group, by_field, strict=True)
+            }
         return Found(words, stated, candidates, absent)
 
 
@@ -174,7 +173,7 @@ class Training:
             self._cues,
             fit_pointer(batches, self._targets) if survey.pointed else None,
             [
-                Tagger.fit(batches, spans, len(group))
+                SpanFinder.fit(batches, spans, len(group))
                 for group, spans in zip(survey.tagged, self._tagged, strict=True)
             ],
             dict(self._row_labels(texts)),
@@ -211,7 +210,7 @@ class Training:
             for words in texts:
                 for anchor, row in self._anchored_rows(rows, words):
                     labels = row.select(within(rows, field.fact_pointer))
-                    vectors.append(anchor_vector(words, anchor))
+                    vectors.append(words.span_vector(anchor))
                     targets.append(np.isin(classes, [json.dumps(it.content) for it in labels]))
             if vectors:
                 known = np.array(vectors), np.array(targets, np.float32)

@@ -19,8 +19,7 @@ import numpy as np
 
 from formcast.tasks.answers import Span, overlap
 from formcast.tasks.extraction.candidates import Candidate, Found
-from formcast.tasks.extraction.words import Words
-from formcast.tasks.learning.arrays import Array, log_odds, unit
+from formcast.tasks.learning.arrays import log_odds
 from formcast.tasks.learning.ranker import Features, Ranker
 from formcast.tasks.slots import Slot
 
@@ -49,7 +48,6 @@ LINKER_SPREAD = dict.fromkeys(DEFAULT_LINKER.weights, 1.5) | {"log_odds": 0.3}
 _NEAREST, _LIKELIEST = 10, 4
 _LIKELY = 0.5
 _SENTENCE_END = re.compile(r"[.!?;]\s|[\u3002\uff01\uff1f]")
-_CONTEXT_TOKENS = 6, 14
 
 
 class Linker:
@@ -98,28 +96,6 @@ class Linker:
         }
         side = "before" if option.span < anchor else "after"
         return features | {f"{side} {name}": value for name, value in placement.items()}
-
-
-def anchor_vector(words: Words, anchor: Span) -> Array:
-    """The hidden states of an anchor and its surroundings, from which its row's labels follow."""
-    first_word, last_word = words.covering(anchor)
-    first, last = words.first_tokens[first_word], words.last_tokens[last_word]
-    near, far = _CONTEXT_TOKENS
-
-    def mean(start: int, end: int) -> Array:
-        start = min(max(start, 0), len(words.tokens) - 1)
-        return unit(words.tokens[start : max(end, start + 1)].astype(np.float32).mean(0))
-
-    views = [
-        (1.0, mean(first, last + 1)),
-        (0.7, mean(last, last + 1)),
-        (0.7, mean(last + 1, last + 2)),
-        (0.5, mean(first - 1, first)),
-        (0.5, mean(first - near, first)),
-        (0.5, mean(last + 1, last + 1 + near)),
-        (0.4, mean(last + 1, last + 1 + far)),
-    ]
-    return np.concatenate([np.float32(weight) * view for weight, view in views])
 
 
 def classes_of(slot: Slot) -> list[Any]:

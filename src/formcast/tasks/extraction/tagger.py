@@ -38,8 +38,8 @@ _TRANSITION_SCALE = 0.05
 """Keeps the transitions' weights small: a few examples do not show which fields can be adjacent."""
 _MARGIN = 2.0
 """In training, the right tag has to beat each other by this much."""
-_VARIANCE = 100.0
-_MIN_PROBABILITY = 0.002
+_VARIANCE = 30.0
+MIN_PROBABILITY = 0.002
 
 
 class TaggedSpan(NamedTuple):
@@ -81,7 +81,7 @@ class Tagger:
         lattice = _Lattice(self._emissions(batch), batch.is_word, moves)
         forward, backward, emitted = lattice.forward[0], lattice.backward[0], lattice.emitted[0]
         marginals = forward * backward
-        for first, tag in np.argwhere(marginals[:, 1:] > _MIN_PROBABILITY).tolist():
+        for first, tag in np.argwhere(marginals[:, 1:] > MIN_PROBABILITY).tolist():
             field, role = divmod(tag, 4)
             begin, inside, end = (1 + 4 * field + it for it in (_B, _I, _E))
             if role == _S:
@@ -91,13 +91,13 @@ class Tagger:
                 reach, previous = forward[first, begin], begin
                 for last in range(first + 1, len(forward)):
                     ending = reach * moves[previous, end] * emitted[last, end] * backward[last, end]
-                    if ending > _MIN_PROBABILITY:
+                    if ending > MIN_PROBABILITY:
                         yield TaggedSpan(field, first - 1, last - 1), float(ending)
                     reach, previous = (
                         reach * moves[previous, inside] * emitted[last, inside],
                         inside,
                     )
-                    if reach * backward[last, inside] < _MIN_PROBABILITY:
+                    if reach * backward[last, inside] < MIN_PROBABILITY:
                         break
 
     def _emissions(self, batch: WordBatch) -> Array:

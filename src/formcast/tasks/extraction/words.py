@@ -19,7 +19,7 @@ import numpy as np
 from formcast.syntax.words import word_spans
 from formcast.tasks.answers import Span
 from formcast.tasks.encoding.encoder import Encoding
-from formcast.tasks.learning.arrays import Array
+from formcast.tasks.learning.arrays import Array, unit
 
 VIEWS = 4
 _LINE_END_WEIGHT = 0.6
@@ -64,6 +64,26 @@ class Words:
         """The first and the last word that a span touches."""
         first = min(int(self.ends.searchsorted(span[0], "right")), len(self) - 1)
         return first, max(int(self.starts.searchsorted(span[1], "left")) - 1, first)
+
+    def span_vector(self, span: Span) -> Array:
+        """The hidden states of a whole span and of its surroundings, as one vector."""
+        first_word, last_word = self.covering(span)
+        start, end = self.first_tokens[first_word], self.last_tokens[last_word] + 1
+
+        def mean(first: int, stop: int) -> Array:
+            first = min(max(first, 0), len(self.tokens) - 1)
+            return unit(self.tokens[first : max(stop, first + 1)].astype(np.float32).mean(0))
+
+        weighted = [
+            (1.0, mean(start, end)),
+            (0.7, mean(end - 1, end)),
+            (0.7, mean(end, end + 1)),
+            (0.5, mean(start - 1, start)),
+            (0.5, mean(start - 6, start)),
+            (0.5, mean(end, end + 6)),
+            (0.4, mean(end, end + 14)),
+        ]
+        return np.concatenate([np.float32(weight) * view for weight, view in weighted])
 
     def views(self) -> tuple[Array, Array]:
         """For each word and view, the token that is read, and its weight."""

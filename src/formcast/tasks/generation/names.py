@@ -34,11 +34,12 @@ from formcast.tasks.records import within_bounds
 from formcast.tasks.schema_view import SchemaView
 from formcast.tasks.slots import Slot
 
-WEIGHTS = {"logprob": 1.0, "was_written": 1.0, "none": -3.0, "none_for_no_name": 4.0}
+WEIGHTS = {"logprob": 1.0, "was_written": 1.0, "none": -4.0, "none_for_no_name": 5.0}
 """Of each list for one candidate, and of "none". `bench/ablations.py` shows what each is worth."""
 
 _NAMES = Slot.of(SchemaView.of({"type": "array", "items": {"type": "string", "x-quote": True}}))
 _MAX_NAME_TOKENS = 64
+_PARAGRAPHS = 4
 
 
 @dataclass(frozen=True)
@@ -143,8 +144,12 @@ class NameSorter:
 
 
 def _named_sentences() -> Iterator[CheckedExample]:
-    for line in demonstrations.NAMED.splitlines():
-        yield CheckedExample(Document(re.sub(r"[\[\]]", "", line)), re.findall(r"\[(.*?)\]", line))
+    """Each alone and in a paragraph, since a token's state depends on all that came before it."""
+    lines = demonstrations.NAMED.splitlines()
+    paragraphs = [" ".join(lines[start::_PARAGRAPHS]) for start in range(_PARAGRAPHS)]
+    for marked in lines + paragraphs:
+        names = re.findall(r"\[(.*?)\]", marked)
+        yield CheckedExample(Document(re.sub(r"[\[\]]", "", marked)), names)
 
 
 def _one_line(candidate: Answer) -> str:
