@@ -110,7 +110,8 @@ def run(model: models.Model, data: dict[str, Any], items: list[Any], way: str) -
     output_type, lead = posed(data, items[0], quotes=way != "plain")
     if way == "plain":
         chats = [[{"role": "user", "content": f"{lead}\n\n{item['text']}"}] for item in items]
-        return Generator(model, output_type, temperature=0, max_tokens=MAX_TOKENS).run(chats)
+        generator = Generator(model, output_type, temperature=0, on_limit="close")
+        return generator.run(chats, max_tokens=MAX_TOKENS)
     examples = [(it["text"], it["answer"]) for it in data["examples"] if way == "examples"]
     task = Task(model, output_type, data.get("instruction"), examples, max_tokens=MAX_TOKENS)
     return task.run([item["text"] for item in items])

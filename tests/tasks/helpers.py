@@ -1,6 +1,7 @@
 """Quick models for tasks. They read bytes, so a prompt's text is plain to see."""
 
 import copy
+import json
 import zlib
 
 import numpy as np
@@ -72,3 +73,40 @@ def answering(tokenizer, answers, cue="Answer:", context_length=4000):
         return np.log(shares)
 
     return models.from_function(next_logits, tokenizer, context_length=context_length)
+
+
+def tiny(tokenizer, seed=0):
+    """A random model that gives hidden states. They tell a token and its neighbours apart."""
+    return models.transformers(tiny_network(tokenizer, seed), tokenizer=tokenizer)
+
+
+def tiny_network(tokenizer, seed=0):
+    import transformers
+
+    transformers.set_seed(seed)
+    config = transformers.LlamaConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=32,
+        intermediate_size=32,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        max_position_embeddings=512,
+        eos_token_id=tokenizer.eos_token_id,
+    )
+    return transformers.LlamaForCausalLM(config).eval()
+
+
+def writing(tokenizer, answer, context_length=4000):
+    """Writes `answer`, or `answer(text)`, as JSON."""
+
+    def answers(text):
+        return {json.dumps(answer(text) if callable(answer) else answer, ensure_ascii=False): 1}
+
+    return answering(tokenizer, answers, context_length=context_length)
+
+
+def listed(item):
+    return {"type": "array", "items": item}
+
+
+QUOTE = {"type": "string", "x-quote": True}

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from pydantic import BaseModel, Field, model_validator
 
-from formcast import ModelError, OptionError, Quote, Task, grammars, models
+from formcast import Example, ModelError, OptionError, Quote, Task, grammars, models
 from tests.backends.vision_models import picture, tiny_vision_model
 from tests.scripted import watched
 from tests.tasks.helpers import CHATML, answering, blank, erratic, quote, record, with_template
@@ -287,3 +287,33 @@ def test_a_real_model_on_llama_cpp_routes_and_quotes():
     schema = record("A request to book a table.", name=quote("the guest's name"))
     book = Task(model, schema, examples=[("Two, for Ana", {"name": "Ana"})])
     assert book("Put Okafor down for four") == {"name": "Okafor"}
+
+
+@pytest.mark.parametrize("kind", [Literal["a", "b"], list[int], str])
+def test_an_empty_text_fails_alone(bytewise, kind):
+    task = Task(answering(bytewise, lambda _: {"[]": 1}), kind)
+    empty, other = task.run([" \n", "words"])
+    assert "is empty" in str(empty.error)
+    assert other.error is None
+
+
+@pytest.mark.parametrize(
+    ("example", "message"),
+    [
+        (("", {"a": None}), "is empty"),
+        (("bad \ud800", {"a": None}), "lone surrogate at character 4"),
+        (Example("to Ana", {"a": "Ana"}, {"/a": (0, 2)}), "holds 'to', not the quote"),
+        (Example("to Ana", {"a": "Ana"}, {"/a": (3, 9)}), "within the text's 6 characters"),
+        (Example("to Ana", {"a": "Ana"}, {"/b": (3, 6)}), "for no value"),
+    ],
+)
+def test_an_example_that_cannot_be_read_is_named_at_once(bytewise, example, message):
+    with pytest.raises(OptionError, match=f"example 1.*{message}"):
+        Task(blank(bytewise), record(a=quote()), examples=[("fine", {"a": None}), example])
+
+
+def test_an_example_that_is_too_long_to_show_leaves_the_others_in_the_prompt(bytewise):
+    examples = [("first", 1), ("long " * 900, 2), ("last", 3)]
+    prompt = Task(blank(bytewise), int, examples=examples, max_tokens=3).prompt("hi")
+    assert "first" in prompt
+    assert "last" in prompt

@@ -27,7 +27,7 @@ def grounded(answer: Answer, view: SchemaView, stated: StatedValues) -> Answer:
     changes: dict[str, Answer | None] = {}
     for pointer, leaf in answer.leaves():
         its_view, span = views.get(pointer), leaf.span
-        if its_view is None or its_view.labels or isinstance(leaf.content, bool | None):
+        if its_view is None or its_view.labels or not _may_be_stated(leaf):
             continue
         if span is None:
             changes[pointer] = replace(leaf, confidence=leaf.confidence * _UNSTATED)
@@ -96,6 +96,10 @@ def _before_loop(value: Any, view: SchemaView, stated: StatedValues) -> Answer |
     # Values that the text does not state, such as scores, may repeat with good reason.
     is_loop = any(count >= _LOOP_REPEATS and seen[key] for key, count in surplus.items())
     return _doubted(Answer(kept)) if is_loop else None
+
+
+def _may_be_stated(leaf: Answer) -> bool:
+    return leaf is not UNKNOWN and not isinstance(leaf.content, bool | None)
 
 
 def _doubted(answer: Answer) -> Answer:

@@ -25,8 +25,8 @@ _VIEW_WEIGHTS = ((1.0, 1.0, 1.0), (0.7, 1.5, 0.5), (0.7, 0.7, 1.4))
 """Of the spelling, the tokens' mean and the question. A long text's topic shows most in the mean,
 and what a short one asks for after the question."""
 _PENALTIES = (0.3, 0.1, 0.03, 1.0)
-_MIN_EXAMPLES_TO_CHOOSE = 24
-"""With fewer, the first of the weights and of the penalties serves."""
+_MIN_EXAMPLES, _MIN_EXAMPLES_PER_LABEL = 24, 10
+"""With fewer, a choice among those settings follows noise, and the first of each serves."""
 
 
 class Labelled(NamedTuple):
@@ -62,7 +62,10 @@ class LabelSimilarity:
             row[[*labels]] = 1
         vectors = np.array([vectorizer.vector(it.encoding, question) for it in known])
         sizes = [*map(len, vectorizer.views(known[0].encoding, question))]
+        shift = _domain_shift(vectors, targets, len(examples), len(descriptions))
+        vectors[: len(examples)] -= shift
         ridge, left_out = _best_ridge(vectors, sizes, targets, len(examples))
+        ridge = replace(ridge, bias=ridge.bias - shift @ ridge.weights)
 
         others, membership = known[len(examples) :], targets[len(examples) :].T
 
@@ -99,9 +102,22 @@ class LabelSimilarity:
         return np.asarray((similarities - self.usual_mean) / self.usual_deviation)
 
 
+def _domain_shift(vectors: Array, targets: Array, examples: int, descriptions: int) -> Array:
+    """What sets real texts apart from descriptions, while a few examples leave some label out.
+
+    After one example, an invoice that is paid, each new invoice would else be most like "paid",
+    only for being an invoice.
+    """
+    if not descriptions or examples >= _MIN_EXAMPLES or targets[:examples].any(0).all():
+        return np.zeros(vectors.shape[1], np.float32)
+    offsets = vectors[:examples] - vectors[examples : examples + descriptions].mean(0)
+    return np.asarray(offsets.sum(0) / (examples + 1))
+
+
 def _best_ridge(vectors: Array, view_sizes: list[int], targets: Array, examples: int) -> RidgeFit:
     """Chooses the views' weights and the penalty by the first rows, each left out in turn."""
-    if examples < _MIN_EXAMPLES_TO_CHOOSE:
+    is_choice = (targets[:examples].sum(1) == 1).all()
+    if examples < max(_MIN_EXAMPLES, is_choice * _MIN_EXAMPLES_PER_LABEL * targets.shape[1]):
         return next(fit_ridge(vectors, targets, _PENALTIES))
 
     def fits() -> Iterator[RidgeFit]:

@@ -80,3 +80,47 @@ def test_free_text_keeps_every_part(bytewise):
 def test_instructions_that_fill_the_context_are_refused(bytewise):
     with pytest.raises(ContextLengthError, match="Shorten the instructions"):
         Task(blank(bytewise, 600), int, "Count. " * 100)("three")
+
+
+def test_equal_amounts_at_different_places_all_stay(bytewise):
+    text = "".join(f"Stop {name}: we paid 2.80 once more.\n" for name in "ABCDEFGHIJKLMNOPQRST")
+    model = reciting(bytewise, lambda part: [2.8] * part.count("2.80"))
+    done = Task(model, list[float]).run(text)
+    assert [it.span for it in done.fields.values()] == [
+        it.span() for it in re.finditer("2.80", text)
+    ]
+
+
+def test_a_name_that_a_cut_splits_is_given_once_and_whole(bytewise):
+    names = [f"Pier {n} East\nGate" for n in range(10, 30)]
+    model = reciting(bytewise, lambda part: re.findall(r"Pier \d+ East(?:\nGate)?", part))
+    assert Task(model, list[Quote])("".join(f"on to {name} and " for name in names)) == names
+
+
+@pytest.mark.parametrize("row", ["| {} | {} |", "{}\t{}", "{};{}", "{}    {}"])
+def test_each_part_of_a_table_has_its_header(bytewise, row):
+    lines = [row.format("Shop", "Sold"), *(row.format("north", n) for n in range(100, 160))]
+    text = "Sales in May.\n\n" + "\n".join(lines)
+    model = reciting(
+        bytewise, lambda part: [*map(int, re.findall(r"\d+", part))] * ("Sold" in part)
+    )
+    done = Task(model, list[int]).run(text)
+    assert [text[slice(*it.span)] for it in done.fields.values()] == [*map(str, range(100, 160))]
+
+
+def test_a_no_in_one_part_wins_over_the_silence_of_the_others(bytewise):
+    schema = record(bill=record(paid={"type": ["boolean", "null"]}))
+    model = reciting(bytewise, lambda part: {"bill": {"paid": False if "K11" in part else None}})
+    assert Task(model, schema)(LOG) == {"bill": {"paid": False}}
+
+
+def test_a_list_is_read_in_small_parts_even_where_the_context_is_long(bytewise):
+    prompts = Task(blank(bytewise, 30_000), list[Quote]).prompt(LOG * 8).split("-" * 40)
+    assert len(prompts) > 4
+
+
+@pytest.mark.filterwarnings("ignore:the type has room")
+def test_a_list_that_was_cut_shows_that_in_its_fields(bytewise):
+    done = Task(reciting(bytewise, codes_in), Annotated[list[Quote], Field(max_length=5)]).run(LOG)
+    assert {*done.value, *done.fields["/0"].alternatives} == set(CODES)
+    assert done.confidence < 0.5

@@ -6,7 +6,7 @@ import pytest
 from pydantic import Field
 
 from formcast import OptionError, Task, grammars
-from tests.tasks.helpers import answering, blank, erratic
+from tests.tasks.helpers import answering, blank, erratic, record, tiny
 
 THINGS = {"x": ["apple", "pear", "plum"], "y": ["hammer", "wrench", "drill"]}
 FRAMES = ["one {} please", "where is my {}", "that {} again", "sell the {}", "no {} today"]
@@ -107,3 +107,24 @@ def test_a_set_keeps_its_bounds(bytewise, bounds):
 def test_only_labels_have_probabilities(bytewise):
     with pytest.raises(OptionError, match="needs labels"):
         Task(blank(bytewise), int).probabilities("1")
+
+
+@pytest.mark.parametrize("labels", [("pizza", "tea"), ("tea", "salad", "pizza")])
+def test_a_real_model_tells_a_few_labels_apart_by_their_names(smol, labels):
+    task = Task(smol, grammars.choice(labels), "What is ordered?")
+    assert task(["3 large pizzas", "green tea"]) == ["pizza", "tea"]
+
+
+def test_several_labels_of_a_record_are_learned_from_one_pass(bytewise):
+    schema = record(kind={"enum": ["x", "y"]}, more=record(asks={"type": "boolean"}))
+    examples = [(text, {"kind": it, "more": {"asks": "where" in text}}) for text, it in EXAMPLES]
+    task = Task(tiny(bytewise), schema, examples=examples)
+    assert task("where is my drill") == {"kind": "y", "more": {"asks": True}}
+    assert task("sell the apple") == {"kind": "x", "more": {"asks": False}}
+
+
+def test_a_list_of_labels_keeps_the_order_of_the_examples(bytewise):
+    examples = [(text, [label]) for text, label in EXAMPLES]
+    examples += [(f"{a} and {b}", ["y", "x"]) for a, b in itertools.product(*THINGS.values())]
+    task = Task(blank(bytewise), list[Literal["x", "y"]], examples=examples)
+    assert task("pear and drill!") == ["y", "x"]
