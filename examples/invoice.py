@@ -1,69 +1,58 @@
-"""A small model turns an invoice into a Pydantic object, and says how sure it is of each field.
+"""A small model learns to read invoices from 24 PDFs, is measured on 12 others, and reads one.
 
 Usage: python examples/invoice.py [MODEL]
+
+The PDFs are invented by `sample_invoices.py`, which needs reportlab.
 """
 
+import json
 import sys
+import tempfile
 from datetime import date
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, Field
+from sample_invoices import write_invoices
 
-from formcast import Quote, Task, models
+from formcast import Quote, Task, models, read_document
 
 
 class Item(BaseModel):
-    description: Quote
-    quantity: int = Field(ge=1)
-    unit_price: float = Field(ge=0)
+    name: Quote = Field(description="what was sold")
+    amount: float
 
 
 class Invoice(BaseModel):
     """An invoice from a supplier."""
 
-    vendor: Quote = Field(description="the company that sent it")
-    number: Quote = Field(pattern=r"^[A-Z]{2}-[0-9]{4}$")
+    seller: Quote = Field(description="the company that sent it")
+    number: Quote
     issued: date
-    items: list[Item] = Field(min_length=1, max_length=10)
-    contact: Quote | None = Field(description="the person to write to")
-    status: Literal["paid", "open", "overdue"]
+    items: list[Item]
+    total: float = Field(description="the amount to pay, with tax")
+    currency: Literal["EUR", "GBP", "USD"]
 
 
-EXAMPLE = """Oakhill Print Shop
-Invoice OP-0417, issued 2023-11-02
-50 x poster at $1.20
-2 x banner at $35.00
-Status: paid"""
-
-EXAMPLE_ANSWER = Invoice(
-    vendor="Oakhill Print Shop",
-    number="OP-0417",
-    issued=date(2023, 11, 2),
-    items=[
-        Item(description="poster", quantity=50, unit_price=1.2),
-        Item(description="banner", quantity=2, unit_price=35),
-    ],
-    contact=None,
-    status="paid",
-)
-
-TEXT = """Larkspur Garden Supply
-Invoice LG-3082, issued 2025-04-17
-6 x clay pot at $7.25
-3 x bag of compost at $12.40
-Status: overdue"""
+def sample_pairs(count: int, seed: int) -> list[tuple[str, dict]]:
+    """The text of each PDF, and its right answer."""
+    with tempfile.TemporaryDirectory() as root:
+        write_invoices(Path(root, "invoices"), count, seed)
+        rows = map(json.loads, Path(root, "invoices.jsonl").read_bytes().splitlines())
+        return [(read_document(Path(root, row["file"])), row["answer"]) for row in rows]
 
 
 def main() -> None:
     name = sys.argv[1] if len(sys.argv) > 1 else "HuggingFaceTB/SmolLM2-135M-Instruct"
-    extract = Task(models.transformers(name), Invoice, examples=[(EXAMPLE, EXAMPLE_ANSWER)])
+    examples, unseen = sample_pairs(24, seed=1), sample_pairs(12, seed=2)
+    task = Task(models.transformers(name), Invoice, examples=examples).fit()
+    print(task.evaluate(unseen), end="\n\n")
 
-    print(TEXT, end="\n\n")
-    done = extract.run(TEXT, max_tokens=200)
-    print(f"{done.value!r}\n")
-    for pointer, field in (done.fields or {}).items():
-        place = "" if field.span is None else "text[{}:{}]".format(*field.span)
-        print(f"{pointer:22}{field.value!r:26}{field.confidence:4.0%} sure  {place}")
+    text, _ = unseen[0]
+    print(text, end="\n\n")
+    for pointer, field in task.run(text).fields.items():
+        source = "" if field.span is None else f"from {text[slice(*field.span)]!r}"
+        print(f"{pointer:17}{field.value!r:26}{field.confidence:4.0%} sure  {source}")
 
 
 if __name__ == "__main__":

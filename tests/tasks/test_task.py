@@ -1,11 +1,9 @@
 import asyncio
 import json
 import pickle
-import runpy
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -248,15 +246,6 @@ def test_an_image_stands_in_the_place_of_a_text(bytewise):
     assert json.loads(done.text)["pet"] == done.fields["/pet"].value
     with pytest.raises(ModelError, match="image"):
         Task(blank(bytewise), int)(picture(1))
-
-
-def test_the_demo_gets_its_invoice_right_with_a_real_model(smol, monkeypatch, capsys):
-    monkeypatch.setattr(models, "transformers", lambda name: smol)
-    runpy.run_path(str(Path(__file__).parents[2] / "examples/invoice.py"), run_name="__main__")
-    printed = capsys.readouterr().out
-    assert "Item(description='bag of compost', quantity=3, unit_price=12.4)" in printed
-    assert "contact=None, status='overdue'" in printed
-    assert "text[0:22]" in printed
 
 
 @pytest.mark.filterwarnings("ignore::formcast.BudgetWarning")

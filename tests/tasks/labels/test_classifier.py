@@ -128,3 +128,11 @@ def test_a_list_of_labels_keeps_the_order_of_the_examples(bytewise):
     examples += [(f"{a} and {b}", ["y", "x"]) for a, b in itertools.product(*THINGS.values())]
     task = Task(blank(bytewise), list[Literal["x", "y"]], examples=examples)
     assert task("pear and drill!") == ["y", "x"]
+
+
+def test_one_example_does_not_draw_every_text_to_its_label(smol):
+    paid = "Oakhill Print Shop\nInvoice OP-0417, issued 2023-11-02\n50 x poster\nStatus: paid"
+    late = "Larkspur Garden Supply\nInvoice LG-3082, issued 2025-04-17\n6 x pot\nStatus: overdue"
+    schema = record(status={"enum": ["paid", "open", "overdue"]})
+    task = Task(smol, schema, examples=[(paid, {"status": "paid"})])
+    assert task(late) == {"status": "overdue"}
