@@ -14,7 +14,7 @@ from remembering import remember_the_models_work
 
 import formcast
 from formcast.tasks.encoding import encoder
-from formcast.tasks.extraction import pointer, span_finder, tagger, words
+from formcast.tasks.extraction import span_finder, span_selector, tagger, words
 from formcast.tasks.generation import completer, names, quote_search, revision
 from formcast.tasks.labels import classifier
 
@@ -28,7 +28,10 @@ GROUPS = {
         "the last layer alone": [patch.object(encoder, "_DEPTHS", (1.0,))],
         "no spelling cues": [patch.object(words, "_CUE_WEIGHT", 0)],
         "no state of the line's end": [patch.object(words, "_LINE_END_WEIGHT", 0)],
-        "no margin": [patch.object(tagger, "_MARGIN", 0), patch.object(pointer, "_MARGIN", 0)],
+        "no margin": [
+            patch.object(tagger, "_MARGIN", 0),
+            patch.object(span_selector, "_MARGIN", 0),
+        ],
         "no classifier of spans": [patch.object(span_finder, "CLASSIFIER_SHARE", 0)],
     },
     "choice": each_weight(classifier.CHOICE_WEIGHTS),

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import formcast
 from formcast.tasks import describe
-from formcast.tasks.facts import Scores, facts_of
-from formcast.tasks.schema_view import SchemaView
+from formcast.tasks.answers.facts import Scores, facts_of
+from formcast.tasks.schema.view import SchemaView
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MAX_TOKENS = 600

@@ -4,10 +4,10 @@ Start at `pipeline.py`, which shows how the parts fit together, and at `slots.py
 part answers for each place in a type. `training.py` is what `Task.fit` does.
 """
 
-from formcast.tasks.answers import Field
-from formcast.tasks.description import describe
-from formcast.tasks.evaluation import Report
+from formcast.tasks.answers.answer import Field
+from formcast.tasks.evaluation.report import Report
 from formcast.tasks.examples import Example, answer_checker
+from formcast.tasks.schema.description import describe
 from formcast.tasks.task import Task
 
 __all__ = ["Example", "Field", "Report", "Task", "answer_checker", "describe"]

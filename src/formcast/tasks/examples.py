@@ -15,11 +15,11 @@ from formcast import limits
 from formcast.errors import FormcastError, LimitError, OptionError
 from formcast.ir import Grammar
 from formcast.outputs.quotes import quote_spans
-from formcast.tasks.answers import Span
-from formcast.tasks.codecs import Codec, codec_of
-from formcast.tasks.documents import Document, document_of
+from formcast.tasks.answers.codecs import Codec, codec_of
 from formcast.tasks.encoding.spelling import SpellingVectorizer
 from formcast.tasks.learning.arrays import Array
+from formcast.tasks.texts.documents import Document, document_of
+from formcast.tasks.texts.spans import Span
 
 _FEW = 8
 """Up to this many examples all go into every prompt, where the model reads them only once."""

@@ -22,11 +22,10 @@ from formcast.engine.request import Usage
 from formcast.errors import FormcastError, OptionError, OutputError
 from formcast.ir import Grammar
 from formcast.replies.reasoning import ReasoningReader
-from formcast.tasks.answers import UNKNOWN, Answer, Result, total_usage
-from formcast.tasks.calibration import Calibration
-from formcast.tasks.codecs import CallsCodec, ChoiceCodec, JsonCodec, codec_of
-from formcast.tasks.description import paragraph
-from formcast.tasks.documents import Document
+from formcast.tasks.answers.answer import UNKNOWN, Answer, Result, total_usage
+from formcast.tasks.answers.calibration import Calibration
+from formcast.tasks.answers.codecs import CallsCodec, ChoiceCodec, JsonCodec, codec_of
+from formcast.tasks.answers.containers import record_of
 from formcast.tasks.encoding.encoder import Encoding
 from formcast.tasks.encoding.projection import Projection
 from formcast.tasks.encoding.text_vectors import TextVectorizer
@@ -40,9 +39,10 @@ from formcast.tasks.labels.classifier import Classifier, ClassifierWeights
 from formcast.tasks.labels.labeller import Labeller, classifier_for, label_slots
 from formcast.tasks.language_model import LanguageModel
 from formcast.tasks.learning.novelty import Novelty
-from formcast.tasks.records import record_of
-from formcast.tasks.schema_view import SchemaView
-from formcast.tasks.slots import Kind, Slot
+from formcast.tasks.schema.description import paragraph
+from formcast.tasks.schema.slots import Kind, Slot
+from formcast.tasks.schema.view import SchemaView
+from formcast.tasks.texts.documents import Document
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from formcast.remote import RemoteModel
 from formcast.remote.contracts import JsonContract
 from formcast.remote.producer import RemoteProducer, Start, completed
 from formcast.remote.protocols import UNKNOWN_TOKEN
-from formcast.tasks.description import describe
 from formcast.tasks.language_model import Reply, Request
+from formcast.tasks.schema.description import describe
 
 _TOKEN = re.compile(r"[A-Za-z]{1,4}|\S|\s{2,}|\n")
 """We lack the model's tokenizer. This counts somewhat more tokens than real ones do."""

@@ -30,19 +30,19 @@ from formcast.ir import Grammar
 from formcast.outputs import grammar_for
 from formcast.remote import RemoteModel
 from formcast.tasks import training
-from formcast.tasks.codecs import codec_of
-from formcast.tasks.documents import Document, document_of, documents_of
+from formcast.tasks.answers.codecs import codec_of
+from formcast.tasks.answers.facts import facts_of
 from formcast.tasks.encoding.encoder import Encoding
-from formcast.tasks.evaluation import Outcome, Report
+from formcast.tasks.evaluation.report import Outcome, Report
 from formcast.tasks.examples import CheckedExample, Example, Examples, fold_numbers
-from formcast.tasks.facts import facts_of
 from formcast.tasks.language_model import LanguageModel
+from formcast.tasks.learning.progress import tracked
 from formcast.tasks.local_model import LocalModel
 from formcast.tasks.pipeline import Learned, Pipeline
-from formcast.tasks.progress import tracked
 from formcast.tasks.remote_model import RemoteLanguageModel
 from formcast.tasks.storage.fingerprint import Fingerprint
 from formcast.tasks.storage.task_file import Fitted, TaskFile
+from formcast.tasks.texts.documents import Document, document_of, documents_of
 
 if TYPE_CHECKING:
     import PIL.Image

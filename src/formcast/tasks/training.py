@@ -8,19 +8,19 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from formcast.api.options import Options
-from formcast.tasks.answers import UNKNOWN, Answer, Result
-from formcast.tasks.calibration import Calibration
+from formcast.tasks.answers.answer import UNKNOWN, Answer, Result
+from formcast.tasks.answers.calibration import Calibration
+from formcast.tasks.answers.facts import Scores, facts_of
 from formcast.tasks.encoding.encoder import Encoding
 from formcast.tasks.encoding.projection import Projection
 from formcast.tasks.encoding.text_vectors import TextVectorizer
 from formcast.tasks.examples import CheckedExample
 from formcast.tasks.extraction.extractor import FOLDS, Training, survey_of
-from formcast.tasks.extraction.survey import Survey
-from formcast.tasks.facts import Scores, facts_of
+from formcast.tasks.extraction.profile import Survey
 from formcast.tasks.generation.pinning import filled
 from formcast.tasks.learning.novelty import Novelty
 from formcast.tasks.pipeline import Learned, Pipeline
-from formcast.tasks.slots import Kind
+from formcast.tasks.schema.slots import Kind
 
 _MIN_NOVELTY_EXAMPLES = 8
 _CALIBRATION_EXAMPLES = 24

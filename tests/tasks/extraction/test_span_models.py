@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from formcast.tasks.encoding.encoder import Encoding
-from formcast.tasks.extraction import pointer, tagger
+from formcast.tasks.extraction import span_selector, tagger
 from formcast.tasks.extraction.words import WordBatch, Words, WordWeights, column_count, common_cues
 
 FIELDS = 2
@@ -42,7 +42,7 @@ def assert_gradient(loss, weights):
 
 def test_the_spans_of_a_text_and_absent_add_up_to_one():
     batch, weights = case("a b c d")
-    scores = pointer.SpanScores(batch, WordWeights(*weights[:2]))
+    scores = span_selector.SpanScores(batch, WordWeights(*weights[:2]))
     spans = itertools.combinations_with_replacement(range(4), 2)
     total = sum(scores.probability(1, *span) for span in spans) + scores.absent_probability(1)
     assert total == pytest.approx(1)
@@ -50,7 +50,7 @@ def test_the_spans_of_a_text_and_absent_add_up_to_one():
 
 def test_the_pointers_gradient_is_that_of_its_loss():
     batch, weights = case("a b c d", "e f")
-    lesson = pointer._Lesson(batch, [[[(0, 1), (3, 3)], []], [None, [(1, 1)]]])
+    lesson = span_selector._Lesson(batch, [[[(0, 1), (3, 3)], []], [None, [(1, 1)]]])
     assert_gradient(lambda it, gradient: lesson.loss(WordWeights(*it), gradient), weights[:2])
 
 

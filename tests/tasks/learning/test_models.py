@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from formcast.tasks.answers import Answer
-from formcast.tasks.calibration import Calibration
+from formcast.tasks.answers.answer import Answer
+from formcast.tasks.answers.calibration import Calibration
 from formcast.tasks.learning.arrays import softmax
 from formcast.tasks.learning.linear import fit_ridge
 from formcast.tasks.learning.ranker import Choice, Ranker
-from formcast.tasks.schema_view import SchemaView
+from formcast.tasks.schema.view import SchemaView
 
 
 def test_leaving_a_row_out_equals_fitting_without_it():

@@ -19,14 +19,14 @@ import numpy as np
 
 from formcast.api.options import Options
 from formcast.syntax.words import word_spans
-from formcast.tasks.description import paragraph
-from formcast.tasks.documents import Document
 from formcast.tasks.encoding.projection import Projection, normalized
 from formcast.tasks.language_model import LanguageModel, TokenStates
 from formcast.tasks.learning.arrays import Array
-from formcast.tasks.parts import Part, split
-from formcast.tasks.progress import tracked
-from formcast.tasks.prompts import Prompter, Shot
+from formcast.tasks.learning.progress import tracked
+from formcast.tasks.prompts.prompter import Prompter, Shot
+from formcast.tasks.schema.description import paragraph
+from formcast.tasks.texts.documents import Document
+from formcast.tasks.texts.parts import Part, split
 
 _DEPTHS = (0.2, 0.4, 0.6, 0.8)
 """The layers that are read. The last fifth of a model mostly predicts the next token."""

@@ -10,15 +10,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from formcast.tasks.answers import UNKNOWN, Answer, Span, overlap
+from formcast.tasks.answers.answer import UNKNOWN, Answer
+from formcast.tasks.answers.containers import label_list, record_of, within_bounds
 from formcast.tasks.extraction.candidates import Candidate, Found
+from formcast.tasks.extraction.profile import Survey
 from formcast.tasks.extraction.rows import Linker, classes_of
-from formcast.tasks.extraction.survey import Survey
 from formcast.tasks.learning.arrays import sigmoid, softmax
 from formcast.tasks.learning.linear import LinearModel
 from formcast.tasks.learning.ranker import Ranker
-from formcast.tasks.records import label_list, record_of, within_bounds
-from formcast.tasks.slots import Kind, Slot
+from formcast.tasks.schema.slots import Kind, Slot
+from formcast.tasks.texts.spans import Span, overlap
 
 _MIN_ITEM_PROBABILITY = 0.35
 """Below a half, since F1 loses as much by an item that is missed as by one that is wrong."""

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from formcast.tasks.answers import Answer, Span, overlap
-from formcast.tasks.extraction.pointer import SpanScores
-from formcast.tasks.extraction.survey import Habits
+from formcast.tasks.alignment.stated_values import MENTIONED, StatedValues, is_endless
+from formcast.tasks.answers.answer import Answer
+from formcast.tasks.extraction.profile import Habits
+from formcast.tasks.extraction.span_selector import SpanScores
 from formcast.tasks.extraction.words import Words
 from formcast.tasks.mentions import Mention
-from formcast.tasks.slots import Slot
-from formcast.tasks.stated_values import MENTIONED, StatedValues, is_endless
+from formcast.tasks.schema.slots import Slot
+from formcast.tasks.texts.spans import Span, overlap
 
 _COMMONER_READING = 2.0
 """Where nothing decides how 04/06/2018 is read, the commoner way is this many times as likely."""

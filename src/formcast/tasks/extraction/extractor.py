@@ -17,14 +17,15 @@ import numpy as np
 from formcast import limits
 from formcast.api.options import Options
 from formcast.errors import LimitError
-from formcast.tasks.alignment import align
-from formcast.tasks.answers import Answer, Span
-from formcast.tasks.calibration import Calibration
+from formcast.tasks.alignment.aligner import align
+from formcast.tasks.alignment.stated_values import StatedValues, conventions_of
+from formcast.tasks.answers.answer import Answer
+from formcast.tasks.answers.calibration import Calibration
 from formcast.tasks.encoding.encoder import Encoding
 from formcast.tasks.examples import CheckedExample, fold_numbers
 from formcast.tasks.extraction.assembly import Assembly
 from formcast.tasks.extraction.candidates import Candidate, CandidateReader, Found
-from formcast.tasks.extraction.pointer import SpanScores, Targets, fit_pointer
+from formcast.tasks.extraction.profile import AlignedExample, Survey, within
 from formcast.tasks.extraction.rows import (
     DEFAULT_LINKER,
     LINKER_SPREAD,
@@ -32,15 +33,15 @@ from formcast.tasks.extraction.rows import (
     classes_of,
 )
 from formcast.tasks.extraction.span_finder import SpanFinder
-from formcast.tasks.extraction.survey import AlignedExample, Survey, within
+from formcast.tasks.extraction.span_selector import SpanScores, Targets, fit_pointer
 from formcast.tasks.extraction.tagger import TaggedSpan
 from formcast.tasks.extraction.words import WordBatch, Words, WordWeights, batches_of, common_cues
 from formcast.tasks.learning.arrays import Array
 from formcast.tasks.learning.linear import LinearModel, fit_logistic
+from formcast.tasks.learning.progress import tracked
 from formcast.tasks.learning.ranker import Choice, Ranker
-from formcast.tasks.progress import tracked
-from formcast.tasks.slots import Kind, Slot
-from formcast.tasks.stated_values import StatedValues, conventions_of
+from formcast.tasks.schema.slots import Kind, Slot
+from formcast.tasks.texts.spans import Span
 
 FOLDS = 4
 _ENOUGH_HELD_OUT = 150

@@ -17,11 +17,11 @@ from typing import Any
 
 import numpy as np
 
-from formcast.tasks.answers import Span, overlap
 from formcast.tasks.extraction.candidates import Candidate, Found
 from formcast.tasks.learning.arrays import log_odds
 from formcast.tasks.learning.ranker import Features, Ranker
-from formcast.tasks.slots import Slot
+from formcast.tasks.schema.slots import Slot
+from formcast.tasks.texts.spans import Span, overlap
 
 _PLACEMENT = {
     "": 0.0,

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from formcast.tasks.answers import Span
 from formcast.tasks.extraction.tagger import MIN_PROBABILITY, TaggedSpan, Tagger
 from formcast.tasks.extraction.words import WordBatch, Words
 from formcast.tasks.learning.arrays import Array, softmax
 from formcast.tasks.learning.linear import LinearModel, fit_logistic
+from formcast.tasks.texts.spans import Span
 
 CLASSIFIER_SHARE = 0.5
 """`bench/ablations.py` shows what the classifier is worth."""

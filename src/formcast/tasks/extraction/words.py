@@ -17,9 +17,9 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from formcast.syntax.words import word_spans
-from formcast.tasks.answers import Span
 from formcast.tasks.encoding.encoder import Encoding
 from formcast.tasks.learning.arrays import Array, unit
+from formcast.tasks.texts.spans import Span
 
 VIEWS = 4
 _LINE_END_WEIGHT = 0.6

@@ -11,13 +11,13 @@ from dataclasses import replace
 from typing import Any
 
 from formcast.api.options import Options
-from formcast.tasks.answers import UNKNOWN, Answer, Result
-from formcast.tasks.codecs import CallsCodec, Codec
-from formcast.tasks.documents import Document
+from formcast.tasks.answers.answer import UNKNOWN, Answer, Result
+from formcast.tasks.answers.codecs import CallsCodec, Codec
 from formcast.tasks.examples import CheckedExample, Examples
 from formcast.tasks.generation.completer import Completer
 from formcast.tasks.language_model import LanguageModel
-from formcast.tasks.schema_view import Label
+from formcast.tasks.schema.view import Label
+from formcast.tasks.texts.documents import Document
 
 _NO_TOOL = Label("small talk", "Hello, thank you, goodbye.")
 """No tool can have this name, since it has a space."""

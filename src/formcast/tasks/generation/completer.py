@@ -14,11 +14,11 @@ from formcast.errors import BudgetError, GrammarError
 from formcast.ir import Grammar
 from formcast.outputs.quotes import Unwrapped
 from formcast.replies.reasoning import ReasoningReader
-from formcast.tasks.alignment import align
-from formcast.tasks.answers import UNKNOWN, Answer, Result, total_usage
-from formcast.tasks.codecs import CallsCodec, Codec, JsonCodec
-from formcast.tasks.description import paragraph
-from formcast.tasks.documents import Document
+from formcast.tasks.alignment.aligner import align
+from formcast.tasks.alignment.stated_values import StatedValues, conventions_of
+from formcast.tasks.answers.answer import UNKNOWN, Answer, Result, total_usage
+from formcast.tasks.answers.codecs import CallsCodec, Codec, JsonCodec
+from formcast.tasks.answers.containers import record_of
 from formcast.tasks.examples import Examples
 from formcast.tasks.generation import revision
 from formcast.tasks.generation.grounding import before_loop, grounded, without_repeats
@@ -29,11 +29,11 @@ from formcast.tasks.generation.quote_search import QuoteSearch, is_searchable
 from formcast.tasks.generation.writer import Writer, Written
 from formcast.tasks.language_model import LanguageModel, Request
 from formcast.tasks.mentions import Conventions, conventions_of_text
-from formcast.tasks.parts import Part, split
-from formcast.tasks.records import record_of
-from formcast.tasks.schema_view import SchemaView
-from formcast.tasks.slots import Kind, Slot
-from formcast.tasks.stated_values import StatedValues, conventions_of
+from formcast.tasks.schema.description import paragraph
+from formcast.tasks.schema.slots import Kind, Slot
+from formcast.tasks.schema.view import SchemaView
+from formcast.tasks.texts.documents import Document
+from formcast.tasks.texts.parts import Part, split
 
 _LIST_TOKENS = 1536, 1024
 """The longest text that is read whole, and the size of a longer one's parts, if there are lists to

@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from formcast.outputs.partial_json import PartialJson
-from formcast.tasks.alignment import align
-from formcast.tasks.answers import UNKNOWN, Answer, Span
-from formcast.tasks.schema_view import SchemaView
-from formcast.tasks.stated_values import MENTIONED, StatedValues
+from formcast.tasks.alignment.aligner import align
+from formcast.tasks.alignment.stated_values import MENTIONED, StatedValues
+from formcast.tasks.answers.answer import UNKNOWN, Answer
+from formcast.tasks.schema.view import SchemaView
+from formcast.tasks.texts.spans import Span
 
 _UNSTATED = 0.5
 """What a string, number or date keeps of its confidence if the text does not state it."""

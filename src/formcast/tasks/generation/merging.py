@@ -15,9 +15,10 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from formcast.tasks.answers import Answer, overlap
-from formcast.tasks.records import within_bounds
-from formcast.tasks.schema_view import SchemaView
+from formcast.tasks.answers.answer import Answer
+from formcast.tasks.answers.containers import within_bounds
+from formcast.tasks.schema.view import SchemaView
+from formcast.tasks.texts.spans import overlap
 
 
 def merged(answers: Sequence[Answer], view: SchemaView) -> Answer:

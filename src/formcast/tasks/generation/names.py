@@ -19,20 +19,21 @@ import numpy as np
 
 from formcast.api.options import Options
 from formcast.api.prompts import Prompt
-from formcast.tasks import demonstrations
-from formcast.tasks.answers import Answer, overlap
-from formcast.tasks.description import in_words, listing, paragraph
-from formcast.tasks.documents import Document
+from formcast.tasks.answers.answer import Answer
+from formcast.tasks.answers.containers import within_bounds
 from formcast.tasks.encoding.encoder import Encoder
 from formcast.tasks.encoding.projection import Projection
 from formcast.tasks.examples import CheckedExample
 from formcast.tasks.extraction.extractor import Extractor, Training, survey_of
 from formcast.tasks.language_model import LanguageModel, Question, Scorer
 from formcast.tasks.learning.ranker import Ranker
-from formcast.tasks.prompts import Prompter
-from formcast.tasks.records import within_bounds
-from formcast.tasks.schema_view import SchemaView
-from formcast.tasks.slots import Slot
+from formcast.tasks.prompts import demonstrations
+from formcast.tasks.prompts.prompter import Prompter
+from formcast.tasks.schema.description import in_words, listing, paragraph
+from formcast.tasks.schema.slots import Slot
+from formcast.tasks.schema.view import SchemaView
+from formcast.tasks.texts.documents import Document
+from formcast.tasks.texts.spans import overlap
 
 WEIGHTS = {"logprob": 1.0, "was_written": 1.0, "none": -4.0, "none_for_no_name": 5.0}
 """Of each list for one candidate, and of "none". `bench/ablations.py` shows what each is worth."""

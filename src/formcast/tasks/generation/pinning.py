@@ -15,8 +15,8 @@ from typing import Any
 from formcast.errors import FormcastError
 from formcast.ir import Grammar
 from formcast.outputs import json_schema
-from formcast.tasks.answers import UNKNOWN, Answer
-from formcast.tasks.schema_view import SchemaView
+from formcast.tasks.answers.answer import UNKNOWN, Answer
+from formcast.tasks.schema.view import SchemaView
 
 
 def pinned_grammar(partial: Answer, view: SchemaView) -> Grammar | None:

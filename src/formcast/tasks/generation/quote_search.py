@@ -18,17 +18,18 @@ import numpy as np
 from formcast.api.options import Options
 from formcast.api.prompts import Prompt
 from formcast.syntax.words import word_spans
-from formcast.tasks import demonstrations
-from formcast.tasks.answers import UNKNOWN, Answer, Span, overlap
-from formcast.tasks.demonstrations import Detail
-from formcast.tasks.description import in_words, listing, paragraph
-from formcast.tasks.documents import Document
+from formcast.tasks.answers.answer import UNKNOWN, Answer
 from formcast.tasks.examples import Examples
 from formcast.tasks.language_model import LanguageModel, Question, Scorer
 from formcast.tasks.learning.arrays import Array
 from formcast.tasks.learning.ranker import Ranker
-from formcast.tasks.prompts import Prompter, Shot
-from formcast.tasks.slots import Slot
+from formcast.tasks.prompts import demonstrations
+from formcast.tasks.prompts.demonstrations import Detail
+from formcast.tasks.prompts.prompter import Prompter, Shot
+from formcast.tasks.schema.description import in_words, listing, paragraph
+from formcast.tasks.schema.slots import Slot
+from formcast.tasks.texts.documents import Document
+from formcast.tasks.texts.spans import Span, overlap
 
 WEIGHTS = {
     "present": 1.0,

@@ -20,14 +20,16 @@ import numpy as np
 
 from formcast.api.prompts import Prompt
 from formcast.syntax.words import word_spans
-from formcast.tasks.answers import Answer, Span, overlap, step
+from formcast.tasks.alignment.stated_values import MENTIONED, StatedValues, as_number, is_endless
+from formcast.tasks.answers.answer import Answer
 from formcast.tasks.generation.token_confidence import value_spans
 from formcast.tasks.language_model import Question, Scorer
 from formcast.tasks.learning.arrays import softmax
 from formcast.tasks.mentions import Mention
-from formcast.tasks.schema_view import Reading
-from formcast.tasks.slots import Kind, Slot
-from formcast.tasks.stated_values import MENTIONED, StatedValues, as_number, is_endless
+from formcast.tasks.schema.pointers import segment
+from formcast.tasks.schema.slots import Kind, Slot
+from formcast.tasks.schema.view import Reading
+from formcast.tasks.texts.spans import Span, overlap
 
 UNSTATED_PENALTY = 8.0
 """In nats, for a value that the text does not state there. See `bench/ablations.py`."""
@@ -97,19 +99,21 @@ class _Doubts:
             yield from self._fields(answer, slot, pointer, line)
         elif slot.kind is Kind.SPANS:
             for index, item in answer.members:
-                yield from self._doubt(item, slot, pointer + step(index), None)
+                yield from self._doubt(item, slot, pointer + segment(index), None)
         elif slot.kind is Kind.ROWS:
-            lines = [self._line_of(row, pointer + step(index)) for index, row in answer.members]
+            lines = [self._line_of(row, pointer + segment(index)) for index, row in answer.members]
             is_table = len(set(lines) - {None}) > len(lines) / 2 and "\n" in self._stated.text
             for (index, row), own in zip(answer.members, lines, strict=True):
-                yield from self._fields(row, slot, pointer + step(index), own if is_table else None)
+                yield from self._fields(
+                    row, slot, pointer + segment(index), own if is_table else None
+                )
 
     def _fields(
         self, record: Answer, slot: Slot, pointer: str, line: Span | None
     ) -> Iterator[Doubt]:
         members = dict(record.members)
         for field in (field for field in slot.fields if field.key in members):
-            yield from self.within(members[field.key], field, pointer + step(field.key), line)
+            yield from self.within(members[field.key], field, pointer + segment(field.key), line)
 
     def _line_of(self, row: Answer, pointer: str) -> Span | None:
         """That of the row's longest string that no other row has."""

@@ -15,7 +15,8 @@ from dataclasses import dataclass, field, replace
 
 from formcast.api.completion import TokenRecord
 from formcast.ir import Reader
-from formcast.tasks.answers import Answer, Span
+from formcast.tasks.answers.answer import Answer
+from formcast.tasks.texts.spans import Span
 
 _LEXEME = re.compile(
     r'(?P<key>"(?:[^"\\]|\\.)*"\s*:)|"(?:[^"\\]|\\.)*"|\[\s*\]|\{\s*\}|[^\s,:\[\]{}]+'

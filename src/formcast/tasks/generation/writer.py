@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 from formcast.api.prompts import Prompt
 from formcast.errors import OutputError
 from formcast.ir import Grammar
-from formcast.tasks import demonstrations
-from formcast.tasks.answers import UNKNOWN, Answer
-from formcast.tasks.codecs import CallsCodec, ChoiceCodec, Codec, JsonCodec
-from formcast.tasks.description import describe, listing, outline, paragraph
-from formcast.tasks.documents import Document
+from formcast.tasks.answers.answer import UNKNOWN, Answer
+from formcast.tasks.answers.codecs import CallsCodec, ChoiceCodec, Codec, JsonCodec
 from formcast.tasks.examples import Examples
 from formcast.tasks.generation.pinning import known_first
 from formcast.tasks.generation.token_confidence import ScoredText, transcript_of
 from formcast.tasks.language_model import LanguageModel, Reply
-from formcast.tasks.prompts import AnswerPrompter, ChatPrompter, Shot
-from formcast.tasks.schema_view import SchemaView
-from formcast.tasks.slots import Kind, Slot
+from formcast.tasks.prompts import demonstrations
+from formcast.tasks.prompts.prompter import AnswerPrompter, ChatPrompter, Shot
+from formcast.tasks.schema.description import describe, listing, outline, paragraph
+from formcast.tasks.schema.slots import Kind, Slot
+from formcast.tasks.schema.view import SchemaView
+from formcast.tasks.texts.documents import Document
 
 _SHOWN_EXAMPLES = 3
 _INSTRUCTION = "Extract this from the text."

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from formcast.api.options import Options
-from formcast.tasks import demonstrations
-from formcast.tasks.answers import Answer
-from formcast.tasks.documents import Document
+from formcast.tasks.answers.answer import Answer
+from formcast.tasks.answers.containers import label_list
 from formcast.tasks.encoding.encoder import Encoding
 from formcast.tasks.encoding.text_vectors import TextVectorizer
 from formcast.tasks.examples import CheckedExample, Examples
@@ -21,9 +20,10 @@ from formcast.tasks.labels.similarity import SIMILARITIES, Labelled, LabelSimila
 from formcast.tasks.language_model import LanguageModel, Scorer
 from formcast.tasks.learning.arrays import Array
 from formcast.tasks.learning.ranker import Choice, Ranker
-from formcast.tasks.records import label_list
-from formcast.tasks.schema_view import Label
-from formcast.tasks.slots import Slot
+from formcast.tasks.prompts import demonstrations
+from formcast.tasks.schema.slots import Slot
+from formcast.tasks.schema.view import Label
+from formcast.tasks.texts.documents import Document
 
 ENOUGH_EXAMPLES = 24
 """From this many on, the model is asked only what the examples leave open, and only if it helps."""

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 
 from formcast.api.options import Options
-from formcast.tasks import demonstrations
-from formcast.tasks.answers import Answer
-from formcast.tasks.description import in_words, paragraph
-from formcast.tasks.documents import Document
+from formcast.tasks.answers.answer import Answer
 from formcast.tasks.encoding.encoder import Encoder, Encoding
 from formcast.tasks.encoding.text_vectors import TextVectorizer
 from formcast.tasks.examples import Examples
 from formcast.tasks.labels.classifier import ENOUGH_EXAMPLES, Classifier, ClassifierWeights
 from formcast.tasks.language_model import LanguageModel, Scorer
 from formcast.tasks.learning.arrays import Array
-from formcast.tasks.schema_view import Label
-from formcast.tasks.slots import Kind, Slot
+from formcast.tasks.prompts import demonstrations
+from formcast.tasks.schema.description import in_words, paragraph
+from formcast.tasks.schema.slots import Kind, Slot
+from formcast.tasks.schema.view import Label
+from formcast.tasks.texts.documents import Document
 
 
 def label_slots(root: Slot, examples: Examples) -> list[Slot]:

@@ -14,14 +14,14 @@ import numpy as np
 
 from formcast.api.options import Options
 from formcast.api.prompts import Prompt
-from formcast.tasks import demonstrations
-from formcast.tasks.description import listing, paragraph, spoken
-from formcast.tasks.documents import Document
 from formcast.tasks.examples import Examples
 from formcast.tasks.language_model import LanguageModel, Question, Scorer
 from formcast.tasks.learning.arrays import Array
-from formcast.tasks.prompts import Prompter, Shot
-from formcast.tasks.schema_view import Label
+from formcast.tasks.prompts import demonstrations
+from formcast.tasks.prompts.prompter import Prompter, Shot
+from formcast.tasks.schema.description import listing, paragraph, spoken
+from formcast.tasks.schema.view import Label
+from formcast.tasks.texts.documents import Document
 
 _WHOLE_TOKENS, _PART_TOKENS = 4096, 2048
 _SHOWN_EXAMPLES = 3

@@ -23,8 +23,8 @@ from formcast.outputs.python.patterns import RustParser
 from formcast.replies.reasoning import ReasoningReader
 from formcast.syntax.pattern.python import PythonParser
 from formcast.syntax.search import DialectPattern
-from formcast.tasks.codecs import CallsCodec, ChoiceCodec, answer_within
-from formcast.tasks.schema_view import Label
+from formcast.tasks.answers.codecs import CallsCodec, ChoiceCodec, answer_within
+from formcast.tasks.schema.view import Label
 from formcast.tools.calls import ToolReader
 from formcast.tools.styles import STYLES
 

@@ -28,7 +28,7 @@ from formcast.api.origin import Origin
 from formcast.errors import OptionError
 from formcast.files.errors import FileError
 from formcast.ir import Grammar
-from formcast.tasks.codecs import ChoiceCodec, codec_of
+from formcast.tasks.answers.codecs import ChoiceCodec, codec_of
 from formcast.tasks.examples import CheckedExample, Example, Examples
 from formcast.tasks.language_model import LanguageModel
 from formcast.tasks.pipeline import Learned

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from formcast.tasks.answers import UNKNOWN, Answer
+from formcast.tasks.answers.answer import UNKNOWN, Answer
 from formcast.tasks.learning.arrays import Array
-from formcast.tasks.schema_view import SchemaView
-from formcast.tasks.slots import Kind, Slot
+from formcast.tasks.schema.slots import Kind, Slot
+from formcast.tasks.schema.view import SchemaView
 
 
 def record_of(slot: Slot, values: Mapping[str, Answer]) -> Answer:

@@ -10,8 +10,8 @@ from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
 
 from formcast.errors import OptionError
-from formcast.tasks.facts import Fact, Scores, facts_of
-from formcast.tasks.schema_view import SchemaView
+from formcast.tasks.answers.facts import Fact, Scores, facts_of
+from formcast.tasks.schema.view import SchemaView
 
 _SHOWN_CONFUSIONS = 10
 _SHOWN_TEXTS = 5

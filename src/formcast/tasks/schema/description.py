@@ -15,7 +15,7 @@ from itertools import islice
 from typing import Any
 
 from formcast.ir import Grammar
-from formcast.tasks.schema_view import Label, Schema, SchemaView
+from formcast.tasks.schema.view import Label, Schema, SchemaView
 
 _MAX_LINES = 200
 _MAX_LENGTH = 20_000

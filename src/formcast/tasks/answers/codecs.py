@@ -17,8 +17,8 @@ from formcast.ir import Grammar, Reader
 from formcast.ir.nodes import ANY_TEXT
 from formcast.outputs.quotes import has_quotes, quote_spans, with_source
 from formcast.replies.reasoning import FreeTextReader, ReasoningReader
-from formcast.tasks.answers import Answer
-from formcast.tasks.schema_view import Label, SchemaView
+from formcast.tasks.answers.answer import Answer
+from formcast.tasks.schema.view import Label, SchemaView
 from formcast.tools.calls import ToolCall, ToolReader, captures
 from formcast.tools.styles import HERMES, NamedStyle
 

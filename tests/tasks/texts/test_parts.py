@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from formcast.tasks.documents import Document
-from formcast.tasks.parts import split
+from formcast.tasks.texts.documents import Document
+from formcast.tasks.texts.parts import split
 
 LOG = "We then packed a box. Nothing else happened here.\n" * 12
 TABLE = "Name\tAge\n" + "Okafor\t41\n" * 60

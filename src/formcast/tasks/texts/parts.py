@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 from formcast.errors import ContextLengthError
 from formcast.syntax.words import word_spans
-from formcast.tasks.answers import Span
-from formcast.tasks.documents import Document
+from formcast.tasks.texts.documents import Document
+from formcast.tasks.texts.spans import Span
 
 _MIN_ROOM = 16
 _OVERLAP = 5

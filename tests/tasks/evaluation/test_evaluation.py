@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 from formcast import OptionError, Task, ToolCall, grammars
-from formcast.tasks.evaluation import Outcome, Report
-from formcast.tasks.schema_view import SchemaView
+from formcast.tasks.evaluation.report import Outcome, Report
+from formcast.tasks.schema.view import SchemaView
 from tests.tasks.helpers import blank, listed, record, tiny, writing
 from tests.tasks.invoices import Invoice, invoices
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass, replace
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from formcast.api.completion import Completion
 from formcast.engine.request import FinishReason, Usage
 from formcast.errors import FormcastError
-
-Span: TypeAlias = tuple[int, int]
-"""The start and the end of some text, in code points."""
+from formcast.tasks.schema.pointers import keys_of, segment
+from formcast.tasks.texts.spans import Span
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +79,7 @@ class Answer:
         if not self.members:
             yield pointer, self
         for key, member in self.members:
-            yield from member.leaves(pointer + step(key))
+            yield from member.leaves(pointer + segment(key))
 
     def select(self, pointer: str) -> list[Answer]:
         """The members at a slot's pointer, where `*` is each item. A missing key gives a null."""
@@ -101,7 +100,7 @@ class Answer:
             return changed
         if not self.members:
             return self
-        places = ((key, member, pointer + step(key)) for key, member in self.members)
+        places = ((key, member, pointer + segment(key)) for key, member in self.members)
         kept = {
             key: member.updated(changes, place)
             for key, member, place in places
@@ -137,16 +136,3 @@ class Result:
 
 def total_usage(usages: Iterable[Usage]) -> Usage:
     return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))
-
-
-def step(key: str | int) -> str:
-    """What a key or an index adds to a JSON pointer."""
-    return "/" + str(key).replace("~", "~0").replace("/", "~1")
-
-
-def keys_of(pointer: str) -> list[str]:
-    return [key.replace("~1", "/").replace("~0", "~") for key in pointer.split("/")[1:]]
-
-
-def overlap(one: Span, other: Span) -> bool:
-    return one[0] < other[1] and other[0] < one[1]

@@ -23,10 +23,10 @@ from typing import Any, NamedTuple
 from formcast.api.prompts import Prompt
 from formcast.backends.protocol import Message
 from formcast.ir import Grammar
-from formcast.tasks.description import paragraph
-from formcast.tasks.documents import Document
 from formcast.tasks.language_model import LanguageModel
-from formcast.tasks.parts import Part, split
+from formcast.tasks.schema.description import paragraph
+from formcast.tasks.texts.documents import Document
+from formcast.tasks.texts.parts import Part, split
 
 _SLACK = 16
 """Tokens that pieces may gain when they are joined."""

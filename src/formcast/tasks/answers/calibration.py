@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from formcast.tasks.answers import UNKNOWN, Answer, step
-from formcast.tasks.facts import Scores, facts_of
+from formcast.tasks.answers.answer import UNKNOWN, Answer
+from formcast.tasks.answers.facts import Scores, facts_of
 from formcast.tasks.learning.arrays import log_odds
 from formcast.tasks.learning.ranker import Ranker
-from formcast.tasks.schema_view import SchemaView
+from formcast.tasks.schema.pointers import segment
+from formcast.tasks.schema.view import SchemaView
 
 _SPREAD = {"bias": 2.0, "is_empty": 1.0}
 _MIN_SLOPE = 0.1
@@ -90,11 +91,11 @@ class Calibration:
 def _claims(answer: Answer, skipped: Collection[str], pointer: str = "") -> Iterator[_Claim]:
     if isinstance(answer.content, dict) and answer.content:
         for key, member in answer.members:
-            yield from _claims(member, skipped, pointer + step(key))
+            yield from _claims(member, skipped, pointer + segment(key))
         return
     name = f"{pointer}/*" if isinstance(answer.content, list) else pointer
     if name not in skipped and answer is not UNKNOWN:
-        items = [(pointer + step(index), item) for index, item in answer.members]
+        items = [(pointer + segment(index), item) for index, item in answer.members]
         yield from (_Claim(name, *it) for it in items or [(pointer, answer)])
 
 

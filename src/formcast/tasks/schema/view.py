@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from urllib.parse import unquote
 
 from formcast.schema.dialects import QUOTE
-from formcast.tasks.answers import keys_of, step
+from formcast.tasks.schema.pointers import keys_of, segment
 
 Schema: TypeAlias = dict[str, Any]
 Reading: TypeAlias = Literal["quote", "string", "date", "number", "integer"]
@@ -117,7 +117,7 @@ class SchemaView:
         if not isinstance(value, dict | list):
             yield pointer, value, self
         for key, member, view in self.members(value):
-            yield from view.leaves(member, pointer + step(key))
+            yield from view.leaves(member, pointer + segment(key))
 
     def members(self, value: Any) -> Iterator[tuple[str | int, Any, SchemaView]]:
         """The key, the value and the view of each member of `value`, in the declared order."""

@@ -25,8 +25,8 @@ from typing import Any
 from formcast.errors import FormcastError
 from formcast.ir import Grammar
 from formcast.outputs import json_schema
-from formcast.tasks.answers import step
-from formcast.tasks.schema_view import SchemaView
+from formcast.tasks.schema.pointers import segment
+from formcast.tasks.schema.view import SchemaView
 
 _MAX_SLOTS = 2000
 """Records that refer to each other can unfold to millions of places. The rest is generated."""
@@ -132,7 +132,9 @@ def _slot(
     if is_past_budget or any(declared is outer for outer in above):
         return Slot(pointer, key, Kind.GENERATED, view, is_required)
     fields = tuple(
-        _slot(inside + step(name), name, field, record.requires(name), (*above, declared), budget)
+        _slot(
+            inside + segment(name), name, field, record.requires(name), (*above, declared), budget
+        )
         for name, field in record.properties.items()
     )
     return Slot(pointer, key, kind, view, is_required, fields)

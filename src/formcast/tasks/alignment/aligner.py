@@ -19,10 +19,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from formcast.tasks.answers import Answer, Span, overlap, step
-from formcast.tasks.description import in_words
-from formcast.tasks.schema_view import Reading, SchemaView
-from formcast.tasks.stated_values import StatedValues
+from formcast.tasks.alignment.stated_values import StatedValues
+from formcast.tasks.answers.answer import Answer
+from formcast.tasks.schema.description import in_words
+from formcast.tasks.schema.pointers import segment
+from formcast.tasks.schema.view import Reading, SchemaView
+from formcast.tasks.texts.spans import Span, overlap
 
 _TRIED = 16
 """How many places are tried on each side of a position."""
@@ -92,7 +94,7 @@ class _Aligner:
         for its_pointer, items, its_view in lists:
             reached = position
             for index, item, item_view in its_view.members(items):
-                reached = self._place(item, item_view, its_pointer + step(index), reached)
+                reached = self._place(item, item_view, its_pointer + segment(index), reached)
         if values and not pointer:
             self._place_together(values, position)
         return position
@@ -145,7 +147,7 @@ def _own_members(
         yield pointer, name, value, view
         return
     for key, member, its_view in view.members(value):
-        yield from _own_members(member, its_view, pointer + step(key), in_words(str(key)))
+        yield from _own_members(member, its_view, pointer + segment(key), in_words(str(key)))
 
 
 def _reading_of(leaf: Any, view: SchemaView) -> Reading | None:

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import Any
 
 from formcast.outputs.quotes import quote_spans
-from formcast.tasks.answers import Span
 from formcast.tasks.examples import CheckedExample
 from formcast.tasks.mentions import (
     Conventions,
@@ -19,7 +18,8 @@ from formcast.tasks.mentions import (
     find_dates,
     find_numbers,
 )
-from formcast.tasks.schema_view import Reading, SchemaView
+from formcast.tasks.schema.view import Reading, SchemaView
+from formcast.tasks.texts.spans import Span
 
 NUMBERS = ("number", "integer")
 MENTIONED = (*NUMBERS, "date")

@@ -12,9 +12,9 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from formcast.tasks.answers import step
-from formcast.tasks.schema_view import SchemaView
-from formcast.tasks.stated_values import NUMBERS, as_number
+from formcast.tasks.alignment.stated_values import NUMBERS, as_number
+from formcast.tasks.schema.pointers import segment
+from formcast.tasks.schema.view import SchemaView
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,10 +65,10 @@ def facts_of(value: Any, view: SchemaView, pointer: str = "") -> Iterator[Fact]:
     """What a JSON value states. A null states nothing, as a key that is left out does."""
     if isinstance(value, dict):
         for key, member, its_view in view.members(value):
-            yield from facts_of(member, its_view, pointer + step(key))
+            yield from facts_of(member, its_view, pointer + segment(key))
     elif isinstance(value, list):
         for index, item, its_view in view.members(value):
-            yield Fact(f"{pointer}/*", normal_form(item, its_view), pointer + step(index), item)
+            yield Fact(f"{pointer}/*", normal_form(item, its_view), pointer + segment(index), item)
     elif value is not None:
         yield Fact(pointer, normal_form(value, view), pointer, value)
 

@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field
 
 from formcast import Quote, grammars
 from formcast.tasks import describe
-from formcast.tasks.description import outline, spoken
-from formcast.tasks.schema_view import Label, SchemaView
+from formcast.tasks.schema.description import outline, spoken
+from formcast.tasks.schema.view import Label, SchemaView
 
 
 class Line(BaseModel):

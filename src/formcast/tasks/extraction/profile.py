@@ -13,10 +13,11 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from formcast.tasks.answers import Answer, Span, overlap
+from formcast.tasks.alignment.stated_values import MENTIONED, StatedValues, as_number, is_endless
+from formcast.tasks.answers.answer import Answer
 from formcast.tasks.mentions import Conventions
-from formcast.tasks.slots import Kind, Slot
-from formcast.tasks.stated_values import MENTIONED, StatedValues, as_number, is_endless
+from formcast.tasks.schema.slots import Kind, Slot
+from formcast.tasks.texts.spans import Span, overlap
 
 _MIN_EXPLAINED = 0.8
 """A slot is read from the text if this share of its values is stated there, or is its default."""

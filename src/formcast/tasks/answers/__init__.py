@@ -1,0 +1,1 @@
+"""Answers with confidences and spans: how they are built, validated, compared and calibrated."""

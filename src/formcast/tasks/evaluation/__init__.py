@@ -1,0 +1,1 @@
+"""What `Task.evaluate` does: cross-validation, and the report."""

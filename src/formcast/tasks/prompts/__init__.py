@@ -1,0 +1,1 @@
+"""The layout of a task's prompts, and the built-in demonstrations that they show."""
