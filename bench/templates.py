@@ -23,7 +23,6 @@ from tokenizers.models import BPE
 from transformers import PreTrainedTokenizerFast
 
 from formcast import FormcastError, Generator, ToolCall, grammars, models
-from formcast.api.prompts import format_of
 from formcast.chat.conversation import Conversation
 from formcast.masks.sequences import common_length
 from formcast.tools.template_style import TemplateStyle
@@ -107,7 +106,7 @@ def check(template: str) -> dict[str, str]:
         return wishes
 
     model = models.from_function(logits, tokenizer, context_length=100_000)
-    format = format_of(model)
+    format = model.chat_format()
     style = format.calls and format.calls.style
     if style is None or said is None:
         is_open = format.reasoning and model.session(ASK).text.rstrip().endswith("<think>")

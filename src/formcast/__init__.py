@@ -22,8 +22,9 @@ from formcast.masks import Matcher, Vocabulary, fill_masks
 
 if TYPE_CHECKING:
     from formcast import generate, grammars, integrations, models
-    from formcast.api import Chunk, Completion, Generator, Session, TokenRecord, Usage
+    from formcast.api import Chunk, Completion, Generator, TokenRecord, Usage
     from formcast.files.documents import read_document
+    from formcast.local import Session
     from formcast.masks.apply import apply_masks
     from formcast.outputs.quotes import Quote
     from formcast.tasks import Example, Task
@@ -74,7 +75,7 @@ _HOMES = {
     "Example": "tasks",
     "Generator": "api",
     "Quote": "outputs.quotes",
-    "Session": "api",
+    "Session": "local",
     "Task": "tasks",
     "TokenRecord": "api",
     "Usage": "api",

@@ -10,9 +10,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Literal
 
-from formcast.api.model import AnyModel, Model
+from formcast.api.model import AnyModel
 from formcast.api.origin import origin_of
 from formcast.backends.protocol import Backend, Extension, Message, Slot, Tokenizer
+from formcast.local import Model
 
 if TYPE_CHECKING:
     import torch

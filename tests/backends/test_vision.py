@@ -7,12 +7,12 @@ import torch
 import transformers
 
 from formcast import Generator, ModelError, Task, grammars, models
-from formcast.api.hidden_states import hidden_states
 from formcast.api.options import Options
-from formcast.api.prompts import Context
 from formcast.backends.transformers import selection
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.chat.images import take_images
+from formcast.local.context import Context
+from formcast.local.hidden_states import hidden_states
 from formcast.models import Extension
 from tests.backends.vision_models import FAMILIES, picture, tiny_vision_model
 

@@ -5,7 +5,6 @@ import weakref
 import pytest
 
 from formcast import OptionError, ToolCall, grammars, models
-from formcast.api.prompts import format_of
 from formcast.chat.conversation import Conversation
 from tests.chat.templates import (
     ASK,
@@ -61,7 +60,7 @@ def exchange(chance, number):
 
 @pytest.mark.parametrize("name", STEADY | COUNTING)
 def test_a_growing_chat_has_the_tokens_of_the_whole(name):
-    format, chance = format_of(Actor((STEADY | COUNTING)[name]).model), random.Random(0)
+    format, chance = Actor((STEADY | COUNTING)[name]).model.chat_format(), random.Random(0)
     chat = Conversation(format, tools=grammars.tools([lamp]).reader.tools()).extended(ASK)
     tokens = chat.tokens()
     for number in range(24):
@@ -130,7 +129,7 @@ def test_a_session_takes_a_templates_variables_and_a_begun_reply():
 def test_a_format_does_not_keep_its_model_alive():
     tokenizer = tokenizer_for(THINKING)
     model = models.from_function(lambda tokens: [0.0] * len(tokenizer), tokenizer)
-    format_of(model)
+    model.chat_format()
     kept = weakref.ref(model.backend.tokenizer)
     del model
     gc.collect()

@@ -8,9 +8,9 @@ import pytest
 
 from formcast import Generator, ModelError, generate, grammars, models
 from formcast.api.options import Options
-from formcast.api.request_builder import RequestBuilder
 from formcast.backends.protocol import Media
 from formcast.engine.engine import Engine
+from formcast.local.request_builder import RequestBuilder
 from tests.scripted import Watched, watched
 
 LETTERS = grammars.regex("[a-z]{6}")

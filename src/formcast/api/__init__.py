@@ -1,13 +1,11 @@
-"""What users hold: models, generators, sessions and results. All of it runs on the caller's side.
+"""The interface that all models share: prompts, options, `Generator` and its results.
 
-A generator hands its calls to the model's `Producer`. On a local model, a call becomes requests
-(`request_builder.py`), which the engine serves (`call.py`), and their outputs become values
-(`output_parser.py`). `formcast.remote` has the producer for a model behind a server.
+A generator hands its calls to the model's `Producer`. `formcast.local` has the one for a model in
+this process, and `formcast.remote` the one for a model behind a server.
 """
 
 from formcast.api.completion import Chunk, Completion, TokenRecord
 from formcast.api.generator import Generator
-from formcast.api.session import Session
 from formcast.engine.request import Usage
 
-__all__ = ["Chunk", "Completion", "Generator", "Session", "TokenRecord", "Usage"]
+__all__ = ["Chunk", "Completion", "Generator", "TokenRecord", "Usage"]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Generic, NamedTuple, cast
+from typing import Any, Generic, NamedTuple, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
@@ -110,6 +110,9 @@ class Chunk:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Chunk, tuple(getattr(self, it.name) for it in fields(self))
+
+
+Stream: TypeAlias = Generator[Chunk, None, None]
 
 
 def bare_values(completions: Iterable[Completion]) -> list[Any]:

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Generator
 from contextlib import closing
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from formcast.api.completion import Completion
-from formcast.api.request_builder import PreparedRequest
-from formcast.engine.request import Output
 
 
-class Event(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Event:
     """The output with this `number` has grown or, with a `completion`, ended."""
 
     number: int
     completion: Completion | None
-    prepared: PreparedRequest | None = None
-    output: Output | None = None
-    """`None` for an output that could not start."""
+    tokens: int = 0
+    """The output's length so far, where it is known."""
 
 
 def completions_in(events: Generator[Event, None, None]) -> list[Completion]:

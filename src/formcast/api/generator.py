@@ -6,21 +6,17 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, Unpack, overload
+from typing import Any, Generic, Unpack, overload
 
 from typing_extensions import TypeVar
 
 from formcast.api.asynchronous import in_background, in_thread
-from formcast.api.completion import Chunk, Completion, bare_values
+from formcast.api.completion import Chunk, Completion, Stream, bare_values
 from formcast.api.options import AllOptions, CallOptions, Options
-from formcast.api.producer import Call, check_model
+from formcast.api.producer import Call, ModelLike, check_model
 from formcast.api.prompts import Prompt, Prompts, split_batch
-from formcast.api.streams import Stream, stream_options
 from formcast.errors import FormcastError, OptionError
 from formcast.ir import Grammar
-
-if TYPE_CHECKING:
-    from formcast.api.model import AnyModel
 
 _T = TypeVar("_T", default=Any)
 
@@ -36,26 +32,26 @@ class Generator(Generic[_T]):
     @overload
     def __init__(
         self: Generator[str],
-        model: AnyModel,
+        model: ModelLike,
         output_type: None = None,
         **defaults: Unpack[CallOptions],
     ) -> None: ...
     @overload
     def __init__(
-        self, model: AnyModel, output_type: type[_T], **defaults: Unpack[CallOptions]
+        self, model: ModelLike, output_type: type[_T], **defaults: Unpack[CallOptions]
     ) -> None: ...
     @overload
     def __init__(
         self: Generator[Any],
-        model: AnyModel,
+        model: ModelLike,
         output_type: object = None,
         **defaults: Unpack[AllOptions],
     ) -> None: ...
-    def __init__(self, model: AnyModel, output_type: object = None, **defaults: Any) -> None:
+    def __init__(self, model: ModelLike, output_type: object = None, **defaults: Any) -> None:
         check_model(model)
         self.model = model
         self._defaults = Options().updated(defaults)
-        self._producer = model._producer(output_type)
+        self._producer = model.producer(output_type)
 
     @property
     def grammar(self) -> Grammar | None:
@@ -102,7 +98,7 @@ class Generator(Generic[_T]):
 
     def stream(self, prompt: Prompts, **options: Unpack[AllOptions]) -> Stream:
         """`Chunk`s as they are generated. Those of several outputs come interleaved."""
-        settings = stream_options(self._defaults, options)
+        settings = self._defaults.for_stream(options)
         return self._producer.stream(Call(*split_batch(prompt), settings))
 
     def astream(

@@ -1,4 +1,4 @@
-"""`Model`: what users hold. Every back end gets the same calls from it."""
+"""`AnyModel`: the calls that local and remote models have in common."""
 
 # To a type checker a `str` is also an iterable of prompts. The first overload that fits wins.
 # mypy: disable-error-code="overload-overlap"
@@ -9,15 +9,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, TypeVar, Unpack, overload
 
+from formcast.api.completion import Stream
 from formcast.api.generator import Generator
-from formcast.api.loaded_model import LoadedModel
-from formcast.api.local_producer import LocalProducer
 from formcast.api.options import AllOptions, CallOptions
 from formcast.api.origin import Origin
 from formcast.api.producer import Producer
 from formcast.api.prompts import Prompt, Prompts
-from formcast.api.session import Session
-from formcast.api.streams import Stream
 
 _T = TypeVar("_T")
 
@@ -58,20 +55,5 @@ class AnyModel(ABC):
         return Generator(self, output_type).stream(prompt, **options)
 
     @abstractmethod
-    def _producer(self, output_type: object) -> Producer: ...
-
-
-class Model(LoadedModel, AnyModel):
-    """A language model behind a back end. Calls from any threads and tasks share its passes.
-
-    `cache_tokens` bounds the tokens whose keys and values are held, for running rows, sessions and
-    earlier prompts together. Up to `prefix_tokens` of them are kept between calls, so that a later
-    prompt that starts the same way does not compute them again.
-    """
-
-    def session(self, prompt: Prompt = "") -> Session:
-        """A text that grows call by call, and keeps its key-value cache in between."""
-        return Session(self, prompt)
-
-    def _producer(self, output_type: object) -> Producer:
-        return LocalProducer(self, output_type)
+    def producer(self, output_type: object) -> Producer:
+        """What serves a `Generator` of `output_type` on this model."""

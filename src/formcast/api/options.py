@@ -91,6 +91,15 @@ class Options:
         options._check_together()
         return options
 
+    def for_stream(self, given: Mapping[str, Any]) -> Options:
+        """As `updated`, with no retries, and no progress bar unless one is asked for."""
+        options = self.updated({"retries": 0, "progress": bool(self.progress), **given})
+        if options.retries:
+            raise OptionError(
+                "a stream cannot take back rejected text: leave out retries, or use run()"
+            )
+        return options
+
     @property
     def recorded(self) -> bool:
         """Whether the `Completion` has log-probabilities. Asking for the top ones implies it."""

@@ -1,14 +1,13 @@
-"""`Producer`: the seam between a `Generator` and the kind of model that it runs on."""
+"""`Producer`: what a `Generator` calls, whichever kind of model it runs on."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from formcast.api.completion import Completion
+from formcast.api.completion import Completion, Stream
 from formcast.api.options import Options
 from formcast.api.prompts import Prompt
-from formcast.api.streams import Stream
 from formcast.errors import OptionError
 from formcast.ir import Grammar
 
@@ -48,8 +47,14 @@ class Producer(Protocol):
         """For each prompt, the probability of each option of the choice."""
 
 
+class ModelLike(Protocol):
+    """What a `Generator` needs of a model."""
+
+    def producer(self, output_type: object) -> Producer: ...
+
+
 def check_model(model: Any) -> None:
-    if not hasattr(model, "_producer"):
+    if not hasattr(model, "producer"):
         raise OptionError(
             f"the first argument must be a Formcast model, not {type(model).__name__}\n"
             "Load one with models.transformers(name) or models.remote(base_url), or wrap your own "

@@ -6,8 +6,11 @@ import sys
 import time
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack
+from typing import TypeVar
 
 from formcast.api.events import Event
+
+_Event = TypeVar("_Event", bound=Event)
 
 PATIENCE = 2.0
 """The seconds of work after which a terminal gets a bar that was not asked for."""
@@ -18,8 +21,8 @@ def shows_progress(wanted: bool | None) -> bool:
 
 
 def with_progress(
-    events: Iterable[Event], outputs: int, wanted: bool | None
-) -> Generator[Event, None, None]:
+    events: Iterable[_Event], outputs: int, wanted: bool | None
+) -> Generator[_Event, None, None]:
     if not shows_progress(wanted):
         yield from events
         return
@@ -43,10 +46,9 @@ def with_progress(
     tokens = 0
     with ExitStack() as stack:
         for event in events:
-            if event.output is not None:
-                tokens += event.output.length - lengths.pop(event.number, 0)
-                if event.completion is None:
-                    lengths[event.number] = event.output.length
+            tokens += event.tokens - lengths.pop(event.number, 0)
+            if event.completion is None:
+                lengths[event.number] = event.tokens
             bar.update(task, advance=event.completion is not None, tokens=tokens)
             if not bar.live.is_started and time.monotonic() >= due:
                 stack.enter_context(bar)

@@ -50,7 +50,7 @@ class TaskFiles:
         models = {settings: loading.load(settings, **options) for settings in needed}
         local = {key: model for key, model in models.items() if isinstance(model, Model)}
         for model in local.values():
-            model._share_memory(1 / len(local))
+            model.share_memory(1 / len(local))
         served = {}
         for name, saved in self._tasks.items():
             task = saved.load(models[self._models[name]]).fit()

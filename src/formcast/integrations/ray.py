@@ -236,7 +236,7 @@ def _load_in_actor(load: Callable[[], AnyModel]) -> AnyModel:
         share = (assigned.get("CPU") or 1) / (node["Resources"].get("CPU") or 1)
     else:
         share = assigned.get("GPU", 1)
-    model._share_memory(min(share, 1))
+    model.share_memory(min(share, 1))
     return model
 
 

@@ -25,7 +25,7 @@ class RemoteModel(AnyModel):
     name: str
     base_url: str
     origin: Origin
-    _server: Server
+    server: Server
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class RemoteModel(AnyModel):
             raise OptionError(f"concurrency={concurrency!r}: give a whole number, 1 or more")
         if not isinstance(timeout, Real) or isinstance(timeout, bool) or not 0 < timeout < math.inf:
             raise OptionError(f"timeout={timeout!r}: give a number of seconds above 0")
-        self._server = Server(Connection(address, int(concurrency), float(timeout)), name)
+        self.server = Server(Connection(address, int(concurrency), float(timeout)), name)
         self.name = name or self._profile().model
         self.base_url = address.base_url
         self.origin = Origin("remote", self.name, self.base_url)
@@ -64,8 +64,8 @@ class RemoteModel(AnyModel):
     def __repr__(self) -> str:
         return f"<Model {self.name} at {self.base_url}>"
 
-    def _producer(self, output_type: object) -> RemoteProducer:
-        return RemoteProducer(self._server, output_type)
+    def producer(self, output_type: object) -> RemoteProducer:
+        return RemoteProducer(self.server, output_type)
 
     def _profile(self) -> Profile:
-        return background.wait_for(self._server.profile())
+        return background.wait_for(self.server.profile())

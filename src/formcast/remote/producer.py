@@ -10,14 +10,13 @@ from functools import partial
 from itertools import islice
 from typing import NamedTuple, NoReturn, TypeAlias
 
-from formcast.api.completion import Completion
+from formcast.api.completion import Completion, Stream
 from formcast.api.events import Event, completions_in
 from formcast.api.options import Options
 from formcast.api.producer import Call
 from formcast.api.progress import with_progress
 from formcast.api.prompts import Prompt, quotable_text
 from formcast.api.seeds import KeptSeed, seeds_for
-from formcast.api.streams import Stream
 from formcast.errors import FormcastError, OptionError, ServerError
 from formcast.ir import Grammar, Reader
 from formcast.outputs import grammar_for

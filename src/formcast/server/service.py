@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from formcast.api import Chunk, Generator
-from formcast.api.prompts import format_of
 from formcast.chat.messages import text_of
 from formcast.errors import ContextLengthError
 from formcast.files.messages import listed
@@ -124,7 +123,7 @@ class Service:
         # The Agents SDK turns reasoning off unasked. A model that has none would be made to write
         # an empty block, in markers that it has never seen.
         if job.constraint.reasoning == Reasoning(max_tokens=0):
-            chat_format = format_of(self.model, job.options.get("chat_template_kwargs"))
+            chat_format = self.model.chat_format(job.options.get("chat_template_kwargs"))
             if chat_format.reasoning is None:
                 return replace(job, constraint=replace(job.constraint, reasoning=None))
         return job

@@ -12,17 +12,17 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from formcast.api import choices
-from formcast.api.call import Attempt, Refusal, events_of
-from formcast.api.hidden_states import has_hidden_states, hidden_states
-from formcast.api.model import Model
 from formcast.api.options import Options
-from formcast.api.prompts import Context, Prompt, context_of, format_of
-from formcast.api.request_builder import RequestBuilder
-from formcast.api.scoring import score
+from formcast.api.prompts import Prompt
 from formcast.chat.images import require_vision
 from formcast.errors import FormcastError
 from formcast.ir import Grammar, Reader
+from formcast.local import Model, choices
+from formcast.local.attempts import Attempt, Refusal, events_of
+from formcast.local.context import Context, context_of
+from formcast.local.hidden_states import has_hidden_states, hidden_states
+from formcast.local.request_builder import RequestBuilder
+from formcast.local.scoring import score
 from formcast.sampling import RngKey
 from formcast.tasks.language_model import Question, Reply, Request, TokenStates
 
@@ -73,7 +73,7 @@ class LocalModel:
     def knows_tools(self, options: Options) -> bool:
         if not self.has_chat_template:
             return False
-        return format_of(self._model, options.chat_template_kwargs).calls is not None
+        return self._model.chat_format(options.chat_template_kwargs).calls is not None
 
     def check_options(self, options: Options) -> None:
         options.check_tokens(len(self._model.vocabulary))

@@ -71,13 +71,13 @@ class RemoteLanguageModel:
         return True
 
     def check_options(self, options: Options) -> None:
-        self._model._producer(None).terms(options)
+        self._model.producer(None).terms(options)
 
     def check_vision(self) -> None:
         """Only the server knows, and it refuses the request if its model cannot see."""
 
     def generate(self, requests: Sequence[Request], options: Options) -> list[Reply]:
-        producer_for = cache(self._model._producer)
+        producer_for = cache(self._model.producer)
         terms_for = cache(lambda grammar: producer_for(grammar).terms(options))
 
         def start(request: Request) -> Start:
@@ -85,7 +85,7 @@ class RemoteLanguageModel:
             producer = producer_for(grammar)
             return producer.start(terms_for(grammar), prompt, _addendum(producer), source, seed)
 
-        done = completions_in(completed(self._model._server, map(start, requests)))
+        done = completions_in(completed(self._model.server, map(start, requests)))
         return [
             _failed(it) if it.error else Reply(_aligned(it), producer_for(request.grammar).reader)
             for request, it in zip(requests, done, strict=True)

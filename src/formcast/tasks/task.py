@@ -19,7 +19,7 @@ from formcast.api.asynchronous import in_thread
 from formcast.api.completion import Completion, bare_values
 from formcast.api.events import Event
 from formcast.api.generator import shaped
-from formcast.api.model import AnyModel, Model
+from formcast.api.model import AnyModel
 from formcast.api.options import AllOptions, CallOptions, Options
 from formcast.api.producer import check_model
 from formcast.api.progress import with_progress
@@ -27,6 +27,7 @@ from formcast.api.seeds import KeptSeed, seeds_for
 from formcast.engine.request import Usage
 from formcast.errors import FormcastError, OptionError, ServerError
 from formcast.ir import Grammar
+from formcast.local import Model
 from formcast.outputs import grammar_for
 from formcast.remote import RemoteModel
 from formcast.tasks import training

@@ -18,9 +18,9 @@ import torch
 from transformers import DynamicCache
 
 from formcast import BudgetError, Generator, ModelError, generate, grammars, models
-from formcast.api.hidden_states import has_hidden_states, hidden_states
 from formcast.api.options import Options
-from formcast.api.prompts import context_of
+from formcast.local.context import context_of
+from formcast.local.hidden_states import has_hidden_states, hidden_states
 from formcast.models import Extension
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*max_tokens")

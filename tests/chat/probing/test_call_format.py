@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from formcast import Generator, LimitError, OutputError, Quote, ToolCall, grammars, models
-from formcast.api.prompts import format_of
 from formcast.chat.binding import Place, bind
 from tests.chat.templates import (
     ASK,
@@ -51,7 +50,7 @@ def turn(shape, *calls):
 
 
 def bound(shape, *tools, **options):
-    format = format_of(Actor(CALLING[shape]).model)
+    format = Actor(CALLING[shape]).model.chat_format()
     return bind(grammars.tools(tools, **options), format, Place.TURN, "").grammar
 
 
@@ -245,6 +244,6 @@ def test_a_format_that_cannot_be_read_is_replaced_with_a_warning():
 
 
 def test_a_grammar_is_bound_once_for_a_model():
-    format = format_of(Actor(CALLING["tagged"]).model)
+    format = Actor(CALLING["tagged"]).model.chat_format()
     first, second = (bind(grammars.tools([note]), format, Place.TURN, "") for _ in range(2))
     assert first.grammar is second.grammar

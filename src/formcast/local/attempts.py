@@ -4,23 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import NamedTuple, TypeAlias
 
 from formcast.api.completion import Completion, warn_if_empty
 from formcast.api.corrections import correction
 from formcast.api.events import Event
-from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
-from formcast.api.output_parser import completion_of
 from formcast.api.progress import shows_progress, with_progress
-from formcast.api.request_builder import PreparedRequest
-from formcast.api.window import RequestWindow
 from formcast.engine.request import Output, Usage
 from formcast.errors import BudgetError, FormcastError, OutputError
+from formcast.local.loaded_model import LoadedModel
+from formcast.local.output_parser import completion_of
+from formcast.local.request_builder import PreparedRequest
+from formcast.local.window import RequestWindow
 
-Events: TypeAlias = Generator[Event, None, None]
+
+@dataclass(frozen=True, slots=True)
+class EngineEvent(Event):
+    """An event with the request and the output behind it, unless the output could not start."""
+
+    prepared: PreparedRequest | None = None
+    output: Output | None = None
+
+
+Events: TypeAlias = Generator[EngineEvent, None, None]
 
 
 class Attempt(NamedTuple):
@@ -88,14 +97,15 @@ def _served(
         while True:
             while len(window) < most and (attempt := next(waiting, None)):
                 if isinstance(attempt, Refusal):
-                    yield Event(attempt.number, Completion("", "error", error=attempt.error))
+                    yield EngineEvent(attempt.number, Completion("", "error", error=attempt.error))
                 else:
                     start(attempt)
             if not window:
                 return
             for attempt, update in window.read():
                 if not update.finished:
-                    yield Event(attempt.number, None, attempt.prepared, update.outputs[0])
+                    output = update.outputs[0]
+                    yield EngineEvent(attempt.number, None, output.length, attempt.prepared, output)
                     continue
                 events = _conclusion(attempt, update.outputs)
                 if retry := _retry(attempt, events[0]):
@@ -104,7 +114,7 @@ def _served(
                     yield from events
 
 
-def _conclusion(attempt: Attempt, outputs: Iterable[Output]) -> list[Event]:
+def _conclusion(attempt: Attempt, outputs: Iterable[Output]) -> list[EngineEvent]:
     """The last event of each output. Beams give rejected texts last, and repeat if too few."""
     prepared, options = attempt.prepared, attempt.prepared.options
     outputs = [_with_spent(output, attempt.spent) for output in outputs]
@@ -113,7 +123,7 @@ def _conclusion(attempt: Attempt, outputs: Iterable[Output]) -> list[Event]:
     results.sort(key=lambda result: not isinstance(result[0].error, BudgetError | None))
     chosen = islice(cycle(results), (options.samples or 1) if options.beams > 1 else 1)
     return [
-        Event(number, completion, prepared, output)
+        EngineEvent(number, completion, output.length, prepared, output)
         for number, (completion, output) in enumerate(chosen, attempt.number)
     ]
 

@@ -6,8 +6,8 @@ from collections.abc import Generator, Iterable, Iterator
 from itertools import count, islice
 from typing import Generic, TypeVar
 
-from formcast.api.loaded_model import LoadedModel
 from formcast.engine.request import Request, Update
+from formcast.local.loaded_model import LoadedModel
 
 _Label = TypeVar("_Label")
 
@@ -16,7 +16,7 @@ class RequestWindow(Generic[_Label]):
     """The unfinished requests of one call, each with a label by which the caller knows it."""
 
     def __init__(self, model: LoadedModel) -> None:
-        self._channel = model._runner.open()
+        self._channel = model.runner.open()
         self._labels: dict[Request, _Label] = {}
         self._new: list[Request] = []
 

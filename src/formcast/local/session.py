@@ -8,24 +8,22 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, Unpack, overload
+from typing import Any, NamedTuple, TypeVar, Unpack, overload
 
 from formcast.api.asynchronous import in_background
-from formcast.api.call import Events, attempts_at, events_of
-from formcast.api.completion import Chunk, Completion, bare_values
+from formcast.api.completion import Chunk, Completion, Stream, bare_values
 from formcast.api.options import CallOptions, Options
 from formcast.api.prompts import Prompt, checked_prompt
-from formcast.api.request_builder import PreparedRequest, RequestBuilder
 from formcast.api.seeds import KeptSeed, seed_to_keep
-from formcast.api.session_state import SessionState
-from formcast.api.streams import Stream, chunks, stream_options
 from formcast.engine.cache import CacheHandle
 from formcast.engine.request import Output
 from formcast.errors import OptionError
+from formcast.local.attempts import Events, attempts_at, events_of
+from formcast.local.loaded_model import LoadedModel
+from formcast.local.request_builder import PreparedRequest, RequestBuilder
+from formcast.local.session_state import SessionState
+from formcast.local.streams import chunks
 from formcast.sampling import RngKey
-
-if TYPE_CHECKING:
-    from formcast.api.model import Model
 
 _T = TypeVar("_T")
 
@@ -52,7 +50,7 @@ class Session:
     _stream: weakref.ref[Stream] | None
     _seed: KeptSeed | None
 
-    def __init__(self, model: Model, prompt: Prompt = "") -> None:
+    def __init__(self, model: LoadedModel, prompt: Prompt = "") -> None:
         self.model = model
         state = SessionState.of(model, checked_prompt(prompt))
         state.context.room(model)
@@ -94,7 +92,7 @@ class Session:
 
     def stream(self, output_type: object = None, **options: Unpack[CallOptions]) -> Stream:
         """As `generate`, in `Chunk`s. If it is left early, the session keeps the text so far."""
-        turn = self._start(output_type, stream_options(Options(), options))
+        turn = self._start(output_type, Options().for_stream(options))
         stream = chunks(self._live_events(turn))
         self._stream = weakref.ref(stream)
         return stream
@@ -145,7 +143,7 @@ class Session:
         other = Session.__new__(Session)
         other.model, other._latest, other._paused = self.model, self._state, self._paused
         other._hold_cache()
-        runner = self.model._runner
+        runner = self.model.runner
         runner.submit(partial(runner.engine.cache.fork, self._cache, other._cache))
         if self._seed is not None and self._seed.given:
             other._seed = KeptSeed(self._seed.branch(next(self._forks)).value)
@@ -160,7 +158,7 @@ class Session:
     def close(self) -> None:
         """Frees the cache now, and not with the session. A later call computes it again."""
         self._close_stream()
-        self.model._runner.submit(self._release, wait=True)
+        self.model.runner.submit(self._release, wait=True)
 
     def __enter__(self) -> Session:
         return self
@@ -180,7 +178,7 @@ class Session:
         return state
 
     def _hold_cache(self) -> None:
-        runner = self.model._runner
+        runner = self.model.runner
         self._cache = CacheHandle()
         self._release = partial(runner.engine.cache.release, self._cache)
         self._seed = None

@@ -8,11 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from formcast.api.choices import Spellings, spell
-from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
-from formcast.api.prompts import Context, Prompt, chat_context, context_of, format_of
-from formcast.api.seam import Seam, seam_of
+from formcast.api.prompts import Prompt
 from formcast.backends.protocol import Message
 from formcast.chat.binding import Binding, bind, needs_format
 from formcast.engine.detokenizer import Detokenizer, StopConditions
@@ -25,6 +22,10 @@ from formcast.engine.tokens import TokenPrompt
 from formcast.errors import BudgetError, TokenRejected
 from formcast.ir import Grammar, Reader
 from formcast.ir.nodes import ANY_TEXT
+from formcast.local.choices import Spellings, spell
+from formcast.local.context import Context, chat_context, context_of
+from formcast.local.healing import Seam, seam_of
+from formcast.local.loaded_model import LoadedModel
 from formcast.masks import Matcher
 from formcast.outputs import grammar_for
 from formcast.outputs.quotes import with_source
@@ -60,7 +61,7 @@ class RequestBuilder:
         self.grammar = grammar_for(output_type)
         self.reader = Reader() if self.grammar is None else self.grammar.reader
         self._model = model
-        self._index = model._index
+        self._index = model.token_index
         self._spellings: dict[Seam, Spellings] = {}
 
     def context(self, prompt: Prompt, options: Options) -> Context:
@@ -117,7 +118,10 @@ class RequestBuilder:
         """The output type as it is for this model, after this very prompt."""
         grammar, reader = self.grammar, self.reader
         if context.format is not None or needs_format(reader):
-            format, ending = context.format or format_of(self._model), context.ending(self._model)
+            format, ending = (
+                context.format or self._model.chat_format(),
+                context.ending(self._model),
+            )
             grammar, reader = bind(grammar, format, context.place, ending)
         return Binding(grammar and with_source(grammar, context.quotable), reader)
 

@@ -9,13 +9,13 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
-from formcast.api.prompts import Context
-from formcast.api.window import results_in_order
 from formcast.engine.request import Continuation, ScoreRequest, Scores
 from formcast.engine.tokens import TokenPrompt
 from formcast.errors import ContextLengthError
+from formcast.local.context import Context
+from formcast.local.loaded_model import LoadedModel
+from formcast.local.window import results_in_order
 
 Question: TypeAlias = tuple[Context, Iterable[Continuation | Sequence[int]]]
 """A context, and continuations of it."""

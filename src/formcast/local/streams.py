@@ -2,32 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Mapping
 from contextlib import closing
-from typing import Any, TypeAlias
 
-from formcast.api.completion import Chunk, Deferred
+from formcast.api.completion import Chunk, Deferred, Stream
 from formcast.api.events import Event
-from formcast.api.options import Options
-from formcast.api.output_parser import records
-from formcast.api.request_builder import PreparedRequest
 from formcast.engine.request import Output
-from formcast.errors import OptionError
-
-Stream: TypeAlias = Generator[Chunk, None, None]
-
-
-def stream_options(defaults: Options, given: Mapping[str, Any]) -> Options:
-    """A stream cannot take back what it has shown, and a bar would run through its text."""
-    options = defaults.updated({"retries": 0, "progress": bool(defaults.progress), **given})
-    if options.retries:
-        raise OptionError(
-            "a stream cannot take back rejected text: leave out retries, or use run()"
-        )
-    return options
+from formcast.local.attempts import Events
+from formcast.local.output_parser import records
+from formcast.local.request_builder import PreparedRequest
 
 
-def chunks(events: Generator[Event, None, None]) -> Stream:
+def chunks(events: Events) -> Stream:
     chunkers: dict[int, _Chunker] = {}
     with closing(events):
         for event in events:

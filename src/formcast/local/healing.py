@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formcast.api.loaded_model import LoadedModel
-from formcast.api.prompts import Context
 from formcast.ir import Grammar
 from formcast.ir.nodes import Concat, Repeat
+from formcast.local.context import Context
+from formcast.local.loaded_model import LoadedModel
 from formcast.masks import Matcher
 from formcast.outputs.json_values import JsonReader
 
@@ -39,9 +39,9 @@ def seam_of(
 def _healed(context: Context, heal: bool | None, model: LoadedModel) -> bytes:
     # The model would only choose its own token again, and a session would never move on.
     wanted = context.written and (context.last == " " if heal is None else heal)
-    if not wanted or len(context.tokens) < 2 or context.tokens[-1] in model._index.specials:
+    if not wanted or len(context.tokens) < 2 or context.tokens[-1] in model.token_index.specials:
         return b""
-    return model._index.pieces[context.tokens[-1]]
+    return model.token_index.pieces[context.tokens[-1]]
 
 
 def _may_lead(context: Context, grammar: Grammar | None, model: LoadedModel) -> bool:
@@ -55,7 +55,7 @@ def _may_lead(context: Context, grammar: Grammar | None, model: LoadedModel) -> 
     matcher = Matcher(grammar, model.vocabulary)
     first = np.empty(model.vocabulary.mask_words, np.int32)
     matcher.fill_mask(first.data)
-    index = model._index
+    index = model.token_index
     if (first & index.starting_with(b" ")).any():
         return False
     if stripped or not (first & index.digit_mask).any():

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Mapping
 from numbers import Integral
+from typing import Any
 
 from formcast.api.origin import Origin
 from formcast.backends.protocol import Backend
+from formcast.chat.conversation import FormatCache
+from formcast.chat.formats import ChatFormat
 from formcast.engine.engine import Engine, EngineStats
 from formcast.engine.runner import EngineRunner
 from formcast.engine.token_index import TokenIndex
@@ -38,10 +42,11 @@ class LoadedModel:
         self.backend = backend
         self.origin = origin
         self._cache_tokens = cache_tokens
-        self._index = TokenIndex(backend.tokenizer)
-        self._runner = EngineRunner(Engine(backend, capacity, min(prefix_tokens, capacity)))
+        self._formats = FormatCache(backend.tokenizer)
+        self.token_index = TokenIndex(backend.tokenizer)
+        self.runner = EngineRunner(Engine(backend, capacity, min(prefix_tokens, capacity)))
         # Another model may share the back end, and outlive this one.
-        weakref.finalize(self, self._runner.submit, self._runner.engine.cache.clear).atexit = False
+        weakref.finalize(self, self.runner.submit, self.runner.engine.cache.clear).atexit = False
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -55,21 +60,25 @@ class LoadedModel:
     @property
     def weights_version(self) -> int:
         """Changes when the model has: by training, other weights, adapters, hooks or a move."""
-        self._runner.submit(self._runner.engine.check_weights, wait=True)
-        return self._runner.engine.weights_version
+        self.runner.submit(self.runner.engine.check_weights, wait=True)
+        return self.runner.engine.weights_version
+
+    def chat_format(self, variables: Mapping[str, Any] | None = None) -> ChatFormat:
+        """How the chat template writes turns, tools and reasoning, given its `variables`."""
+        return self._formats.get(variables)
 
     def clear_cache(self) -> None:
         """Forgets the prefixes kept from earlier calls."""
-        self._runner.submit(self._runner.engine.cache.clear, wait=True)
+        self.runner.submit(self.runner.engine.cache.clear, wait=True)
 
     def stats(self) -> EngineStats:
         """What the engine is doing and has done. This does not wait for a pass."""
-        return self._runner.engine.stats()
+        return self.runner.engine.stats()
 
-    def _share_memory(self, share: float) -> None:
+    def share_memory(self, share: float) -> None:
         """Cuts a cache that was sized from the memory present, since other processes use it too."""
         if self._cache_tokens is None and self.backend.max_cached_tokens is None:
-            cache = self._runner.engine.cache
+            cache = self.runner.engine.cache
             cache.capacity = max(int(cache.capacity * share), 2)
 
     def __repr__(self) -> str:

@@ -10,10 +10,10 @@ import pytest
 import torch
 
 from formcast import ContextLengthError, ModelError, OptionError, models
-from formcast.api.hidden_states import has_hidden_states, hidden_states
 from formcast.api.options import Options
-from formcast.api.prompts import Context
 from formcast.engine.cancellation import Cancelled, CancelScope, current_scope
+from formcast.local.context import Context
+from formcast.local.hidden_states import has_hidden_states, hidden_states
 from tests.backends.architectures import HYBRID, PACKED, ROWWISE
 from tests.backends.helpers import WIDE, byte_tokenizer, tiny_model
 

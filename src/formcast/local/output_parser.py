@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from formcast.api.completion import Completion, TokenRecord
-from formcast.api.request_builder import PreparedRequest, replayed
 from formcast.chat.binding import Binding
 from formcast.chat.messages import REASONING, reply_message
 from formcast.engine.request import Output
 from formcast.engine.token_index import TokenIndex
 from formcast.errors import BudgetError, FormcastError, OutputError
 from formcast.ir import Span
+from formcast.local.request_builder import PreparedRequest, replayed
 from formcast.masks import Matcher
 from formcast.sampling import Pick
 

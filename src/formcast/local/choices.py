@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
-from formcast.api.prompts import Context
-from formcast.api.scoring import score
-from formcast.api.seam import Seam, seam_of
 from formcast.engine.request import Continuation
 from formcast.engine.token_index import TokenIndex
 from formcast.errors import GrammarError
 from formcast.ir import Grammar
+from formcast.local.context import Context
+from formcast.local.healing import Seam, seam_of
+from formcast.local.loaded_model import LoadedModel
+from formcast.local.scoring import score
 
 
 class Spellings(NamedTuple):
@@ -56,7 +56,7 @@ def probabilities(
     def questions() -> Iterator[tuple[Context, Iterable[Continuation]]]:
         for context in contexts:
             if (seam := seam_of(context, grammar, options.heal, model)) not in known:
-                known[seam] = spell(choices, seam, model._index)
+                known[seam] = spell(choices, seam, model.token_index)
             asked.append(spellings := known[seam])
             if not spellings.options:
                 raise GrammarError(

@@ -8,13 +8,13 @@ from contextlib import closing
 import numpy as np
 from numpy.typing import NDArray
 
-from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
-from formcast.api.prompts import Context
-from formcast.api.window import results_in_order
 from formcast.engine.request import HiddenStatesRequest
 from formcast.engine.tokens import TokenPrompt
 from formcast.errors import ModelError, OptionError
+from formcast.local.context import Context
+from formcast.local.loaded_model import LoadedModel
+from formcast.local.window import results_in_order
 
 
 def has_hidden_states(model: LoadedModel) -> bool:

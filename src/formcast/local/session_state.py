@@ -6,15 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from formcast.api.loaded_model import LoadedModel
-from formcast.api.prompts import Context, Prompt, chat_context, context_of, extended, format_of
-from formcast.api.request_builder import PreparedRequest
+from formcast.api.prompts import Prompt
 from formcast.chat.binding import bind, named_style
 from formcast.chat.conversation import Conversation
 from formcast.chat.messages import REASONING, Message, joined_reply, reply_message
 from formcast.engine.request import Output
 from formcast.errors import OptionError
 from formcast.ir import Reader
+from formcast.local.context import Context, chat_context, context_of, extended
+from formcast.local.loaded_model import LoadedModel
+from formcast.local.request_builder import PreparedRequest
 
 
 class Overhang(NamedTuple):
@@ -52,7 +53,7 @@ class SessionState:
     def of(cls, model: LoadedModel, prompt: Prompt) -> SessionState:
         if isinstance(prompt, str):
             return cls(model, prompt, context_of(prompt, model))
-        conversation = extended(Conversation(format_of(model)), _copied(prompt), model)
+        conversation = extended(Conversation(model.chat_format()), _copied(prompt), model)
         tokens = conversation.tokens()
         return cls(model, _Chat(conversation, tokens), chat_context(conversation, tokens, model))
 
@@ -60,14 +61,14 @@ class SessionState:
     def text(self) -> str:
         if isinstance(self.prompt, str):
             return self.prompt + self.rest
-        return self.model._index.spell(self.prompt.tokens).decode(errors="replace") + self.rest
+        return self.model.token_index.spell(self.prompt.tokens).decode(errors="replace") + self.rest
 
     def with_text(self, text: str) -> SessionState:
         if not text:
             return self
         if isinstance(self.prompt, str) and not self.rest and not self.generated:
             return self.of(self.model, self.prompt + text)
-        tokens = self.model._index.rewritten(self.context.tokens, add=text)
+        tokens = self.model.token_index.rewritten(self.context.tokens, add=text)
         context = replace(self.context, tokens=tokens, last=text[-1], written=True)
         if isinstance(self.prompt, str):
             return self._followed_by(text, Reader(), replace(context, quotable=self.text + text))
@@ -100,7 +101,7 @@ class SessionState:
         if isinstance(self.prompt, str) or self.rest:
             return self
         old = self.prompt.conversation
-        chat = replace(old, format=format_of(self.model, variables))
+        chat = replace(old, format=self.model.chat_format(variables))
         if (tools := reader.tools()) is not None:
             chat = replace(chat, tools=tools, style=named_style(reader))
         return self if chat == old else self._at(chat, chat.tokens())
@@ -121,7 +122,7 @@ class SessionState:
         if (data := withheld.encode() + detokenizer.unfinished) and not detokenizer.cut:
             overhang = Overhang(data, replace(context, last=withheld[-1:] or last))
         if (cut := detokenizer.cut + len(withheld)) or detokenizer.unfinished:
-            tokens = self.model._index.rewritten(tokens, cut=cut, hidden=request.stops.hidden)
+            tokens = self.model.token_index.rewritten(tokens, cut=cut, hidden=request.stops.hidden)
             context = replace(context, tokens=tokens, written=bool(cut))
         state = self._followed_by(new, prepared.reader, context)
         return replace(state, generated=self.generated + output.length, overhang=overhang)

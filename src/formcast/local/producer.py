@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from formcast.api.call import Attempt, Events, Refusal, attempts_at, events_of
-from formcast.api.choices import probabilities
-from formcast.api.completion import Completion
+from formcast.api.completion import Completion, Stream
 from formcast.api.events import completions_in
-from formcast.api.loaded_model import LoadedModel
 from formcast.api.options import Options
 from formcast.api.producer import Call
 from formcast.api.prompts import Prompt
-from formcast.api.request_builder import PreparedRequest, RequestBuilder
 from formcast.api.seeds import seeds_for
-from formcast.api.streams import Stream, chunks
 from formcast.errors import FormcastError, OptionError
+from formcast.local.attempts import Attempt, Events, Refusal, attempts_at, events_of
+from formcast.local.choices import probabilities
+from formcast.local.loaded_model import LoadedModel
+from formcast.local.request_builder import PreparedRequest, RequestBuilder
+from formcast.local.streams import chunks
 from formcast.sampling import RngKey
 
 
