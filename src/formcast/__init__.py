@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from formcast.tasks import Example, Task
     from formcast.tools import ToolCall
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BudgetError",
