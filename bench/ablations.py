@@ -26,13 +26,13 @@ def each_weight(weights):
 GROUPS = {
     "extraction": {
         "the last layer alone": [patch.object(encoder, "_DEPTHS", (1.0,))],
-        "no spelling cues": [patch.object(words, "_CUE_WEIGHT", 0)],
+        "no spelling cues": [patch.object(words, "_LEXICAL_WEIGHT", 0)],
         "no state of the line's end": [patch.object(words, "_LINE_END_WEIGHT", 0)],
         "no margin": [
             patch.object(tagger, "_MARGIN", 0),
             patch.object(span_selector, "_MARGIN", 0),
         ],
-        "no classifier of spans": [patch.object(span_finder, "CLASSIFIER_SHARE", 0)],
+        "no classifier of spans": [patch.object(span_finder, "CLASSIFIER_WEIGHT", 0)],
     },
     "choice": each_weight(classifier.CHOICE_WEIGHTS),
     "tags": each_weight(classifier.TAG_WEIGHTS),
@@ -41,7 +41,7 @@ GROUPS = {
     "names": each_weight(names.WEIGHTS)
     | {"generated": [patch.object(completer, "NameSorter", lambda *given: None)]},
     "revision": {
-        "no revision": [patch.object(revision, "doubts_in", lambda *given: [])],
+        "no revision": [patch.object(revision, "suspects_in", lambda *given: [])],
         "no penalty": [patch.object(revision, "UNSTATED_PENALTY", 0)],
     },
 }

@@ -115,9 +115,23 @@ def test_any_output_type_will_do(bytewise, kind, answer, value):
 
 
 def test_a_record_that_breaks_a_rule_between_its_fields_is_generated(bytewise):
+    both, only_a = {"a": True, "b": True}, {"a": True, "b": False}
+
+    def answers(text):
+        """Yes to each field's own question, which follows the text."""
+        if "Question:" in text:
+            return {"yes": 0.99, "no": 0.01} if text.startswith("both") else {"yes": 0.5, "no": 0.5}
+        return {json.dumps(both): 0.7, json.dumps(only_a): 0.3}
+
+    model = answering(bytewise, answers)
     schema = record(a={"type": "boolean"}, b={"type": "boolean"})
-    schema["not"] = {"properties": {"a": {"const": True}, "b": {"const": True}}}
-    assert Task(blank(bytewise), schema)("text") != {"a": True, "b": True}
+    classified = Task(model, schema).run("both")
+    assert (classified.value, classified.usage.output_tokens) == (both, 0)
+
+    rule = {"not": {"properties": {"a": {"const": True}, "b": {"const": True}}}}
+    generated = Task(model, schema | rule).run("both")
+    assert generated.value == only_a
+    assert generated.usage.output_tokens > 0
 
 
 def test_validators_have_the_last_word(bytewise):

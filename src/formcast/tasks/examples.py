@@ -24,7 +24,7 @@ from formcast.tasks.texts.spans import Span
 _FEW = 8
 """Up to this many examples all go into every prompt, where the model reads them only once."""
 _MAX_SHOWN_CHARACTERS = 6000
-"""Of the examples that are chosen for one text, which the model reads anew for each."""
+"""Bounds the examples that are chosen for one text, since the prefix cache cannot share them."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class CheckedExample:
 
     @property
     def held_out(self) -> Document:
-        """Its text, to be answered as if this example were not known."""
+        """The document, marked so that prompts leave this example out."""
         return replace(self.document, example_text=self.document.text)
 
 
@@ -59,10 +59,10 @@ class Examples:
 
     @classmethod
     def checked(cls, given: object, codec: Codec, noun: str = "example") -> Examples:
-        """Raises for the first that is no good, and calls it by `noun` and its place."""
+        """Raises for the first bad example, and names it by `noun` and index: "pair 3"."""
         if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
             raise OptionError(f"the {noun}s are {given!r:.60}: give a list of (text, answer) pairs")
-        return cls(_checked(one, f"{noun} {place}", codec) for place, one in enumerate(given))
+        return cls(_checked(pair, f"{noun} {index}", codec) for index, pair in enumerate(given))
 
     def __iter__(self) -> Iterator[CheckedExample]:
         return iter(self._all)
@@ -71,7 +71,7 @@ class Examples:
         return len(self._all)
 
     def check_size(self, count_tokens: Callable[[str], int]) -> None:
-        """Raises, before the model reads any, if there is too much to learn from."""
+        """Raises `LimitError` if there are too many examples or tokens to learn from."""
         if len(self) > limits.MAX_EXAMPLES:
             raise LimitError(
                 f"a task takes at most {limits.MAX_EXAMPLES:,} examples (MAX_EXAMPLES), not "
@@ -89,8 +89,9 @@ class Examples:
         return Examples(example for example in self if not example.document.images)
 
     def distinct(self) -> Examples:
-        """A copy of an example would bear it out when it is held out."""
-        return Examples({(it.document, json.dumps(it.value)): it for it in self}.values())
+        """Without duplicates, which would leak the answer of an example that is held out."""
+        by_content = {(example.document, json.dumps(example.value)): example for example in self}
+        return Examples(by_content.values())
 
     def shuffled(self) -> list[CheckedExample]:
         """In a random order, which is the same each time."""
@@ -99,16 +100,16 @@ class Examples:
     def nearest(self, document: Document, count: int) -> list[CheckedExample]:
         """The examples to show before a text: all if they are few, else the most similar last."""
         if len(self) <= _FEW:
-            return [it for it in self if it.document.text != document.example_text]
+            return [example for example in self if example.document.text != document.example_text]
         vectorizer, vectors = self._spellings
         similarity = vectors @ vectorizer.vector(document.text)
         shown: list[CheckedExample] = []
-        room = _MAX_SHOWN_CHARACTERS
+        budget = _MAX_SHOWN_CHARACTERS
         for place in np.argsort(similarity, kind="stable")[::-1][: 4 * count]:
             text = self._all[place].document.text
-            if len(shown) < count and text != document.example_text and len(text) <= room:
+            if len(shown) < count and text != document.example_text and len(text) <= budget:
                 shown.insert(0, self._all[place])
-                room -= len(text)
+                budget -= len(text)
         return shown
 
     @cached_property
@@ -119,7 +120,7 @@ class Examples:
 
 
 def fold_numbers(texts: Sequence[Hashable], folds: int) -> list[int]:
-    """A fold for each text, for cross-validation. Equal texts share one, or they would leak."""
+    """A fold for each text, for cross-validation. Equal texts share a fold, so none leaks."""
     numbers = {text: place % folds for place, text in enumerate(dict.fromkeys(texts))}
     return [numbers[text] for text in texts]
 
@@ -152,19 +153,17 @@ def _spans(given: object, value: Any, text: str, codec: Codec) -> dict[str, Span
     if not isinstance(given, Mapping):
         raise OptionError(f"spans={given!r:.60}: give a dict from JSON pointers to (start, end)")
     leaves = {pointer: (leaf, view) for pointer, leaf, view in codec.view.leaves(value)}
-    spans = {}
+    spans, size = {}, len(text)
     for pointer, span in given.items():
         if pointer not in leaves:
             raise OptionError(f"the span {pointer!r} is for no value of the answer: remove it")
         match span:
-            case [Integral() as start, Integral() as end] if (
-                0 <= int(start) < int(end) <= len(text)
-            ):
+            case [Integral() as start, Integral() as end] if 0 <= int(start) < int(end) <= size:
                 spans[pointer] = int(start), int(end)
             case _:
                 raise OptionError(
                     f"the span of {pointer!r} is {span!r:.40}: give (start, end) within the "
-                    f"text's {len(text):,} characters"
+                    f"text's {size:,} characters"
                 )
         (leaf, view), found = leaves[pointer], text[slice(*spans[pointer])]
         if view.is_quote and not (isinstance(leaf, str) and _is_spelling_of(found, leaf)):

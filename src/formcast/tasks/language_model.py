@@ -53,10 +53,10 @@ class TokenStates(NamedTuple):
 
 class Scorer(Protocol):
     def tokenize(self, text: str) -> list[int]:
-        """The tokens of a text that goes on from other text."""
+        """The tokens of `text` in the middle of a prompt: no special tokens are added."""
 
     def tokenize_line(self, line: str, then: str = "\n") -> list[int]:
-        """The tokens of the rest of a line, up to the one that ends it, if `then` follows."""
+        """The tokens of `line + then`, up to and including the first with a line break."""
 
     def score(self, questions: Iterable[Question], options: Options) -> list[list[list[float]]]:
         """For each question and continuation, the log-probability of each token."""
@@ -94,7 +94,7 @@ class LanguageModel(Protocol):
 
     @property
     def weights_version(self) -> int:
-        """Changes when the model does, which outdates all that was learned on it."""
+        """Changes when the model's weights do, after which a task has to learn again."""
 
     def count_tokens(self, text: str) -> int: ...
 

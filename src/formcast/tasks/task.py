@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, Unpack, cast, overload
@@ -25,21 +25,20 @@ from formcast.api.producer import check_model
 from formcast.api.progress import with_progress
 from formcast.api.seeds import KeptSeed, seeds_for
 from formcast.engine.request import Usage
-from formcast.errors import FormcastError, OptionError, ServerError
+from formcast.errors import OptionError
 from formcast.ir import Grammar
 from formcast.local import Model
 from formcast.outputs import grammar_for
 from formcast.remote import RemoteModel
 from formcast.tasks import training
 from formcast.tasks.answers.codecs import codec_of
-from formcast.tasks.answers.facts import facts_of
-from formcast.tasks.encoding.encoder import Encoding
+from formcast.tasks.evaluation.cross_validation import cross_val_predict
 from formcast.tasks.evaluation.report import Outcome, Report
-from formcast.tasks.examples import CheckedExample, Example, Examples, fold_numbers
+from formcast.tasks.examples import Example, Examples
 from formcast.tasks.language_model import LanguageModel
-from formcast.tasks.learning.progress import tracked
 from formcast.tasks.local_model import LocalModel
 from formcast.tasks.pipeline import Learned, Pipeline
+from formcast.tasks.predictor import Predictor
 from formcast.tasks.remote_model import RemoteLanguageModel
 from formcast.tasks.storage.fingerprint import Fingerprint
 from formcast.tasks.storage.task_file import Fitted, TaskFile
@@ -56,7 +55,6 @@ if TYPE_CHECKING:
 _T = TypeVar("_T", default=Any)
 
 _GREEDY = Options(temperature=0)
-_FOLDS = 5
 
 
 class Task(Generic[_T]):
@@ -141,7 +139,7 @@ class Task(Generic[_T]):
     def run(self, text: object, **options: Any) -> Any:
         """The `Completion`, with its `confidence` and `fields`.
 
-        Where there are several, one that failed raises only for its value.
+        In a batch, a text that fails does not raise: its completion has an `error`.
         """
         documents, is_batch = documents_of(text)
         settings = self._options(options)
@@ -175,11 +173,11 @@ class Task(Generic[_T]):
         return results if is_batch else results[0]
 
     def prompt(self, text: Input) -> str:
-        """What the model reads for `text`. Where that is several prompts, a rule parts them."""
+        """What the model reads for `text`, with a line of dashes between prompts."""
         document = document_of(text, "the text")
         document.check()
-        pipeline, learned = self._fitted(self._defaults)
-        return f"\n{'-' * 40}\n".join(pipeline.prompts(learned, document, self._defaults))
+        prompts = self._fitted(self._defaults).prompts(document, self._defaults)
+        return f"\n{'-' * 40}\n".join(prompts)
 
     def evaluate(self, pairs: Pairs | None = None, **options: Unpack[CallOptions]) -> Report:
         """Compares the task's answers with the right ones.
@@ -188,20 +186,22 @@ class Task(Generic[_T]):
         task that has learned from the rest.
         """
         settings = replace(self._options(dict(options)), samples=None)
+        codec = self._pipeline.codec
         if pairs is None:
-            return Report(self._cross_validated(settings))
-        examples = [*Examples.checked(pairs, self._pipeline.codec, "pair")]
-        if not examples:
+            examples, completions = self._examples, self._cross_validated(settings)
+        elif examples := Examples.checked(pairs, codec, "pair"):
+            completions = self._completions([example.document for example in examples], settings)
+        else:
             raise OptionError("there are no pairs to evaluate on: give some (text, answer) pairs")
-        completions = self._completions([example.document for example in examples], settings)
-        return Report([*map(self._outcome, examples, completions)])
+        answered = zip(examples, completions, strict=True)
+        return Report([Outcome.of(example, done, codec) for example, done in answered])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the task, with all that it has learned, as one file. Its examples are in it."""
         stored = TaskFile.of(
             self.model.origin, self.grammar, self._instructions, self._given_options, self._examples
         )
-        _, learned = self._fitted(self._defaults)
+        learned = self._fitted(self._defaults).learned
         fingerprint = Fingerprint.of(self._language_model, self._defaults)
         replace(stored, fitted=Fitted(fingerprint, learned)).write(path)
 
@@ -224,19 +224,14 @@ class Task(Generic[_T]):
             raise OptionError("both model and base_url are given: keep one")
         stored = TaskFile.read(path)
         grammar = stored.grammar() if output_type is None else grammar_for(output_type)
-        given = stored.instructions, stored.examples
+        model = stored.load_model(base_url) if model is None else model
         task: Task[Any] = Task(
-            stored.load_model(base_url) if model is None else model,
-            grammar,
-            *given,
-            **stored.options,
+            model, grammar, stored.instructions, stored.examples, **stored.options
         )
-        if cause := stored.why_outdated(
-            task._language_model, task.model.origin, grammar, task._defaults
-        ):
-            if stored.examples:
-                warnings.warn(f"{path} {cause}, so it learns again from its examples", stacklevel=2)
-        elif stored.fitted is not None:
+        cause = stored.why_outdated(task._language_model, model.origin, grammar, task._defaults)
+        if cause and stored.examples:
+            warnings.warn(f"{path} {cause}, so it learns again from its examples", stacklevel=2)
+        elif stored.fitted and not cause:
             task._learned = stored.fitted.learned
         return task
 
@@ -259,20 +254,20 @@ class Task(Generic[_T]):
         return options
 
     def _forget(self) -> None:
-        model = self._language_model
-        self._weights_version = model.weights_version
-        given = self.grammar, self._instructions, self._examples, self._defaults
-        self._pipeline = Pipeline(model, *given)
+        self._weights_version = self._language_model.weights_version
+        self._pipeline = Pipeline(
+            self._language_model, self.grammar, self._instructions, self._examples, self._defaults
+        )
         self._learned: Learned | None = None
-        self._encoded: training.Encoded | None = None
+        self._encoded: training.EncodedExamples | None = None
         """Kept from a cross-validation until `fit`, which then need not read the examples again."""
 
     def _forget_if_outdated(self) -> None:
-        """What was learned on a model is void once that has been trained further."""
+        """A change of the model's weights makes all that was learned on it invalid."""
         if self._weights_version != self._language_model.weights_version:
             self._forget()
 
-    def _fitted(self, options: Options) -> tuple[Pipeline, Learned]:
+    def _fitted(self, options: Options) -> Predictor:
         """The first thread to get here learns. If it is cancelled, the next does."""
         with self._lock:
             self._forget_if_outdated()
@@ -280,20 +275,15 @@ class Task(Generic[_T]):
                 settings = replace(self._defaults, progress=options.progress)
                 self._learned = training.learn(self._pipeline, settings, self._encoded)
                 self._encoded = None
-            return self._pipeline, self._learned
+            return Predictor(self._pipeline, self._learned)
 
     def _probabilities(
         self, documents: Sequence[Document], options: Options
     ) -> list[tuple[dict[Any, float], Usage]]:
-        self._pipeline.whole_classifier()
+        self._pipeline.root_classifier()  # Refuses a type with no labels before any learning.
         for document in documents:
             document.check()
-        pipeline, learned = self._fitted(options)
-        return [
-            it
-            for group in _groups(documents, options)
-            for it in pipeline.probabilities(learned, group, options)
-        ]
+        return [*self._fitted(options).probabilities(documents, options)]
 
     def _completions(self, documents: Sequence[Document], options: Options) -> list[Completion]:
         seeded = [
@@ -303,16 +293,13 @@ class Task(Generic[_T]):
         ]
         if not seeded:
             return []
-        answers = _answers(*self._fitted(options), seeded, replace(options, samples=None))
+        answers = self._fitted(options).completions(seeded, replace(options, samples=None))
         events = (Event(*numbered) for numbered in enumerate(answers))
         with closing(with_progress(events, len(seeded), options.progress)) as shown:
             return [event.completion for event in shown if event.completion is not None]
 
-    def _cross_validated(self, options: Options) -> list[Outcome]:
-        examples = [*self._examples]
-        documents = [example.document for example in self._examples.shuffled()]
-        fold_of = dict(zip(documents, fold_numbers(documents, _FOLDS), strict=True))
-        if len(folds := set(fold_of.values())) < 2:
+    def _cross_validated(self, options: Options) -> list[Completion]:
+        if len({example.document for example in self._examples}) < 2:
             raise OptionError(
                 "cross-validation needs at least two different examples: give the task more, or "
                 "give evaluate some (text, answer) pairs"
@@ -321,59 +308,10 @@ class Task(Generic[_T]):
             self._forget_if_outdated()
             encoded = self._encoded or training.encode_examples(self._pipeline, options)
             self._encoded = encoded if self._learned is None else None
-        quiet, outcomes = replace(options, progress=False), dict[int, Outcome]()
-        for fold in tracked(folds, len(folds), "Cross-validating", options):
-            others = Examples(it for it in examples if fold_of[it.document] != fold)
-            pipeline = self._pipeline.with_examples(others)
-            learned = training.learn(pipeline, quiet, encoded)
-            places = [n for n, it in enumerate(examples) if fold_of[it.document] == fold]
-            documents = [examples[place].document for place in places]
-            answers = _answers(pipeline, learned, documents, quiet, encoded.encodings)
-            outcomes |= {
-                n: self._outcome(examples[n], it) for n, it in zip(places, answers, strict=True)
-            }
-        return [outcomes[place] for place in range(len(examples))]
-
-    def _outcome(self, example: CheckedExample, done: Completion) -> Outcome:
-        text, view = example.document.text, self._pipeline.codec.view
-        if done.error:
-            return Outcome(text, [], [*facts_of(example.value, view)], None, str(done.error))
-        return Outcome.of(
-            text, self._pipeline.codec.value_of(done), example.value, view, done.confidence
-        )
+        return cross_val_predict(self._pipeline, encoded, options)
 
 
 def _language_model(model: AnyModel) -> LanguageModel:
     if isinstance(model, RemoteModel):
         return RemoteLanguageModel(model)
     return LocalModel(cast(Model, model))
-
-
-def _groups(documents: Sequence[Document], options: Options) -> Iterator[Sequence[Document]]:
-    """A few batches at a time, so that memory does not grow with the number of texts."""
-    size = 4 * options.batch_size
-    return (documents[start : start + size] for start in range(0, len(documents), size))
-
-
-def _answers(
-    pipeline: Pipeline,
-    learned: Learned,
-    documents: Sequence[Document],
-    options: Options,
-    encoded: Mapping[str, Encoding] = {},
-) -> Iterator[Completion]:
-    def isolated(group: Sequence[Document]) -> list[Completion]:
-        """A text that cannot be read fails alone: the group is halved until it is found."""
-        try:
-            for document in group:
-                document.check()
-            return pipeline.completions(learned, group, options, encoded)
-        except ServerError:
-            raise
-        except FormcastError as error:
-            if len(group) == 1:
-                return [Completion("", "error", error=error, confidence=0.0, fields={})]
-        return isolated(group[: len(group) // 2]) + isolated(group[len(group) // 2 :])
-
-    for group in _groups(documents, options):
-        yield from isolated(group)

@@ -6,12 +6,16 @@ import pytest
 from pydantic import BaseModel
 
 from formcast import OptionError, Task, ToolCall, grammars
+from formcast.tasks.answers.facts import Fact
 from formcast.tasks.evaluation.report import Outcome, Report
-from formcast.tasks.schema.view import SchemaView
 from tests.tasks.helpers import blank, listed, record, tiny, writing
 from tests.tasks.invoices import Invoice, invoices
 
 TEXT, NUMBER = {"type": "string"}, {"type": "number"}
+
+
+def outcome(confidence, is_right):
+    return Outcome("", [], [] if is_right else [Fact("", 1, "", 1)], confidence)
 
 
 def test_facts_are_counted_by_field_and_a_row_only_if_it_is_all_right(bytewise):
@@ -47,6 +51,15 @@ def test_calls_are_compared_as_calls(bytewise):
     assert task.evaluate(pairs).whole == 0.5
 
 
+def test_cross_validation_takes_examples_of_which_one_has_several_calls(bytewise):
+    def add(a: int):
+        """Adds."""
+
+    examples = [(str(n), [ToolCall("add", {"a": n})] * n) for n in (1, 2)]
+    task = Task(blank(bytewise), grammars.tools([add], choice="required"), examples=examples)
+    assert task.evaluate(max_tokens=8).texts == 2
+
+
 def test_a_text_that_fails_counts_as_wrong(bytewise):
     task = Task(writing(bytewise, lambda text: [1] * len(text)), list[int], max_tokens=9)
     report = task.evaluate([("a", [1]), ("a long one", [])])
@@ -58,12 +71,12 @@ def test_a_text_that_fails_counts_as_wrong(bytewise):
 )
 def test_the_threshold_accepts_the_most_texts_at_a_precision(precision, wanted):
     verdicts = [(0.9, 1), (0.8, 1), (0.8, 0), (0.6, 1), (0.1, 0)]
-    report = Report([Outcome.of("", it, 1, SchemaView.of({}), sure) for sure, it in verdicts])
+    report = Report([outcome(*verdict) for verdict in verdicts])
     assert report.threshold(precision) == wanted
 
 
 def test_no_threshold_reaches_a_precision_that_nothing_has():
-    assert Report([Outcome.of("", 0, 1, SchemaView.of({}), 0.99)]).threshold(0.5) is None
+    assert Report([outcome(0.99, False)]).threshold(0.5) is None
 
 
 def test_cross_validation_never_answers_a_text_that_it_learned_from(bytewise):

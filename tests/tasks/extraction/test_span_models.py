@@ -1,4 +1,4 @@
-"""The pointer and the tagger, against sums over every span and every tagging."""
+"""The span selector and the tagger, against sums over every span and every tagging."""
 
 import itertools
 
@@ -7,7 +7,13 @@ import pytest
 
 from formcast.tasks.encoding.encoder import Encoding
 from formcast.tasks.extraction import span_selector, tagger
-from formcast.tasks.extraction.words import WordBatch, Words, WordWeights, column_count, common_cues
+from formcast.tasks.extraction.words import (
+    WordBatch,
+    Words,
+    WordWeights,
+    column_count,
+    lexical_vocabulary,
+)
 
 FIELDS = 2
 
@@ -22,7 +28,7 @@ def words_of(text, rng):
 def case(*texts):
     rng = np.random.default_rng(0)
     words = [words_of(text, rng) for text in texts]
-    batch = WordBatch(words, common_cues(words))
+    batch = WordBatch(words, lexical_vocabulary(words))
     shapes = [*batch.weight_shapes(column_count(FIELDS)), (9, 9)]
     return batch, [rng.normal(size=shape).astype("f") / 3 for shape in shapes]
 
@@ -48,10 +54,10 @@ def test_the_spans_of_a_text_and_absent_add_up_to_one():
     assert total == pytest.approx(1)
 
 
-def test_the_pointers_gradient_is_that_of_its_loss():
+def test_the_selectors_gradient_is_that_of_its_loss():
     batch, weights = case("a b c d", "e f")
-    lesson = span_selector._Lesson(batch, [[[(0, 1), (3, 3)], []], [None, [(1, 1)]]])
-    assert_gradient(lambda it, gradient: lesson.loss(WordWeights(*it), gradient), weights[:2])
+    training = span_selector._TrainingBatch(batch, [[[(0, 1), (3, 3)], []], [None, [(1, 1)]]])
+    assert_gradient(lambda it, gradient: training.loss(WordWeights(*it), gradient), weights[:2])
 
 
 def tagger_of(weights):
@@ -69,7 +75,7 @@ def test_the_taggers_gradient_is_that_of_its_loss():
 def test_a_spans_probability_is_the_sum_over_the_taggings_that_have_it():
     batch, weights = case("a b c")
     model = tagger_of(weights)
-    emissions, moves = np.exp(model._emissions(batch)[0, 1:-1]), model._moves()
+    emissions, moves = np.exp(model._emissions(batch)[0, 1:-1]), model._transition_factors()
     taggings = {
         tags: emissions[range(3), tags].prod() * moves[(0, *tags), (*tags, 0)].prod()
         for tags in itertools.product(range(9), repeat=3)

@@ -36,6 +36,6 @@ def test_a_row_becomes_as_sure_as_rows_are_right(stated):
 
     truths = [[{"a": "x", "b": 1 + (n % 10 >= 7)}] for n in range(200)]
     answer = Calibration.fit([(rows(), it) for it in truths], SchemaView.of({})).apply(rows())
-    assert answer.fields()["/0/a"].confidence == pytest.approx(0.7, abs=0.03)
-    assert answer.fields()["/0/b"].confidence > 0.9
+    assert answer.select("/0/a")[0].confidence == pytest.approx(0.7, abs=0.03)
+    assert answer.select("/0/b")[0].confidence > 0.9
     assert answer.joint_confidence == pytest.approx(0.7, abs=0.03)

@@ -28,8 +28,9 @@ def test_what_a_text_shows(text, mark, order):
     assert conventions_of_text(text) == Conventions(mark, order)
 
 
-def test_the_default_fills_in_only_what_the_text_does_not_show():
-    assert conventions_of_text("7,25", Conventions(".", "MDY")) == Conventions(",", "MDY")
+def test_the_text_fills_in_only_what_is_not_known():
+    assert conventions_of_text("7,25", Conventions(None, "MDY")) == Conventions(",", "MDY")
+    assert conventions_of_text("7,25", Conventions(".")).decimal_mark == "."
 
 
 def test_examples_decide_by_their_answers():

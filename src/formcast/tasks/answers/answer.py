@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass, replace
 from typing import Any, Final
 
@@ -35,7 +35,7 @@ class Answer:
     content: Any
     """A scalar, or a dict or list of answers."""
     confidence: float = 1.0
-    """For a container, the factor that its members do not show, such as that none is missing."""
+    """A container's is apart from its members': for a list, the chance that no item is missing."""
     span: Span | None = None
     alternatives: tuple[Any, ...] = ()
 
@@ -63,7 +63,7 @@ class Answer:
 
     @property
     def joint_confidence(self) -> float:
-        """The probability that all of it is right."""
+        """The probability that the whole answer is right."""
         return self.confidence * math.prod(member.joint_confidence for _, member in self.members)
 
     @property
@@ -88,6 +88,9 @@ class Answer:
             found = [member for answer in found for member in answer._members_named(key)]
         return found
 
+    def spans_at(self, pointer: str) -> list[Span]:
+        return [member.span for member in self.select(pointer) if member.span]
+
     def _members_named(self, key: str) -> list[Answer]:
         if isinstance(self.content, dict):
             return [self.content.get(key, Answer(None))]
@@ -95,7 +98,7 @@ class Answer:
         return items if items or key == "*" else [Answer(None)]
 
     def updated(self, changes: Mapping[str, Answer | None], pointer: str = "") -> Answer:
-        """With the members at these pointers replaced. `None` removes one."""
+        """A copy with the members at these pointers replaced, or removed for `None`."""
         if changed := changes.get(pointer):
             return changed
         if not self.members:
@@ -108,11 +111,29 @@ class Answer:
         }
         return replace(self, content=kept if isinstance(self.content, dict) else [*kept.values()])
 
-    def fields(self) -> dict[str, Field]:
-        return {
-            pointer: Field(leaf.value, min(leaf.confidence, 1.0), leaf.span, leaf.alternatives)
-            for pointer, leaf in self.leaves()
+    def map_leaves(self, change: Callable[[str, Answer], Answer]) -> Answer:
+        """A copy in which each leaf is `change(pointer, leaf)`."""
+        return self.updated({pointer: change(pointer, leaf) for pointer, leaf in self.leaves()})
+
+    def map_spans(self, move: Callable[[Span], Span]) -> Answer:
+        return self.map_leaves(
+            lambda _, leaf: replace(leaf, span=move(leaf.span)) if leaf.span else leaf
+        )
+
+    def filled_from(self, other: Answer) -> Answer:
+        """A copy with each `UNKNOWN` taken from `other`, or dropped if `other` lacks that key."""
+        if self is UNKNOWN:
+            return other
+        if type(other.content) is not type(self.content) or not self.members:
+            return self
+        others = dict(other.members)
+        members = {
+            key: member.filled_from(others.get(key, UNKNOWN))
+            for key, member in self.members
+            if key in others or member is not UNKNOWN
         }
+        content = members if isinstance(self.content, dict) else [*members.values()]
+        return Answer(content, self.confidence * other.confidence)
 
 
 UNKNOWN: Final = Answer(...)
@@ -128,10 +149,10 @@ class Result:
     error: FormcastError | None = None
     finish_reason: FinishReason = "complete"
     generation: Completion | None = None
-    """The model's own output, if it wrote the whole value just as it stands."""
+    """The model's own completion, if it wrote the whole answer and no later step changed it."""
     reasoning: str | None = None
     is_scored: bool = True
-    """If not, the model gave no log-probabilities, and the answer's confidences mean nothing."""
+    """False if the model gave no log-probabilities, so that the confidences mean nothing."""
 
 
 def total_usage(usages: Iterable[Usage]) -> Usage:

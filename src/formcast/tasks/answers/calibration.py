@@ -1,4 +1,4 @@
-"""`Calibration`: puts the confidences of an answer on a true scale, by held-out examples."""
+"""`Calibration`: Platt scaling, so that answers with confidence 0.8 are right 80% of the time."""
 
 from __future__ import annotations
 
@@ -14,24 +14,21 @@ from formcast.tasks.answers.answer import UNKNOWN, Answer
 from formcast.tasks.answers.facts import Scores, facts_of
 from formcast.tasks.learning.arrays import log_odds
 from formcast.tasks.learning.ranker import Ranker
-from formcast.tasks.schema.pointers import segment
+from formcast.tasks.schema.pointers import is_within, segment
 from formcast.tasks.schema.view import SchemaView
 
 _SPREAD = {"bias": 2.0, "is_empty": 1.0}
+"""The standard deviations of the prior on these weights."""
 _MIN_SLOPE = 0.1
-"""Keeps the order of the confidences, even where a few examples seem to speak against it."""
+"""A positive slope keeps the confidences in order, whatever a few examples suggest."""
 
 
 class _Claim(NamedTuple):
-    """A fact, or that there is none: a null or an empty list."""
+    """What gets a confidence: a fact, or else a null or an empty list."""
 
     name: str
     pointer: str
     answer: Answer
-
-    @property
-    def is_empty(self) -> bool:
-        return self.answer.content in (None, [], {})
 
 
 @dataclass(frozen=True)
@@ -39,17 +36,18 @@ class Calibration:
     facts: Ranker
     whole: Ranker
     skipped: list[str]
-    """The names of the facts whose confidence is on a true scale already."""
+    """The names of the facts that another component has calibrated already."""
 
     @classmethod
     def fit(
         cls, cases: Sequence[tuple[Answer, Any]], view: SchemaView, skipped: Collection[str] = ()
     ) -> Calibration:
-        """From answers that were given without their examples, each with the right JSON value."""
+        """Each case is the answer to a held-out example, and that example's right JSON value."""
         claims, verdicts, perfect = [], [], []
         for answer, truth in cases:
+            # What is still unknown in an answer is left out of the comparison on both sides.
             unknown = {pointer for pointer, leaf in answer.leaves() if leaf is UNKNOWN}
-            truth = _without(Answer.of(truth), {_name(pointer) for pointer in unknown}).value
+            truth = _without(Answer.of(truth), {_fact_name(pointer) for pointer in unknown}).value
             value = answer.updated(dict.fromkeys(unknown)).value
             given = {fact.pointer: fact for fact in facts_of(value, view)}
             expected = Counter(facts_of(truth, view))
@@ -60,8 +58,8 @@ class Calibration:
                     verdicts.append(expected[fact] > 0)
                     expected[fact] -= 1
                 else:
-                    inside = f"{claim.pointer}/"
-                    verdicts.append(not any(f"{it.name}/".startswith(inside) for it in expected))
+                    # A null or an empty list is right if no fact is expected in its place.
+                    verdicts.append(not any(is_within(f.name, claim.pointer) for f in expected))
 
         names = dict.fromkeys((f"in {claim.name}" for claim in claims), 0.0)
         prior = Ranker({"log_odds": 1.0, "bias": 0.0, "is_empty": 0.0, **names})
@@ -85,7 +83,7 @@ class Calibration:
             return answer
         probabilities = self.facts.own_probabilities(_features(claims)).tolist()
         pairs = zip(claims, probabilities, strict=True)
-        return answer.updated({it.pointer: _as_sure_as(it.answer, p) for it, p in pairs})
+        return answer.updated({claim.pointer: _rescaled(claim.answer, p) for claim, p in pairs})
 
 
 def _claims(answer: Answer, skipped: Collection[str], pointer: str = "") -> Iterator[_Claim]:
@@ -96,7 +94,7 @@ def _claims(answer: Answer, skipped: Collection[str], pointer: str = "") -> Iter
     name = f"{pointer}/*" if isinstance(answer.content, list) else pointer
     if name not in skipped and answer is not UNKNOWN:
         items = [(pointer + segment(index), item) for index, item in answer.members]
-        yield from (_Claim(name, *it) for it in items or [(pointer, answer)])
+        yield from (_Claim(name, *item) for item in items or [(pointer, answer)])
 
 
 def _features(claims: Sequence[_Claim]) -> dict[str, Any]:
@@ -104,26 +102,26 @@ def _features(claims: Sequence[_Claim]) -> dict[str, Any]:
     return {
         "log_odds": log_odds([claim.answer.joint_confidence for claim in claims]),
         "bias": 1,
-        "is_empty": [claim.is_empty for claim in claims],
+        "is_empty": [claim.answer.content in (None, [], {}) for claim in claims],
         **{f"in {name}": names == name for name in set(names.tolist())},
     }
 
 
-def _as_sure_as(fact: Answer, probability: float) -> Answer:
-    """A row's least sure field gets the row's probability, and the others keep their order."""
+def _rescaled(fact: Answer, probability: float) -> Answer:
+    """In a row, the least confident field gets `probability`, and the others keep their order."""
     if not fact.members:
         return replace(fact, confidence=probability)
-    leaves = {pointer: leaf for pointer, leaf in fact.leaves() if leaf is not UNKNOWN}
-    logs = {p: math.log(min(max(it.confidence, 1e-9), 1 - 1e-6)) for p, it in leaves.items()}
-    least = min(logs.values(), default=-1.0)
-    scaled = {p: probability ** (log / least) for p, log in logs.items()}
-    fact = fact.updated({p: replace(leaves[p], confidence=it) for p, it in scaled.items()})
-    return replace(
-        fact, confidence=fact.confidence * probability / max(fact.joint_confidence, 1e-300)
+    known = {pointer: leaf for pointer, leaf in fact.leaves() if leaf is not UNKNOWN}
+    logs = {p: math.log(min(max(leaf.confidence, 1e-9), 1 - 1e-6)) for p, leaf in known.items()}
+    lowest = min(logs.values(), default=-1.0)
+    fact = fact.updated(
+        {p: replace(known[p], confidence=probability ** (log / lowest)) for p, log in logs.items()}
     )
+    joint = max(fact.joint_confidence, 1e-300)
+    return replace(fact, confidence=fact.confidence * probability / joint)
 
 
-def _name(pointer: str) -> str:
+def _fact_name(pointer: str) -> str:
     return "/".join("*" if key.isdecimal() else key for key in pointer.split("/"))
 
 
@@ -131,4 +129,4 @@ def _without(answer: Answer, names: Collection[str]) -> Answer:
     """`answer` without the members of these names, at any depth."""
     pointers = (pointer.split("/") for pointer, _ in answer.leaves())
     places = {"/".join(keys[:end]) for keys in pointers for end in range(2, len(keys) + 1)}
-    return answer.updated({place: None for place in places if _name(place) in names})
+    return answer.updated({place: None for place in places if _fact_name(place) in names})

@@ -1,4 +1,4 @@
-"""`Codec`: an output type's values as JSON, as text and as Python, and the ways between them.
+"""`Codec`: converts an output type's values between JSON, text and Python, and validates them.
 
 A task puts many of its answers together itself, from scores or from the parts of a long text. Each
 is then written out and checked against the type's grammar, so it is as valid as a generated one.
@@ -28,7 +28,7 @@ _CALL_KEYS = {"name", "arguments"}
 class Validated(NamedTuple):
     text: str
     value: Any
-    """As the caller gets it."""
+    """The Python value that the caller gets, such as a pydantic model."""
 
 
 class Codec:
@@ -52,7 +52,7 @@ class Codec:
         """Raises `OutputError` unless the grammar and the validators take this JSON value."""
         if not isinstance(value, str):
             raise OutputError(f"the answer is {value!r:.60}: give a str")
-        return _read(self.grammar, value)
+        return _validated(self.grammar, value)
 
     def example_value(self, answer: Any, text: str) -> Any:
         """The JSON value of an example's answer, which is an instance or such a value already."""
@@ -75,7 +75,7 @@ class ChoiceCodec(Codec):
         self.view = SchemaView.of(grammar.reader.schema())
         self._texts = grammar.reader.choices() or ()
         branches = self.view.schema.get("anyOf", ())
-        abouts = {it["const"]: it.get("description", "") for it in branches if "const" in it}
+        abouts = {b["const"]: b.get("description", "") for b in branches if "const" in b}
         values = self.view.schema.get("enum", self._texts)
         self.labels = [Label(value, " ".join(abouts.get(value, "").split())) for value in values]
         self._values = dict(zip(self._texts, values, strict=True))
@@ -108,11 +108,11 @@ class JsonCodec(Codec):
         return json.dumps(self.view.ordered(value), ensure_ascii=False)
 
     def validate(self, value: Any) -> Validated:
-        # Where its quotes come from is known already, so here they only have to fit their types.
+        # The quotes were found in the text already, so the value's own strings serve as source.
         strings = [leaf for _, leaf, _ in self.view.leaves(value) if isinstance(leaf, str)]
         grammar = with_source(self.grammar, "\n".join(dict.fromkeys(strings)))
         compact = json.dumps(self.view.ordered(value), ensure_ascii=False, separators=(",", ":"))
-        return _read(grammar, self.format(value), compact)
+        return _validated(grammar, self.format(value), compact)
 
     def example_value(self, answer: Any, text: str) -> Any:
         value = self._as_spelled_in(text, self.view.ordered(json_value(answer)))
@@ -143,15 +143,15 @@ class CallsCodec(Codec):
         super().__init__(grammar)
         self.parallel = reader.parallel
         self.answer = codec_of(answer_within(grammar, reader.answer)) if reader.may_answer else None
-        """For what the model may say in place of calls."""
+        """The codec of the answer that the model may give in place of calls."""
         self._style = reader.style if isinstance(reader.style, NamedStyle) else HERMES
         found = list(captures(grammar.root))
-        names, roots = ([it.body for it in found if it.name == k] for k in ("name", "arguments"))
-        allowed = {
-            n.decode(): root for n, root in zip(names, roots, strict=True) if type(n) is bytes
-        }
+        names = [capture.body for capture in found if capture.name == "name"]
+        roots = [capture.body for capture in found if capture.name == "arguments"]
+        pairs = zip(names, roots, strict=True)
+        allowed = {name.decode(): root for name, root in pairs if type(name) is bytes}
         self.tools: dict[str, JsonCodec] = {}
-        """For the arguments of each tool that may be called."""
+        """The codec of the arguments, for each tool that may be called."""
         for tool in (tool for tool in reader.offered if tool.name in allowed):
             spec = json.loads(tool.spec)
             schema = spec["parameters"] | {"description": spec["description"]}
@@ -159,11 +159,9 @@ class CallsCodec(Codec):
             self.tools[tool.name] = JsonCodec(arguments, schema)
 
     def is_calls(self, value: Any) -> bool:
-        calls = value if isinstance(value, list) else ()
-        return bool(calls) and all(isinstance(it, dict) and it.keys() >= _CALL_KEYS for it in calls)
-
-    def tool_calls(self, value: Any) -> list[ToolCall]:
-        return [ToolCall(call["name"], call["arguments"]) for call in value]
+        if not isinstance(value, list) or not value:
+            return False
+        return all(isinstance(call, dict) and call.keys() >= _CALL_KEYS for call in value)
 
     def format(self, value: Any) -> str:
         if not self.is_calls(value):
@@ -193,7 +191,7 @@ class CallsCodec(Codec):
     def value_of(self, done: Completion) -> Any:
         if not (done.message or {}).get("tool_calls"):
             return self._answer().value_of(done)
-        return [{"name": it.name, "arguments": json_value(it.arguments)} for it in done.value]
+        return [{"name": call.name, "arguments": json_value(call.arguments)} for call in done.value]
 
     def message(self, text: str) -> dict[str, Any]:
         return reply_message(self.grammar.reader, text)
@@ -228,6 +226,10 @@ def codec_of(grammar: Grammar | None) -> Codec:
     return Codec(grammar) if schema is None else JsonCodec(grammar, schema)
 
 
+def has_reasoning(grammar: Grammar | None) -> bool:
+    return grammar is not None and isinstance(grammar.reader, ReasoningReader)
+
+
 def answer_within(grammar: Grammar, reader: Reader | None) -> Grammar | None:
     """The grammar of the answer that follows reasoning, or stands in the place of tool calls."""
     if reader is None or isinstance(reader, FreeTextReader):
@@ -245,12 +247,12 @@ def json_value(answer: Any) -> Any:
         raise OutputError(f"the answer cannot be written as JSON: {error}") from error
 
 
-def _read(grammar: Grammar, *spellings: str) -> Validated:
-    """The first of the spellings that fits the grammar. Else the error shows where they fail."""
+def _validated(grammar: Grammar, *spellings: str) -> Validated:
+    """The first spelling that fits the grammar. If none does, the error shows where it fails."""
     for text in spellings:
         if grammar.matches(text):
             return Validated(text, grammar.reader.value(text, ()))
-    text = max(spellings, key=lambda it: grammar.probe(it).offset)
+    text = max(spellings, key=lambda spelling: grammar.probe(spelling).offset)
     at = len(text.encode(errors="replace")[: grammar.probe(text).offset].decode(errors="ignore"))
     where = f"after {text[max(at - 40, 0) : at]!r}" if at else "from its start"
     raise OutputError(f"the answer {text:.80} does not fit the type {where}: correct it", text)

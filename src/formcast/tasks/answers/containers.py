@@ -1,4 +1,4 @@
-"""Builds the containers of an answer, within what the type allows."""
+"""Builds an answer's records and lists from the values of its slots, as the type allows."""
 
 from __future__ import annotations
 
@@ -36,46 +36,46 @@ def record_of(slot: Slot, values: Mapping[str, Answer]) -> Answer:
         else:
             confidence *= member.confidence
     if slot.kind is Kind.RECORD and slot.may_be_absent:
-        own = (values.get(it.pointer, UNKNOWN) for it in slot.own_fields())
-        read = [value for value in own if value.content is None or value.spans]
-        if read and not any(value.spans for value in read):
-            return Answer(None, math.prod(value.confidence for value in read))
+        # An optional record is null if its fields were searched for, and none was found.
+        own = (values.get(field.pointer, UNKNOWN) for field in slot.own_fields())
+        searched = [value for value in own if value.content is None or value.spans]
+        if searched and not any(value.spans for value in searched):
+            return Answer(None, math.prod(value.confidence for value in searched))
     return Answer(members, confidence)
 
 
-def label_list(
-    slot: Slot, labels: Sequence[Any], probabilities: Array, threshold: float = 0.5, least: int = 0
-) -> Answer:
-    """Each label whose own probability is above `threshold`, within the list's bounds."""
-    count = max(int((probabilities > threshold).sum()), slot.view.main.get("minItems", 0), least)
+def label_list(slot: Slot, labels: Sequence[Any], probabilities: Array, least: int = 0) -> Answer:
+    """Each label that is likelier than not, within the list's bounds, and `least` at the least."""
+    count = max(int((probabilities > 0.5).sum()), slot.view.main.get("minItems", 0), least)
     ranked = np.argsort(-probabilities, kind="stable")
     chosen = sorted(ranked[:count][: slot.view.main.get("maxItems")])
     items = [Answer(labels[place], float(probabilities[place])) for place in chosen]
     return Answer(items, float(np.prod(1 - np.delete(probabilities, chosen))))
 
 
-def within_bounds(items: Answer, view: SchemaView) -> Answer:
-    """A list that is too long for its type keeps its surest items, and shows that it was cut.
+def cut_to_max_items(answer: Answer, view: SchemaView) -> Answer:
+    """A list that is too long for its type keeps its most confident items, and warns.
 
-    The others become the `alternatives` of those that stay, and share their confidence.
+    The dropped items become the `alternatives` of the kept ones, and lower their confidence.
     """
-    every: list[Answer] = items.content
-    most = view.main.get("maxItems", len(every))
-    if len(every) <= most:
-        return items
-    ranked = sorted(range(len(every)), key=lambda place: -every[place].joint_confidence)
-    left_out = tuple(every[place].value for place in ranked[most:])
+    items: list[Answer] = answer.content
+    limit = view.main.get("maxItems", len(items))
+    if len(items) <= limit:
+        return answer
+    ranked = sorted(range(len(items)), key=lambda index: -items[index].joint_confidence)
+    dropped = tuple(items[index].value for index in ranked[limit:])
     warnings.warn(
-        f"the type has room for {most} items of a list, so {len(left_out)} values are left out, "
-        f"such as {left_out[0]!r:.80}. Loosen its limit",
+        f"the type has room for {limit} items of a list, so {len(dropped)} values are left out, "
+        f"such as {dropped[0]!r:.80}. Loosen its limit",
         stacklevel=2,
     )
-    confidences = [every[place].joint_confidence for place in ranked]
-    share = sum(confidences[:most]) / (sum(confidences) or 1)
+    confidences = [items[index].joint_confidence for index in ranked]
+    kept_share = sum(confidences[:limit]) / (sum(confidences) or 1)
 
-    def doubted(item: Answer) -> Answer:
-        pointer, leaf = next((it for it in item.leaves() if it[1] is not UNKNOWN), ("", item))
-        leaf = replace(leaf, confidence=leaf.confidence * share, alternatives=left_out)
+    def marked(item: Answer) -> Answer:
+        known = ((pointer, leaf) for pointer, leaf in item.leaves() if leaf is not UNKNOWN)
+        pointer, leaf = next(known, ("", item))
+        leaf = replace(leaf, confidence=leaf.confidence * kept_share, alternatives=dropped)
         return item.updated({pointer: leaf})
 
-    return replace(items, content=[doubted(every[place]) for place in sorted(ranked[:most])])
+    return replace(answer, content=[marked(items[index]) for index in sorted(ranked[:limit])])

@@ -12,15 +12,14 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from formcast.tasks.alignment.stated_values import NUMBERS, as_number
 from formcast.tasks.schema.pointers import segment
-from formcast.tasks.schema.view import SchemaView
+from formcast.tasks.schema.view import NUMBER_TYPES, SchemaView, as_number
 
 
 @dataclass(frozen=True, slots=True)
 class Fact:
     name: str
-    """Its JSON pointer, with `*` for an item's index."""
+    """The fact's JSON pointer, with `*` for an item's index."""
     normal_form: Hashable
     pointer: str = field(compare=False)
     value: Any = field(compare=False)
@@ -36,8 +35,8 @@ class Scores:
 
     @classmethod
     def of(cls, given: Iterable[Fact], expected: Iterable[Fact]) -> Scores:
-        one, other = Counter(given), Counter(expected)
-        return cls((one & other).total(), one.total(), other.total())
+        predicted, wanted = Counter(given), Counter(expected)
+        return cls((predicted & wanted).total(), predicted.total(), wanted.total())
 
     def __add__(self, other: Scores) -> Scores:
         return Scores(
@@ -64,27 +63,30 @@ class Scores:
 def facts_of(value: Any, view: SchemaView, pointer: str = "") -> Iterator[Fact]:
     """What a JSON value states. A null states nothing, as a key that is left out does."""
     if isinstance(value, dict):
-        for key, member, its_view in view.members(value):
-            yield from facts_of(member, its_view, pointer + segment(key))
+        for key, member, member_view in view.members(value):
+            yield from facts_of(member, member_view, pointer + segment(key))
     elif isinstance(value, list):
-        for index, item, its_view in view.members(value):
-            yield Fact(f"{pointer}/*", normal_form(item, its_view), pointer + segment(index), item)
+        for index, item, item_view in view.members(value):
+            yield Fact(f"{pointer}/*", normal_form(item, item_view), pointer + segment(index), item)
     elif value is not None:
         yield Fact(pointer, normal_form(value, view), pointer, value)
 
 
 def normal_form(value: Any, view: SchemaView) -> Hashable:
-    """What two values have in common if they count as equal. The order of a list does not count."""
+    """Two values count as equal if their normal forms are. A list's order is ignored."""
     if isinstance(value, dict):
-        members = view.members(value)
-        return frozenset((k, normal_form(it, v)) for k, it, v in members if it not in (None, []))
+        return frozenset(
+            (key, normal_form(member, member_view))
+            for key, member, member_view in view.members(value)
+            if member not in (None, [])
+        )
     if isinstance(value, list):
-        items = Counter(normal_form(item, its_view) for _, item, its_view in view.members(value))
+        items = Counter(normal_form(item, item_view) for _, item, item_view in view.members(value))
         return frozenset(items.items())
     if isinstance(value, bool):
         return "boolean", value
     if not isinstance(value, str) or view.labels:
         return value  # type: ignore[no-any-return]
-    if view.reading in NUMBERS and (number := as_number(value)) is not None:
+    if view.value_type in NUMBER_TYPES and (number := as_number(value)) is not None:
         return number
     return " ".join(unicodedata.normalize("NFC", value).casefold().split()).strip(".,;: ")

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, zip_longest
 from typing import Any, NamedTuple
 
+from formcast.api.completion import Completion
 from formcast.errors import OptionError
+from formcast.tasks.answers.codecs import Codec
 from formcast.tasks.answers.facts import Fact, Scores, facts_of
-from formcast.tasks.schema.view import SchemaView
+from formcast.tasks.examples import CheckedExample
 
 _SHOWN_CONFUSIONS = 10
 _SHOWN_TEXTS = 5
@@ -25,7 +27,7 @@ class Confusion(NamedTuple):
     given: str | None
 
     def __str__(self) -> str:
-        expected, given = (_clipped(it or "nothing", 60) for it in (self.expected, self.given))
+        expected, given = (_clipped(side or "nothing", 60) for side in (self.expected, self.given))
         return f"{_shown_name(self.field)}: {given}, in place of {expected}"
 
 
@@ -40,10 +42,11 @@ class Outcome:
     error: str | None = None
 
     @classmethod
-    def of(
-        cls, text: str, given: Any, expected: Any, view: SchemaView, confidence: float | None
-    ) -> Outcome:
-        return cls(text, [*facts_of(given, view)], [*facts_of(expected, view)], confidence)
+    def of(cls, example: CheckedExample, done: Completion, codec: Codec) -> Outcome:
+        text, expected = example.document.text, [*facts_of(example.value, codec.view)]
+        if done.error:
+            return cls(text, [], expected, None, str(done.error))
+        return cls(text, [*facts_of(codec.value_of(done), codec.view)], expected, done.confidence)
 
     @property
     def scores(self) -> Scores:
@@ -53,14 +56,14 @@ class Outcome:
     def is_right(self) -> bool:
         return self.error is None and self.scores.is_perfect
 
-    def confusions(self) -> Iterator[Confusion]:
+    def confusions(self) -> list[Confusion]:
         given, expected = Counter(self.given), Counter(self.expected)
-        extra, missed = [*(given - expected).elements()], [*(expected - given).elements()]
-        for name in dict.fromkeys(fact.name for fact in missed + extra):
-            sides = (
-                [_json(it.value) for it in facts if it.name == name] for facts in (missed, extra)
-            )
-            yield from (Confusion(name, *pair) for pair in zip_longest(*sides))
+        by_field = _by_name((expected - given).elements(), (given - expected).elements())
+        return [
+            Confusion(name, *(_json(fact.value) if fact else None for fact in pair))
+            for name, sides in by_field.items()
+            for pair in zip_longest(*sides)
+        ]
 
 
 class Report:
@@ -79,9 +82,13 @@ class Report:
         """How many texts got an error in place of an answer."""
         self.whole = sum(outcome.is_right for outcome in outcomes) / len(outcomes)
         """The share of texts whose answer has nothing wrong."""
-        self.fields = _by_field(outcomes)
+        self.fields: dict[str, Scores] = {}
         """By JSON pointer. A list's items are under one pointer, such as "/items/*"."""
-        self.confusions = Counter(it for outcome in outcomes for it in outcome.confusions())
+        self.confusions = Counter[Confusion]()
+        for outcome in outcomes:
+            self.confusions.update(outcome.confusions())
+            for name, (expected, given) in _by_name(outcome.expected, outcome.given).items():
+                self.fields[name] = self.fields.get(name, Scores()) + Scores.of(given, expected)
 
     def threshold(self, precision: float = 0.95) -> tuple[float, float] | None:
         """The least confidence at which answers can be accepted unread, and their share of texts.
@@ -91,10 +98,9 @@ class Report:
         """
         if not isinstance(precision, int | float) or not 0 < precision <= 1:
             raise OptionError(f"precision={precision!r}: give a number above 0, up to 1")
-        answered = [(it.confidence, it.is_right) for it in self._outcomes if not it.error]
-        ranked = sorted(((sure, ok) for sure, ok in answered if sure is not None), reverse=True)
+        scored = [(o.confidence, o.is_right) for o in self._outcomes if o.confidence is not None]
         best, right, accepted = None, 0, 0
-        for confidence, tied in groupby(ranked, lambda it: it[0]):
+        for confidence, tied in groupby(sorted(scored, reverse=True), lambda pair: pair[0]):
             verdicts = [is_right for _, is_right in tied]
             right, accepted = right + sum(verdicts), accepted + len(verdicts)
             if right / accepted >= precision:
@@ -123,29 +129,29 @@ class Report:
             rows.append(("all", sum(self.fields.values(), Scores())))
         width = max(len("Field"), *(len(name) for name, _ in rows))
         lines = (
-            f"{name:{width}}{it.precision:11.1%}{it.recall:8.1%}{it.f1:8.1%}{it.expected:7}"
-            for name, it in rows
+            f"{name:{width}}{row.precision:11.1%}{row.recall:8.1%}{row.f1:8.1%}{row.expected:7}"
+            for name, row in rows
         )
         return "\n".join([f"{'Field':{width}}  Precision  Recall      F1  Facts", *lines])
 
     def _worst_texts(self) -> Iterator[str]:
-        """Those with the most mistakes. Of equally bad ones, the surest would do the most harm."""
-        wrong = [(place, it) for place, it in enumerate(self._outcomes) if not it.is_right]
-        wrong.sort(key=lambda it: (-len([*it[1].confusions()]), -(it[1].confidence or 0)))
-        for place, outcome in wrong[:_SHOWN_TEXTS]:
+        """The texts with the most mistakes. Among equals, the most confident comes first."""
+        wrong = [(n, outcome) for n, outcome in enumerate(self._outcomes) if not outcome.is_right]
+        wrong.sort(key=lambda pair: (-len(pair[1].confusions()), -(pair[1].confidence or 0)))
+        for number, outcome in wrong[:_SHOWN_TEXTS]:
             sure = "" if outcome.confidence is None else f", {outcome.confidence:.0%} sure"
-            yield f"  Text {place}{sure}: {_clipped(_json(outcome.text), 70)}"
-            causes = [outcome.error] if outcome.error else [*outcome.confusions()][:3]
+            yield f"  Text {number}{sure}: {_clipped(_json(outcome.text), 70)}"
+            causes = [outcome.error] if outcome.error else outcome.confusions()[:3]
             yield from (f"      {cause}".partition("\n")[0] for cause in causes)
 
 
-def _by_field(outcomes: Sequence[Outcome]) -> dict[str, Scores]:
-    totals: dict[str, Scores] = defaultdict(Scores)
-    for outcome in outcomes:
-        for name in dict.fromkeys(fact.name for fact in outcome.expected + outcome.given):
-            sides = (outcome.given, outcome.expected)
-            totals[name] += Scores.of(*([it for it in side if it.name == name] for side in sides))
-    return dict(totals)
+def _by_name(first: Iterable[Fact], second: Iterable[Fact]) -> dict[str, list[list[Fact]]]:
+    """For each field's name, its facts among `first` and its facts among `second`."""
+    groups: dict[str, list[list[Fact]]] = defaultdict(lambda: [[], []])
+    for side, facts in enumerate((first, second)):
+        for fact in facts:
+            groups[fact.name][side].append(fact)
+    return groups
 
 
 def _shown_name(pointer: str) -> str:

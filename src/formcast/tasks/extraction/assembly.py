@@ -1,4 +1,4 @@
-"""Puts an answer together from the candidates for each slot."""
+"""`Assembly`: puts one text's answer together from the candidates for each slot."""
 
 from __future__ import annotations
 
@@ -8,65 +8,62 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from formcast.tasks.answers.answer import UNKNOWN, Answer
-from formcast.tasks.answers.containers import label_list, record_of, within_bounds
-from formcast.tasks.extraction.candidates import Candidate, Found
-from formcast.tasks.extraction.profile import Survey
-from formcast.tasks.extraction.rows import Linker, classes_of
+from formcast.tasks.answers.containers import cut_to_max_items, label_list, record_of
+from formcast.tasks.extraction.candidates import Candidate, TextCandidates
+from formcast.tasks.extraction.profile import Profile
+from formcast.tasks.extraction.rows import LinkFeatures, classes_of
 from formcast.tasks.learning.arrays import sigmoid, softmax
 from formcast.tasks.learning.linear import LinearModel
 from formcast.tasks.learning.ranker import Ranker
 from formcast.tasks.schema.slots import Kind, Slot
-from formcast.tasks.texts.spans import Span, overlap
+from formcast.tasks.texts.spans import Span, overlaps_any
 
 _MIN_ITEM_PROBABILITY = 0.35
-"""Below a half, since F1 loses as much by an item that is missed as by one that is wrong."""
+"""A span this likely goes into its list. The best threshold for F1 is below a half."""
 _ABSENT_DISCOUNT = 0.3
-"""The same for a field: it is left out only if that is well likelier than its best value."""
-_MIN_ROW_PROBABILITY = 0.08
-_MIN_ALTERNATIVE = 0.1
+"""A field is left empty only if its best value is less than this times as likely as "absent"."""
+_MIN_ROW_PROBABILITY = 0.08  # A row is dropped if it is less likely to be wholly right.
+_MIN_ALTERNATIVE = 0.1  # A runner-up this likely is given among a field's `alternatives`.
 
 
 class Assembly:
-    """For one text."""
-
     def __init__(
         self,
-        survey: Survey,
+        root: Slot,
+        profile: Profile,
         linkers: Mapping[str, Ranker],
-        row_labels: Mapping[str, LinearModel],
-        found: Found,
+        row_classifiers: Mapping[str, LinearModel],
+        found: TextCandidates,
     ) -> None:
-        self._survey, self._habits, self._found = survey, survey.habits, found
-        self._linkers, self._row_labels = linkers, row_labels
+        self._root, self._profile, self._found = root, profile, found
+        self._linkers, self._row_classifiers = linkers, row_classifiers
+        self._anchors, self._completeness = self._choose_anchors()
 
-    def answer(self, root: Slot) -> Answer:
-        """The slots that are not read from the text are `UNKNOWN`."""
-        self._chosen, self._completeness = self._choose_items(root)
-        slots = [slot for slot in root.outer_slots() if slot.pointer in self._habits]
-        values = self._single_values([slot for slot in slots if slot.kind is Kind.SPAN], root)
+    def answer(self) -> Answer:
+        """The slots that are not in the profile are `UNKNOWN`."""
+        slots = [slot for slot in self._root.outer_slots() if slot.pointer in self._profile.slots]
+        values = self._single_values([slot for slot in slots if slot.kind is Kind.SPAN])
         for slot in (slot for slot in slots if slot.is_list):
             items = [item for _, item in self._items(slot)]
-            values[slot.pointer] = self._list(slot, items, self._completeness[self._marker(slot)])
-        return record_of(root, values)
+            values[slot.pointer] = self._list(slot, items, self._completeness[self._anchor(slot)])
+        return record_of(self._root, values)
 
-    def _single_values(self, slots: Sequence[Slot], root: Slot) -> dict[str, Answer]:
-        """The surest field chooses first. The others then keep off its words."""
-        candidates, taken = self._found.candidates, dict[str, Span]()
-        may_overlap = {frozenset(pair) for pair in self._survey.overlapping}
-        records = [it for it in root.walk() if it.kind is Kind.RECORD and it.may_be_absent]
-        in_optional_record = {field for record in records for field in record.own_fields()}
+    def _single_values(self, slots: Sequence[Slot]) -> dict[str, Answer]:
+        """The most confident field chooses first. The others then avoid its words."""
+        candidates, taken = self._found.by_slot, dict[str, Span]()
+        may_overlap = {frozenset(pair) for pair in self._profile.overlapping}
+        optional = [s for s in self._root.walk() if s.kind is Kind.RECORD and s.may_be_absent]
+        in_optional_record = {field for record in optional for field in record.own_fields()}
 
         def best_probability(slot: Slot) -> float:
-            return max((it.probability for it in candidates[slot.pointer]), default=0)
+            return max((option.probability for option in candidates[slot.pointer]), default=0)
 
         values = {}
         for slot in sorted(slots, key=best_probability, reverse=True):
-            closed = [span for its, span in taken.items() if {its, slot.pointer} not in may_overlap]
+            barred = [taken[other] for other in taken if {other, slot.pointer} not in may_overlap]
             own = candidates[slot.pointer]
-            free = [it for it in own if not any(overlap(it.span, span) for span in closed)]
+            free = [option for option in own if not overlaps_any(option.span, barred)]
             may_be_absent = slot.may_be_absent or slot in in_optional_record
             value = self._single_value(slot, free if may_be_absent else free or own, may_be_absent)
             values[slot.pointer] = value
@@ -77,32 +74,36 @@ class Assembly:
     def _single_value(
         self, slot: Slot, options: Sequence[Candidate], may_be_absent: bool
     ) -> Answer:
-        """A value that stands in several places has the sum of their probabilities."""
-        by_value = defaultdict(list)
+        """A value that the text states several times has the sum of its spans' probabilities."""
+        totals: dict[object, float] = defaultdict(float)
         for option in options:
-            by_value[option.value].append(option)
-        totals = {value: sum(it.probability for it in its) for value, its in by_value.items()}
+            totals[option.value] += option.probability
         ranked = sorted(totals, key=totals.__getitem__, reverse=True)
-        absent, default = self._found.absent[slot.pointer], self._habits[slot.pointer].default
+        absent = self._found.absent[slot.pointer]
+        default = self._profile.slots[slot.pointer].default
         seems_absent = not ranked or totals[ranked[0]] < _ABSENT_DISCOUNT * absent
         if seems_absent and (may_be_absent or default is not None):
             return Answer(default, absent)
         if not ranked:
             return UNKNOWN
-        best, *others = ranked
-        alternatives = tuple(value for value in others if totals[value] >= _MIN_ALTERNATIVE)
-        return replace(by_value[best][0].answer(totals[best]), alternatives=alternatives)
+        best = next(option for option in options if option.value == ranked[0])
+        alternatives = tuple(value for value in ranked[1:] if totals[value] >= _MIN_ALTERNATIVE)
+        return replace(best.answer(totals[best.value]), alternatives=alternatives)
 
-    def _choose_items(self, root: Slot) -> tuple[dict[str, list[Candidate]], dict[str, float]]:
-        """For each list, the spans that mark its items, and the probability that none is missed."""
-        lists = [it for it in root.walk() if it.kind in (Kind.SPANS, Kind.ROWS)]
-        markers = {self._marker(slot) for slot in lists if slot.pointer in self._habits}
-        chosen: dict[str, list[Candidate]] = {marker: [] for marker in markers}
-        completeness = dict.fromkeys(markers, 1.0)
-        for group in self._survey.tagged:
-            options = [(p, it) for p in group if p in markers for it in self._found.candidates[p]]
+    def _anchor(self, slot: Slot) -> str:
+        """The slot that has a span for each item of a list. A list of spans is its own anchor."""
+        return self._profile.slots[slot.pointer].anchor or slot.pointer
+
+    def _choose_anchors(self) -> tuple[dict[str, list[Candidate]], dict[str, float]]:
+        """For each anchor slot, its chosen spans, and the probability that none was missed."""
+        lists = [slot for slot in self._root.walk() if slot.is_list and slot.has_spans]
+        anchors = {self._anchor(slot) for slot in lists if slot.pointer in self._profile.slots}
+        chosen: dict[str, list[Candidate]] = {anchor: [] for anchor in anchors}
+        completeness = dict.fromkeys(anchors, 1.0)
+        for group in self._profile.tagger_groups:
+            options = [(p, c) for p in group if p in anchors for c in self._found.by_slot[p]]
             taken = bytearray(len(self._found.stated.text))
-            for pointer, option in sorted(options, key=lambda it: -it[1].probability):
+            for pointer, option in sorted(options, key=lambda pair: -pair[1].probability):
                 start, end = option.span
                 if any(taken[start:end]):
                     continue
@@ -113,98 +114,97 @@ class Assembly:
                     completeness[pointer] *= 1 - option.probability
         return chosen, completeness
 
-    def _marker(self, slot: Slot) -> str:
-        """The slot that has a span for each item of a list."""
-        return self._habits[slot.pointer].anchor or slot.pointer
-
     def _items(self, slot: Slot) -> list[tuple[Candidate, Answer]]:
-        """Each item of a list in the whole text, in order, after the span that marks it."""
-        markers = sorted(self._chosen[self._marker(slot)], key=lambda it: it.span)
-        if slot.kind is Kind.SPANS:
-            return [(it, it.answer(it.probability)) for it in markers]
-        rows: list[dict[str, Answer]] = [{} for _ in markers]
-        fields = [field for field in slot.own_fields() if field.pointer in self._habits]
-        for field in fields if markers else ():
-            for row, value in zip(rows, self._column(slot, field, markers), strict=True):
-                row[field.pointer] = value
-        needed = [it.pointer for it in slot.fields if it.kind is Kind.SPAN and not it.may_be_absent]
-        whole = [
-            (marker, record_of(slot, row))
-            for marker, row in zip(markers, rows, strict=True)
-            if all(row.get(pointer, UNKNOWN).content is not None for pointer in needed)
-        ]
-        return [it for it in whole if it[1].joint_confidence >= _MIN_ROW_PROBABILITY]
+        """The anchor and the value of each item of a list, in the text's order."""
+        anchors = sorted(self._anchors[self._anchor(slot)], key=lambda anchor: anchor.span)
+        if slot.kind is Kind.SPANS or not anchors:
+            return [(anchor, anchor.answer(anchor.probability)) for anchor in anchors]
+        fields = [field for field in slot.own_fields() if field.pointer in self._profile.slots]
+        columns = {field.pointer: self._column(slot, field, anchors) for field in fields}
+        required = [f.pointer for f in slot.fields if f.kind is Kind.SPAN and not f.may_be_absent]
+        items = []
+        for index, anchor in enumerate(anchors):
+            cells = {pointer: column[index] for pointer, column in columns.items()}
+            is_whole = all(cells.get(pointer, UNKNOWN).content is not None for pointer in required)
+            row = record_of(slot, cells)
+            if is_whole and row.joint_confidence >= _MIN_ROW_PROBABILITY:
+                items.append((anchor, row))
+        return items
 
     def _column(self, rows: Slot, field: Slot, anchors: list[Candidate]) -> list[Answer]:
         """One field's value for each row."""
-        if field.pointer == self._marker(rows):
+        if field.pointer == self._anchor(rows):
             return [anchor.answer(anchor.probability) for anchor in anchors]
         if field.kind is Kind.SPAN:
-            return self._linked(field, anchors)
+            return self._linked_spans(field, anchors)
         if field.kind in (Kind.LABEL, Kind.LABELS):
             return [self._label(field, anchor) for anchor in anchors]
-        return self._nested(field, anchors)
+        return self._nested_lists(field, anchors)
 
-    def _linked(self, field: Slot, anchors: list[Candidate]) -> list[Answer]:
-        """The surest link is made first. Its span is then taken, unless rows share this field."""
-        habits, spans = self._habits[field.pointer], [anchor.span for anchor in anchors]
-        linker = Linker(self._found, spans, self._found.candidates[field.pointer])
-        choices = [linker.choices(span) for span in spans]
-        ranked = [self._linkers[field.pointer].choice_probabilities(it) for _, it in choices]
-        may_be_absent = field.may_be_absent or habits.default is not None
+    def _linked_spans(self, field: Slot, anchors: list[Candidate]) -> list[Answer]:
+        """The most confident row chooses first, and takes its span unless rows share this field."""
+        profile, linker = self._profile.slots[field.pointer], self._linkers[field.pointer]
+        spans = [anchor.span for anchor in anchors]
+        links = LinkFeatures(self._found, spans, self._found.by_slot[field.pointer])
+        options, features = zip(*map(links.options, spans), strict=True)
+        ranked = [*map(linker.choice_probabilities, features)]
+        may_be_absent = field.may_be_absent or profile.default is not None
         values, taken = {}, set[Span]()
         for row in sorted(range(len(anchors)), key=lambda row: -ranked[row].max()):
-            options, (*shares, absent) = choices[row][0], ranked[row].tolist()
-            free = [it for it in zip(options, shares, strict=True) if it[0].span not in taken]
-            best = max(free, key=lambda it: it[1], default=(None, 0))[0]
-            share = sum(p for option, p in free if best and option.value == best.value)
-            if best is None or (may_be_absent and share < absent):
-                values[row] = Answer(habits.default, absent)
+            *probabilities, absent = ranked[row].tolist()
+            pairs = zip(options[row], probabilities, strict=True)
+            free = {option: p for option, p in pairs if option.span not in taken}
+            best = max(free, key=free.__getitem__, default=None)
+            total = sum(p for option, p in free.items() if best and option.value == best.value)
+            if best is None or (may_be_absent and total < absent):
+                values[row] = Answer(profile.default, absent)
             else:
-                values[row] = best.answer(share)
-                taken |= set() if habits.is_shared else {best.span}
+                values[row] = best.answer(total)
+                if not profile.is_shared:
+                    taken.add(best.span)
         return [values[row] for row in range(len(anchors))]
 
-    def _nested(self, field: Slot, anchors: list[Candidate]) -> list[Answer]:
+    def _nested_lists(self, field: Slot, anchors: list[Candidate]) -> list[Answer]:
         """Each item of a list within rows chooses its row."""
         items = self._items(field)
-        parents = sorted(anchors, key=lambda it: -it.probability)
-        linker = Linker(self._found, [marker.span for marker, _ in items], parents)
+        parents = sorted(anchors, key=lambda anchor: -anchor.probability)
+        links = LinkFeatures(self._found, [own_anchor.span for own_anchor, _ in items], parents)
         lists: dict[Candidate, list[Answer]] = {anchor: [] for anchor in anchors}
-        for marker, item in items:
-            options, features = linker.choices(marker.span)
-            shares = self._linkers[field.pointer].choice_probabilities(features)[:-1]
-            linked = replace(item, confidence=item.confidence * float(shares.max()))
-            lists[options[shares.argmax()]].append(linked)
+        for own_anchor, item in items:
+            options, features = links.options(own_anchor.span)
+            probabilities = self._linkers[field.pointer].choice_probabilities(features)[:-1]
+            linked = replace(item, confidence=item.confidence * float(probabilities.max()))
+            lists[options[probabilities.argmax()]].append(linked)
         return [self._list(field, lists[anchor], 1.0) for anchor in anchors]
 
     def _label(self, field: Slot, anchor: Candidate) -> Answer:
-        if field.pointer not in self._row_labels:
+        if (classifier := self._row_classifiers.get(field.pointer)) is None:
             return UNKNOWN
-        scores = self._row_labels[field.pointer].scores(self._found.words.span_vector(anchor.span))
+        scores = classifier.scores(self._found.words.span_vector(anchor.span))
         if field.kind is Kind.LABELS:
             return label_list(field, classes_of(field), sigmoid(scores))
-        shares = softmax(scores)
-        return Answer(classes_of(field)[int(shares.argmax())], float(shares.max()))
+        probabilities = softmax(scores)
+        return Answer(classes_of(field)[int(probabilities.argmax())], float(probabilities.max()))
 
     def _list(self, slot: Slot, items: list[Answer], completeness: float) -> Answer:
-        habits = self._habits[slot.pointer]
-        if habits.lists_once or slot.view.main.get("uniqueItems") is True:
-            items = _each_once(items)
-        if not items and habits.default is None:
+        profile = self._profile.slots[slot.pointer]
+        if profile.deduplicates or slot.view.main.get("uniqueItems") is True:
+            items = _deduplicated(items)
+        if not items and profile.default is None:
             return Answer(None, completeness)
-        return within_bounds(Answer(items, completeness), slot.view)
+        return cut_to_max_items(Answer(items, completeness), slot.view)
 
 
-def _each_once(items: Sequence[Answer]) -> list[Answer]:
-    """The first of equal items stands for all, and is surer for each that bears it out."""
+def _deduplicated(items: Sequence[Answer]) -> list[Answer]:
+    """Keeps the first of equal items. Each repeat raises its confidence."""
     equal = defaultdict(list)
     for item in items:
         equal[json.dumps(item.value, default=str)].append(item)
     kept = []
     for first, *others in equal.values():
         if others and not first.members:
-            doubts = [1 - it.confidence for it in (first, *others)]
-            first = replace(first, confidence=1 - math.sqrt(min(doubts) * float(np.prod(doubts))))
+            # Repeats are not independent evidence, so we go halfway from the best to the product.
+            errors = [1 - item.confidence for item in (first, *others)]
+            first = replace(first, confidence=1 - math.sqrt(min(errors) * math.prod(errors)))
         kept.append(first)
     return kept

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 from typing import Any, NamedTuple
 
-from formcast.tasks.alignment.stated_values import MENTIONED, StatedValues, is_endless
+from formcast.tasks.alignment.stated_values import StatedValues, is_repeating_decimal
 from formcast.tasks.answers.answer import Answer
-from formcast.tasks.extraction.profile import Habits
+from formcast.tasks.extraction.profile import SlotProfile
 from formcast.tasks.extraction.span_selector import SpanScores
 from formcast.tasks.extraction.words import Words
-from formcast.tasks.mentions import Mention
 from formcast.tasks.schema.slots import Slot
+from formcast.tasks.schema.view import PARSED_TYPES
 from formcast.tasks.texts.spans import Span, overlap
 
 _COMMONER_READING = 2.0
@@ -31,13 +31,13 @@ class Candidate:
         return Answer(self.value, min(confidence, 1.0), self.span)
 
 
-class Found(NamedTuple):
-    """All that the pointer and the taggers make of one text."""
+class TextCandidates(NamedTuple):
+    """What the span models find in one text."""
 
     words: Words
     stated: StatedValues
-    candidates: Mapping[str, Sequence[Candidate]]
-    """By the slot's pointer, the likeliest first."""
+    by_slot: Mapping[str, Sequence[Candidate]]
+    """The candidates by the slot's pointer, the likeliest first."""
     absent: Mapping[str, float]
     """For a slot with one span, the probability that the text has none."""
 
@@ -45,65 +45,58 @@ class Found(NamedTuple):
 class CandidateReader:
     """Turns spans of words into the values of one slot."""
 
-    def __init__(self, slot: Slot, habits: Habits, words: Words, stated: StatedValues) -> None:
-        self._slot, self._habits, self._words, self._stated = slot, habits, words, stated
-        reading = slot.item.reading
-        mentions = stated.mentions(reading) if reading and reading in MENTIONED else None
-        self._readings = None if mentions is None else _readings_by_span(mentions)
-        """For numbers and dates, the only spans that can be meant."""
+    def __init__(
+        self, slot: Slot, profile: SlotProfile, words: Words, stated: StatedValues
+    ) -> None:
+        self._slot, self._profile, self._words, self._stated = slot, profile, words, stated
+        self._is_parsed = slot.item.value_type in PARSED_TYPES
+        self._readings: dict[Span, list[Any]] = {}
+        """For a number or a date: each span that states one, with the values that it may mean."""
+        for mention in stated.mentions(slot.item.value_type) if self._is_parsed else ():
+            self._readings.setdefault(mention.span, []).append(mention.value)
+        self._mention_spans = [*self._readings]
+        self._longest_mention = max((end - start for start, end in self._readings), default=0)
 
-    def pointed(self, scores: SpanScores, field: int) -> list[Candidate]:
-        words = self._words
-        if self._readings is None:
-            spans = [words.span(*it) for it in scores.likely_spans(field)]
-        else:
-            spans = [*self._readings]
-        return self._candidates(
-            {it: scores.probability(field, *words.covering(it)) for it in spans}
-        )
+    def from_selector(self, scores: SpanScores, field: int) -> list[Candidate]:
+        words, spans = self._words, self._mention_spans
+        if not self._is_parsed:
+            spans = [words.span(first, last) for first, last in scores.likely_spans(field)]
+        return self._candidates({s: scores.probability(field, *words.covering(s)) for s in spans})
 
-    def tagged(self, spans: Iterable[tuple[Span, float]]) -> list[Candidate]:
-        """A span that is only part of a number, or more than one, counts for that number."""
+    def from_finder(self, spans: Iterable[tuple[Span, float]]) -> list[Candidate]:
         probabilities: dict[Span, float] = defaultdict(float)
         for span, probability in spans:
-            if meant := span if self._readings is None else self._nearest_mention(span):
+            if meant := self._nearest_mention(span) if self._is_parsed else span:
                 probabilities[meant] += probability
         return self._candidates(probabilities)
 
     def _nearest_mention(self, span: Span) -> Span | None:
-        assert self._readings is not None
-        if outer := self._stated.enclosing(span):
-            is_of_this_kind = (outer.start, outer.end) in self._readings
-            span = (outer.start, outer.end) if is_of_this_kind else span
-        if span in self._readings:
-            return span
-        touching = (it for it in self._readings if overlap(it, span))
-        return min(
-            touching, key=lambda it: abs(it[0] - span[0]) + abs(it[1] - span[1]), default=None
-        )
+        """A tagged span that is part of a number, or runs over its edge, counts for that number."""
+        if (outer := self._stated.enclosing(span)) and outer.span in self._readings:
+            return outer.span
+        start, end = span
+        first = bisect_left(self._mention_spans, (start - self._longest_mention, 0))
+        nearby = self._mention_spans[first : bisect_left(self._mention_spans, (end, 0))]
+        touching = (mention for mention in nearby if overlap(mention, span))
+        return min(touching, key=lambda m: abs(m[0] - start) + abs(m[1] - end), default=None)
 
     def _candidates(self, probabilities: Mapping[Span, float]) -> list[Candidate]:
         candidates = [
-            Candidate(value, span, min(probability * share, 1.0))
+            Candidate(value, span, min(probability * prior, 1.0))
             for span, probability in probabilities.items()
-            for value, share in self._values(span)
+            for value, prior in self._values(span)
             if self._slot.accepts(value)
         ]
-        return sorted(candidates, key=lambda it: (-it.probability, it.span))
+        return sorted(candidates, key=lambda candidate: (-candidate.probability, candidate.span))
 
     def _values(self, span: Span) -> Iterator[tuple[Any, float]]:
         """Each way to read a span, and how likely that way is."""
-        if self._readings is None:
+        if not self._is_parsed:
             string = self._stated.text[slice(*span)]
-            yield " ".join(string.split()) if self._habits.joins_lines else string, 1.0
+            yield " ".join(string.split()) if self._profile.joins_lines else string, 1.0
             return
         values = self._readings[span]
         for rank, value in enumerate(values):
-            share = (1 if rank else _COMMONER_READING) / (len(values) - 1 + _COMMONER_READING)
-            is_rounded = is_endless(value) and self._habits.decimals
-            yield round(value, self._habits.decimals) if is_rounded else value, share
-
-
-def _readings_by_span(mentions: Sequence[Mention]) -> dict[Span, list[Any]]:
-    grouped = groupby(mentions, lambda mention: (mention.start, mention.end))
-    return {span: [mention.value for mention in its_mentions] for span, its_mentions in grouped}
+            prior = (1 if rank else _COMMONER_READING) / (len(values) - 1 + _COMMONER_READING)
+            is_rounded = is_repeating_decimal(value) and self._profile.decimals
+            yield round(value, self._profile.decimals) if is_rounded else value, prior

@@ -1,4 +1,4 @@
-"""The two models that make rows of spans.
+"""How spans are joined into rows: the features of a link, and the classes of a row's label.
 
 Each row has an *anchor*: the span of the field that marks a row, such as a product's name. The
 row's other fields are *linked* to it by where they stand: before or after, how far, and with what
@@ -17,58 +17,58 @@ from typing import Any
 
 import numpy as np
 
-from formcast.tasks.extraction.candidates import Candidate, Found
+from formcast.tasks.extraction.candidates import Candidate, TextCandidates
 from formcast.tasks.learning.arrays import log_odds
 from formcast.tasks.learning.ranker import Features, Ranker
 from formcast.tasks.schema.slots import Slot
 from formcast.tasks.texts.spans import Span, overlap
 
 _PLACEMENT = {
-    "": 0.0,
+    "": 0.0,  # Only that the span is on this side.
     "words": -0.7,
     "adjacent": 0.0,
     "other_line": -1.0,
     "lines": -1.0,
     "sentences": -0.5,
-    "anchors": -1.5,
-    "rivals": -1.0,
+    "anchors": -1.5,  # Other rows' anchors.
+    "rivals": -1.0,  # Other likely candidates for the same field.
 }
 """The default weights of what lies between an anchor and a span, on either side of the anchor."""
 
 DEFAULT_LINKER = Ranker(
     {"log_odds": 0.7, "absent": -2.0, "overlaps": -3.0, "is_first": 0.0}
-    | {
-        f"{side} {name}": weight
-        for side in ("before", "after")
-        for name, weight in _PLACEMENT.items()
-    }
+    | {f"{side} {name}": _PLACEMENT[name] for side in ("before", "after") for name in _PLACEMENT}
 )
 LINKER_SPREAD = dict.fromkeys(DEFAULT_LINKER.weights, 1.5) | {"log_odds": 0.3}
+"""The standard deviations of the prior on those weights."""
 
 _NEAREST, _LIKELIEST = 10, 4
-_LIKELY = 0.5
+"""An anchor chooses among this many of the nearest candidates, and of the text's likeliest."""
+_MIN_RIVAL_PROBABILITY = 0.5
 _SENTENCE_END = re.compile(r"[.!?;]\s|[\u3002\uff01\uff1f]")
 
 
-class Linker:
+class LinkFeatures:
     """The features of links from anchors to the candidates for one field, in one text."""
 
-    def __init__(self, found: Found, anchors: Sequence[Span], options: Sequence[Candidate]) -> None:
-        """`options` have the likeliest first."""
+    def __init__(
+        self, found: TextCandidates, anchors: Sequence[Span], options: Sequence[Candidate]
+    ) -> None:
+        """`options` are sorted, the likeliest first."""
         self._found, self._options = found, options
-        self._in_order = sorted(options, key=lambda it: it.span)
+        self._in_order = sorted(options, key=lambda option: option.span)
         self._anchors = sorted(start for start, _ in anchors)
-        self._rivals = sorted(it.span[0] for it in options if it.probability >= _LIKELY)
-        self._sentences = [it.start() for it in _SENTENCE_END.finditer(found.stated.text)]
+        self._rivals = sorted(o.span[0] for o in options if o.probability >= _MIN_RIVAL_PROBABILITY)
+        self._sentences = [end.start() for end in _SENTENCE_END.finditer(found.stated.text)]
 
-    def choices(self, anchor: Span) -> tuple[list[Candidate], Features]:
-        """The candidates that are worth a look. The features have one more row, for none."""
-        at = bisect_left(self._in_order, anchor, key=lambda it: it.span)
+    def options(self, anchor: Span) -> tuple[list[Candidate], Features]:
+        """An anchor's shortlist of candidates, and their features. The last row is for "none"."""
+        at = bisect_left(self._in_order, anchor, key=lambda option: option.span)
         around = self._in_order[max(at - 3 * _NEAREST, 0) : at + 3 * _NEAREST]
-        near = heapq.nsmallest(_NEAREST, around, key=lambda it: abs(it.span[0] - anchor[0]))
+        near = heapq.nsmallest(_NEAREST, around, key=lambda option: abs(option.span[0] - anchor[0]))
         options = [*dict.fromkeys([*self._options[:_LIKELIEST], *near])]
         rows = [*(self._features(anchor, option) for option in options), {"absent": 1}]
-        return options, {name: [it.get(name, 0) for it in rows] for name in DEFAULT_LINKER.weights}
+        return options, {key: [row.get(key, 0) for row in rows] for key in DEFAULT_LINKER.weights}
 
     def _features(self, anchor: Span, option: Candidate) -> dict[str, Any]:
         features = {

@@ -18,10 +18,10 @@ from formcast.tasks.learning.arrays import Array, softmax
 from formcast.tasks.learning.linear import LinearModel, fit_logistic
 from formcast.tasks.texts.spans import Span
 
-CLASSIFIER_SHARE = 0.5
-"""`bench/ablations.py` shows what the classifier is worth."""
-
+CLASSIFIER_WEIGHT = 0.5
+"""The classifier's weight in a span's probability for each field. The tagger has the rest."""
 _MAX_CLASSIFIED = 3000
+"""The classifier is trained on a sample of at most this many spans."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,11 @@ class SpanFinder:
         cls, batches: Sequence[WordBatch], spans: Mapping[Words, Sequence[TaggedSpan]], fields: int
     ) -> SpanFinder:
         texts = (words for batch in batches for words in batch.texts)
-        known = [(words, it) for words in texts for it in dict.fromkeys(spans[words])]
+        known = [(words, span) for words in texts for span in dict.fromkeys(spans[words])]
         known, classifier = known[:: len(known) // _MAX_CLASSIFIED + 1], None
         if known and fields > 1:
-            vectors = [words.span_vector(words.span(it.first, it.last)) for words, it in known]
-            targets = np.eye(fields, dtype=np.float32)[[it.field for _, it in known]]
+            vectors = [words.span_vector(words.span(s.first, s.last)) for words, s in known]
+            targets = np.eye(fields, dtype=np.float32)[[span.field for _, span in known]]
             classifier = fit_logistic(np.array(vectors), targets, exclusive=True)
         return cls(Tagger.fit(batches, spans, fields), classifier)
 
@@ -52,7 +52,7 @@ class SpanFinder:
         if self.classifier is not None:
             for span, row in found.items():
                 opinion = softmax(self.classifier.scores(words.span_vector(span)))
-                row += CLASSIFIER_SHARE * (row.sum() * opinion - row)
+                row += CLASSIFIER_WEIGHT * (row.sum() * opinion - row)
         for field in range(fields):
             likely = (span for span, row in found.items() if row[field] > MIN_PROBABILITY)
             yield [(span, float(found[span][field])) for span in likely]

@@ -1,4 +1,4 @@
-"""The pointer: finds the one span of a text that holds a field's value, or none.
+"""The span selector: finds the one span that holds a field's value, as in extractive QA.
 
 A span's score is that of its first word as a start, its last as an end, and all its words as
 insides. A softmax goes over every span of the text and "absent", so the spans of a page compete:
@@ -29,13 +29,11 @@ Targets = Sequence[Sequence[tuple[int, int]] | None]
 """For each field of one text, the first and last word of each right span. It is empty if the value
 is absent, and `None` if the text does not show where it is."""
 
-_INSIDE_WEIGHT = 0.4
-_SPAN_PRIOR = -3.0
-"""Before training, any one span is much less likely than "absent"."""
-_MARGIN = 2.0
-"""In training, the right span has to beat the others by this much."""
-_VARIANCE = 100.0
-_BEST_EDGES = 10
+_INSIDE_WEIGHT = 0.4  # Of each word's score as an inside, beside the start's and the end's.
+_SPAN_PRIOR = -3.0  # Before training, any one span is much less likely than "absent".
+_MARGIN = 2.0  # In training, the right span has to beat the others by this much.
+_VARIANCE = 100.0  # The inverse strength of the L2 penalty.
+_BEST_EDGES = 10  # A string's candidates pair this many of the likeliest starts and ends.
 _NEVER = -1e9
 
 
@@ -57,7 +55,7 @@ class SpanScores:
         self.end_probabilities = np.exp(ending - self.log_total[:, None])
 
     def probability(self, field: int, first: int, last: int) -> float:
-        """Of one span of the first text."""
+        """The probability of one span of the batch's first text."""
         score = self.opens[0, first + 1, field] + self.closes[0, last + 1, field]
         return float(np.exp(score - self.log_total[0, field]))
 
@@ -65,53 +63,53 @@ class SpanScores:
         return float(np.exp(-self.log_total[0, field]))
 
     def likely_spans(self, field: int) -> Iterator[tuple[int, int]]:
-        """The first and last words of the first text's spans that are worth a look."""
+        """The first and last word of each likely span of the batch's first text."""
         firsts, lasts = (
-            np.argsort(-it[0, 1:-1, field], kind="stable")[:_BEST_EDGES].tolist()
-            for it in (self.start_probabilities, self.end_probabilities)
+            np.argsort(-edges[0, 1:-1, field], kind="stable")[:_BEST_EDGES].tolist()
+            for edges in (self.start_probabilities, self.end_probabilities)
         )
         return ((first, last) for first in firsts for last in lasts if first <= last)
 
 
-def fit_pointer(batches: Sequence[WordBatch], targets: Mapping[Words, Targets]) -> WordWeights:
+def fit_selector(batches: Sequence[WordBatch], targets: Mapping[Words, Targets]) -> WordWeights:
     fields = len(next(iter(targets.values())))
-    lessons = [_Lesson(batch, [targets[it] for it in batch.texts]) for batch in batches]
+    training = [_TrainingBatch(batch, [targets[text] for text in batch.texts]) for batch in batches]
 
     def loss(weights: list[Array]) -> tuple[float, list[Array]]:
-        gradient = [np.zeros_like(it) for it in weights]
-        return sum(it.loss(WordWeights(*weights), gradient) for it in lessons), gradient
+        gradient = [*map(np.zeros_like, weights)]
+        return sum(batch.loss(WordWeights(*weights), gradient) for batch in training), gradient
 
     shapes = batches[0].weight_shapes(column_count(fields))
     return WordWeights(*minimize(loss, shapes, variance=_VARIANCE))
 
 
-class _Lesson:
+class _TrainingBatch:
     """A batch, and its right spans."""
 
     def __init__(self, batch: WordBatch, targets: Sequence[Targets]) -> None:
         self._batch = batch
-        self._is_known = np.array([[it is not None for it in fields] for fields in targets])
-        self._is_absent = np.array([[not it for it in fields] for fields in targets])
-        spans = [
-            (text, field, first + 1, last + 1)
+        self._is_known = np.array([[spans is not None for spans in fields] for fields in targets])
+        self._is_absent = np.array([[not spans for spans in fields] for fields in targets])
+        indices = [
+            (text, field, first + 1, last + 1)  # Word 0 of a batch is padding.
             for text, fields in enumerate(targets)
-            for field, its_spans in enumerate(fields)
-            for first, last in set(its_spans or ())
+            for field, spans in enumerate(fields)
+            for first, last in set(spans or ())
         ]
-        self._spans = np.array(spans, np.intp).reshape(-1, 4).T
+        self._spans = np.array(indices, np.intp).reshape(-1, 4).T
 
     def loss(self, weights: WordWeights, gradient: list[Array]) -> float:
-        """Also adds to `gradient`."""
+        """The negative log-likelihood of the right spans. Also adds to `gradient`."""
         scores = SpanScores(self._batch, weights)
         text, field, first, last = self._spans
         right = scores.opens[text, first, field] + scores.closes[text, last, field]
         log_right = np.where(self._is_absent, 0, _NEVER)
         np.logaddexp.at(log_right, (text, field), right)
 
-        # The margin lowers the right spans' scores, which takes part of their share off the total.
-        log_share = log_right - scores.log_total
-        remaining = 1 - (1 - np.exp(-_MARGIN)) * np.exp(log_share)
-        losses = (np.log(remaining) - log_share + _MARGIN) * self._is_known
+        # The margin lowers the right spans' scores, and so the softmax's denominator too.
+        log_probability = log_right - scores.log_total
+        remaining = 1 - (1 - np.exp(-_MARGIN)) * np.exp(log_probability)
+        losses = (np.log(remaining) - log_probability + _MARGIN) * self._is_known
 
         starts, ends = scores.start_probabilities, scores.end_probabilities
         among_right = np.exp(right - log_right[text, field])

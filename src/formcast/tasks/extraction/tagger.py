@@ -36,10 +36,9 @@ _TAGS_OF_COLUMNS = np.array([[1, 0, 0, 1], [1, 1, 1, 1], [0, 0, 1, 1]], np.float
 
 _TRANSITION_SCALE = 0.05
 """Keeps the transitions' weights small: a few examples do not show which fields can be adjacent."""
-_MARGIN = 2.0
-"""In training, the right tag has to beat each other by this much."""
-_VARIANCE = 30.0
-MIN_PROBABILITY = 0.002
+_MARGIN = 2.0  # In training, the right tag has to beat each other tag by this much.
+_VARIANCE = 30.0  # The inverse strength of the L2 penalty.
+MIN_PROBABILITY = 0.002  # A less likely span is no candidate.
 
 
 class TaggedSpan(NamedTuple):
@@ -60,54 +59,52 @@ class Tagger:
     ) -> Tagger:
         size = 1 + 4 * fields
         tags = [_tags(batch, spans) for batch in batches]
-        counts = sum(np.bincount(it.ravel(), minlength=size) for it in tags) + np.ones(size)
+        counts = sum(np.bincount(rows.ravel(), minlength=size) for rows in tags) + np.ones(size)
         prior = (np.log(counts / counts.sum()) / 2).astype(np.float32)
 
         def tagger(weights: list[Array]) -> Tagger:
             return cls(WordWeights(*weights[:2]), _TRANSITION_SCALE * weights[2], prior)
 
         def loss(weights: list[Array]) -> tuple[float, list[Array]]:
-            gradient, tried = [np.zeros_like(it) for it in weights], tagger(weights)
-            return sum(
-                tried._loss(*it, gradient) for it in zip(batches, tags, strict=True)
-            ), gradient
+            gradient, tried = [*map(np.zeros_like, weights)], tagger(weights)
+            pairs = zip(batches, tags, strict=True)
+            return sum(tried._loss(batch, right, gradient) for batch, right in pairs), gradient
 
         shapes = [*batches[0].weight_shapes(column_count(fields)), (size, size)]
         return tagger(minimize(loss, shapes, variance=_VARIANCE))
 
     def spans(self, batch: WordBatch) -> Iterator[tuple[TaggedSpan, float]]:
         """Each span of the batch's first text that is at all likely, and its probability."""
-        moves = self._moves()
-        lattice = _Lattice(self._emissions(batch), batch.is_word, moves)
+        factors = self._transition_factors()
+        lattice = _Lattice(self._emissions(batch), batch.is_word, factors)
         forward, backward, emitted = lattice.forward[0], lattice.backward[0], lattice.emitted[0]
         marginals = forward * backward
         for first, tag in np.argwhere(marginals[:, 1:] > MIN_PROBABILITY).tolist():
             field, role = divmod(tag, 4)
-            begin, inside, end = (1 + 4 * field + it for it in (_B, _I, _E))
+            begin, inside, end = (1 + 4 * field + offset for offset in (_B, _I, _E))
             if role == _S:
                 yield TaggedSpan(field, first - 1, first - 1), float(marginals[first, 1 + tag])
             elif role == _B:
                 # Follows the paths that begin here, for as long as any likely one is still inside.
                 reach, previous = forward[first, begin], begin
                 for last in range(first + 1, len(forward)):
-                    ending = reach * moves[previous, end] * emitted[last, end] * backward[last, end]
+                    ending = reach * factors[previous, end] * emitted[last, end]
+                    ending *= backward[last, end]
                     if ending > MIN_PROBABILITY:
                         yield TaggedSpan(field, first - 1, last - 1), float(ending)
-                    reach, previous = (
-                        reach * moves[previous, inside] * emitted[last, inside],
-                        inside,
-                    )
+                    reach = reach * factors[previous, inside] * emitted[last, inside]
+                    previous = inside
                     if reach * backward[last, inside] < MIN_PROBABILITY:
                         break
 
     def _emissions(self, batch: WordBatch) -> Array:
-        """As (text, word, tag)."""
+        """The emission scores, of shape (text, word, tag)."""
         scores = by_field(batch.scores(self.weights)) @ _TAGS_OF_COLUMNS
         flat = scores.reshape(*batch.is_word.shape, -1)
         return np.asarray(np.pad(flat, ((0, 0), (0, 0), (1, 0))) + self.tag_prior)
 
-    def _moves(self) -> Array:
-        """The factor for each tag after each other: 0 where that cannot be, as I after O."""
+    def _transition_factors(self) -> Array:
+        """The exponentiated transition scores. A forbidden one, such as O to I, is 0."""
         tags = np.arange(len(self.transitions))
         fields, roles = np.divmod(tags - 1, 4)
         ends = (tags == 0) | (roles == _E) | (roles == _S)
@@ -118,20 +115,20 @@ class Tagger:
     def _loss(self, batch: WordBatch, tags: Array, gradient: list[Array]) -> float:
         """The negative log-likelihood of `tags`. Also adds to `gradient`."""
         right = (*np.indices(tags.shape), tags)
-        emissions, moves = self._emissions(batch), self._moves()
+        emissions, factors = self._emissions(batch), self._transition_factors()
         emissions[right] -= _MARGIN
-        lattice = _Lattice(emissions, batch.is_word, moves)
+        lattice = _Lattice(emissions, batch.is_word, factors)
 
         errors = lattice.forward * lattice.backward
         errors[right] -= 1
         by_role = errors[..., 1:].reshape(*tags.shape, -1, 4) @ _TAGS_OF_COLUMNS.T
         batch.add_gradient(gradient, by_column(by_role))
 
-        size, steps = len(moves), (tags[:, :-1], tags[:, 1:])
+        size, steps = len(factors), (tags[:, :-1], tags[:, 1:])
         after = (lattice.emitted * lattice.backward)[:, 1:].reshape(-1, size)
-        move_errors = (lattice.forward[:, :-1].reshape(-1, size).T @ after) * moves
-        np.subtract.at(move_errors, steps, 1)
-        gradient[2] += _TRANSITION_SCALE * move_errors
+        transition_errors = (lattice.forward[:, :-1].reshape(-1, size).T @ after) * factors
+        np.subtract.at(transition_errors, steps, 1)
+        gradient[2] += _TRANSITION_SCALE * transition_errors
 
         score = emissions[right][batch.is_word].sum(dtype=float)
         return float(lattice.log_total - score - self.transitions[steps].sum(dtype=float))
@@ -143,19 +140,19 @@ class _Lattice:
     `forward * backward` is the probability of each tag at each word. Padding is always outside.
     """
 
-    def __init__(self, emissions: Array, is_word: Array, moves: Array) -> None:
+    def __init__(self, emissions: Array, is_word: Array, factors: Array) -> None:
         peaks = emissions.max(-1, keepdims=True)
         emitted = np.exp((emissions - peaks).clip(min=-30))
-        emitted[~is_word] = np.arange(len(moves)) == 0
+        emitted[~is_word] = np.arange(len(factors)) == 0
         forward, backward = emitted.copy(), np.ones_like(emitted)
         totals = np.ones_like(peaks)
         for at in range(1, emitted.shape[1]):
-            reached = (forward[:, at - 1] @ moves) * emitted[:, at]
+            reached = (forward[:, at - 1] @ factors) * emitted[:, at]
             totals[:, at] = total = reached.sum(-1, keepdims=True)
             forward[:, at] = reached / total
         emitted /= totals
         for at in range(emitted.shape[1] - 1, 0, -1):
-            backward[:, at - 1] = (emitted[:, at] * backward[:, at]) @ moves.T
+            backward[:, at - 1] = (emitted[:, at] * backward[:, at]) @ factors.T
         self.forward, self.backward, self.emitted = forward, backward, emitted
         self.log_total = np.log(totals).sum(dtype=float) + peaks[is_word].sum(dtype=float)
 

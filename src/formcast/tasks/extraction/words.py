@@ -2,8 +2,8 @@
 
 A language model reads from left to right, so a word's own state knows nothing of what follows it.
 A word is therefore scored from four tokens: its first, its last, the one after it, and the end of
-its line. *Cues* add what is plain from the letters: the word and its neighbours, their shapes, and
-where on the page it stands.
+its line. These are its four *views*. Hashed *lexical features* add what is plain from the letters:
+the word and its neighbours, their shapes, and where on the page it stands.
 """
 
 from __future__ import annotations
@@ -22,12 +22,11 @@ from formcast.tasks.learning.arrays import Array, unit
 from formcast.tasks.texts.spans import Span
 
 VIEWS = 4
-_LINE_END_WEIGHT = 0.6
-_LINE_END_REACH = 24
-"""In tokens. The end of a long paragraph says little about one word of it."""
-_CUE_WEIGHT = 0.15
-_MAX_CUES = 8192
-_BATCH_WORDS = 16_384
+_LINE_END_WEIGHT = 0.6  # Of the view at the line's end. The other views have weight 1.
+_LINE_END_REACH = 24  # In tokens. The end of a long paragraph says little about one of its words.
+_LEXICAL_WEIGHT = 0.15  # Of each lexical feature, beside a view.
+_MAX_LEXICAL_FEATURES = 8192  # Only the commonest get a weight.
+_BATCH_WORDS = 16_384  # Bounds the memory of a training step.
 
 
 class Words:
@@ -42,17 +41,13 @@ class Words:
         reaching = token_ends.searchsorted(self.ends, "left")
         last_within = token_ends.searchsorted(self.ends, "right") - 1
         self.last_tokens = np.maximum(reaching, last_within).clip(max=final)
-        gaps = (
-            self.text[end:start] for end, start in zip(self.ends, self.starts[1:], strict=False)
-        )
-        self._gaps = [
-            "\n",
-            *("\n" if "\n" in gap else "\t" if len(gap) > 1 else gap for gap in gaps),
-            "\n",
-        ]
+        # What parts each word from the next: nothing, a space, a column break or a line break.
+        gaps = (self.text[a:b] for a, b in zip(self.ends, self.starts[1:], strict=False))
+        kinds = ("\n" if "\n" in gap else "\t" if len(gap) > 1 else gap for gap in gaps)
+        self._gaps = ["\n", *kinds, "\n"]
         self._lines = np.cumsum([gap == "\n" for gap in self._gaps[:-1]]) - 1
-        self.cues = np.array([*self._cues()], np.uint32)
-        """For each word, a hash of each of its cues."""
+        self.lexical = np.array([*self._lexical_features()], np.uint32)
+        """For each word, a hash of each of its lexical features."""
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -95,14 +90,14 @@ class Words:
         weights[:, -1] = _LINE_END_WEIGHT * (line_ends - self.last_tokens < _LINE_END_REACH)
         return tokens.clip(max=len(self.tokens) - 1), weights
 
-    def _cues(self) -> Iterator[list[int]]:
+    def _lexical_features(self) -> Iterator[list[int]]:
         words = [self.text[start:end] for start, end in zip(self.starts, self.ends, strict=True)]
         lower = ["", "", *(word.casefold() for word in words), "", ""]
         shapes = ["", *map(_shape, words), ""]
         line_starts = self._lines.searchsorted(self._lines)
         for at, (before, after) in enumerate(pairwise(self._gaps)):
             word, (left, own, right) = lower[at + 2], shapes[at : at + 3]
-            cues = (
+            features = (
                 *lower[at : at + 5],
                 *(word[:3], word[-3:], left, own, right, before, after),
                 f"{left}{before}{own}{after}{right}",
@@ -111,22 +106,23 @@ class Words:
                 10 * at // len(words),
                 "always",
             )
-            yield [zlib.crc32(f"{kind} {cue}".encode()) for kind, cue in enumerate(cues)]
+            yield [zlib.crc32(f"{kind} {value}".encode()) for kind, value in enumerate(features)]
 
 
 @lru_cache(maxsize=1 << 14)
 def _shape(word: str) -> str:
-    """Its kinds of character, in order: Aa for Okafor, and 0 for 52."""
+    """The word's kinds of character, in order: Aa for Okafor, and 0 for 52."""
     kinds = (
         "0" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in word
     )
     return "".join(kind for kind, _ in groupby(kinds))
 
 
-def common_cues(texts: Sequence[Words]) -> Array:
-    """The hashes of the cues that get a weight, in order."""
-    cues, counts = np.unique(np.concatenate([it.cues.ravel() for it in texts]), return_counts=True)
-    return np.sort(cues[np.argsort(-counts, kind="stable")[:_MAX_CUES]])
+def lexical_vocabulary(texts: Sequence[Words]) -> Array:
+    """The sorted hashes of the lexical features that get a weight."""
+    seen = np.concatenate([words.lexical.ravel() for words in texts])
+    hashes, counts = np.unique(seen, return_counts=True)
+    return np.sort(hashes[np.argsort(-counts, kind="stable")[:_MAX_LEXICAL_FEATURES]])
 
 
 @dataclass(frozen=True)
@@ -134,15 +130,15 @@ class WordWeights:
     """Gives each word a score in each of some columns."""
 
     states: Array
-    """As (width, views * columns)."""
-    cues: Array
-    """As (cues, columns)."""
+    """Of shape (width, views * columns)."""
+    lexical: Array
+    """Of shape (lexical vocabulary, columns)."""
 
 
 class WordBatch:
     """Several texts, padded to one length. Each has at least one padding word at either end."""
 
-    def __init__(self, texts: Sequence[Words], known_cues: Array) -> None:
+    def __init__(self, texts: Sequence[Words], vocabulary: Array) -> None:
         from scipy.sparse import csr_array
 
         self.texts = texts
@@ -150,50 +146,50 @@ class WordBatch:
         places = np.arange(lengths.max() + 2)
         self.is_word = (places > 0) & (places <= lengths[:, None])
         rows, count = np.flatnonzero(self.is_word).astype(np.int32), self.is_word.size
-        self._states = np.concatenate([it.tokens for it in texts], dtype=np.float32)
+        self._states = np.concatenate([words.tokens for words in texts], dtype=np.float32)
 
         # Each token is multiplied once for all views, and a sparse matrix then picks each word's.
-        offsets = np.cumsum([0, *(len(it.tokens) for it in texts)])
-        tokens, weights = zip(*(it.views() for it in texts), strict=True)
-        picked = np.vstack([it + offset for it, offset in zip(tokens, offsets, strict=False)])
+        offsets = np.cumsum([0, *(len(words.tokens) for words in texts)])
+        tokens, weights = zip(*(words.views() for words in texts), strict=True)
+        picked = np.vstack([own + offset for own, offset in zip(tokens, offsets, strict=False)])
         entries = rows.repeat(VIEWS), (picked * VIEWS + np.arange(VIEWS)).ravel()
         self._views = csr_array((np.vstack(weights).ravel(), entries), (count, offsets[-1] * VIEWS))
 
-        cues = np.vstack([it.cues for it in texts])
-        columns = known_cues.searchsorted(cues).clip(max=len(known_cues) - 1).astype(np.int32)
-        is_known = known_cues[columns] == cues
+        hashes = np.vstack([words.lexical for words in texts])
+        columns = vocabulary.searchsorted(hashes).clip(max=len(vocabulary) - 1).astype(np.int32)
+        is_known = vocabulary[columns] == hashes
         entries = rows.repeat(is_known.sum(1)), columns[is_known]
-        values = np.full(is_known.sum(), _CUE_WEIGHT, np.float32)
-        self._cues = csr_array((values, entries), (count, len(known_cues)))
+        values = np.full(is_known.sum(), _LEXICAL_WEIGHT, np.float32)
+        self._lexical = csr_array((values, entries), (count, len(vocabulary)))
 
     def weight_shapes(self, columns: int) -> list[tuple[int, ...]]:
-        return [(self._states.shape[1], VIEWS * columns), (self._cues.shape[1], columns)]
+        return [(self._states.shape[1], VIEWS * columns), (self._lexical.shape[1], columns)]
 
     def scores(self, weights: WordWeights) -> Array:
-        """As (text, word, column)."""
-        columns = weights.cues.shape[1]
+        """The scores, of shape (text, word, column)."""
+        columns = weights.lexical.shape[1]
         by_token = (self._states @ weights.states).reshape(-1, columns)
-        by_word = self._views @ by_token + self._cues @ weights.cues
+        by_word = self._views @ by_token + self._lexical @ weights.lexical
         return np.asarray(by_word.reshape(*self.is_word.shape, columns))
 
     def add_gradient(self, total: Sequence[Array], by_score: Array) -> None:
         """Adds the gradient of the two arrays of weights, given that of the scores."""
         by_word = by_score.reshape(self.is_word.size, -1).astype(np.float32)
-        states, cues = total[:2]
+        states, lexical = total[:2]
         states += self._states.T @ (self._views.T @ by_word).reshape(len(self._states), -1)
-        cues += self._cues.T @ by_word
+        lexical += self._lexical.T @ by_word
 
 
-def batches_of(texts: Sequence[Words], known_cues: Array) -> Iterator[WordBatch]:
-    """Texts of like length go together, so that little is padding."""
+def batches_of(texts: Sequence[Words], vocabulary: Array) -> Iterator[WordBatch]:
+    """Texts of similar length go together, so that a batch has little padding."""
     batch: list[Words] = []
     for words in sorted(texts, key=len):
         if batch and (len(batch) + 1) * len(words) > _BATCH_WORDS:
-            yield WordBatch(batch, known_cues)
+            yield WordBatch(batch, vocabulary)
             batch = []
         batch.append(words)
     if batch:
-        yield WordBatch(batch, known_cues)
+        yield WordBatch(batch, vocabulary)
 
 
 def column_count(fields: int) -> int:

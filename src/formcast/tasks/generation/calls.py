@@ -20,7 +20,7 @@ from formcast.tasks.schema.view import Label
 from formcast.tasks.texts.documents import Document
 
 _NO_TOOL = Label("small talk", "Hello, thank you, goodbye.")
-"""No tool can have this name, since it has a space."""
+"""The label for a text that needs no call. No tool can have this name, since it has a space."""
 
 
 class ToolRouter:
@@ -34,23 +34,23 @@ class ToolRouter:
             codecs[_NO_TOOL.value] = codec.answer
             self.labels.append(_NO_TOOL)
         self._completers = {}
-        for name, its in codecs.items():
-            own = Examples(
-                CheckedExample(it.document, self._payload(it.value))
-                for it in examples
-                if self.label_of(it.value) == name
+        for name, own_codec in codecs.items():
+            own_examples = Examples(
+                CheckedExample(example.document, self._payload(example.value))
+                for example in examples
+                if self.label_of(example.value) == name
             )
-            grammar = None if its.is_free_text else its.grammar
+            grammar = None if own_codec.is_free_text else own_codec.grammar
             self._completers[name] = Completer(
-                model, grammar, its, instructions, own, scores_quotes=False
+                model, grammar, own_codec, instructions, own_examples, scores_quotes=False
             )
 
     @staticmethod
     def suits(
         model: LanguageModel, codec: CallsCodec, examples: Examples, options: Options
     ) -> bool:
-        has_several = any(codec.is_calls(it.value) and len(it.value) > 1 for it in examples)
-        return model.scorer is not None and not has_several and not model.knows_tools(options)
+        has_several = any(codec.is_calls(e.value) and len(e.value) > 1 for e in examples)
+        return not has_several and not model.knows_tools(options)
 
     def label_of(self, value: Any) -> Any:
         return value[0]["name"] if self._codec.is_calls(value) else _NO_TOOL.value
@@ -64,10 +64,9 @@ class ToolRouter:
         """`tools` has the label that was chosen for each text."""
         results = {}
         for name in dict.fromkeys(tool.content for tool in tools):
-            own = [it for it, tool in zip(documents, tools, strict=True) if tool.content == name]
-            results[name] = iter(
-                self._completers[name].complete(own, [UNKNOWN] * len(own), options)
-            )
+            own = [d for d, tool in zip(documents, tools, strict=True) if tool.content == name]
+            written = self._completers[name].complete(own, [UNKNOWN] * len(own), options)
+            results[name] = iter(written)
         return [_routed(tool, next(results[tool.content])) for tool in tools]
 
     def _payload(self, value: Any) -> Any:

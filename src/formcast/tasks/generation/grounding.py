@@ -9,47 +9,85 @@ from typing import Any
 
 from formcast.outputs.partial_json import PartialJson
 from formcast.tasks.alignment.aligner import align
-from formcast.tasks.alignment.stated_values import MENTIONED, StatedValues
+from formcast.tasks.alignment.stated_values import StatedValues
 from formcast.tasks.answers.answer import UNKNOWN, Answer
-from formcast.tasks.schema.view import SchemaView
+from formcast.tasks.answers.codecs import CallsCodec, Codec, JsonCodec
+from formcast.tasks.generation.draft import Draft
+from formcast.tasks.schema.view import PARSED_TYPES, SchemaView
 from formcast.tasks.texts.spans import Span
 
-_UNSTATED = 0.5
-"""What a string, number or date keeps of its confidence if the text does not state it."""
-_AMBIGUOUS = 0.7
-"""The same if its words can be read in another way too, as 04/06/2018 can."""
-_AFTER_A_LOOP = 0.5
-_LOOP_REPEATS = 3
+_UNSTATED = 0.5  # Multiplies the confidence of a value that the text does not state.
+_AMBIGUOUS = 0.7  # Multiplies that of a value whose words have two readings, as 04/06/2018 has.
+_AFTER_A_LOOP = 0.5  # The confidence of each value that is kept from an output that looped.
+_LOOP_REPEATS = 3  # An item that is written this many times more than it occurs marks a loop.
+
+
+def aligned(answer: Answer, codec: Codec, stated: StatedValues) -> Answer:
+    """`answer` with a span for each value that the text states."""
+    parts = _json_within(answer, codec)
+    return answer.updated({pointer: align(part, view, stated) for pointer, part, view in parts})
+
+
+def ground(draft: Draft, codec: Codec) -> None:
+    if draft.part.document.text:
+        parts = _json_within(draft.answer, codec)
+        changes = {pointer: grounded(part, view, draft.stated) for pointer, part, view in parts}
+        draft.answer = draft.answer.updated(changes)
 
 
 def grounded(answer: Answer, view: SchemaView, stated: StatedValues) -> Answer:
-    """An answer that has its spans, with its quotes as the text spells them."""
-    views = {pointer: its_view for pointer, _, its_view in view.leaves(answer.value)}
-    changes: dict[str, Answer | None] = {}
-    for pointer, leaf in answer.leaves():
-        its_view, span = views.get(pointer), leaf.span
-        if its_view is None or its_view.labels or not _may_be_stated(leaf):
-            continue
-        if span is None:
-            changes[pointer] = replace(leaf, confidence=leaf.confidence * _UNSTATED)
-        elif its_view.is_quote and isinstance(leaf.content, str):
-            changes[pointer] = replace(leaf, content=stated.text[slice(*span)])
-        elif its_view.reading in MENTIONED and len(stated.readings(span, its_view.reading)) > 1:
-            changes[pointer] = replace(leaf, confidence=leaf.confidence * _AMBIGUOUS)
-    return answer.updated(changes)
+    """Respells an aligned answer's quotes as the text does, and doubts what it does not state."""
+    views = {pointer: leaf_view for pointer, _, leaf_view in view.leaves(answer.value)}
+
+    def grounded_leaf(pointer: str, leaf: Answer) -> Answer:
+        own = views.get(pointer)
+        if own is None or own.labels or leaf is UNKNOWN or isinstance(leaf.content, bool | None):
+            return leaf
+        if leaf.span is None:
+            return replace(leaf, confidence=leaf.confidence * _UNSTATED)
+        if own.is_quote and isinstance(leaf.content, str):
+            return replace(leaf, content=stated.text[slice(*leaf.span)])
+        if own.value_type in PARSED_TYPES and len(stated.readings(leaf.span, own.value_type)) > 1:
+            return replace(leaf, confidence=leaf.confidence * _AMBIGUOUS)
+        return leaf
+
+    return answer.map_leaves(grounded_leaf)
 
 
-def without_repeats(answer: Answer, view: SchemaView) -> Answer:
-    """A list has each span once: an item with a quote goes if it repeats one, span for span."""
-    views = {key: its_view for key, _, its_view in view.members(answer.value)}
-    members = {key: without_repeats(member, views[key]) for key, member in answer.members}
+def drop_repeats(draft: Draft, codec: Codec) -> None:
+    if isinstance(codec, JsonCodec) and not _has_unfinished_rows(draft.known):
+        draft.answer = _without_repeats(draft.answer, codec.view)
+
+
+def _has_unfinished_rows(known: Answer) -> bool:
+    """Written rows are matched to such a list's rows by index, so none may be dropped."""
+    if isinstance(known.content, list):
+        return not known.is_complete
+    return any(_has_unfinished_rows(member) for _, member in known.members)
+
+
+def _json_within(answer: Answer, codec: Codec) -> list[tuple[str, Answer, SchemaView]]:
+    """The pointer, the answer and the schema of each call's arguments, or of a JSON answer."""
+    if isinstance(codec, CallsCodec) and codec.is_calls(answer.value):
+        return [
+            (f"/{n}/arguments", call.content["arguments"], codec.tools[call.value["name"]].view)
+            for n, call in answer.members
+        ]
+    inner = codec.answer if isinstance(codec, CallsCodec) else codec
+    return [("", answer, inner.view)] if isinstance(inner, JsonCodec) else []
+
+
+def _without_repeats(answer: Answer, view: SchemaView) -> Answer:
+    """Drops each list item that equals an earlier one and has its quotes at the same spans."""
+    views = {key: member_view for key, _, member_view in view.members(answer.value)}
+    members = {key: _without_repeats(member, views[key]) for key, member in answer.members}
     if not members:
         return answer
     if isinstance(answer.content, dict):
         return replace(answer, content=members)
     items, seen = [], dict[str, set[Span]]()
     for index, item in members.items():
-        quotes = {p for p, _, its_view in views[index].leaves(item.value) if its_view.is_quote}
+        quotes = {p for p, _, leaf_view in views[index].leaves(item.value) if leaf_view.is_quote}
         spans = {leaf.span for pointer, leaf in item.leaves() if leaf.span and pointer in quotes}
         earlier = seen.setdefault(json.dumps(item.value), set())
         if not spans or not spans <= earlier:
@@ -60,9 +98,10 @@ def without_repeats(answer: Answer, view: SchemaView) -> Answer:
 
 
 def before_loop(json_text: str, view: SchemaView, stated: StatedValues) -> Answer | None:
-    """The part of an unfinished output that stands, if it failed by repeating a list's items.
+    """What to keep of an output that ran out of budget while repeating a list's items.
 
-    That list ends where it began to repeat what the text has no more of. All after it is unknown.
+    From `{"drinks": ["rum", "tea", "tea", "tea", "tea", ...` it keeps rum and one tea, if the text
+    has one. The later fields are unknown. `None` if the output was not looping.
     """
     reader = PartialJson()
     reader.feed(json_text)
@@ -76,12 +115,10 @@ def _before_loop(value: Any, view: SchemaView, stated: StatedValues) -> Answer |
             return None
         if (looping := _before_loop(value[last], view.properties[last], stated)) is None:
             return None
-        members = {
-            key: _doubted(
-                align(Answer.of(value[key]), view.properties.get(key, view.within({})), stated)
-            )
-            for key in finished
-        }
+        members = {}
+        for key in finished:
+            member_view = view.properties.get(key, view.subschema({}))
+            members[key] = _after_a_loop(align(Answer.of(value[key]), member_view, stated))
         return Answer(dict.fromkeys(view.properties, UNKNOWN) | members | {last: looping})
     if not isinstance(value, list):
         return None
@@ -96,12 +133,8 @@ def _before_loop(value: Any, view: SchemaView, stated: StatedValues) -> Answer |
         seen.setdefault(key, set()).update(item.spans)
     # Values that the text does not state, such as scores, may repeat with good reason.
     is_loop = any(count >= _LOOP_REPEATS and seen[key] for key, count in surplus.items())
-    return _doubted(Answer(kept)) if is_loop else None
+    return _after_a_loop(Answer(kept)) if is_loop else None
 
 
-def _may_be_stated(leaf: Answer) -> bool:
-    return leaf is not UNKNOWN and not isinstance(leaf.content, bool | None)
-
-
-def _doubted(answer: Answer) -> Answer:
-    return answer.updated({p: replace(it, confidence=_AFTER_A_LOOP) for p, it in answer.leaves()})
+def _after_a_loop(answer: Answer) -> Answer:
+    return answer.map_leaves(lambda _, leaf: replace(leaf, confidence=_AFTER_A_LOOP))

@@ -29,7 +29,7 @@ from formcast.tasks.prompts.prompter import Prompter, Shot
 from formcast.tasks.schema.description import in_words, listing, paragraph
 from formcast.tasks.schema.slots import Slot
 from formcast.tasks.texts.documents import Document
-from formcast.tasks.texts.spans import Span, overlap
+from formcast.tasks.texts.spans import Span, overlaps_any
 
 WEIGHTS = {
     "present": 1.0,
@@ -39,26 +39,25 @@ WEIGHTS = {
     "logprob_of_none": -0.25,
     "taken_by_another_field": -2.0,
 }
-"""Of a span's features, against "absent" at 0. `bench/ablations.py` shows what each is worth."""
+"""Score a span, where "absent" scores 0. `bench/ablations.py` shows what each is worth."""
 
 _INSTRUCTION = "Copy each detail from the text. Write none if the text does not give it.\n"
 _SHOWN_EXAMPLES = 2
-_BEAM = 3
-_STRIDE = 4
-"""How many more words are scored in one pass, where the words so far occur only once."""
+_BEAM = 3  # How many different quotes the search follows for each field.
+_STRIDE = 4  # A pass extends each run by up to this many words.
 _GROUP_WORDS = 1000
 """Texts are searched a few at a time, so that the prefix cache keeps each for its next pass."""
 _MAX_QUOTE_TOKENS = 256
 
 
 class _Run(NamedTuple):
-    """The words from `first` up to `end`, which is not among them."""
+    """A run of a text's words, `words[first:end]`."""
 
     first: int
     end: int
 
 
-class _Text:
+class _PromptedText:
     def __init__(self, document: Document, prompt: Prompt) -> None:
         self.document, self.prompt = document, prompt
         self.words = word_spans(document.text)
@@ -78,21 +77,19 @@ class _Text:
 class _Beam:
     """A beam search for one field's answer among the runs of one text."""
 
-    text: _Text
+    text: _PromptedText
     question: list[int]
     for_any_field: Array
     """For each word, its log-probability as the start of an answer, averaged over the fields."""
-    none: float
+    logprob_of_none: float
     waiting: list[_Run]
     scored: dict[_Run, float] = field(default_factory=dict)
 
     def best(self) -> list[_Run]:
-        """Of equal quotes, the first one stands."""
-        ranked = sorted(
-            self.scored, key=lambda it: (self.for_any_field[it.first] / 2 - self.scored[it], it)
-        )
+        """The best runs. A quote that occurs twice is given at its first place."""
+        costs = {run: self.for_any_field[run.first] / 2 - self.scored[run] for run in self.scored}
         best: dict[str, _Run] = {}
-        for run in ranked:
+        for run in sorted(costs, key=lambda run: (costs[run], run)):
             if len(best) < _BEAM:
                 best.setdefault(self.text.quote(run), run)
         return [*best.values()]
@@ -100,7 +97,7 @@ class _Beam:
 
 def is_searchable(slot: Slot) -> bool:
     """Whether nearly any span will do. The masks are better at a quote that must fit a pattern."""
-    return slot.view.reading == "quote" and not slot.view.main.keys() & {"pattern", "format"}
+    return slot.view.value_type == "quote" and not slot.view.main.keys() & {"pattern", "format"}
 
 
 class QuoteSearch:
@@ -112,35 +109,32 @@ class QuoteSearch:
         about: str,
         examples: Examples,
     ) -> None:
-        self._scorer, self._slots, self._examples = scorer, slots, examples.without_images()
-        self._details = [Detail(in_words(it.key), it.view.description, None) for it in slots]
+        self._scorer, self.slots, self._examples = scorer, slots, examples.without_images()
+        self._details = [Detail(in_words(s.key), s.view.description, None) for s in slots]
         self._questions = [scorer.tokenize(_question(detail)) for detail in self._details]
         self._max_tokens = min(_MAX_QUOTE_TOKENS, model.context_length // 8)
         reserve = max(map(len, self._questions)) + self._max_tokens
-        shots = [
-            Shot(
-                Document(it.text),
-                _answer_lines(it.details),
-                paragraph(None if n else _INSTRUCTION, it.about),
-            )
-            for n, it in enumerate(demonstrations.QUOTED)
-        ]
-        self._forward = Prompter(model, about, shots, reserve=reserve)
-        shots = [
-            Shot(
-                Document(it.text), _found_lines(it.text, it.details), _fields(it.about, it.details)
-            )
-            for it in demonstrations.QUOTED
-            if any(detail.quote for detail in it.details)
-        ]
-        self._reverse = Prompter(model, _fields(about, self._details), shots, reserve=reserve)
+        forward, reverse = [], []
+        for n, (subject, text, details) in enumerate(demonstrations.QUOTED):
+            header = paragraph(None if n else _INSTRUCTION, subject)
+            forward.append(Shot(Document(text), _answer_lines(details), header))
+            if any(detail.quote for detail in details):
+                found = _found_lines(text, details)
+                reverse.append(Shot(Document(text), found, _fields(subject, details)))
+        self._forward = Prompter(model, about, forward, reserve=reserve)
+        self._reverse = Prompter(model, _fields(about, self._details), reverse, reserve=reserve)
 
     @property
     def max_text_tokens(self) -> int:
         return min(self._forward.max_text_tokens, self._reverse.max_text_tokens)
 
+    def suits(self, document: Document, known: Answer) -> bool:
+        """Only for a short text: in a page, the search is slower than writing, and no better."""
+        is_open = known is UNKNOWN or all(known.select(s.pointer) == [UNKNOWN] for s in self.slots)
+        return is_open and document.is_short and document.is_plain_text
+
     def prompts(self, document: Document) -> list[Prompt]:
-        """The first has every question. The model reads each by itself, straight after the text."""
+        """The forward prompt lists all questions, though the model sees one at a time."""
         questions = paragraph(*map(_question, self._details))
         forward = self._forward.prompt(document, self._shots(document), questions)
         return [forward, self._reverse_prompt(document)]
@@ -149,23 +143,26 @@ class QuoteSearch:
         self, documents: Iterable[Document], options: Options
     ) -> Iterator[dict[str, Answer]]:
         """For each text, the slots' values by their pointers."""
-        group: list[_Text] = []
+        group: list[_PromptedText] = []
         for document in documents:
-            group.append(_Text(document, self._forward.prompt(document, self._shots(document))))
+            prompt = self._forward.prompt(document, self._shots(document))
+            group.append(_PromptedText(document, prompt))
             if sum(len(text.words) for text in group) >= _GROUP_WORDS:
                 yield from self._search(group, options)
                 group = []
         yield from self._search(group, options)
 
-    def _search(self, texts: Sequence[_Text], options: Options) -> Iterator[dict[str, Answer]]:
+    def _search(
+        self, texts: Sequence[_PromptedText], options: Options
+    ) -> Iterator[dict[str, Answer]]:
         beams = self._begin(texts, options)
         while active := [beam for fields in beams for beam in fields if beam.waiting]:
             self._advance(active, options)
         runs = [sorted({run for beam in fields for run in beam.best()}) for fields in beams]
-        for fields, roles in zip(beams, self._roles(texts, runs, options), strict=True):
-            yield self._choose(fields, roles)
+        for fields, reverse in zip(beams, self._reverse_scores(texts, runs, options), strict=True):
+            yield self._choose(fields, reverse)
 
-    def _begin(self, texts: Sequence[_Text], options: Options) -> list[list[_Beam]]:
+    def _begin(self, texts: Sequence[_PromptedText], options: Options) -> list[list[_Beam]]:
         """Scores each word's first token as the start of each field's answer."""
         none = self._scorer.tokenize(" none")[0]
         firsts = [self._first_tokens(text) for text in texts]
@@ -189,96 +186,87 @@ class QuoteSearch:
         return beams
 
     def _advance(self, beams: Sequence[_Beam], options: Options) -> None:
-        """Scores the waiting runs, and goes on from those that a longer one could beat."""
-        lines = [
-            {run: self._scorer.tokenize_line(beam.text.line(run)) for run in beam.waiting}
-            for beam in beams
-        ]
-        lines = [
-            {run: t for run, t in it.items() if 0 < len(t) <= self._max_tokens} for it in lines
-        ]
+        """Scores the waiting runs, and extends those that could still grow into the best."""
+        lines, tokenize = [], self._scorer.tokenize_line
+        for beam in beams:
+            spelled = ((run, tokenize(beam.text.line(run))) for run in beam.waiting)
+            lines.append({run: line for run, line in spelled if 0 < len(line) <= self._max_tokens})
         questions = (
             Question(beam.text.prompt, [*tokens.values()], beam.question)
             for beam, tokens in zip(beams, lines, strict=True)
         )
         answers = self._scorer.score(questions, options)
         for beam, runs, answer in zip(beams, lines, answers, strict=True):
-            unfinished = {}
+            unfinished = {}  # Without the line break, a run's score bounds that of any longer one.
             for run, logprobs in zip(runs, answer, strict=True):
                 beam.scored[run], unfinished[run] = sum(logprobs), sum(logprobs[:-1])
-            bar = max(beam.scored.values(), default=0)
+            best_score = max(beam.scored.values(), default=0)
             hopeful = [
                 run
                 for run in sorted(unfinished, key=unfinished.__getitem__, reverse=True)
-                if unfinished[run] > bar and _Run(run.first, run.end + 1) not in beam.scored
+                if unfinished[run] > best_score and _Run(run.first, run.end + 1) not in beam.scored
             ]
             best = [*dict.fromkeys(map(beam.text.line, hopeful))][:_BEAM]
-            beam.waiting = _longer(beam.text, [it for it in hopeful if beam.text.line(it) in best])
+            beam.waiting = _longer(beam.text, [r for r in hopeful if beam.text.line(r) in best])
 
-    def _roles(
-        self, texts: Sequence[_Text], runs: Sequence[list[_Run]], options: Options
+    def _reverse_scores(
+        self, texts: Sequence[_PromptedText], runs: Sequence[list[_Run]], options: Options
     ) -> Iterator[dict[_Run, Array]]:
         """For each run, how much likelier it makes each field's name than the other runs do."""
         tokenize = self._scorer.tokenize
-        names = [
-            [tokenize(f" {word}")[:1] for word in it.name.split() or "?"] for it in self._details
-        ]
+        names = [[tokenize(f" {w}")[:1] for w in d.name.split() or "?"] for d in self._details]
         first_tokens = [token for words in names for token in words]
         prompts = [self._reverse_prompt(text.document) for text in texts]
         questions = (
             Question(prompt, first_tokens, tokenize(f"{text.line(run)} ="))
-            for text, prompt, its_runs in zip(texts, prompts, runs, strict=True)
-            for run in its_runs
+            for text, prompt, text_runs in zip(texts, prompts, runs, strict=True)
+            for run in text_runs
         )
         answers = iter(self._scorer.score(questions, options))
         edges = np.cumsum([*map(len, names)])[:-1]
-        for its_runs in runs:
-            logprobs = np.array([next(answers) for _ in its_runs]).reshape(-1, len(first_tokens))
-            by_field = np.column_stack([it.mean(1) for it in np.split(logprobs, edges, axis=1)])
+        for text_runs in runs:
+            logprobs = np.array([next(answers) for _ in text_runs]).reshape(-1, len(first_tokens))
+            by_field = np.column_stack([w.mean(1) for w in np.split(logprobs, edges, axis=1)])
             lift = by_field - by_field.sum(0) / max(len(by_field), 1)
             lift -= np.logaddexp.reduce(lift, axis=1, keepdims=True) - np.log(len(names))
-            yield dict(zip(its_runs, lift, strict=True))
+            yield dict(zip(text_runs, lift, strict=True))
 
-    def _choose(self, beams: Sequence[_Beam], roles: dict[_Run, Array]) -> dict[str, Answer]:
-        """The surest field chooses first, and makes its words dearer for the others."""
+    def _choose(self, beams: Sequence[_Beam], reverse: dict[_Run, Array]) -> dict[str, Answer]:
+        """The most confident field chooses first. The others are penalized for its words."""
         ranker, taken = Ranker(WEIGHTS), list[Span]()
-        options = [
+        shortlists = [
             [run for run in beam.best() if slot.accepts(beam.text.quote(run))]
-            for slot, beam in zip(self._slots, beams, strict=True)
+            for slot, beam in zip(self.slots, beams, strict=True)
         ]
 
-        def features(place: int) -> dict[str, Array]:
-            beam = beams[place]
-            rows = [
-                (
-                    1,
-                    beam.scored[run],
-                    beam.for_any_field[run.first],
-                    roles[run][place],
-                    beam.none,
-                    any(overlap(beam.text.span(run), span) for span in taken),
-                )
-                for run in options[place]
-            ]
-            return dict(zip(WEIGHTS, np.array([*rows, [0] * len(WEIGHTS)]).T, strict=True))
+        def features(place: int) -> dict[str, list[float]]:
+            """For each run of a field's shortlist, and last for "absent"."""
+            beam, runs = beams[place], shortlists[place]
+            columns: dict[str, list[float]] = {
+                "present": [1] * len(runs),
+                "logprob": [beam.scored[run] for run in runs],
+                "logprob_for_any_field": [beam.for_any_field[run.first] for run in runs],
+                "suggests_the_field": [reverse[run][place] for run in runs],
+                "logprob_of_none": [beam.logprob_of_none] * len(runs),
+                "taken_by_another_field": [overlaps_any(beam.text.span(r), taken) for r in runs],
+            }
+            return {name: [*column, 0] for name, column in columns.items()}
 
         values = {}
-        for place in sorted(range(len(beams)), key=lambda it: -ranker.scores(features(it)).max()):
-            slot, text, runs = self._slots[place], beams[place].text, options[place]
-            shares = ranker.choice_probabilities(features(place))
-            # A required quote is only less sure for seeming absent.
-            best = int(shares.argmax() if slot.may_be_absent or not runs else shares[:-1].argmax())
-            if best < len(runs):
-                taken.append(span := text.span(runs[best]))
-                values[slot.pointer] = Answer(text.quote(runs[best]), float(shares[best]), span)
+        for place in sorted(range(len(beams)), key=lambda n: -ranker.scores(features(n)).max()):
+            slot, text, runs = self.slots[place], beams[place].text, shortlists[place]
+            *present, absent = ranker.choice_probabilities(features(place)).tolist()
+            # A required quote takes the best run even where "absent" is likelier.
+            if not runs or (slot.may_be_absent and absent > max(present)):
+                values[slot.pointer] = Answer(None, absent) if slot.may_be_absent else UNKNOWN
             else:
-                values[slot.pointer] = (
-                    Answer(None, float(shares[-1])) if slot.may_be_absent else UNKNOWN
-                )
+                best = runs[present.index(max(present))]
+                taken.append(text.span(best))
+                values[slot.pointer] = Answer(text.quote(best), max(present), text.span(best))
         return values
 
-    def _first_tokens(self, text: _Text) -> list[int]:
-        """A tokenizer may give a space a token of its own, and that is then the first."""
+    def _first_tokens(self, text: _PromptedText) -> list[int]:
+        """Each word's first token as an answer. With some tokenizers it is only the space."""
         lines = [text.line(_Run(word, word + 1)) for word in range(len(text.words))]
         first = {line: self._scorer.tokenize_line(line)[0] for line in set(lines)}
         return [first[line] for line in lines]
@@ -289,14 +277,14 @@ class QuoteSearch:
     def _shots(self, document: Document) -> list[Shot]:
         shots = []
         for example in self._examples.nearest(document, _SHOWN_EXAMPLES):
-            quotes = (example.value.get(slot.key) for slot in self._slots)
-            details = [it._replace(quote=q) for it, q in zip(self._details, quotes, strict=True)]
+            quotes = (example.value.get(slot.key) for slot in self.slots)
+            details = [d._replace(quote=q) for d, q in zip(self._details, quotes, strict=True)]
             shots.append(Shot(example.document, _answer_lines(details)))
         return shots
 
 
-def _longer(text: _Text, runs: Sequence[_Run]) -> list[_Run]:
-    """The runs that go on from these: by several words if they are few, else by one."""
+def _longer(text: _PromptedText, runs: Sequence[_Run]) -> list[_Run]:
+    """Extends each run: by several words if the runs are few, else by one."""
     stride = max(_STRIDE * _BEAM // max(len(runs), _BEAM), 1)
     return [
         _Run(first, longer)
@@ -310,14 +298,14 @@ def _question(detail: Detail) -> str:
 
 
 def _answer_lines(details: Iterable[Detail]) -> str:
-    lines = (f"{_question(it)} {' '.join((it.quote or 'none').split())}" for it in details)
+    lines = (f"{_question(d)} {' '.join((d.quote or 'none').split())}" for d in details)
     return paragraph(*lines)
 
 
 def _fields(about: str, details: Iterable[Detail]) -> str:
-    return paragraph(about, listing("Fields", [(it.name, it.description) for it in details]))
+    return paragraph(about, listing("Fields", [(d.name, d.description) for d in details]))
 
 
 def _found_lines(text: str, details: Iterable[Detail]) -> str:
-    found = sorted((text.index(it.quote), it.quote, it.name) for it in details if it.quote)
+    found = sorted((text.index(quote), quote, name) for name, _, quote in details if quote)
     return paragraph("Found:", *(f"- {quote} = {name}" for _, quote, name in found))

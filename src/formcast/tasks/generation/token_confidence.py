@@ -1,7 +1,7 @@
 """From the probabilities of an output's tokens to those of its fields.
 
-A field is as sure as its least sure token, the one that ends it included: after `12`, a `5` may
-have been nearly as likely as the comma.
+A field's confidence is that of its least likely token, the one that ends it included: after `12`,
+a `5` may have been nearly as likely as the comma.
 """
 
 from __future__ import annotations
@@ -13,9 +13,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from formcast.api.completion import TokenRecord
+from formcast.api.completion import Completion, TokenRecord
 from formcast.ir import Reader
 from formcast.tasks.answers.answer import Answer
+from formcast.tasks.answers.codecs import CallsCodec, Codec, JsonCodec
 from formcast.tasks.texts.spans import Span
 
 _LEXEME = re.compile(
@@ -24,7 +25,7 @@ _LEXEME = re.compile(
 
 
 @dataclass(slots=True)
-class ScoredText:
+class _ScoredText:
     """Some of an output's text, and for each character the probability of its token."""
 
     text: str = ""
@@ -34,45 +35,45 @@ class ScoredText:
         self.text += text
         self.probabilities += [probability] * len(text)
 
-    def least(self, start: int = 0, end: int | None = None) -> float:
+    def lowest(self, start: int = 0, end: int | None = None) -> float:
         return min(self.probabilities[start:end], default=1.0)
 
     def json_answer(self) -> Answer:
         answer = Answer.of(json.loads(self.text))
-        places = value_spans(self.text, answer)
-        changes: dict[str, Answer | None] = {}
-        for pointer, leaf in answer.leaves():
-            start, end = places.get(pointer, (0, 0))
-            end += not isinstance(leaf.content, str)
-            changes[pointer] = replace(leaf, confidence=self.least(start, end))
-        return answer.updated(changes)
+        spans = value_spans(self.text, answer)
+
+        def scored(pointer: str, leaf: Answer) -> Answer:
+            start, end = spans.get(pointer, (0, 0))
+            end += not isinstance(leaf.content, str)  # Only a string has its own closing mark.
+            return replace(leaf, confidence=self.lowest(start, end))
+
+        return answer.map_leaves(scored)
 
 
-@dataclass(slots=True)
-class Transcript:
-    """An output without its markers and its reasoning."""
-
-    content: ScoredText = field(default_factory=ScoredText)
-    calls: list[tuple[str, float, ScoredText]] = field(default_factory=list)
-    """Each call's name, the probability of the output up to there, and its arguments as JSON."""
-
-
-def transcript_of(text: str, tokens: Sequence[TokenRecord], reader: Reader) -> Transcript:
-    transcript, stream, least, calls = Transcript(), reader.stream(), 1.0, {}
-    pieces = list(_pieces(text, tokens))
-    for place, (piece, probability) in enumerate(pieces, 1):
-        # A reader holds text back, which is then as sure as the least of the tokens since.
-        least = min(least, probability)
-        delta = stream.feed(piece, last=place == len(pieces))
-        transcript.content.add(delta.content, least)
+def scored_answer(done: Completion, reader: Reader, codec: Codec) -> tuple[Answer, str]:
+    """An output's answer with its confidences, and its text without markers or reasoning."""
+    content, names, arguments = _ScoredText(), {}, {}
+    stream, lowest = reader.stream(), 1.0
+    pieces = list(_pieces(done.text, done.tokens or ()))
+    for number, (piece, probability) in enumerate(pieces, 1):
+        # The reader may hold text back. That text gets the lowest probability since the last delta.
+        lowest = min(lowest, probability)
+        delta = stream.feed(piece, last=number == len(pieces))
+        content.add(delta.content, lowest)
         for call in delta.calls:
             if call.name is not None:
-                calls[call.index] = ScoredText()
-                transcript.calls.append((call.name, least, calls[call.index]))
-            calls[call.index].add(call.arguments, least)
+                names[call.index], arguments[call.index] = Answer(call.name, lowest), _ScoredText()
+            arguments[call.index].add(call.arguments, lowest)
         if delta.content or delta.calls or delta.reasoning:
-            least = 1.0
-    return transcript
+            lowest = 1.0
+    if names:
+        calls = [{"name": names[n], "arguments": arguments[n].json_answer()} for n in names]
+        return Answer([*map(Answer, calls)]), content.text
+    if isinstance(codec, CallsCodec):
+        codec = codec.answer or Codec(None)
+    if isinstance(codec, JsonCodec):
+        return content.json_answer(), content.text
+    return Answer(codec.parse(content.text), content.lowest()), content.text
 
 
 def value_spans(json_text: str, answer: Answer) -> dict[str, Span]:
@@ -82,7 +83,7 @@ def value_spans(json_text: str, answer: Answer) -> dict[str, Span]:
 
 
 def _pieces(text: str, tokens: Sequence[TokenRecord]) -> Iterator[tuple[str, float]]:
-    """`text` in the pieces that its tokens wrote. They may have begun with the prompt's end."""
+    """`text`, cut at its tokens. After token healing, the first also spells the prompt's end."""
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     pieces = [decoder.decode(token.bytes) for token in tokens]
     at = -max("".join(pieces).find(text), 0)

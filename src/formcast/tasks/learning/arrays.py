@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 
 class _StoredByName:
-    """Tells pydantic to write an array's name in its place, and to keep it in the context."""
+    """Has pydantic serialize an array as a file's name, and put the array in the context."""
 
     def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
         from pydantic_core import core_schema
@@ -28,7 +28,7 @@ Array: TypeAlias = Annotated[NDArray[Any], _StoredByName()]
 
 
 def unit(vectors: Array) -> Array:
-    """Each row at length 1. One of next to no length stays short, since it is only rounding."""
+    """L2-normalizes each row. A row near zero is only rounding noise, and is not scaled up."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return np.asarray(vectors / lengths.clip(min=1e-4))
 
@@ -47,7 +47,7 @@ def log_odds(probabilities: Any) -> Array:
 
 
 def principal_axes(rows: Array, count: int) -> Array:
-    """Up to `count` orthogonal directions that hold most of the rows' length, as columns.
+    """Up to `count` principal components of the uncentred rows, as columns.
 
     This is a randomized SVD, so its cost grows in step with the rows.
     """

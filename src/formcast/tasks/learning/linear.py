@@ -12,7 +12,9 @@ from formcast.tasks.learning.arrays import Array, principal_axes, sigmoid, softm
 from formcast.tasks.learning.optimizer import minimize
 
 _MAX_AXES = 1024
+"""Ridge regression works in at most this many principal components, which bounds its cost."""
 _LOGISTIC_VARIANCE = 50.0
+"""The inverse strength of the L2 penalty, as scikit-learn's `C` is."""
 
 
 @dataclass(frozen=True)
@@ -27,22 +29,22 @@ class LinearModel:
 class RidgeFit(NamedTuple):
     model: LinearModel
     left_out: Array
-    """What the model would give for each row, had it been fitted without that row."""
+    """The leave-one-out prediction for each row."""
 
 
 def fit_ridge(vectors: Array, targets: Array, penalties: Iterable[float]) -> Iterator[RidgeFit]:
-    """A fit for each penalty. The later ones cost next to nothing."""
+    """A fit for each penalty. They share one eigendecomposition."""
     axes = principal_axes(vectors, _MAX_AXES)
     rows, mean = vectors @ axes, targets.mean(0)
-    variances, turn = np.linalg.eigh(rows.T @ rows)
-    rows = rows @ turn
+    variances, rotation = np.linalg.eigh(rows.T @ rows)
+    rows = rows @ rotation
     for penalty in penalties:
         solved = rows.T / (variances + penalty)[:, None]
         weights = solved @ (targets - mean)
         # A row's leverage is its share in its own prediction, which this takes out again.
         leverage = np.einsum("ij,ji->i", rows, solved)[:, None]
         left_out = targets - (targets - mean - rows @ weights) / (1 - leverage)
-        yield RidgeFit(LinearModel(axes @ (turn @ weights), mean), left_out)
+        yield RidgeFit(LinearModel(axes @ (rotation @ weights), mean), left_out)
 
 
 def fit_logistic(vectors: Array, targets: Array, *, exclusive: bool) -> LinearModel:

@@ -1,8 +1,8 @@
-"""`Novelty`: makes a task unsure of a text that is like none of its examples.
+"""`Novelty`: out-of-distribution detection. A text that is like no example loses confidence.
 
-A text is *explained* as far as its vector is a mix of the examples' vectors, from 0 to 1. Each
-example is measured so against the others. A text that is less explained than nearly all of them
-loses confidence: a bank's task has a label for "will it rain", but no reason to be sure of it.
+A bank's task must give "will it rain" some label, but should not be sure of it. We measure how much
+of a text's vector a ridge regression on the examples' vectors *explains*, from 0 to 1, and compare
+that with how much of each example the other examples explain.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ import numpy as np
 
 from formcast.tasks.learning.arrays import Array
 
-_MAX_EXAMPLES = 512
-_PENALTY = 0.1
-_USUAL_QUANTILE = 0.1
-_STEEPNESS = 2.0
+_MAX_EXAMPLES = 512  # Fitting is cubic in the examples, so a sample of them is used.
+_PENALTY = 0.1  # Of the ridge regression.
+_USUAL_QUANTILE = 0.1  # This share of ordinary texts loses a little confidence.
+_STEEPNESS = 2.0  # A text that is explained half as well as usual keeps a quarter.
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,13 @@ class Novelty:
         gram = vectors @ vectors.T + _PENALTY * np.eye(len(vectors))
         whitening = np.linalg.inv(np.linalg.cholesky(gram))
         left_out = gram.diagonal() - 1 / (whitening**2).sum(0)
-        # Near copies of an example explain each other wholly, which no new text can be held to.
+        # Near copies explain each other almost wholly, which would set the bar too high.
         usual = min(float(np.quantile(left_out, _USUAL_QUANTILE)), 0.5)
         # By its spelling alone, one new name makes a short text look strange.
         usual *= 0.5 if by_spelling else 1
         return cls((whitening @ vectors).astype(np.float16), usual)
 
-    def factors(self, vectors: Array) -> Array:
-        """For each vector, what its answer's confidence is multiplied by: 1 for a usual text."""
-        explained = ((vectors @ self.axes.T.astype(np.float32)) ** 2).sum(1)
-        return np.asarray(np.minimum(explained / max(self.usual, 1e-6), 1) ** _STEEPNESS)
+    def familiarity(self, vector: Array) -> float:
+        """What the confidence of a text's answer is multiplied by: 1 for a usual text."""
+        explained = ((vector[None] @ self.axes.T.astype(np.float32)) ** 2).sum(1)
+        return float((np.minimum(explained / max(self.usual, 1e-6), 1) ** _STEEPNESS)[0])

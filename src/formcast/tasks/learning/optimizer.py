@@ -33,7 +33,7 @@ def minimize(
 
     def objective(flat: Array) -> tuple[float, Array]:
         value, gradients = loss(unpacked(flat))
-        gradient = np.concatenate([it.ravel() for it in gradients]) + flat / variance
+        gradient = np.concatenate([part.ravel() for part in gradients]) + flat / variance
         return value + flat @ flat / (2 * variance), gradient
 
     settings = {"maxiter": iterations, "maxcor": 6, "ftol": tolerance}

@@ -2,7 +2,7 @@
 
 A candidate is a label, a span or a link between two spans. Its score is a weighted sum of its
 features. The weights start from defaults, which serve when there are no examples. Fitting them to
-held-out examples also puts the probabilities on a true scale.
+held-out examples also calibrates the probabilities.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ Features: TypeAlias = Mapping[str, Any]
 
 
 class Choice(NamedTuple):
-    """Candidates of which one had to be chosen, and the place of the right one."""
+    """A training case: some candidates' features, and the index of the right candidate."""
 
     features: Features
     right: int
@@ -35,15 +35,15 @@ class Ranker:
         return np.asarray(self._matrix(features) @ np.array([*self.weights.values()]))
 
     def choice_probabilities(self, features: Features) -> Array:
-        """Where exactly one candidate is right."""
+        """Each candidate's probability, when exactly one of them is right."""
         return softmax(self.scores(features))
 
     def own_probabilities(self, features: Features) -> Array:
-        """Where each candidate is right or wrong by itself."""
+        """Each candidate's probability, when each is right or wrong by itself."""
         return sigmoid(self.scores(features))
 
     def at_least(self, name: str, least: float) -> Ranker:
-        """With one weight raised to `least`, if it is lower."""
+        """A copy with one weight raised to `least`, if it is lower."""
         return Ranker(self.weights | {name: max(self.weights[name], least)})
 
     def fit_choices(self, choices: Iterable[Choice], spread: Mapping[str, float] = {}) -> Ranker:

@@ -24,15 +24,15 @@ _DOUBTFUL_DECIMAL = regex.compile(
     r"|\d\d?\.\d\d ?(?i:uhr|uur|h|[ap]m)\b|\d\d?\.\d\d\. ?(?:-|\p{Ll})",
     regex.MULTILINE,
 )
-"""A clause's number, a time, or a day and month: these have a dot under either convention."""
+"""A clause's number, a time, or a day and month. Their dot says nothing of the decimal mark."""
 _US_ADDRESS = regex.compile(r"\p{L}, ?[A-Z]{2} \d{5}(?:-\d{4})?(?!\d)")
 
 
-def conventions_of_text(text: str, default: Conventions = _UNKNOWN) -> Conventions:
-    """What the text shows by its other numbers and dates, currency or language, else `default`."""
+def conventions_of_text(text: str, known: Conventions = _UNKNOWN) -> Conventions:
+    """`known`, with its gaps filled from the text's other numbers, dates, currency or language."""
     text = plain(text)
     return Conventions(
-        decimal_mark_of(text) or default.decimal_mark, date_order_of(text) or default.date_order
+        known.decimal_mark or decimal_mark_of(text), known.date_order or date_order_of(text)
     )
 
 
@@ -53,7 +53,7 @@ def conventions_of_examples(
             right = [reading for reading in readings if reading.value in dates]
             votes += _assumed_by_only(right)
         for readings in by_span(number_readings(text) if amounts else ()):
-            right = [it for it in readings if it.assumes and _is_among(it.value, amounts)]
+            right = [r for r in readings if r.assumes and _is_among(r.value, amounts)]
             votes += _assumed_by_only(right)
     marks = [cast(DecimalMark, vote) for vote in votes if vote in (".", ",")]
     orders = [cast(DateOrder, vote) for vote in votes if vote not in (".", ",")]
@@ -64,17 +64,17 @@ def conventions_of_examples(
 def decimal_mark_of(text: str) -> DecimalMark | None:
     """The mark that a `plain` text shows, if it shows one."""
     readings = (Reading(start, end, 0, mark) for start, end, _, mark in numerals(text) if mark)
-    sure: list[DecimalMark] = []
+    certain: list[DecimalMark] = []
     doubtful: list[DecimalMark] = []
     for (start, _, _, mark), *others in by_span(readings):
         if not others:
-            votes = doubtful if _DOUBTFUL_DECIMAL.match(text, start) else sure
+            votes = doubtful if _DOUBTFUL_DECIMAL.match(text, start) else certain
             votes.append(cast(DecimalMark, mark))
     return (
-        _winner(sure)
+        _winner(certain)
         or conventions_of_currency(text).decimal_mark
         or _mark_of_language(text)
-        or (None if sure or EURO.search(text) else _winner(doubtful))
+        or (None if certain or EURO.search(text) else _winner(doubtful))
     )
 
 
@@ -84,7 +84,7 @@ def date_order_of(text: str) -> DateOrder | None:
     usual = _order_of_language(text) or conventions_of_currency(text).date_order
     votes: list[DateOrder] = []
     for readings in by_span(numeric_dates(text)):
-        orders = [cast(DateOrder, it.assumes) for it in readings if it.assumes]
+        orders = [cast(DateOrder, reading.assumes) for reading in readings if reading.assumes]
         # 31/12/20 could be in 2031, but only where years usually come first.
         if "YMD" in orders and len(orders) > 1:
             orders = ["YMD"] if usual == "YMD" else orders[:-1]
@@ -136,5 +136,6 @@ def _assumed_by_only(readings: list[Reading]) -> list[str]:
 
 
 def _winner(votes: Iterable[_T], share: float = 0.6) -> _T | None:
+    """The option that has at least this share of the votes, if one has."""
     counts = Counter(votes)
     return next((vote for vote, count in counts.items() if count >= share * counts.total()), None)

@@ -72,7 +72,7 @@ _NOT_A_YEAR = regex.compile(r"[:.,]\d|,? \d{4}(?!\d)| ?[ap]m\b|%")
 
 
 def date_readings(text: str) -> Iterator[Reading]:
-    """The readings of a `plain` text. Those of one span are in the order DMY, MDY, YMD."""
+    """The readings of a `plain` text. A span's readings come in the order DMY, MDY, YMD."""
     yield from numeric_dates(text)
     yield from _compact_dates(text)
     yield from named_dates(text)
@@ -92,7 +92,7 @@ def numeric_dates(text: str) -> Iterator[Reading]:
         first, separator, middle, next_separator, last = found.groups()
         start, end = found.span()
         is_roman, has_century = middle in _ROMAN_MONTHS, 4 in (len(first), len(last))
-        is_other_calendar = any(len(it) == 4 and it < "1700" for it in (first, last))  # Hijri 1435
+        is_other_calendar = any(len(y) == 4 and y < "1700" for y in (first, last))  # Hijri 1435
         if is_other_calendar or not (is_roman or middle.isdigit()):
             continue
         if separator != next_separator:
@@ -137,10 +137,10 @@ def _named_date(text: str, found: regex.Match[str]) -> Iterator[str]:
     days = [parts["day"], parts.get("last_day")]
     if parts.get("from_day"):  # The range's last day is a match of its own.
         days = [parts["from_day"]] if int(parts["from_day"]) < int(parts["day"]) else []
-    for month, users in months.items():
-        if len(parts["year"]) == 2 and not _is_short_year(text, found, users):
+    for month, speakers in months.items():
+        if len(parts["year"]) == 2 and not _is_short_year(text, found, speakers):
             continue
-        if users == ["th"] and int(year) - _BUDDHIST_ERA > 1800:
+        if speakers == ["th"] and int(year) - _BUDDHIST_ERA > 1800:
             year = str(int(year) - _BUDDHIST_ERA)
         for day in filter(None, days):
             number = day if day.isdigit() else _day_in_words(day, languages)
@@ -148,8 +148,8 @@ def _named_date(text: str, found: regex.Match[str]) -> Iterator[str]:
                 yield date
 
 
-def _is_short_year(text: str, found: regex.Match[str], users: list[str]) -> bool:
-    """Whether two digits after a day and a month are a year. `users` have that month's name."""
+def _is_short_year(text: str, found: regex.Match[str], speakers: list[str]) -> bool:
+    """Whether two digits after a date are its year. `speakers` are the month name's languages."""
     first, second = found["first"].strip(" ."), found["second"].strip(" .")
     if _NOT_A_YEAR.match(text, found.end()) and not regex.match(r"\d\d:", text, pos=found.end()):
         return False
@@ -159,7 +159,7 @@ def _is_short_year(text: str, found: regex.Match[str], users: list[str]) -> bool
         return False  # On May 7, 20 people came.
     # Many languages' short names are words in others: "3 out 10", "2 set 15".
     languages = languages_of(text)
-    return "en" in users or not languages or not set(users).isdisjoint(languages)
+    return "en" in speakers or not languages or not set(speakers).isdisjoint(languages)
 
 
 def _day_in_words(day: str, languages: tuple[str, ...]) -> int | None:

@@ -1,4 +1,4 @@
-"""The finders, which keep the readings that fit the conventions."""
+"""Finds a text's numbers and dates, and keeps the readings that fit its conventions."""
 
 from collections.abc import Callable, Iterable
 

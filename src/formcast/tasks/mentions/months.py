@@ -24,7 +24,11 @@ def months_named(name: str, languages: tuple[str, ...]) -> dict[int, list[str]]:
     months: dict[int, list[str]] = {}
     for script in scripts_of(name):
         months |= _names_in_script(script).get(key, {})
-    own = {month: users for month, users in months.items() if not set(users).isdisjoint(languages)}
+    own = {
+        month: speakers
+        for month, speakers in months.items()
+        if not set(speakers).isdisjoint(languages)
+    }
     return own or months
 
 

@@ -18,7 +18,7 @@ Exact: TypeAlias = int | Fraction
 _LIKELY_LANGUAGES = ("en", "de", "fr", "es", "it", "pt")
 """Tried for a text that does not show its language, such as "drei Äpfel"."""
 _ENGLISH_WORDS = re.compile("billions?|cents?|due|elf|media|mil|null|once|otto|seize|sept")
-"""English words and names that are other numbers in those languages."""
+"""English words and names that spell numbers in `_LIKELY_LANGUAGES`, as "elf" does in German."""
 
 _LETTER = r"[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]]"
 _WORD_START = regex.compile(rf"(?V1){_LETTER}+|\p{{L}}")
@@ -28,7 +28,7 @@ _GAP = re.compile(r"[ \xa0]?\r?\n[ \t]*|-\r?\n|[ \xa0-]")
 _ABBREVIATION = regex.compile(r"[ \xa0]?(\p{L}{2,5})(?!\p{L})")
 _DIGITS_AFTER_HAN = regex.compile(r"(?<=[\p{Han}\p{Hangul}])(?:\d,\d{3}|\d{1,4})(?![.,]?\d)")
 _LARGEST_FACTOR = 10**6
-"""It bounds a number's length, however often a text repeats "million"."""
+"""Bounds a number's length, however often a text repeats "million"."""
 
 
 class NumberWords:

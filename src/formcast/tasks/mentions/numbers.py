@@ -13,7 +13,7 @@ from formcast.tasks.mentions.currencies import CURRENCY
 from formcast.tasks.mentions.number_words import Exact, NumberWords, as_number
 from formcast.tasks.mentions.readings import DecimalMark, Reading
 
-_MOST_CHARACTERS = 40
+_MAX_CHARACTERS = 40
 """A longer run of digits is an identifier or data, and no amount."""
 
 # A run of digits and the marks between them. It starts with its mark in ".5", but not in "No.5".
@@ -118,7 +118,7 @@ def _run_readings(text: str, run: re.Match[str]) -> Iterator[Numeral]:
 def _decimals(spelling: str, start: int) -> Iterator[Numeral]:
     """The readings of one number: two for 1.234, one for 12.50, and none for 1.2.3."""
     end = start + len(spelling)
-    if len(spelling) > _MOST_CHARACTERS:
+    if len(spelling) > _MAX_CHARACTERS:
         return
     if spelling.isdigit():
         yield Numeral(start, end, int(spelling))

@@ -1,4 +1,4 @@
-"""The values that the finders take and give."""
+"""`Mention`, `Conventions` and `Reading`: the types that the rest of this package shares."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,6 +16,10 @@ class Mention:
     start: int
     end: int
     value: int | float | str
+
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.start, self.end
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,7 @@ LABELLED = {
     "tell me whether i passed chemistry": "exam results",
     "The senate votes on the bill tomorrow.": "politics",
 }
+"""Texts with one label each. `ASKED` has yes-or-no questions, and `TAGGED` sets of labels."""
 
 UNRELATED = [
     "The bridge will stay closed until the inspection is over.",
@@ -38,7 +39,7 @@ UNRELATED = [
     "Most owls hunt at night.",
     "how far away is the moon",
 ]
-"""Texts that have none of a task's labels, or hardly any. They show what is usual for any text."""
+"""Texts that are unlikely to have any of a task's labels. They give each label's baseline."""
 
 ASKED = [
     ("Lovely staff, and the room was spotless.", "Is the writer pleased?", True),
@@ -132,7 +133,7 @@ QUOTED = [
 ]
 
 
-class Written(NamedTuple):
+class Generated(NamedTuple):
     schema: dict[str, Any]
     text: str
     answer: Any
@@ -147,8 +148,8 @@ def _record(description: str, required: int, **fields: Any) -> dict[str, Any]:
     return _typed("object", description, properties=fields, required=list(fields)[:required])
 
 
-WRITTEN = [
-    Written(
+GENERATED = [
+    Generated(
         _record(
             "Order goods from the shop.",
             2,
@@ -160,7 +161,7 @@ WRITTEN = [
         "Please send me twelve coffee mugs, wrapped as a gift.",
         {"product": "coffee mugs", "quantity": 12, "gift_wrap": True},
     ),
-    Written(
+    Generated(
         _record(
             "A report from a farm.",
             3,
@@ -179,7 +180,7 @@ WRITTEN = [
             "phone": None,
         },
     ),
-    Written(
+    Generated(
         _record(
             "Work out the paint needed for a wall.",
             2,
@@ -191,7 +192,7 @@ WRITTEN = [
         "How much paint do I need for a wall that is 4.5 m wide and 3 m high?",
         {"height": 3, "width": 4.5},
     ),
-    Written(
+    Generated(
         _record(
             "Find paintings in the collection.",
             2,
@@ -207,13 +208,13 @@ WRITTEN = [
             "gallery": "East Wing",
         },
     ),
-    Written(
+    Generated(
         _typed("array", "The vegetables that are named.", items={"type": "string"}),
         "Fry the onions in butter, and then add leeks and a little salt.",
         ["onions", "leeks"],
     ),
-    Written(_typed("integer", "How many goats are there?"), "We keep 20 sheep and six goats.", 6),
-    Written(
+    Generated(_typed("integer", "How many goats are there?"), "We keep 20 sheep and six goats.", 6),
+    Generated(
         _typed("array", "The rivers that are named.", items={"type": "string"}),
         "The senate votes on the bill tomorrow.",
         [],

@@ -29,7 +29,7 @@ from formcast.tasks.texts.documents import Document
 from formcast.tasks.texts.parts import Part, split
 
 _SLACK = 16
-"""Tokens that pieces may gain when they are joined."""
+"""A margin in tokens, since a whole prompt may have a few more than its pieces have apart."""
 
 _AFTER_DEMONSTRATIONS = "Answer from the text, in JSON. Leave out what the text does not give."
 _AFTER_LABEL_DEMONSTRATIONS = "Label each text. Answer with the label alone."
@@ -65,19 +65,18 @@ class Prompter:
 
     @cached_property
     def max_text_tokens(self) -> int:
-        """The longest text that fits, once every shot has made way for it."""
+        """The most tokens of a text that fit in a prompt with no shots."""
         return self._max_length - self.length(self._layout((), Document(""), "")) - _SLACK
 
     def split(self, document: Document, *, whole: int, size: int) -> list[Part]:
-        """As `parts.split`, within the context. A part leaves half of the room to examples."""
-        room = self.max_text_tokens
-        count = self._model.count_tokens
-        return split(document, count, whole=min(whole, room), size=min(size, room // 2))
+        """As `parts.split`, within the context. A part takes half of it, and examples the rest."""
+        limit, count = self.max_text_tokens, self._model.count_tokens
+        return split(document, count, whole=min(whole, limit), size=min(size, limit // 2))
 
     def prompt(
         self, document: Document, examples: Sequence[Shot] = (), question: str = ""
     ) -> Prompt:
-        """With as many shots as fit. The demonstrations go first, then the longest examples."""
+        """Until it fits, the prompt drops demonstrations, and then the longest examples."""
         demonstrations, examples = [*self._demonstrations], [*examples]
         while True:
             prompt = self._layout([*demonstrations, *examples], document, question)
@@ -94,6 +93,7 @@ class Prompter:
     def _layout(self, shots: Sequence[Shot], document: Document, question: str) -> Prompt:
         blocks, header = [], self._header
         for shot in (*shots, Shot(document, question)):
+            # The task's header comes once, above the first shot that has none of its own.
             above, header = (header, "") if shot.header is None else (shot.header, header)
             blocks.append(paragraph(above, f"Text: {shot.document.text}\n{shot.answer}"))
         return "\n\n".join(blocks)

@@ -17,12 +17,9 @@ from typing import Any
 from formcast.ir import Grammar
 from formcast.tasks.schema.view import Label, Schema, SchemaView
 
-_MAX_LINES = 200
-_MAX_LENGTH = 20_000
-_MAX_LISTED_LABELS = 100
-_MAX_LINE_LENGTH = 2_000
-_MAX_DEPTH = 4
-_MAX_ALTERNATIVES = 8
+# A description goes into every prompt, so that of a huge type is cut at these limits.
+_MAX_LINES, _MAX_LINE_LENGTH, _MAX_LENGTH = 200, 2_000, 20_000
+_MAX_LISTED_LABELS, _MAX_DEPTH, _MAX_ALTERNATIVES = 100, 4, 8
 
 _FORMATS = {
     "date": "date as YYYY-MM-DD",
@@ -70,7 +67,7 @@ def in_words(name: str) -> str:
 
 
 def spoken(labels: Sequence[Label]) -> list[str]:
-    """The labels in words, but for those that would then be alike."""
+    """Each label in words. Two that would read alike, as `a_b` and `aB` do, stay as JSON."""
     special = {"true": "yes", "false": "no", "null": "none"}
     names = [
         in_words(value) if isinstance(value, str) else special.get(_bare(value), _bare(value))
@@ -84,7 +81,7 @@ def spoken(labels: Sequence[Label]) -> list[str]:
 
 
 def _field_lines(view: SchemaView, above: tuple[Any, ...]) -> Iterator[str]:
-    """`above` are the properties of the enclosing objects, so that a recursive type ends."""
+    """`above` has the enclosing objects' properties. An object within itself is skipped."""
     for record in _records(view):
         declared = record.main["properties"]
         if len(above) == _MAX_DEPTH or any(declared is outer for outer in above):
@@ -99,9 +96,9 @@ def _field_lines(view: SchemaView, above: tuple[Any, ...]) -> Iterator[str]:
 def _records(view: SchemaView) -> Iterator[SchemaView]:
     """The objects with fields that a value may be, or be a list of."""
     for branch in view.branches[:_MAX_ALTERNATIVES]:
-        one = view.within(branch)
-        for inner in one.items.branches[:_MAX_ALTERNATIVES] if "items" in branch else [branch]:
-            if (record := view.within(inner)).properties:
+        inners = view.subschema(branch).items.branches if "items" in branch else [branch]
+        for inner in inners[:_MAX_ALTERNATIVES]:
+            if (record := view.subschema(inner)).properties:
                 yield record
 
 
@@ -127,7 +124,7 @@ def _branch_kind(view: SchemaView, branch: Schema, nested: bool) -> str:
         case {"format": str(name)}:
             return _FORMATS.get(name, name)
         case {"items": dict(items)} if not nested:
-            return f"array of {_kind(view.within(items), nested=True)}"
+            return f"array of {_kind(view.subschema(items), nested=True)}"
         case {"type": str(name)}:
             return name
     return "object" if "properties" in branch else "any"

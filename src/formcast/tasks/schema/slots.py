@@ -9,8 +9,11 @@ For a receipt with a shop, a way of paying and some items, the slots are:
     "/items/*/name"    SPAN
     "/items/*/price"   SPAN     a number, read from the text
 
-The kind decides which part of a task answers for the slot. To add a kind, recognize it in
-`_kind_of` and answer it in `pipeline.py`; whatever is left unanswered is generated.
+The kind decides which component predicts the slot. To add a kind:
+
+1. Add it to `Kind`, and recognize its schema in `_kind_of`. From here on it is generated.
+2. Predict it in `Predictor._predict`, beside the labeller and the extractor.
+3. If it learns from examples, fit it in `training.learn` and keep the result in `Learned`.
 """
 
 from __future__ import annotations
@@ -35,17 +38,19 @@ _UNCONSTRAINING = {"type", "x-quote", "title", "description", "default", "exampl
 
 class Kind(Enum):
     LABEL = auto()
-    """One of a few listed values."""
+    """One of a few listed values. `labels/` predicts it."""
     LABELS = auto()
-    """Any number of them."""
+    """A list of labels."""
     SPAN = auto()
-    """A string, number or date that the text may state."""
+    """A string, number or date that the text may state. `extraction/` predicts it."""
     SPANS = auto()
-    """A list of those."""
+    """A list of strings, numbers or dates."""
     RECORD = auto()
+    """An object with known keys, each of which is a slot."""
     ROWS = auto()
     """A list of records."""
     GENERATED = auto()
+    """Anything else, such as a tuple or a union. `generation/` has the model write it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +62,7 @@ class Slot:
     view: SchemaView
     is_required: bool = True
     fields: tuple[Slot, ...] = ()
-    """Those of a record, or of each row."""
+    """The slots within a record, or within each row."""
 
     @classmethod
     def of(cls, view: SchemaView) -> Slot:
@@ -67,6 +72,11 @@ class Slot:
     @property
     def is_list(self) -> bool:
         return self.kind in (Kind.LABELS, Kind.SPANS, Kind.ROWS)
+
+    @property
+    def has_spans(self) -> bool:
+        """Whether the slot is of a kind that can be extracted from a text."""
+        return self.kind in (Kind.SPAN, Kind.SPANS, Kind.ROWS)
 
     @property
     def may_be_absent(self) -> bool:
@@ -82,19 +92,23 @@ class Slot:
         """The name under which `evaluate` counts this slot's values."""
         return f"{self.pointer}/*" if self.is_list else self.pointer
 
+    def pointer_in_row(self, pointer: str) -> str:
+        """For the list "/items", this turns "/items/*/name" into "/name"."""
+        return pointer.removeprefix(self.fact_pointer)
+
     def walk(self) -> Iterator[Slot]:
-        """This slot and all within it."""
+        """This slot and all of its descendants."""
         yield self
         for field in self.fields:
             yield from field.walk()
 
     def own_fields(self) -> Iterator[Slot]:
-        """The fields of a record or row. Those of a nested record count as its own."""
+        """The fields of a record or row, with nested records flattened: /to/name, not /to."""
         for field in self.fields:
             yield from field.own_fields() if field.kind is Kind.RECORD else [field]
 
     def outer_slots(self) -> list[Slot]:
-        """For the root: the slots that are in no list, and are no record."""
+        """The slots that occur once in an answer: a record's own fields, or else the root."""
         return [*self.own_fields()] if self.kind is Kind.RECORD else [self]
 
     def accepts(self, value: Any) -> bool:
@@ -107,7 +121,7 @@ class Slot:
         branches = [branch for branch in self.item.branches if branch.get("type") != "null"]
         if all(branch.keys() <= _UNCONSTRAINING for branch in branches):
             return None
-        plain = [{key: it[key] for key in it if key != "x-quote"} for it in branches]
+        plain = [{key: branch[key] for key in branch if key != "x-quote"} for branch in branches]
         try:
             return json_schema({"anyOf": plain})
         except FormcastError:
@@ -122,7 +136,7 @@ def _slot(
     above: tuple[Any, ...],
     budget: Iterator[int],
 ) -> Slot:
-    """`above` are the properties of the enclosing records, so that a recursive type ends."""
+    """`above` has the enclosing records' properties. A record within itself is generated."""
     kind = _kind_of(view)
     if kind not in (Kind.RECORD, Kind.ROWS):
         return Slot(pointer, key, kind, view, is_required)
@@ -143,7 +157,7 @@ def _slot(
 def _kind_of(view: SchemaView) -> Kind:
     if view.labels:
         return Kind.LABEL
-    if view.reading:
+    if view.value_type:
         return Kind.SPAN
     if _is_record(view):
         return Kind.RECORD
@@ -151,12 +165,12 @@ def _kind_of(view: SchemaView) -> Kind:
         return Kind.GENERATED
     if len(view.items.labels) > 1:
         return Kind.LABELS
-    if view.items.reading:
+    if view.items.value_type:
         return Kind.SPANS
     return Kind.ROWS if _is_record(view.items) else Kind.GENERATED
 
 
 def _is_record(view: SchemaView) -> bool:
-    """Whether it is an object of known keys. One that also maps other keys is generated."""
+    """Whether the schema is an object of known keys, and not a map of arbitrary ones."""
     is_open = isinstance(view.main.get("additionalProperties"), dict)
     return bool(view.properties) and not is_open and "patternProperties" not in view.main

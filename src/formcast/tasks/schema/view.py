@@ -7,7 +7,7 @@ the grammar to say, so a keyword that is not understood here is passed over and 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -17,11 +17,14 @@ from formcast.schema.dialects import QUOTE
 from formcast.tasks.schema.pointers import keys_of, segment
 
 Schema: TypeAlias = dict[str, Any]
-Reading: TypeAlias = Literal["quote", "string", "date", "number", "integer"]
+ValueType: TypeAlias = Literal["quote", "string", "date", "number", "integer"]
 
-_MAX_BRANCHES = 10_000
-_MAX_DEPTH = 32
-"""Unions of unions can multiply, and references can go round in a circle."""
+NUMBER_TYPES = ("number", "integer")
+PARSED_TYPES = (*NUMBER_TYPES, "date")
+"""Values of these types are parsed from a text. Quotes and strings are copied from it."""
+
+# Unions of unions multiply, and references can form a cycle. Past these limits, any value fits.
+_MAX_BRANCHES, _MAX_DEPTH = 10_000, 32
 
 
 class Label(NamedTuple):
@@ -36,6 +39,8 @@ class SchemaView:
     schema: Any
     root: Any
     """The document that `$ref` points into."""
+    _subschemas: dict[int, SchemaView] = field(default_factory=dict, repr=False, compare=False)
+    """A cache, so that the rows of a long list do not each flatten their schema again."""
 
     @classmethod
     def of(cls, schema: Any) -> SchemaView:
@@ -56,7 +61,7 @@ class SchemaView:
     @property
     def description(self) -> str:
         own = self.schema.get("description") if isinstance(self.schema, dict) else None
-        return _line(own or self.main.get("description"))
+        return _one_line(own or self.main.get("description"))
 
     @property
     def nullable(self) -> bool:
@@ -67,8 +72,8 @@ class SchemaView:
         return any(branch.get(QUOTE) is True for branch in self.branches)
 
     @cached_property
-    def reading(self) -> Reading | None:
-        """How a value here is read from a text. `None` for labels, containers and mixed types."""
+    def value_type(self) -> ValueType | None:
+        """`None` for what no span of a text can state: labels, containers and mixed types."""
         types = {branch.get("type") for branch in self.branches} - {"null"}
         if self.labels or not types <= {"string", "number", "integer"}:
             return None
@@ -86,13 +91,13 @@ class SchemaView:
             values = _listed_values(branch)
             if values is None or any(isinstance(value, dict | list) for value in values):
                 return []
-            about = _line(branch.get("description")) if "const" in branch else ""
+            about = _one_line(branch.get("description")) if "const" in branch else ""
             labels |= {repr(value): Label(value, about) for value in values}
         return list(labels.values())
 
     @cached_property
     def properties(self) -> dict[str, SchemaView]:
-        return {key: self.within(schema) for key, schema in _properties(self.main).items()}
+        return {key: self.subschema(schema) for key, schema in _properties(self.main).items()}
 
     def requires(self, key: str) -> bool:
         required = self.main.get("required")
@@ -100,17 +105,13 @@ class SchemaView:
 
     @cached_property
     def items(self) -> SchemaView:
-        return self.within(self.main.get("items"))
+        return self.subschema(self.main.get("items"))
 
-    def within(self, schema: Any) -> SchemaView:
-        if id(schema) not in self._within:
-            self._within[id(schema)] = SchemaView(schema, self.root)
-        return self._within[id(schema)]
-
-    @cached_property
-    def _within(self) -> dict[int, SchemaView]:
-        """Kept, so that the rows of a long list do not each flatten their schema again."""
-        return {}
+    def subschema(self, schema: Any) -> SchemaView:
+        """The view of another schema in the same document."""
+        if id(schema) not in self._subschemas:
+            self._subschemas[id(schema)] = SchemaView(schema, self.root)
+        return self._subschemas[id(schema)]
 
     def leaves(self, value: Any, pointer: str = "") -> Iterator[tuple[str, Any, SchemaView]]:
         """The JSON pointer, the value and the view of each scalar within `value`."""
@@ -122,16 +123,17 @@ class SchemaView:
     def members(self, value: Any) -> Iterator[tuple[str | int, Any, SchemaView]]:
         """The key, the value and the view of each member of `value`, in the declared order."""
         if isinstance(value, dict):
-            branch = max(self.branches, key=lambda it: _fit(it, value), default={})
+            branch = max(self.branches, key=lambda branch: _fit(branch, value), default={})
             declared = _properties(branch)
             for key in dict.fromkeys([*(key for key in declared if key in value), *value]):
                 schema = declared.get(key, branch.get("additionalProperties"))
-                yield key, value[key], self.within(schema)
+                yield key, value[key], self.subschema(schema)
         elif isinstance(value, list):
-            branch = next((it for it in self.branches if it.get("type") == "array"), self.main)
-            first, rest = branch.get("prefixItems", []), self.within(branch.get("items"))
+            arrays = (branch for branch in self.branches if branch.get("type") == "array")
+            branch = next(arrays, self.main)
+            first, rest = branch.get("prefixItems", []), self.subschema(branch.get("items"))
             for place, item in enumerate(value):
-                yield place, item, self.within(first[place]) if place < len(first) else rest
+                yield place, item, self.subschema(first[place]) if place < len(first) else rest
 
     def ordered(self, value: Any) -> Any:
         """`value` with its keys in the declared order, which every grammar takes."""
@@ -162,22 +164,30 @@ class SchemaView:
             yield from self._flattened(part, depth + 1)
 
     def _target(self, pointer: str) -> Any:
-        """What a reference within the document names; else nothing."""
+        """The schema that a `$ref` names. `None` if it points outside the document."""
         target = self.root if pointer.startswith("#") else None
         for key in keys_of(unquote(pointer)):
             target = target.get(key) if isinstance(target, dict) else None
         return target
 
 
-def _joined(one: Any, other: Any) -> Schema:
-    """The keywords of both schemas. Where they differ, `other` wins."""
-    one, other = (schema if isinstance(schema, dict) else {} for schema in (one, other))
-    joined: Schema = one | other
-    if _properties(one) and _properties(other):
-        joined["properties"] = _properties(one) | _properties(other)
+def as_number(value: Any) -> int | float | None:
+    """A JSON number, or a string that spells one, as a `Decimal` does. Otherwise `None`."""
+    try:
+        return value if isinstance(value, int | float) else float(value)
+    except (TypeError, ValueError):
+        return None
+
+
+def _joined(base: Any, override: Any) -> Schema:
+    """The keywords of both schemas. Where they differ, `override` wins."""
+    base, override = (schema if isinstance(schema, dict) else {} for schema in (base, override))
+    joined: Schema = base | override
+    if _properties(base) and _properties(override):
+        joined["properties"] = _properties(base) | _properties(override)
     for keyword in ("required", "allOf"):
-        if all(isinstance(schema.get(keyword), list) for schema in (one, other)):
-            joined[keyword] = one[keyword] + other[keyword]
+        if all(isinstance(schema.get(keyword), list) for schema in (base, override)):
+            joined[keyword] = base[keyword] + override[keyword]
     return joined
 
 
@@ -208,5 +218,5 @@ def _listed_values(branch: Schema) -> list[Any] | None:
     return None
 
 
-def _line(text: object) -> str:
+def _one_line(text: object) -> str:
     return " ".join(text.split()) if isinstance(text, str) else ""

@@ -16,8 +16,8 @@ from formcast.tasks.language_model import LanguageModel, Question
 from formcast.tasks.learning.arrays import Array, unit
 
 _TEXT = "On 7 May, Ana Ito paid 12.50 for two blue mugs."
-_DEPTHS = (0.4, 0.8)
-_MIN_CORRELATION = 0.98
+_DEPTHS = (0.4, 0.8)  # The layers that are compared, as shares of the model's depth.
+_MIN_CORRELATION = 0.98  # Leaves a margin for the same model at another precision.
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Fingerprint:
     def matches(self, other: Fingerprint) -> bool:
         if self.response.shape != other.response.shape:
             return False
-        one, two = (it.response.astype(float).ravel() for it in (self, other))
-        if np.allclose(one, two):
+        ours, theirs = self.response.astype(float).ravel(), other.response.astype(float).ravel()
+        if np.allclose(ours, theirs):
             return True
-        return bool(unit(one - one.mean()) @ unit(two - two.mean()) > _MIN_CORRELATION)
+        return bool(unit(ours - ours.mean()) @ unit(theirs - theirs.mean()) > _MIN_CORRELATION)

@@ -74,14 +74,8 @@ def _guesses(grammar: Grammar) -> Iterator[dict[str, Any]]:
         yield json.loads(grammar.source)
     elif isinstance(reader, ReasoningReader):
         answer, (start, end) = store_type(answer_within(grammar, reader.answer)), reader.asked
-        limit = reader.block.max_tokens
-        yield {
-            "kind": "reasoning",
-            "answer": answer,
-            "start": start,
-            "end": end,
-            "max_tokens": limit,
-        }
+        block = {"start": start, "end": end, "max_tokens": reader.block.max_tokens}
+        yield {"kind": "reasoning", "answer": answer, **block}
     elif isinstance(reader, ToolReader):
         yield from _tool_guesses(grammar, reader)
     elif reader.choices() is not None:
@@ -126,7 +120,7 @@ class _LabelReader(Reader):
     description: str
 
     def choices(self) -> tuple[str, ...]:
-        return tuple(it if isinstance(it, str) else json.dumps(it) for it, _ in self.labels)
+        return tuple(v if isinstance(v, str) else json.dumps(v) for v, _ in self.labels)
 
     def value(self, text: str, spans: Sequence[Span]) -> Any:
         return self.labels[self.choices().index(text)].value

@@ -41,7 +41,7 @@ the features or prompts that its weights were fitted to, or in the built-in demo
 
 _LOADERS = ("transformers", "llamacpp", "ctransformers")
 _MAX_UNPACKED = 64 << 20, 200
-"""What a file may unpack to: this many bytes, or this many times its own size."""
+"""Against zip bombs: a file may unpack to this many bytes, or this many times its own size."""
 
 
 @dataclass(frozen=True)
@@ -112,14 +112,14 @@ class TaskFile:
     def why_outdated(
         self, model: LanguageModel, origin: Origin | None, grammar: Grammar | None, options: Options
     ) -> str | None:
-        """Why what was learned does not hold for this model and type, if it does not."""
+        """Why this model and type have to learn again, or `None` if they need not."""
         if self.fitted is None:
             return "was saved by a release that learns differently"
         if json.dumps(_shown(grammar)) != json.dumps(self.schema):
             return "was saved with another type"
         # A remote model has no fingerprint, and is known by its name alone.
-        names = {it and it.name for it in (origin, self.origin)}
-        is_renamed = model.scorer is None and len(names) > 1
+        is_same_name = (origin and origin.name) == (self.origin and self.origin.name)
+        is_renamed = model.scorer is None and not is_same_name
         if is_renamed or not self.fitted.fingerprint.matches(Fingerprint.of(model, options)):
             return "was saved with another model"
         return None
@@ -216,8 +216,7 @@ class TaskFile:
 
 
 def _shown(grammar: Grammar | None) -> Any:
-    """All of a type that a task's learning depends on, in the same form for its stored twin."""
-
+    """What learning depends on in a type. It is the same for the type and for its stored copy."""
     if grammar is None:
         return None
     if isinstance(codec := codec_of(grammar), ChoiceCodec):
@@ -242,7 +241,7 @@ def _as_given(example: CheckedExample) -> Example:
 
 
 def _stored_example(example: Example, files: dict[str, bytes]) -> dict[str, Any]:
-    """Adds its images to `files`."""
+    """An example as JSON. Its images are added to `files`."""
     *images, text = example.text
     stored = {"text": text, "answer": example.answer}
     if example.spans:
@@ -261,7 +260,7 @@ def _restored_example(stored: dict[str, Any], archive: zipfile.ZipFile) -> Examp
 
 
 def _is_task_file(path: Path) -> bool:
-    """Also a damaged one, by its suffix."""
+    """The suffix is enough, so that a damaged task file can be replaced."""
     return path.suffix == ".task" or (
         zipfile.is_zipfile(path) and (zipfile.Path(path) / "task.json").exists()
     )

@@ -9,6 +9,7 @@ from formcast.chat.images import Image, is_image, read_image
 from formcast.errors import OptionError
 
 _SHORT_CHARACTERS = 400
+"""A text up to this length is a few sentences, as the built-in demonstrations are."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,12 +18,16 @@ class Document:
     images: tuple[Image, ...] = ()
     seed: int = 0
     example_text: str | None = None
-    """Set when an example is answered to test the task: its prompt may not show that example."""
+    """Set when an example is held out, so that the prompt does not show its answer."""
 
     @property
     def is_short(self) -> bool:
-        """Whether it is a sentence or a few, as the built-in demonstrations are, and not a page."""
         return len(self.text) <= _SHORT_CHARACTERS
+
+    @property
+    def is_plain_text(self) -> bool:
+        """Whether the document has some words and no images."""
+        return bool(self.text.strip()) and not self.images
 
     def check(self, name: str = "the text") -> None:
         """Raises unless there is something to read."""
@@ -39,8 +44,8 @@ class Document:
 
 def documents_of(given: object) -> tuple[list[Document], bool]:
     """The documents in `given`, and whether they came as a batch."""
-    is_one = isinstance(given, str | Mapping | Set) or is_image(given) or _is_mixed(given)
-    if is_one or not isinstance(given, Iterable):
+    is_single = isinstance(given, str | Mapping | Set) or is_image(given) or _is_mixed(given)
+    if is_single or not isinstance(given, Iterable):
         return [document_of(given, "the text")], False
     return [document_of(item, f"text {place}") for place, item in enumerate(given)], True
 
@@ -54,11 +59,11 @@ def document_of(given: object, name: str) -> Document:
             "own prompt; for chat messages use a Generator"
         )
     text = "\n".join(piece for piece in pieces if isinstance(piece, str))
-    return Document(text, tuple(read_image(it, name) for it in pieces if is_image(it)))
+    return Document(text, tuple(read_image(piece, name) for piece in pieces if is_image(piece)))
 
 
 def _is_mixed(given: object) -> bool:
-    """Whether it is a tuple of images and strings, with some of each. Any other is a batch."""
+    """Whether `given` is a tuple with both images and strings. Any other tuple is a batch."""
     if not isinstance(given, tuple):
         return False
     return any(map(is_image, given)) and any(isinstance(piece, str) for piece in given)

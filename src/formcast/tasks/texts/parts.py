@@ -12,7 +12,8 @@ from formcast.syntax.words import word_spans
 from formcast.tasks.texts.documents import Document
 from formcast.tasks.texts.spans import Span
 
-_MIN_ROOM = 16
+_MIN_PART_TOKENS = 16
+"""If fewer tokens of a text fit beside the prompt, the task is refused."""
 _OVERLAP = 5
 """A part repeats up to one fifth of the part before it."""
 
@@ -36,7 +37,7 @@ class Part:
         return self.header[1] - self.header[0]
 
     def in_whole(self, span: Span) -> Span:
-        """Where a span of this part's text is in the whole text."""
+        """Converts a span of this part's document to a span of the whole text."""
         start, end = span
         if start < self.header_length:
             return self.header[0] + start, min(self.header[0] + end, self.header[1])
@@ -56,22 +57,24 @@ def split(
     text = document.text
     if count_tokens(text) <= whole:
         return [Part(document, (0, len(text)))]
-    if whole < _MIN_ROOM:
+    if whole < _MIN_PART_TOKENS:
         raise ContextLengthError(
             "the task's own prompt leaves no room for a text in the model's context\n"
             "Shorten the instructions and the descriptions, or use a model with a longer context"
         )
-    tables = [it for it in _tables(text) if count_tokens(text[slice(*it[0])]) <= size // 3]
+    # A header is repeated only if it takes at most a third of a part.
+    tables = [table for table in _tables(text) if count_tokens(text[slice(*table[0])]) <= size // 3]
     word_starts = [start for start, _ in word_spans(text)]
     parts: list[Part] = []
     start = end = 0
     while end < len(text):
         header = next((header for header, stop in tables if header[1] <= start < stop), (0, 0))
         heading = text[slice(*header)]
-        room = size - (count_tokens(heading) if heading else 0)
-        length = min(len(text) - start, 8 * room)
-        while length > 1 and (tokens := count_tokens(text[start : start + length])) > room:
-            length = max(min(length * room // tokens, length * 15 // 16), 1)
+        max_tokens = size - (count_tokens(heading) if heading else 0)
+        # Start from a generous guess of the characters that fit, and shrink it until they do.
+        length = min(len(text) - start, 8 * max_tokens)
+        while length > 1 and (tokens := count_tokens(text[start : start + length])) > max_tokens:
+            length = max(min(length * max_tokens // tokens, length * 15 // 16), 1)
         end = start + length
         if end < len(text):
             end = max(_cuts(text, word_starts, end - length // 4, end), default=end)
@@ -110,7 +113,7 @@ def _tables(text: str) -> Iterator[tuple[Span, int]]:
 
 
 def _table_end(lines: list[re.Match[str]], first: int, breaks: re.Pattern[str]) -> int:
-    """The first line that is not of the table. One line with no columns is a wrapped cell."""
+    """The number of the line after the table. A single line with no columns is a wrapped cell."""
     if not breaks.search(lines[first][0]):
         return first
     end = first + 1
