@@ -93,15 +93,6 @@ class Continuation(NamedTuple):
     """Whether an end token is scored too, to tell it from one that goes on."""
 
 
-class Scores(NamedTuple):
-    """The log-probabilities of a continuation."""
-
-    tokens: list[float]
-    """Of each of its tokens and then, if it ends, of any end token."""
-    watched: list[abc.Sequence[float]]
-    """Of the request's `watched` tokens, at each of the same places."""
-
-
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class Request:
     prompt: TokenPrompt
@@ -135,7 +126,6 @@ class GenerationRequest(Request):
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class ScoreRequest(Request):
     continuations: tuple[Continuation, ...]
-    watched: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -153,7 +143,8 @@ class Update:
     finished: bool = True
     outputs: tuple[Output, ...] = ()
     """For a generation: the output so far or, for beams, the best first."""
-    scores: tuple[Scores, ...] = ()
+    scores: list[list[float]] = field(default_factory=list)
+    """For each continuation, the log-probability of each token and then of any end token."""
     hidden_states: NDArray[np.float32] | None = None
     exception: BaseException | None = None
     """What ended the request, if it is not an output's own `error`. The caller raises it."""

@@ -23,7 +23,6 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from queue import Empty, SimpleQueue
-from typing import Self
 
 from formcast.engine.cancellation import current_scope
 from formcast.engine.engine import Engine
@@ -79,12 +78,6 @@ class Channel:
     def close(self) -> None:
         """Returns once the cache is freed, which may be after the step under way."""
         self._runner.submit(self._close, wait=bool(self.running))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
 
     def _add(self, requests: list[Request]) -> None:
         self._runner.channels[self.caller] = self

@@ -12,10 +12,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from formcast.backends.protocol import Extension, Tokenizer
 from formcast.backends.transformers.hidden_states import LayerRecorder
-from formcast.backends.transformers.media import Vision
 from formcast.backends.transformers.model_info import ModelInfo
 from formcast.backends.transformers.snapshot import ModelSnapshot
 from formcast.backends.transformers.speedups import Speedups
+from formcast.backends.transformers.vision import Vision
 from formcast.backends.transformers.weights import Weights
 from formcast.errors import ModelError
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
-
-import torch
+from typing import NamedTuple
 
 from formcast.backends.protocol import Media
 
@@ -25,14 +23,6 @@ class Piece(NamedTuple):
     @property
     def is_image(self) -> bool:
         return bool(self.media) and self.media[-1].start == self.start
-
-
-class Vision(Protocol):
-    def inputs(self, pieces: Sequence[Piece], cached: int) -> dict[str, Any]:
-        """More keywords for the pass of `pieces`. The model's own cache holds `cached` tokens."""
-
-    def follow(self, model: Any, device: torch.device) -> None:
-        """Takes up a model that has changed, and forgets the features of earlier images."""
 
 
 def next_piece(start: int, end: int, media: Sequence[Media]) -> Piece:

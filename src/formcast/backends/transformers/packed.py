@@ -26,11 +26,12 @@ from formcast.backends.transformers.forward_batch import (
     upload,
 )
 from formcast.backends.transformers.head import Head
-from formcast.backends.transformers.media import Piece, Vision, next_piece
+from formcast.backends.transformers.media import Piece, next_piece
 from formcast.backends.transformers.memory import how_many_fit
 from formcast.backends.transformers.model_info import ModelInfo, bare
 from formcast.backends.transformers.recurrent import Mixer, cache_keyword
 from formcast.backends.transformers.speedups import Speedups
+from formcast.backends.transformers.vision import Vision
 from formcast.backends.transformers.weights import Weights
 
 

@@ -24,10 +24,11 @@ from transformers import DynamicCache, DynamicLayer, EncoderDecoderCache
 from formcast.backends.protocol import Extension, Media, Slot, Tokenizer
 from formcast.backends.transformers.base import TransformersBackend
 from formcast.backends.transformers.clone import clone_sharing_weights
-from formcast.backends.transformers.media import Piece, Vision, before, next_piece
+from formcast.backends.transformers.media import Piece, before, next_piece
 from formcast.backends.transformers.memory import how_many_fit
 from formcast.backends.transformers.model_info import ModelInfo, bare
 from formcast.backends.transformers.speedups import Speedups
+from formcast.backends.transformers.vision import Vision
 from formcast.backends.transformers.weights import Weights
 from formcast.errors import ModelError
 

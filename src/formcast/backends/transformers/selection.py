@@ -13,13 +13,13 @@ from weakref import WeakSet
 
 from formcast.backends.protocol import Backend, Tokenizer
 from formcast.backends.transformers.decoder_parts import decoder_parts
-from formcast.backends.transformers.media import Vision
 from formcast.backends.transformers.model_info import ModelInfo, bare
 from formcast.backends.transformers.packed import PackedBackend
 from formcast.backends.transformers.probe import Probe
 from formcast.backends.transformers.recurrent import cache_keyword
 from formcast.backends.transformers.rowwise import Feeding, RowwiseBackend
 from formcast.backends.transformers.speedups import Speedups
+from formcast.backends.transformers.vision import Vision
 from formcast.backends.transformers.weights import Weights
 from formcast.errors import ModelError
 

@@ -112,6 +112,7 @@ class Vision:
         return self.encoder.on_device({"position_ids": torch.tensor([positions])})
 
     def follow(self, model: Any, device: torch.device) -> None:
+        """Takes up a model that has changed, and forgets the features of earlier images."""
         self.encoder.follow(model, device)
 
     def _image_inputs(self, piece: Piece, cached: int) -> dict[str, Any]:

@@ -14,7 +14,7 @@ class Scoring(SequenceGroup):
     def __init__(self, request: ScoreRequest, caller: object, cache: KVCacheManager) -> None:
         super().__init__(request, caller, cache)
         continuations = request.continuations
-        self._trie = ContinuationTrie(self, continuations, request.watched)
+        self._trie = ContinuationTrie(self, continuations)
         # The longest first, so that one which is the start of another needs no branch.
         self._ahead = sorted(range(len(continuations)), key=lambda n: len(continuations[n].tokens))
 
@@ -33,8 +33,7 @@ class Scoring(SequenceGroup):
         if self.sequences:
             return None
         trie.close(keep=True)
-        scores = map(trie.scores, range(len(self.request.continuations)))
-        return Update(self.request, scores=tuple(scores))
+        return Update(self.request, scores=trie.scores())
 
     def abort(self) -> None:
         self._trie.close(keep=False)

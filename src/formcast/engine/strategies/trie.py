@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from formcast.engine.cache import CacheHandle
-from formcast.engine.request import Continuation, Scores
+from formcast.engine.request import Continuation
 from formcast.engine.sequence import Position, Sequence, SequenceGroup, Speculation, Verdict, Work
 from formcast.errors import FormcastError
 from formcast.sampling import Query
@@ -29,7 +29,6 @@ class Node:
     """That of the edge which leads here."""
     logprob: float | None = None
     """The edge's, once the model has run for the node above."""
-    watched: abc.Sequence[float] = ()
     children: dict[int, Node] = field(default_factory=dict)
     claimed: bool = False
     """Whether a branch has read the logits after this node, or is about to."""
@@ -61,21 +60,19 @@ class Branch(Sequence):
         ]
 
     def advance(self, plan: list[Position], verdicts: abc.Iterator[Verdict]) -> None:
-        watched = len(self._trie.watched)
         for node, (answer, _) in zip(self.nodes, verdicts, strict=False):
-            targets = self._targets(node)[watched:]
-            logprobs = dict(zip(targets, answer.targets[watched:], strict=True))
+            logprobs = dict(zip(self._targets(node), answer.targets, strict=True))
             if _END in node.children:
                 ends = [logprobs[token] for token in self._trie.ends] or [0.0]
                 logprobs[_END] = float(np.logaddexp.reduce(ends))
             for token, child in node.children.items():
-                child.logprob, child.watched = logprobs[token], answer.targets[:watched]
+                child.logprob = logprobs[token]
         self.text.tokens.extend(node.token for node in self.nodes[1 : len(plan) + 1])
         del self.nodes[: len(plan)]
 
     def _targets(self, node: Node) -> list[int]:
         ends = self._trie.ends if _END in node.children else ()
-        return [*self._trie.watched, *(token for token in node.children if token != _END), *ends]
+        return [*(token for token in node.children if token != _END), *ends]
 
 
 class ContinuationTrie:
@@ -84,14 +81,8 @@ class ContinuationTrie:
     The first branch reads the prompt, and keeps its slot for the others to fork from.
     """
 
-    def __init__(
-        self,
-        group: SequenceGroup,
-        continuations: abc.Sequence[Continuation],
-        watched: abc.Sequence[int] = (),
-    ) -> None:
+    def __init__(self, group: SequenceGroup, continuations: abc.Sequence[Continuation]) -> None:
         self.group = group
-        self.watched = watched
         self.ends = group.cache.backend.tokenizer.vocabulary.eos_ids
         self.work = Work()
         self.first: Branch | None = None
@@ -147,9 +138,8 @@ class ContinuationTrie:
     def is_scored(self, number: int) -> bool:
         return all(node.logprob is not None for node in self._paths[number])
 
-    def scores(self, number: int) -> Scores:
-        path = self._paths[number]
-        return Scores([node.logprob or 0.0 for node in path], [node.watched for node in path])
+    def scores(self) -> list[list[float]]:
+        return [[node.logprob or 0.0 for node in path] for path in self._paths]
 
     def _insert(self, continuation: Continuation) -> list[Node]:
         node, path = self._root, []
