@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from formcast.arguments import whole
 from formcast.backends.hf_tokenizer import HuggingFaceTokenizer
 from formcast.backends.protocol import Extension
 from formcast.backends.token_slots import TokenSlots
@@ -37,12 +38,9 @@ class FunctionBackend(TokenSlots):
             )
         if context_length is None:
             stated = getattr(tokenizer, "model_max_length", None) or float("inf")
-            context_length = int(
-                stated if stated <= _LONGEST_REAL_CONTEXT else DEFAULT_CONTEXT_LENGTH
-            )
-        if not isinstance(context_length, int) or context_length < 1:
-            raise OptionError(f"context_length={context_length!r}: give a positive number")
-        self.context_length = context_length
+            is_real = stated <= _LONGEST_REAL_CONTEXT
+            context_length = int(stated) if is_real else DEFAULT_CONTEXT_LENGTH
+        self.context_length: int = whole(1).parsed("context_length", context_length)
         self.tokenizer = HuggingFaceTokenizer(tokenizer)
         self._next_logits = next_logits
         super().__init__()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from formcast.arguments import whole
 from formcast.chat.binding import Place, bind, needs_format
 from formcast.chat.conversation import FormatCache
 from formcast.errors import GrammarError, OptionError
@@ -103,8 +104,7 @@ def first_follower(
     output_type: Any, vocabulary: Vocabulary, max_tokens: int | None
 ) -> Follower | None:
     """A follower before any output, or `None` for free text."""
-    if max_tokens is not None and (not isinstance(max_tokens, int) or max_tokens < 0):
-        raise OptionError(f"max_tokens={max_tokens!r}: give a number of tokens, or None")
+    whole(0).check(max_tokens=max_tokens)
     grammar = grammar_for(output_type)
     if grammar is None:
         return None

@@ -22,6 +22,7 @@ import pydantic_core
 from formcast import models
 from formcast.api import Completion, Generator
 from formcast.api.options import Options
+from formcast.arguments import whole
 from formcast.backends.native import import_extra
 from formcast.errors import ModelError, OptionError, ServerError
 from formcast.files.answer_json import answer_json
@@ -170,9 +171,7 @@ def _mapped(
     data = import_extra("ray.data", "ray")
     if not isinstance(dataset, data.Dataset):
         raise OptionError(f"dataset is a {type(dataset).__name__}: give a ray.data.Dataset")
-    for name, number in (("actors", actors), ("rows_per_call", rows_per_call)):
-        if number is not None and (not isinstance(number, int) or number < 1):
-            raise OptionError(f"{name}={number!r}: give a positive number")
+    whole(1).check(actors=actors, rows_per_call=rows_per_call)
     if known_columns := dataset.columns(fetch_if_missing=False):
         job.check_columns(known_columns)
     return dataset.map_batches(

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 from formcast.api.origin import Origin
+from formcast.arguments import whole
 from formcast.backends.protocol import Backend
 from formcast.chat.conversation import FormatCache
 from formcast.chat.formats import ChatFormat
 from formcast.engine.engine import Engine, EngineStats
 from formcast.engine.runner import EngineRunner
 from formcast.engine.token_index import TokenIndex
-from formcast.errors import OptionError
 from formcast.masks import Vocabulary
 
 USUAL_CACHE_TOKENS = 131_072
@@ -33,8 +32,8 @@ class LoadedModel:
         prefix_tokens: int | None = None,
         origin: Origin | None = None,
     ) -> None:
-        _check_size("cache_tokens", cache_tokens, 2)
-        _check_size("prefix_tokens", prefix_tokens, 0)
+        whole(2).check(cache_tokens=cache_tokens)
+        whole(0).check(prefix_tokens=prefix_tokens)
         capacity = cache_tokens or getattr(backend, "cache_tokens", None) or USUAL_CACHE_TOKENS
         capacity = min(capacity, backend.max_cached_tokens or capacity)
         if prefix_tokens is None:
@@ -86,9 +85,3 @@ class LoadedModel:
             f"<Model on {self.backend.device}: vocabulary of {len(self.vocabulary):,} tokens, "
             f"context of {self.context_length:,}>"
         )
-
-
-def _check_size(name: str, value: object, least: int) -> None:
-    whole = isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
-    if value is not None and not whole:
-        raise OptionError(f"{name}={value!r}: give a whole number, {least} or more")

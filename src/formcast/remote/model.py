@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
-from numbers import Integral, Real
 from typing import NoReturn
 
 from formcast.api.model import AnyModel
 from formcast.api.origin import Origin
+from formcast.arguments import number, whole
 from formcast.errors import OptionError
 from formcast.remote import background
 from formcast.remote.address import Address
@@ -39,15 +38,9 @@ class RemoteModel(AnyModel):
         address = Address(base_url, api_key)
         if not isinstance(name, str | None):
             raise OptionError(f"the model's name is of type {type(name).__name__}: give a str")
-        if (
-            not isinstance(concurrency, Integral)
-            or isinstance(concurrency, bool)
-            or concurrency < 1
-        ):
-            raise OptionError(f"concurrency={concurrency!r}: give a whole number, 1 or more")
-        if not isinstance(timeout, Real) or isinstance(timeout, bool) or not 0 < timeout < math.inf:
-            raise OptionError(f"timeout={timeout!r}: give a number of seconds above 0")
-        self.server = Server(Connection(address, int(concurrency), float(timeout)), name)
+        concurrency = whole(1).parsed("concurrency", concurrency)
+        timeout = number(lambda x: x > 0, "a number of seconds above 0").parsed("timeout", timeout)
+        self.server = Server(Connection(address, concurrency, timeout), name)
         self.name = name or self._profile().model
         self.base_url = address.base_url
         self.origin = Origin("remote", self.name, self.base_url)

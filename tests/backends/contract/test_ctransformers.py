@@ -139,7 +139,7 @@ def test_bad_arguments_are_named(gpt2_llm, tmp_path):
         models.ctransformers(tmp_path / "absent.bin")
     with pytest.raises(ModelError, match="cannot load a dict"):
         models.ctransformers({})
-    with pytest.raises(OptionError, match="n_ctx is not an option"):
+    with pytest.raises(OptionError, match="unknown option 'n_ctx'"):
         models.ctransformers(files.gpt2_ggml(), n_ctx=64)
     with pytest.raises(OptionError, match="loaded already"):
         models.ctransformers(gpt2_llm, threads=2)

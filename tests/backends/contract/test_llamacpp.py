@@ -332,7 +332,7 @@ def test_what_is_no_file_is_an_error(tmp_path):
         ({"n_batch": 0}, "n_batch=0"),
         ({"n_seq_max": 1000}, "from 1 to 256"),
         ({"n_threads": "4"}, "n_threads='4'"),
-        ({"vocab_only": True}, "vocab_only is not an option"),
+        ({"vocab_only": True}, "unknown option 'vocab_only'"),
         ({"type_k": 24}, r"type_k=24 .* 8 \(q8_0\)"),
         ({"type_v": 9999}, "type_v=9999"),
         ({"type_k": "q8_0"}, "type_k='q8_0'"),

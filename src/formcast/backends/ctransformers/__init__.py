@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from formcast.arguments import check_names, whole
 from formcast.backends.native import import_extra, try_loading
 from formcast.errors import ModelError, OptionError
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from formcast.backends.protocol import Backend
 
 # Settings that ctransformers first reads when it runs the model, and the most of each.
+# -1 leaves the choice to it.
 _RUN_SETTINGS = {"batch_size": 1 << 30, "threads": 512}
 
 
@@ -35,25 +36,13 @@ def load(path_or_llm: Any, tokenizer: Any = None, **kwargs: Any) -> Backend:
         raise OptionError(f"the LLM is loaded already: give {min(kwargs)} to from_pretrained")
     else:
         llm = path_or_llm
-    _check_run_settings(llm.config)
+    for name, most in _RUN_SETTINGS.items():
+        whole(-1, most).parsed(name, getattr(llm.config, name))
     return CTransformersBackend(llm, read_tokenizer(llm, tokenizer))
 
 
-def _check_run_settings(config: Any) -> None:
-    for name, most in _RUN_SETTINGS.items():
-        value = getattr(config, name)
-        if not isinstance(value, Integral) or not -1 <= int(value) <= most:
-            raise OptionError(
-                f"{name}={value!r}: give a number from 1 to {most:,}, or leave it out"
-            )
-
-
 def _load_file(ctransformers: Any, path: Path, kwargs: Mapping[str, Any]) -> Any:
-    known = {"model_type", "model_file", "lib", *vars(ctransformers.Config())}
-    for name in sorted(kwargs.keys() - known):
-        raise OptionError(
-            f"{name} is not an option of ctransformers: use {', '.join(sorted(known))}"
-        )
+    check_names(kwargs, {"model_type", "model_file", "lib", *vars(ctransformers.Config())})
     if not os.path.exists(path):
         raise ModelError(f"there is no file {path}: give the path of a GGML or GGUF file")
 

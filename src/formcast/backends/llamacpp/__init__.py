@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import inspect
 import logging
 import os
@@ -11,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from formcast.arguments import check_names, whole
 from formcast.backends.native import default_threads, import_extra, try_loading
 from formcast.errors import ModelError, OptionError
 
@@ -50,7 +50,7 @@ def load(path_or_llama: Any, **kwargs: Any) -> Backend:
     if (flash_attn := kwargs.get("flash_attn")) not in (None, False, True):
         raise OptionError(f"flash_attn={flash_attn!r}: give True, False or None")
     if isinstance(path_or_llama, llama_cpp.Llama):
-        _check_names(kwargs, {*_SIZES, "flash_attn"}, "for a loaded Llama")
+        check_names(kwargs, {*_SIZES, "flash_attn"})
         return _backend(path_or_llama, _sizes(kwargs), flash_attn)
     if not isinstance(path_or_llama, str | os.PathLike):
         raise ModelError(
@@ -58,7 +58,7 @@ def load(path_or_llama: Any, **kwargs: Any) -> Backend:
             "give the path of a GGUF file, or a llama_cpp.Llama"
         )
     known = set(inspect.signature(llama_cpp.Llama).parameters) - _NOT_FOR_US
-    _check_names(kwargs, known | set(_SIZES), "of llama.cpp")
+    check_names(kwargs, known | set(_SIZES))
     sizes = _default_sizes() | _sizes(kwargs)
     if "n_threads" in _sizes(kwargs):
         sizes["n_threads_batch"] = kwargs.get("n_threads_batch") or sizes["n_threads"]
@@ -86,19 +86,12 @@ def _backend(llama: Any, sizes: Mapping[str, int], flash_attn: bool | None) -> B
     return LlamaCppBackend(Context(llama, sizes, flash_attn), read_tokenizer(llama))
 
 
-def _check_names(kwargs: Mapping[str, Any], known: set[str], whose: str) -> None:
-    for name in sorted(kwargs.keys() - known):
-        choices = difflib.get_close_matches(name, known) or sorted(known)
-        raise OptionError(f"{name} is not an option {whose}: use {', '.join(choices)}")
-
-
 def _sizes(kwargs: Mapping[str, Any]) -> dict[str, int]:
-    sizes = {name: kwargs[name] for name in _SIZES if kwargs.get(name) is not None}
-    for name, size in sizes.items():
-        least = 0 if name == "n_ctx" else 1
-        if not isinstance(size, int) or not least <= size <= _SIZES[name]:
-            raise OptionError(f"{name}={size!r}: give a number from {least} to {_SIZES[name]:,}")
-    return sizes
+    return {
+        name: whole(0 if name == "n_ctx" else 1, most).parsed(name, kwargs[name])
+        for name, most in _SIZES.items()
+        if kwargs.get(name) is not None
+    }
 
 
 def _default_sizes() -> dict[str, int]:
