@@ -4,14 +4,12 @@ import base64
 import io
 import random
 import struct
-import types
 import zlib
 
 import PIL.Image
 import pytest
 
-from formcast import LimitError, ModelError, OptionError
-from formcast.chat import images
+from formcast import LimitError, OptionError
 from formcast.chat.images import ImageLimits, read_image, take_images, with_images_read
 
 RED, WHITE = (255, 0, 0), (255, 255, 255)
@@ -187,10 +185,3 @@ def test_limits_can_be_narrowed(tmp_path, limits, error, problem):
     noise().save(path := tmp_path / "noise.png")
     with pytest.raises(error, match=problem):
         with_images_read(asking(*[{"type": "image", "image": str(path)}] * 2), limits)
-
-
-def test_a_back_end_that_cannot_see_refuses_an_image():
-    blind = types.SimpleNamespace()
-    assert images.place(blind, [1, 2], []) == ([1, 2], ())
-    with pytest.raises(ModelError, match="reads only text"):
-        images.place(blind, [1, 2], [read_image(noise())])

@@ -13,7 +13,7 @@ from formcast import ContextLengthError, ModelError, OptionError, models
 from formcast.api.options import Options
 from formcast.engine.cancellation import Cancelled, CancelScope, current_scope
 from formcast.local.context import Context
-from formcast.local.hidden_states import has_hidden_states, hidden_states
+from formcast.local.hidden_states import hidden_states
 from tests.backends.architectures import HYBRID, PACKED, ROWWISE
 from tests.backends.helpers import WIDE, byte_tokenizer, tiny_model
 
@@ -138,8 +138,8 @@ def test_a_cancelled_call_ends():
 
 
 def test_what_gives_no_states_says_why(toy):
-    assert not has_hidden_states(toy)
-    assert not has_hidden_states(model_of(tiny_model("t5")))
+    assert not toy.has_hidden_states
+    assert not model_of(tiny_model("t5")).has_hidden_states
     network, model = llama(cache_tokens=50)
     with pytest.raises(ContextLengthError):
         list(hidden_states(model, texts_of(60), [0.5], Options()))

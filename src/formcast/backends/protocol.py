@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
 if TYPE_CHECKING:
     import numpy as np
@@ -71,15 +71,7 @@ class Tokenizer(Protocol):
 class Backend(Protocol):
     """A model as slots of tokens. The engine makes one call at a time, from any thread.
 
-    A back end may also have these, each of which may be `None`:
-
-    - `max_rows`: the most rows that are worth running together.
-    - `step_tokens`: the most tokens that are worth running in one pass.
-    - `cache_tokens`: how many tokens the memory present can cache.
-    - `token_cost`: what one more token adds to a pass, as a share of a one-token pass.
-    - `hidden_states`: the method of `HiddenStatesBackend`.
-    - `weights_version()`: a number that changes when the model has. It is asked as a request
-      starts, and every slot is dropped if it differs from the last.
+    `Capabilities` lists the further members that a back end may have.
     """
 
     if TYPE_CHECKING:
@@ -146,3 +138,33 @@ class HiddenStatesBackend(Backend, Protocol):
         The new tokens need only go as deep as was asked. Until they are truncated away, their
         slot is extended only by this method, with the same depths, and no fork includes them.
         """
+
+
+@dataclass(frozen=True, slots=True)
+class Capabilities:
+    """A back end's optional members. One that is absent or `None` has its default here."""
+
+    max_rows: int | None = None
+    """The most rows that are worth running together."""
+    step_tokens: int = 512
+    """The most tokens of prompts that are worth running in one pass."""
+    cache_tokens: int = 131_072
+    """How many tokens the memory present can cache."""
+    token_cost: float = 0.1
+    """What one more token adds to a pass, as a share of a one-token pass."""
+    weights_version: Callable[[], int] | None = None
+    """Changes when the model has. If it has changed as a request starts, every slot is dropped."""
+    hidden_states: Callable[..., NDArray[np.float32]] | None = None
+    """The method of `HiddenStatesBackend`."""
+    place_images: Callable[..., tuple[list[int], Sequence[Media]]] | None = None
+    """Given a prompt's tokens and images, expands each placeholder, and says where each lies."""
+    why_blind: str = (
+        "it reads only text\n"
+        "Load a vision-language model with models.transformers, or leave the image out"
+    )
+    """The reason to give for refusing images, if there is no `place_images`."""
+
+    @classmethod
+    def of(cls, backend: Backend) -> Self:
+        found = {it.name: getattr(backend, it.name, None) for it in fields(cls)}
+        return cls(**{name: value for name, value in found.items() if value is not None})

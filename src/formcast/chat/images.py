@@ -1,8 +1,8 @@
 """Images in messages: reading and checking them, and putting them among a prompt's tokens.
 
 An image reaches the model in three steps. `take_images` replaces it in its message with `{"type":
-"image"}`. The chat template writes a placeholder token for that part. `place` then has the back end
-expand each placeholder into the image's tokens:
+"image"}`. The chat template writes a placeholder token for that part. The back end's `place_images`
+then expands each placeholder into the image's tokens:
 
     [{"type": "image", "image": "receipt.png"}, {"type": "text", "text": "Total?"}]
     User:<image>Total?
@@ -27,7 +27,7 @@ import PIL.ImageOps
 from formcast.errors import FormcastError, LimitError, ModelError, OptionError
 
 if TYPE_CHECKING:
-    from formcast.backends.protocol import Backend, Media, Message
+    from formcast.backends.protocol import Message
 
 # Pillow reads many more, some by handing the file to another program.
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
@@ -35,10 +35,6 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]+://", re.IGNORECASE)
 _DATA_URL = re.compile(r"data:[^,]*;base64,", re.IGNORECASE)
 _MEDIA_KINDS = re.compile("image|audio|video|file|document")
 _IMAGE_PART = '{"type": "image", "image": ...}'
-_ONLY_TEXT = (
-    "it reads only text\n"
-    "Load a vision-language model with models.transformers, or leave the image out"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,24 +114,8 @@ def take_images(messages: Sequence[Message]) -> tuple[list[Message], list[Image]
     return _replace_images(messages, _DEFAULT_LIMITS, take), images
 
 
-def require_vision(backend: Backend) -> None:
-    if not hasattr(backend, "place_images"):
-        raise no_vision_error(getattr(backend, "why_blind", _ONLY_TEXT))
-
-
 def no_vision_error(reason: str) -> ModelError:
     return ModelError(f"this model cannot be given an image: {reason}")
-
-
-def place(
-    backend: Backend, tokens: list[int], images: Sequence[Image]
-) -> tuple[list[int], tuple[Media, ...]]:
-    """`tokens` with each placeholder expanded into its image's tokens, and the images' spans."""
-    if not images:
-        return tokens, ()
-    require_vision(backend)
-    tokens, media = backend.place_images(tokens, images)  # type: ignore[attr-defined]
-    return tokens, tuple(media)
 
 
 def _replace_images(

@@ -105,13 +105,12 @@ def load(settings: Settings, **options: Any) -> "AnyModel":
 
 def can_see(model: "AnyModel") -> bool:
     """A remote model is taken to, since only its server knows."""
-    from formcast.chat.images import require_vision
     from formcast.models import Model
 
     if not isinstance(model, Model):
         return True
     try:
-        require_vision(model.backend)
+        model.check_vision()
     except ModelError:
         return False
     return True

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from formcast.backends.protocol import Backend, Extension, HiddenStatesBackend, Slot
+from formcast.backends.protocol import Backend, Capabilities, Extension, HiddenStatesBackend, Slot
 from formcast.engine.prefix_cache import PrefixCache, longest_prefix
 from formcast.engine.tensors import inference_mode
 from formcast.engine.tokens import TokenPrompt
@@ -48,7 +48,7 @@ class KVCacheManager:
         self.capacity = capacity
         self.tokens = 0
         self.backend = backend
-        max_rows = getattr(backend, "max_rows", None)
+        max_rows = Capabilities.of(backend).max_rows
         self._prefixes: PrefixCache[CacheHandle] = PrefixCache(prefix_tokens, max_rows)
         self._owned: dict[CacheHandle, None] = {}
         """The handles of sequences and sessions that have a slot, the least recently used first."""

@@ -16,10 +16,10 @@ from itertools import islice
 
 import numpy as np
 
-from formcast.backends.protocol import Backend
+from formcast.backends.protocol import Backend, Capabilities
 from formcast.engine.cache import Append, KVCacheManager
 from formcast.engine.masking import MaskedPosition, allowed_ids, masked, verdicts
-from formcast.engine.prompt_lookup import USUAL_TOKEN_COST, AcceptanceStats, least_chance
+from formcast.engine.prompt_lookup import AcceptanceStats, least_chance
 from formcast.engine.request import Request, Update
 from formcast.engine.scheduler import Row, Scheduler
 from formcast.engine.sequence import Position, SequenceGroup, Speculation
@@ -94,7 +94,7 @@ class Engine:
 
     def check_weights(self) -> None:
         """Empties the cache if the model has changed, as by training or by another adapter."""
-        version = getattr(self._backend, "weights_version", None)
+        version = Capabilities.of(self._backend).weights_version
         if version is not None and (current := version()) != self.weights_version:
             self.cache.release_all()
             self.weights_version = current
@@ -138,8 +138,7 @@ class Engine:
 
     def _plan(self, rows: list[Row], spare_tokens: int) -> dict[Row, list[Position]]:
         """The positions of each row that reaches its end. Drafts share the cache's spare room."""
-        cost = getattr(self._backend, "token_cost", None)
-        cost = USUAL_TOKEN_COST if cost is None else cost
+        cost = Capabilities.of(self._backend).token_cost
         # Drafts pay only where more logits cost no more passes, and wrong ones are quick to undo.
         drafting = self._backend.cheap_rewind and self._scheduler.max_rows > 1 and cost < 1
         chance = least_chance(len(rows), cost) if drafting else None

@@ -15,9 +15,6 @@ from typing import NamedTuple
 from formcast.engine.grammar_state import GrammarState
 from formcast.engine.token_index import TokenIndex
 
-USUAL_TOKEN_COST = 0.1
-"""For a back end that states no `token_cost` of its own."""
-
 _MATCH_LENGTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _PRIOR_WEIGHT = 4
 _MEMORY = 256

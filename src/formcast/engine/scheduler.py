@@ -11,15 +11,13 @@ from __future__ import annotations
 from collections import Counter, abc
 from dataclasses import dataclass, field
 
-from formcast.backends.protocol import Backend
+from formcast.backends.protocol import Backend, Capabilities
 from formcast.engine.cache import CacheHandle, KVCacheManager
 from formcast.engine.prefix_cache import PASS_COST, best_cut
 from formcast.engine.sequence import Sequence, SequenceGroup
 from formcast.masks.sequences import common_length
 
 MAX_ROWS = 256
-STEP_TOKENS = 512
-"""The most tokens of prompts in one pass, unless the back end has `step_tokens` of its own."""
 
 # A sequence that lacks no more than this is decoding: the rest is a run of forced tokens.
 _DECODING_TOKENS = 16
@@ -62,10 +60,11 @@ class Scheduler:
 
     def reset_limits(self) -> None:
         """Lets a pass be as large as the back end allows."""
-        backend = self._backend
-        self._step_tokens: int = getattr(backend, "step_tokens", None) or STEP_TOKENS
-        limits = MAX_ROWS, backend.max_slots, getattr(backend, "max_rows", None)
-        self.max_rows = min(filter(None, limits))
+        capabilities = Capabilities.of(self._backend)
+        self._step_tokens = capabilities.step_tokens
+        self.max_rows = min(
+            filter(None, (MAX_ROWS, self._backend.max_slots, capabilities.max_rows))
+        )
 
     def shrink(self, admitted: list[Row]) -> bool:
         """Halves the passes after one that the memory did not hold. False if none is smaller."""

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from formcast.api.prompts import Prompt, TokenizedText, quotable_text
-from formcast.backends.protocol import Media, Message
-from formcast.chat import images
+from formcast.backends.protocol import Capabilities, Media, Message
 from formcast.chat.binding import Place, named_style, place_after, text_before_answer
 from formcast.chat.conversation import Conversation
 from formcast.chat.formats import ChatFormat
@@ -109,16 +108,18 @@ def extended(chat: Conversation, messages: Sequence[Message], model: LoadedModel
     """Refuses images that the model cannot see, before its template's own error hides the cause."""
     chat = chat.extended(messages)
     if chat.images:
-        images.require_vision(model.backend)
+        model.check_vision()
     return chat
 
 
 def chat_context(chat: Conversation, tokens: list[int], model: LoadedModel) -> Context:
     """The context of `chat`, given its `tokens`."""
-    tokens, media = images.place(model.backend, tokens, chat.images)
+    media: Sequence[Media] = ()
+    if chat.images and (place_images := Capabilities.of(model.backend).place_images):
+        tokens, media = place_images(tokens, chat.images)
     context = Context(
         tokens,
-        media=media,
+        media=tuple(media),
         quotable=quotable_text(chat.messages),
         format=chat.format,
         place=Place.TURN,

@@ -17,10 +17,6 @@ from formcast.local.loaded_model import LoadedModel
 from formcast.local.window import results_in_order
 
 
-def has_hidden_states(model: LoadedModel) -> bool:
-    return getattr(model.backend, "hidden_states", None) is not None
-
-
 def hidden_states(
     model: LoadedModel,
     texts: Iterable[tuple[Context, int]],
@@ -35,7 +31,7 @@ def hidden_states(
 
     `texts` is read at most two batches ahead. Of `options`, `batch_size` and `shortcuts` apply.
     """
-    if not has_hidden_states(model):
+    if not model.has_hidden_states:
         raise ModelError(
             "this model gives no hidden states: use a decoder-only model of models.transformers "
             "or models.llamacpp"

@@ -8,16 +8,14 @@ from typing import Any
 
 from formcast.api.origin import Origin
 from formcast.arguments import whole
-from formcast.backends.protocol import Backend
+from formcast.backends.protocol import Backend, Capabilities
 from formcast.chat.conversation import FormatCache
 from formcast.chat.formats import ChatFormat
+from formcast.chat.images import no_vision_error
 from formcast.engine.engine import Engine, EngineStats
 from formcast.engine.runner import EngineRunner
 from formcast.engine.token_index import TokenIndex
 from formcast.masks import Vocabulary
-
-USUAL_CACHE_TOKENS = 131_072
-"""For a back end that does not say how many tokens the memory can hold."""
 
 _PREFIX_TOKENS = 4096, 32_768
 """By default a quarter of the cache keeps prefixes, within these bounds."""
@@ -34,7 +32,7 @@ class LoadedModel:
     ) -> None:
         whole(2).check(cache_tokens=cache_tokens)
         whole(0).check(prefix_tokens=prefix_tokens)
-        capacity = cache_tokens or getattr(backend, "cache_tokens", None) or USUAL_CACHE_TOKENS
+        capacity = cache_tokens or Capabilities.of(backend).cache_tokens
         capacity = min(capacity, backend.max_cached_tokens or capacity)
         if prefix_tokens is None:
             prefix_tokens = min(max(capacity // 4, _PREFIX_TOKENS[0]), _PREFIX_TOKENS[1])
@@ -65,6 +63,15 @@ class LoadedModel:
     def chat_format(self, variables: Mapping[str, Any] | None = None) -> ChatFormat:
         """How the chat template writes turns, tools and reasoning, given its `variables`."""
         return self._formats.get(variables)
+
+    @property
+    def has_hidden_states(self) -> bool:
+        return Capabilities.of(self.backend).hidden_states is not None
+
+    def check_vision(self) -> None:
+        """Raises unless the model can be given images."""
+        if (capabilities := Capabilities.of(self.backend)).place_images is None:
+            raise no_vision_error(capabilities.why_blind)
 
     def clear_cache(self) -> None:
         """Forgets the prefixes kept from earlier calls."""

@@ -11,7 +11,6 @@ from dataclasses import replace
 from typing import Any
 
 from formcast.api import Chunk, Completion
-from formcast.chat.images import require_vision
 from formcast.chat.messages import text_of
 from formcast.errors import FormcastError
 from formcast.files.answer_json import answer_json
@@ -84,7 +83,7 @@ def _last_user_message(job: Job, task: ServedTask) -> tuple[list[Any], str]:
     check_length([text := text_of(last[0]["content"])], None)
     images = images_in(with_images(last))
     if images and isinstance(model := task.task.model, Model):
-        require_vision(model.backend)
+        model.check_vision()
     return images, text
 
 

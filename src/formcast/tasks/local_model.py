@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 
 from formcast.api.options import Options
 from formcast.api.prompts import Prompt
-from formcast.chat.images import require_vision
 from formcast.errors import FormcastError
 from formcast.ir import Grammar, Reader
 from formcast.local import Model, choices
 from formcast.local.attempts import Attempt, Refusal, events_of
 from formcast.local.context import Context, context_of
-from formcast.local.hidden_states import has_hidden_states, hidden_states
+from formcast.local.hidden_states import hidden_states
 from formcast.local.request_builder import RequestBuilder
 from formcast.local.scoring import score
 from formcast.sampling import RngKey
@@ -43,7 +42,7 @@ class LocalModel:
 
     @property
     def state_reader(self) -> LocalModel | None:
-        return self if has_hidden_states(self._model) else None
+        return self if self._model.has_hidden_states else None
 
     @property
     def weights_version(self) -> int:
@@ -79,7 +78,7 @@ class LocalModel:
         options.check_tokens(len(self._model.vocabulary))
 
     def check_vision(self) -> None:
-        require_vision(self._model.backend)
+        self._model.check_vision()
 
     def generate(self, requests: Sequence[Request], options: Options) -> list[Reply]:
         builder_for = cache(lambda grammar: RequestBuilder(self._model, grammar))

@@ -20,7 +20,7 @@ from transformers import DynamicCache
 from formcast import BudgetError, Generator, ModelError, generate, grammars, models
 from formcast.api.options import Options
 from formcast.local.context import context_of
-from formcast.local.hidden_states import has_hidden_states, hidden_states
+from formcast.local.hidden_states import hidden_states
 from formcast.models import Extension
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*max_tokens")
@@ -194,7 +194,7 @@ class TestHiddenStates:
         contexts = [context_of(f"Text:\n{prompt}", model) for prompt in PROMPTS]
         texts = [(context, len(context) - 3) for context in contexts]
         states = hidden_states(model, texts, [0.25, 0.75], Options())
-        assert has_hidden_states(model) == bool(case.layers)
+        assert model.has_hidden_states == bool(case.layers)
         if not case.layers:
             with pytest.raises(ModelError, match="no hidden states"):
                 next(states)
