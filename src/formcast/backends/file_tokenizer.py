@@ -9,7 +9,7 @@ from functools import cached_property
 from formcast.chat.encoder import ChatEncoder, no_template_error
 from formcast.chat.jinja import Render
 from formcast.chat.messages import Message, Tools
-from formcast.chat.text import encodable
+from formcast.chat.text import control_splitter, encodable
 from formcast.errors import ModelError
 from formcast.masks import Vocabulary
 
@@ -50,11 +50,7 @@ class FileTokenizer:
         special = {*vocabulary.special_ids, *vocabulary.eos_ids}
         self._text_ids = {data: token for token, data in enumerate(tokens) if token not in special}
         self._missing_bytes = {byte for byte in range(256) if bytes([byte]) not in self._text_ids}
-        self._control_ids = {
-            tokens[token].decode(errors="replace"): token for token in special if tokens[token]
-        }
-        longest_first = sorted(self._control_ids, key=len, reverse=True)
-        self._control = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+        self._split_at_controls = control_splitter(vocabulary)
         self.strips_leading_space = self._spelling(self._encode_start("a")).startswith(b" ")
 
     @property
@@ -88,12 +84,12 @@ class FileTokenizer:
 
     def _encode(self, text: str) -> list[int]:
         """Text in which the spelling of a control token is that token."""
-        first, *rest = self._control.split(encodable(text))
-        tokens = self._encode_start(first)
-        for name, following in zip(rest[::2], rest[1::2], strict=True):
-            tokens.append(self._control_ids[name])
-            trims = tokens[-1] in self._trimming_ids
-            tokens += self._encode_start(following.lstrip(" \t\n\r\v\f") if trims else following)
+        tokens = []
+        for control, part in self._split_at_controls(encodable(text)):
+            if control is not None:
+                tokens.append(control)
+            trims = control in self._trimming_ids
+            tokens += self._encode_start(part.lstrip(" \t\n\r\v\f") if trims else part)
         return tokens
 
     def _encode_start(self, text: str) -> list[int]:

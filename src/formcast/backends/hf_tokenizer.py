@@ -9,9 +9,9 @@ from importlib import import_module
 from typing import Any, Self, cast
 
 from formcast.backends.mistral_tokenizer import MistralTokenizer
-from formcast.chat.encoder import ChatEncoder, encode_without, no_template_error
+from formcast.chat.encoder import ChatEncoder, no_template_error
 from formcast.chat.messages import Message, Tools
-from formcast.chat.text import encodable
+from formcast.chat.text import as_plain_text, encodable
 from formcast.errors import ModelError, OptionError
 from formcast.masks import Vocabulary
 from formcast.masks.tokenizers import Tokens, mistral_core, pipeline_steps, read_tokenizer
@@ -94,7 +94,8 @@ class HuggingFaceTokenizer:
 
     def encode_text(self, text: str) -> list[int]:
         # A Unigram model lists its control tokens among its pieces, and finds them in any text.
-        return encode_without(self._special, self._encode_text, encodable(text))
+        tokens = self._encode_text(encodable(text))
+        return as_plain_text(tokens, self._special, text, self._encode_text)
 
     def _encode(self, text: str) -> list[int]:
         return list(

@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from formcast import limits
 from formcast.chat.jinja import Render, message_horizon
 from formcast.chat.messages import Message, Tools, is_text_part, text_of, with_text
-from formcast.chat.text import known
+from formcast.chat.text import as_plain_text, known
 from formcast.errors import FormcastError, LimitError, ModelError, OptionError
 from formcast.masks import Vocabulary
 
@@ -57,19 +57,6 @@ def no_template_error() -> ModelError:
         "this model has no chat template, so it cannot take a list of messages\n"
         "Give the prompt as a str, or use an instruction-tuned model"
     )
-
-
-def encode_without(
-    banned: Mapping[int, str], encode: Callable[[str], list[int]], text: str
-) -> list[int]:
-    """`encode(text)`, but any `banned` token in the text is encoded one character at a time."""
-    tokens: list[int] = []
-    for token in encode(text):
-        if token in banned and banned[token] in text:
-            tokens += [part for char in banned[token] for part in encode(char)]
-        else:
-            tokens.append(token)
-    return tokens
 
 
 def escaped_messages(template: ChatTemplate, messages: Sequence[Message]) -> list[Message]:
@@ -195,7 +182,9 @@ class ChatEncoder:
             text = self._text(*span)
             if not is_control and self._nonce in text:
                 text = self._escaped.sub(lambda match: chr(int(match[1])), text)
-                span = encode_without(self._controls, self._encode_text, text)
+                span = as_plain_text(
+                    self._encode_text(text), self._controls, text, self._encode_text
+                )
             restored += span
         return restored
 

@@ -1,4 +1,7 @@
-"""Checks that a text can be tokenized, and that the model knows all of its tokens."""
+"""Text on its way to tokens: whether it can be encoded, and the control tokens that it spells."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
 
 from formcast.errors import ModelError
 from formcast.masks import Vocabulary
@@ -24,3 +27,38 @@ def known(tokens: list[int], vocabulary: Vocabulary) -> list[int]:
             "Use the model's own tokenizer, or call model.resize_token_embeddings"
         )
     return tokens
+
+
+def control_names(vocabulary: Vocabulary) -> dict[int, str]:
+    """The spelling of each special token and end token that has one."""
+    pieces, ids = vocabulary.tokens, (*vocabulary.special_ids, *vocabulary.eos_ids)
+    return {token: pieces[token].decode(errors="replace") for token in ids if pieces[token]}
+
+
+def control_splitter(vocabulary: Vocabulary) -> Callable[[str], list[tuple[int | None, str]]]:
+    """Splits a text at its control tokens: "a<s>b" gives `[(None, "a"), (id of <s>, "b")]`."""
+    ids = {name: token for token, name in control_names(vocabulary).items()}
+    longest_first = sorted(ids, key=len, reverse=True)
+    pattern = re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+    def split(text: str) -> list[tuple[int | None, str]]:
+        parts = pattern.split(text)
+        return list(zip([None, *map(ids.get, parts[1::2])], parts[::2], strict=True))
+
+    return split
+
+
+def as_plain_text(
+    tokens: Iterable[int],
+    controls: Mapping[int, str],
+    text: str,
+    encode: Callable[[str], list[int]],
+) -> list[int]:
+    """The `tokens` of `text`, with each control token that it spells encoded as characters."""
+    plain: list[int] = []
+    for token in tokens:
+        if token in controls and controls[token] in text:
+            plain += [part for character in controls[token] for part in encode(character)]
+        else:
+            plain.append(token)
+    return plain

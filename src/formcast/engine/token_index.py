@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import re
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from formcast.backends.protocol import Tokenizer
-from formcast.chat.text import known
+from formcast.chat.text import control_splitter, known
 from formcast.sampling import Mask
 
 LEFT_CONTEXT = 4
@@ -34,6 +33,7 @@ class TokenIndex:
         self.specials = self.ends.union(self.vocabulary.special_ids)
         self._encode_text = tokenizer.encode_text
         self._encode_short = lru_cache(maxsize=1024)(tokenizer.encode_text)
+        self._split_at_controls = control_splitter(self.vocabulary)
         self._starting: dict[bytes, Mask] = {}
 
     def spell(self, tokens: Iterable[int]) -> bytes:
@@ -115,10 +115,11 @@ class TokenIndex:
 
     def encode_raw(self, text: str) -> list[int]:
         """Text that continues other text, and in which control tokens may be spelled."""
-        names, pattern = self._control_tokens
-        tokens: list[int] = []
-        for place, part in enumerate(pattern.split(text)):
-            tokens += [names[part]] if place % 2 else self._encode_known(part)
+        tokens = []
+        for control, part in self._split_at_controls(text):
+            if control is not None:
+                tokens.append(control)
+            tokens += self._encode_known(part)
         return tokens
 
     def rewritten(
@@ -184,9 +185,3 @@ class TokenIndex:
     def _sorted(self) -> tuple[list[bytes], NDArray[np.int64]]:
         pieces = sorted(self._ids)
         return pieces, np.array([self._ids[piece] for piece in pieces], dtype=np.int64)
-
-    @cached_property
-    def _control_tokens(self) -> tuple[dict[str, int], re.Pattern[str]]:
-        names = {self.pieces[token].decode(errors="ignore"): token for token in self.specials}
-        longest_first = sorted(filter(None, names), key=len, reverse=True)
-        return names, re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")

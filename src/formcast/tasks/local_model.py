@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from formcast.api.options import Options
 from formcast.api.prompts import Prompt
+from formcast.chat.text import as_plain_text, control_names
 from formcast.errors import FormcastError
 from formcast.ir import Grammar, Reader
 from formcast.local import Model, choices
@@ -33,6 +34,7 @@ class LocalModel:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._tokenizer = model.backend.tokenizer
+        self._controls = control_names(model.vocabulary)
         self.context_length = model.context_length
         self.has_chat_template = self._tokenizer.has_chat_template
 
@@ -65,8 +67,7 @@ class LocalModel:
 
     def render(self, prompt: Prompt, grammar: Grammar | None = None) -> str:
         context = self._context(prompt, grammar)
-        pieces = self._model.vocabulary.tokens
-        spelled = b"".join(pieces[token] for token in context.source or context.tokens)
+        spelled = self._model.token_index.spell(context.source or context.tokens)
         return spelled.decode(errors="replace")
 
     def knows_tools(self, options: Options) -> bool:
@@ -156,7 +157,7 @@ class LocalModel:
         """The tokens of `text`, and where each ends in it."""
         pieces, tokens = self._model.vocabulary.tokens, self.tokenize(text)
         chunks = [(text, tokens)]
-        if b"".join(pieces[token] for token in tokens) != text.encode():
+        if self._model.token_index.spell(tokens) != text.encode():
             # The tokenizer normalizes text. A word at a time, the offsets cannot drift apart.
             chunks = [(word, self.tokenize(word)) for word in re.findall(r"\s*\S+|\s+", text)]
         ends, offset = [], 0
@@ -183,9 +184,4 @@ class LocalModel:
 
     def _escaped(self, tokens: Sequence[int], prompt: str) -> list[int]:
         """A control token that a raw prompt spells comes from a user's text, and stays text."""
-        vocabulary, plain = self._model.vocabulary, [tokens[0]]
-        controls = {*vocabulary.special_ids, *vocabulary.eos_ids}
-        for token in tokens[1:]:
-            spelling = token in controls and vocabulary.tokens[token].decode(errors="replace")
-            plain += self.tokenize(spelling) if spelling and spelling in prompt else [token]
-        return plain
+        return [tokens[0], *as_plain_text(tokens[1:], self._controls, prompt, self.tokenize)]
