@@ -11,7 +11,7 @@ import os
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import ParamSpec, TypeVar
 
 from formcast.engine.cancellation import CancelScope, current_scope
@@ -20,26 +20,21 @@ from formcast.engine.scheduler import MAX_ROWS
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-_pool: ThreadPoolExecutor
 
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process: a forked child has none of its parent's threads.
 
-def _open_pool() -> None:
-    """Threads start as they are needed. Enough can wait at once to fill the largest batch."""
-    global _pool
-    _pool = ThreadPoolExecutor(2 * MAX_ROWS, thread_name_prefix="formcast")
-
-
-_open_pool()
-if hasattr(os, "register_at_fork"):
-    # A forked child has none of the parent's threads, but its pool would still count on them.
-    os.register_at_fork(after_in_child=_open_pool)
+    Threads start as they are needed. Enough can wait at once to fill the largest batch.
+    """
+    return ThreadPoolExecutor(2 * MAX_ROWS, thread_name_prefix="formcast")
 
 
 async def in_thread(function: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
     """`function`'s result. Cancelling aborts its calls to the engine, and waits for their rows."""
     context, scope = contextvars.copy_context(), CancelScope()
     context.run(current_scope.set, scope)
-    job = _pool.submit(context.run, partial(function, *args, **kwargs))
+    job = _pool(os.getpid()).submit(context.run, partial(function, *args, **kwargs))
     result = asyncio.wrap_future(job)
     try:
         return await asyncio.shield(result)
@@ -69,4 +64,4 @@ async def in_background(stream: Generator[_T, None, None]) -> AsyncGenerator[_T,
         while (item := await in_thread(step)) is not None:
             yield item
     finally:
-        await asyncio.shield(asyncio.wrap_future(_pool.submit(close)))
+        await asyncio.shield(asyncio.wrap_future(_pool(os.getpid()).submit(close)))

@@ -10,6 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from cachetools import cached
 from numpy.typing import NDArray
 
 from formcast.backends.native import import_extra
@@ -23,8 +24,6 @@ __all__ = ["LogitsProcessor"]
 _log = logging.getLogger("formcast")
 # `Llama.detokenize` drops a longer token from the text.
 _MAX_TOKEN_BYTES = 32
-# Processors for one model share its vocabulary, and with it the masks found so far.
-_vocabularies: WeakKeyDictionary[Any, Vocabulary] = WeakKeyDictionary()
 
 
 class LogitsProcessor:
@@ -47,9 +46,7 @@ class LogitsProcessor:
         from formcast.backends.llamacpp.tokenizer import read_tokenizer
 
         check_generates(llama)
-        if llama not in _vocabularies:
-            _vocabularies[llama] = _writable_vocabulary(llama)
-        vocabulary = _vocabularies[llama]
+        vocabulary = _writable_vocabulary(llama)
         output_type = in_format_of(partial(read_tokenizer, llama), output_type)
         self._new_follower = partial(first_follower, output_type, vocabulary)
         self._first = self._new_follower(max_tokens)
@@ -110,7 +107,9 @@ class LogitsProcessor:
         return first.branch(())
 
 
+@cached(WeakKeyDictionary(), key=lambda llama: llama)
 def _writable_vocabulary(llama: Any) -> Vocabulary:
+    """Processors for one model share this, and with it the masks that were found so far."""
     from formcast.backends.llamacpp.tokenizer import read_tokenizer
 
     whole = read_tokenizer(llama).vocabulary

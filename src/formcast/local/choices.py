@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -50,14 +51,13 @@ def probabilities(
 ) -> list[list[float]]:
     """For each context, the probability of each option of `grammar`, normalized over them."""
     choices = grammar.reader.choices() or ()
-    known: dict[Seam, Spellings] = {}
+    spellings_after = cache(partial(spell, choices, index=model.token_index))
     asked: list[Spellings] = []
 
     def questions() -> Iterator[tuple[Context, Iterable[Continuation]]]:
         for context in contexts:
-            if (seam := seam_of(context, grammar, options.heal, model)) not in known:
-                known[seam] = spell(choices, seam, model.token_index)
-            asked.append(spellings := known[seam])
+            spellings = spellings_after(seam_of(context, grammar, options.heal, model))
+            asked.append(spellings)
             if not spellings.options:
                 raise GrammarError(
                     f"the model's vocabulary cannot spell {choices[0]!r:.60} or any other option\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from formcast.api.options import Options
@@ -22,7 +22,7 @@ from formcast.engine.tokens import TokenPrompt
 from formcast.errors import BudgetError, TokenRejected
 from formcast.ir import Grammar, Reader
 from formcast.ir.nodes import ANY_TEXT
-from formcast.local.choices import Spellings, spell
+from formcast.local.choices import spell
 from formcast.local.context import Context, chat_context, context_of
 from formcast.local.healing import Seam, seam_of
 from formcast.local.loaded_model import LoadedModel
@@ -62,7 +62,7 @@ class RequestBuilder:
         self.reader = Reader() if self.grammar is None else self.grammar.reader
         self._model = model
         self._index = model.token_index
-        self._spellings: dict[Seam, Spellings] = {}
+        self._spellings = cache(partial(spell, self.reader.choices() or (), index=self._index))
 
     def context(self, prompt: Prompt, options: Options) -> Context:
         return context_of(prompt, self._model, self.reader, options.chat_template_kwargs)
@@ -211,9 +211,7 @@ class RequestBuilder:
         steered = sampling.temperature > 0 or sampling.adjusts_logits or request.budget.least
         if steered or request.beams > 1 or not 1 < len(choices) <= MAX_SEARCHED_OPTIONS:
             return request
-        if seam not in self._spellings:
-            self._spellings[seam] = spell(choices, seam, self._index)
-        heals, options = self._spellings[seam]
+        heals, options = self._spellings(seam)
         if heals != bool(seam.healed) or any(len(it.tokens) > room for it in options.values()):
             return request
         return replace(request, options=tuple(options.values()))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from typing import Any
 
 from torch import nn
@@ -50,7 +51,6 @@ class TransformersBackend(ABC):
         self._input_ids = info.input_ids
         self._version = 0
         self._model = self._clone()
-        self._layer_recorder: LayerRecorder | None = None
         self._snapshot = ModelSnapshot(weights.watched)
 
     @property
@@ -77,7 +77,8 @@ class TransformersBackend(ABC):
         self._info = ModelInfo.of(self._original)
         self.device = self._info.device
         self._speedups.forget(self._original, changed)
-        self._model, self._layer_recorder = self._clone(), None
+        self._model = self._clone()
+        vars(self).pop("_recorder", None)
         if self._vision is not None:
             self._vision.follow(self._original, self.device)
 
@@ -99,8 +100,6 @@ class TransformersBackend(ABC):
     def _attention_kernels(self) -> AbstractContextManager[object]:
         return nullcontext() if self.device.type == "cpu" else sdpa_kernel(_ATTENTION_KERNELS)
 
-    @property
+    @cached_property
     def _recorder(self) -> LayerRecorder:
-        if self._layer_recorder is None:
-            self._layer_recorder = LayerRecorder(self._model)
-        return self._layer_recorder
+        return LayerRecorder(self._model)

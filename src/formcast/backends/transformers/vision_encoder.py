@@ -16,6 +16,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
+from cachetools import cached
 
 from formcast.backends.transformers.clone import clone_sharing_weights
 from formcast.backends.transformers.model_info import bare
@@ -60,16 +61,11 @@ class VisionEncoder:
         self._alone = lru_cache(_KEPT_TENSORS)(lambda image: self.process(self.placeholder, image))
         self._features = lru_cache(_KEPT_TENSORS)(self._run_tower)
         # A conversation places all of its images again at each turn.
-        self._layouts: WeakKeyDictionary[Image, Layout] = WeakKeyDictionary()
+        self.layout = cached(WeakKeyDictionary(), key=lambda image: image)(self._find_layout)
 
     def follow(self, model: Any, device: torch.device) -> None:
         self.model, self._device = bare(clone_sharing_weights(model)), device
         self._features.cache_clear()
-
-    def layout(self, image: Image) -> Layout:
-        if (layout := self._layouts.get(image)) is None:
-            layout = self._layouts[image] = self._find_layout(image)
-        return layout
 
     def inputs(self, image: Image) -> dict[str, Any]:
         """What the forward pass takes for `image`, apart from what it takes for each token."""
