@@ -1,4 +1,4 @@
-"""The seam between prompt and output: healing, leading spaces, encoder-decoder models."""
+"""Where a prompt ends and its output begins: healing, leading spaces, encoder-decoder models."""
 
 import pytest
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer

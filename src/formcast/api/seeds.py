@@ -1,11 +1,11 @@
-"""Where a call's seeds come from, and how a session keeps one."""
+"""Where a call's seeds come from."""
 
 from __future__ import annotations
 
 import secrets
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,28 +19,10 @@ if TYPE_CHECKING:
 _STRIDE = 0x9E3779B97F4A7C15
 
 
-class KeptSeed(NamedTuple):
-    """A session's seed. It stays, so that ten short calls draw as one long one does."""
-
-    value: int
-    rng: torch.Generator | None = None
-    given: bool = True
-    """Whether it goes back to a `seed` or an `rng`, and not to torch's global generator."""
-
-    def branch(self, number: int) -> KeptSeed:
-        """An unrelated seed that is a function of this one and `number`."""
-        [value] = np.random.SeedSequence([self.value % 2**64, number]).generate_state(1, np.uint64)
-        return self._replace(value=int(value))
-
-
-def seed_to_keep(kept: KeptSeed | None, options: Options) -> KeptSeed | None:
-    """The seed for a session's call, given the one so far. `None` while no call has needed one."""
-    if options.seed is None:
-        same_source = kept is not None and options.rng in (None, kept.rng)
-        if same_source or not options.random:
-            return kept
-    [value] = seeds_for(options, 1)
-    return KeptSeed(value, options.rng, given=options.seed is not None or options.rng is not None)
+def derived_seed(seed: int, number: int) -> int:
+    """An unrelated seed that depends only on these two, as for each sample of a prompt."""
+    [value] = np.random.SeedSequence([seed % 2**64, number]).generate_state(1, np.uint64)
+    return int(value)
 
 
 def seeds_for(options: Options, prompts: int) -> Sequence[int]:

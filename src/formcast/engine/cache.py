@@ -53,7 +53,7 @@ class KVCacheManager:
         self._owned: dict[CacheHandle, None] = {}
         """The handles of sequences and sessions that have a slot, the least recently used first."""
 
-    def seat(
+    def allocate(
         self, handle: CacheHandle, text: TokenPrompt, busy: abc.Set[CacheHandle], *, share: bool
     ) -> int:
         """Gives `handle` a slot with as much of `text` as any holds, short of its last token.
@@ -122,12 +122,12 @@ class KVCacheManager:
 
     def keep(self, handle: CacheHandle, prompt_tokens: int, caller: object) -> None:
         """Empties `handle` into the prefix cache. Its first `prompt_tokens` are a prompt."""
-        room = handle.held.outside_media(self._prefixes.capacity - len(handle.held.source or ()))
-        room, rewinds = min(room, handle.held.shareable), self.backend.cheap_rewind
-        if not handle.length or room <= 0 or (room < handle.length and not rewinds):
+        length = handle.held.outside_media(self._prefixes.capacity - len(handle.held.source or ()))
+        length, rewinds = min(length, handle.held.shareable), self.backend.cheap_rewind
+        if not handle.length or length <= 0 or (length < handle.length and not rewinds):
             self.release(handle)
             return
-        self.truncate(handle, room)
+        self.truncate(handle, length)
         self._move(handle, prefix := CacheHandle())
         del self._owned[prefix]
         for older in self._prefixes.add(prefix, prefix.held, prompt_tokens, caller, rewinds):

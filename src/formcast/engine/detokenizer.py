@@ -21,7 +21,7 @@ class Detokenizer(NamedTuple):
 
     healed: int = 0
     """How many of the bytes to come repeat the end of the prompt."""
-    may_lead: bool = False
+    optional_space: bool = False
     """Whether a space, if it comes next, belongs between the prompt and the text."""
     unfinished: bytes = b""
     """The bytes of a character that is not complete yet."""
@@ -37,14 +37,14 @@ class Detokenizer(NamedTuple):
 
     def after(self, piece: bytes, stops: StopConditions) -> Detokenizer:
         piece, healed = piece[self.healed :], max(self.healed - len(piece), 0)
-        lead, may_lead = self.lead, self.may_lead and not piece
-        if self.may_lead and piece.startswith(b" "):
+        lead, optional_space = self.lead, self.optional_space and not piece
+        if self.optional_space and piece.startswith(b" "):
             lead, piece = " ", piece[1:]
         data = self.unfinished + piece
         new, used = codecs.utf_8_decode(data, "replace", False)
         grown = self._replace(
             healed=healed,
-            may_lead=may_lead,
+            optional_space=optional_space,
             unfinished=data[used:],
             lead=lead,
             text=self.text + new,

@@ -126,7 +126,7 @@ class Engine:
             if is_out_of_memory(error):
                 self._retry_smaller(admitted, error)
             else:
-                self._blame(admitted, error)
+                self._after_failed_pass(admitted, error)
             return
         if results or reading:
             self._suspects -= {row.group.caller for row in admitted}
@@ -202,10 +202,10 @@ class Engine:
         self._passes += 1
         self._computed += sum(len(append.tokens) for append in appends)
         for row in rows:
-            row.sequence.checked = row.end
-        for work in {id(row.sequence.work): row.sequence.work for row in rows}.values():
-            work.forward_passes += 1
-            work.cut_passes += cut
+            row.sequence.verified = row.end
+        for counts in {id(row.sequence.counts): row.sequence.counts for row in rows}.values():
+            counts.forward_passes += 1
+            counts.cut_passes += cut
 
     def _mask(self, plans: dict[Row, list[Position]]) -> dict[Row, list[MaskedPosition]]:
         masks = {}
@@ -250,7 +250,7 @@ class Engine:
             )
             self._settle([row.group])
 
-    def _blame(self, admitted: list[Row], error: BaseException) -> None:
+    def _after_failed_pass(self, admitted: list[Row], error: BaseException) -> None:
         """After a failed pass, which may be any row's fault and may have left any slot wrong."""
         for row in admitted:
             self.cache.release(row.sequence.handle)

@@ -24,18 +24,18 @@ class GeneratingSequence(Sequence):
         self,
         request: GenerationRequest,
         handle: CacheHandle | None,
-        script: tuple[int, ...] | None = None,
+        fixed: tuple[int, ...] | None = None,
     ) -> None:
-        """With a `script`, the output is those tokens, and the model only scores them."""
+        """If `fixed` is given, the output is those tokens, and the model only scores them."""
         start, prompt = request.start, request.prompt
         super().__init__(replace(prompt, tokens=prompt.tokens + start.tokens), handle)
         self.request = request
         self.finish: FinishReason | None = None
-        self._script = script
+        self._fixed = fixed
         self._state = start.grammar_state.copy()
         self._detokenizer = start.detokenizer
         self._picks = list(start.picks)
-        self.displaced = start.displaced
+        self.cut_short = start.cut_short
         self._forced = self._drafted = 0
         self._repeats_from = request.budget.least
         """Up to here, any repeats were asked for: by `min_tokens`, or by the grammar."""
@@ -58,12 +58,12 @@ class GeneratingSequence(Sequence):
         detokenizer, before = self._detokenizer, request.start.usage
         usage = Usage(
             prompt_tokens=before.prompt_tokens,
-            cached_tokens=min(self.work.cached_tokens, before.prompt_tokens),
+            cached_tokens=min(self.counts.cached_tokens, before.prompt_tokens),
             output_tokens=len(self._picks) - request.start.length,
             forced_tokens=self._forced,
             drafted_tokens=self._drafted,
-            forward_passes=self.work.forward_passes,
-            cut_passes=self.work.cut_passes,
+            forward_passes=self.counts.forward_passes,
+            cut_passes=self.counts.cut_passes,
         )
         return Output(
             grammar_state=self._state.copy(),
@@ -74,7 +74,7 @@ class GeneratingSequence(Sequence):
             visible=detokenizer.settled(request.stops)
             if more_can_follow
             else len(detokenizer.text),
-            displaced=self.displaced,
+            cut_short=self.cut_short,
             finish=finish,
             error=self.error,
         )
@@ -83,7 +83,7 @@ class GeneratingSequence(Sequence):
         """A copy that goes its own way. It has this sequence's handle until it is given another."""
         other = copy(self)
         other.text = replace(self.text, tokens=self.text.tokens.copy())
-        other.work, other._picks = copy(self.work), self._picks.copy()
+        other.counts, other._picks = copy(self.counts), self._picks.copy()
         other._penalties = self._penalties and self._penalties.copy()
         other._drafter = None
         return other
@@ -91,13 +91,13 @@ class GeneratingSequence(Sequence):
     def plan(self, speculation: Speculation) -> list[Position]:
         """The next position, and those after it as far as they are forced or likely enough."""
         self._stats = speculation.stats
-        room = self.request.budget.most - len(self._picks)
-        most = min(speculation.positions, MAX_POSITIONS, room)
+        tokens_left = self.request.budget.most - len(self._picks)
+        most = min(speculation.positions, MAX_POSITIONS, tokens_left)
         positions: list[Position] = []
         drafts: tuple[int, ...] = ()
         state, chance = self._state, 1.0
         while True:
-            draft, guess = self._settled(state, len(drafts)), None
+            draft, guess = self._known_token(state, len(drafts)), None
             if draft is None and (guess := self._guess(drafts, state, speculation)) is not None:
                 chance *= speculation.stats.chance(guess)
                 draft = guess.token if chance >= (speculation.least_chance or 0) else None
@@ -116,19 +116,19 @@ class GeneratingSequence(Sequence):
             request.sampling,
             request.key.ahead(place),
             None if self._penalties is None else self._penalties.after(drafts),
-            token=None if self._script is None else self._script[place],
+            token=None if self._fixed is None else self._fixed[place],
             top=request.top_logprobs,
         )
         recent = b""
-        if request.grammar is not None and self._script is None:
+        if request.grammar is not None and self._fixed is None:
             recent = state.index.spell(state.before[len(state.before) - min(place, 2) :])[-2:]
         return Position(query, state, may_end=place >= request.budget.least, recent=recent)
 
     def advance(self, plan: list[Position], verdicts: Iterator[Verdict]) -> None:
-        for place, (position, (answer, displaced)) in enumerate(zip(plan, verdicts, strict=True)):
+        for place, (position, (answer, cut_short)) in enumerate(zip(plan, verdicts, strict=True)):
             pick = answer.picks[0]
             drafted = position.draft == pick.token
-            self.take(pick, displaced, plan[place + 1].state if drafted else None)
+            self.take(pick, cut_short, plan[place + 1].state if drafted else None)
             if position.guess is not None and self._stats is not None:
                 self._stats.record(position.guess, pick.token)
                 self._drafted += drafted
@@ -142,14 +142,14 @@ class GeneratingSequence(Sequence):
         if self.request.top_logprobs is not None or self.request.beams > 1:
             return
         while not self.finish and len(self._picks) < self.request.budget.most:
-            if (token := self._settled(self._state, 0)) is None:
+            if (token := self._known_token(self._state, 0)) is None:
                 return
             self.take(Pick(token))
 
-    def take(self, pick: Pick, displaced: bool = False, after: GrammarState | None = None) -> None:
+    def take(self, pick: Pick, cut_short: bool = False, after: GrammarState | None = None) -> None:
         """Adds a token, or ends. `after` is the grammar's state after it, if that is known."""
         token, stops = pick.token, self.request.stops
-        self.displaced |= displaced
+        self.cut_short |= cut_short
         if self._state.ends_with(token):
             self._end()
         elif len(self._picks) == self.request.budget.most:
@@ -168,14 +168,14 @@ class GeneratingSequence(Sequence):
             if self.finish is None and len(self._picks) % CHECK_EVERY == 0:
                 self._check_for_loop()
 
-    def _settled(self, state: GrammarState, ahead: int) -> int | None:
+    def _known_token(self, state: GrammarState, ahead: int) -> int | None:
         """The token that must come `ahead` places from here, where the grammar is at `state`."""
-        return state.forced if self._script is None else self._script[len(self._picks) + ahead]
+        return state.forced if self._fixed is None else self._fixed[len(self._picks) + ahead]
 
     def _must_end(self, state: GrammarState, ahead: int) -> bool:
-        if self._script is None:
+        if self._fixed is None:
             return state.must_end
-        return len(self._picks) + ahead == len(self._script)
+        return len(self._picks) + ahead == len(self._fixed)
 
     def _guess(
         self, drafts: tuple[int, ...], state: GrammarState, speculation: Speculation
@@ -188,7 +188,7 @@ class GeneratingSequence(Sequence):
 
     def _check_for_loop(self) -> None:
         loops, detokenizer = self.request.loops, self._detokenizer
-        if loops is None or self._script is not None:
+        if loops is None or self._fixed is not None:
             return
         if loops.skips_reasoning and detokenizer.answer is None:
             self._repeats_from = max(self._repeats_from, len(self._picks))
@@ -201,22 +201,22 @@ class GeneratingSequence(Sequence):
             self.finish = "stop"
         elif self._must_end(self._state, 0):
             self._end()
-        elif len(self._picks) == self.request.budget.most and not self._last_word_matters:
+        elif len(self._picks) == self.request.budget.most and not self._needs_end_token:
             self._run_out()
 
     @property
-    def _last_word_matters(self) -> bool:
+    def _needs_end_token(self) -> bool:
         """Whether the outcome hangs on whether the model would end just where the budget does."""
         if self.request.budget.on_limit == "raise":
             return self._state.can_end
-        return self._closes and not self.displaced
+        return self._closes and not self.cut_short
 
     @property
     def _closes(self) -> bool:
         return self.request.budget.on_limit == "close" and self.request.grammar is not None
 
     def _end(self) -> None:
-        self.finish = "closed" if self.displaced else "complete"
+        self.finish = "closed" if self.cut_short else "complete"
 
     def _run_out(self) -> None:
         self.finish = "closed" if self._closes else "length"

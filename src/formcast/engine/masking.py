@@ -55,7 +55,7 @@ class MaskedPosition(NamedTuple):
             return Verdict(wanted)
         fitting = answers[-1]
         if not self.position.state.allows(wanted.picks[0].token):
-            return Verdict(fitting if fitting.picks else Answer(wanted.picks[:1]), displaced=True)
+            return Verdict(fitting if fitting.picks else Answer(wanted.picks[:1]), cut_short=True)
         return Verdict(fitting if self.query.best else wanted)
 
 

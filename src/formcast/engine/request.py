@@ -51,7 +51,7 @@ class Output:
     length: int = 0
     visible: int = 0
     """How much of the detokenizer's text the caller may see: none that may begin a stop string."""
-    displaced: bool = False
+    cut_short: bool = False
     """Whether the model ever wanted a token that did not fit in the budget."""
     finish: FinishReason | None = None
     error: FormcastError | None = None
@@ -119,7 +119,7 @@ class GenerationRequest(Request):
     beams: int = 1
     outputs: int = 1
     """How many of its best texts a beam search gives."""
-    options: tuple[Continuation, ...] = ()
+    choices: tuple[Continuation, ...] = ()
     """The spellings of a choice, if the output is to be the likeliest of them."""
 
 

@@ -79,11 +79,11 @@ class Scheduler:
         """The oldest sequences that fit together. None overtakes for room, or one might starve."""
         rows: list[Row] = []
         of_caller: Counter[object] = Counter()
-        room = self._cache.capacity
+        tokens_left = self._cache.capacity
         for group in groups:
             for sequence in group.sequences[: group.request.batch_size - of_caller[group.caller]]:
-                room -= len(sequence.text)
-                if rows and (room < 0 or len(rows) == self.max_rows):
+                tokens_left -= len(sequence.text)
+                if rows and (tokens_left < 0 or len(rows) == self.max_rows):
                     return rows
                 rows.append(Row(group, sequence, len(sequence.text.tokens)))
                 of_caller[group.caller] += 1
@@ -95,7 +95,7 @@ class Scheduler:
         for row in admitted:
             self._rewind(row.sequence)
         for row in admitted:
-            self._seat(row, busy)
+            self._allocate(row, busy)
         rows = self._without_followers(admitted)
         for row in rows:
             if not row.gives_hidden_states:
@@ -111,7 +111,7 @@ class Scheduler:
             for follower, length in row.followers:
                 if length <= row.end:
                     self._cache.copy(leader.handle, follower.handle, length, busy)
-                    follower.checked = 0
+                    follower.verified = 0
             if leader.snapshot_at == row.end:
                 self._cache.copy(leader.handle, snapshot := CacheHandle(), row.end, busy)
                 self._cache.keep(snapshot, row.end, row.group.caller)
@@ -122,22 +122,22 @@ class Scheduler:
         most = len(text.tokens) - 1
         if handle.held.source != text.source:
             self._cache.release(handle)
-        elif start := min(sequence.checked, handle.length):
+        elif start := min(sequence.verified, handle.length):
             length = start + common_length(handle.held.tokens[start:], text.tokens[start:])
             self._cache.truncate(handle, text.outside_media(min(length, most)))
         else:
             self._cache.truncate(handle, text.shared_with(handle.held, most))
 
-    def _seat(self, row: Row, busy: set[CacheHandle]) -> None:
+    def _allocate(self, row: Row, busy: set[CacheHandle]) -> None:
         sequence = row.sequence
-        if sequence.checked and sequence.handle.slot is not None:
+        if sequence.verified and sequence.handle.slot is not None:
             return
-        common = self._cache.seat(sequence.handle, sequence.text, busy, share=row.shares)
-        length = sequence.checked = sequence.handle.length
+        common = self._cache.allocate(sequence.handle, sequence.text, busy, share=row.shares)
+        length = sequence.verified = sequence.handle.length
         if common >= length + PASS_COST and not self._backend.cheap_rewind:
             sequence.snapshot_at = common
-        if not sequence.work.forward_passes:
-            sequence.work.cached_tokens = len(sequence.handle.held)
+        if not sequence.counts.forward_passes:
+            sequence.counts.cached_tokens = len(sequence.handle.held)
 
     def _without_followers(self, admitted: list[Row]) -> list[Row]:
         reading = [row for row in admitted if row.shares and row.new_tokens > 1]

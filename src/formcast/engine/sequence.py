@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
     """The answer for a position."""
 
     answer: Answer
-    displaced: bool = False
+    cut_short: bool = False
     """Whether the model's first choice here did not fit in the budget."""
 
 
@@ -52,7 +52,7 @@ class Speculation(NamedTuple):
 
 
 @dataclass(slots=True)
-class Work:
+class PassCounts:
     """What the model has done for a sequence, or for all those of a search."""
 
     cached_tokens: int = 0
@@ -65,11 +65,11 @@ class Sequence(ABC):
         self.text = text
         """The prompt and then the output. Its list of tokens is this sequence's own, and grows."""
         self.handle = handle or CacheHandle()
-        self.checked = 0
+        self.verified = 0
         """How many first tokens of the handle are known to be this sequence's, if it has them."""
         self.snapshot_at = 0
         """Where others part from this text, on a model that could not go back there later."""
-        self.work = Work()
+        self.counts = PassCounts()
         self.error: FormcastError | None = None
 
     @abstractmethod

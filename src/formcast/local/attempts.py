@@ -41,7 +41,7 @@ class Attempt(NamedTuple):
     """What the attempts before it cost, whose texts the validators rejected."""
 
 
-class Refusal(NamedTuple):
+class FailedStart(NamedTuple):
     """An output that cannot start, in a batch whose other outputs can."""
 
     number: int
@@ -58,7 +58,7 @@ def attempts_at(prepared: PreparedRequest, first: int) -> Iterator[Attempt]:
 
 def events_of(
     model: LoadedModel,
-    attempts: Iterator[Attempt | Refusal],
+    attempts: Iterator[Attempt | FailedStart],
     outputs: int,
     options: Options,
     *,
@@ -84,7 +84,7 @@ def events_of(
 
 
 def _served(
-    model: LoadedModel, waiting: Iterator[Attempt | Refusal], options: Options, streamed: bool
+    model: LoadedModel, waiting: Iterator[Attempt | FailedStart], options: Options, streamed: bool
 ) -> Events:
     """Takes from `waiting` only as there is room, so that memory does not grow with the batch."""
     most = max(options.batch_size // options.beams, 1)
@@ -96,7 +96,7 @@ def _served(
     with closing(window):
         while True:
             while len(window) < most and (attempt := next(waiting, None)):
-                if isinstance(attempt, Refusal):
+                if isinstance(attempt, FailedStart):
                     yield EngineEvent(attempt.number, Completion("", "error", error=attempt.error))
                 else:
                     start(attempt)
@@ -107,17 +107,17 @@ def _served(
                     output = update.outputs[0]
                     yield EngineEvent(attempt.number, None, output.length, attempt.prepared, output)
                     continue
-                events = _conclusion(attempt, update.outputs)
+                events = _final_events(attempt, update.outputs)
                 if retry := _retry(attempt, events[0]):
                     start(retry)
                 else:
                     yield from events
 
 
-def _conclusion(attempt: Attempt, outputs: Iterable[Output]) -> list[EngineEvent]:
+def _final_events(attempt: Attempt, outputs: Iterable[Output]) -> list[EngineEvent]:
     """The last event of each output. Beams give rejected texts last, and repeat if too few."""
     prepared, options = attempt.prepared, attempt.prepared.options
-    outputs = [_with_spent(output, attempt.spent) for output in outputs]
+    outputs = [_with_earlier_usage(output, attempt.spent) for output in outputs]
     results = [(completion_of(prepared, output), output) for output in outputs]
     # A text that the budget cut keeps its rank, or a shorter and less likely one would pass for it.
     results.sort(key=lambda result: not isinstance(result[0].error, BudgetError | None))
@@ -145,13 +145,13 @@ def _retry(attempt: Attempt, last: Event) -> Attempt | None:
             request = prepared.request
     # A greedy retry might only give the rejected text again.
     sampling = replace(request.sampling, temperature=request.sampling.temperature or 1.0)
-    request = replace(request, sampling=sampling, key=key, options=())
+    request = replace(request, sampling=sampling, key=key, choices=())
     return Attempt(
         attempt.number, prepared._replace(request=request, restart=None), completion.usage
     )
 
 
-def _with_spent(output: Output, spent: Usage | None) -> Output:
+def _with_earlier_usage(output: Output, spent: Usage | None) -> Output:
     if spent is None:
         return output
     usage = replace(

@@ -16,7 +16,7 @@ from formcast.engine.token_index import TokenIndex
 from formcast.errors import GrammarError
 from formcast.ir import Grammar
 from formcast.local.context import Context
-from formcast.local.healing import Seam, seam_of
+from formcast.local.healing import Healing, healing_for
 from formcast.local.loaded_model import LoadedModel
 from formcast.local.scoring import score
 
@@ -28,13 +28,13 @@ class Spellings(NamedTuple):
     """Those that the vocabulary can spell."""
 
 
-def spell(choices: Sequence[str], seam: Seam, index: TokenIndex) -> Spellings:
+def spell(choices: Sequence[str], healing: Healing, index: TokenIndex) -> Spellings:
     """Each option in the tokens that are natural after the prompt."""
-    healed = seam.healed.decode(errors="replace")
+    healed = healing.healed.decode(errors="replace")
     healed = "" if "\ufffd" in healed else healed
     spelled = {}
     for choice in choices:
-        for lead in (" ", "") if seam.may_lead and (choice or healed) else ("",):
+        for lead in (" ", "") if healing.optional_space and (choice or healed) else ("",):
             if (tokens := index.split_exactly(healed + lead + choice)) is not None:
                 spelled[choice] = tuple(tokens)
                 break
@@ -56,7 +56,7 @@ def probabilities(
 
     def questions() -> Iterator[tuple[Context, Iterable[Continuation]]]:
         for context in contexts:
-            spellings = spellings_after(seam_of(context, grammar, options.heal, model))
+            spellings = spellings_after(healing_for(context, grammar, options.heal, model))
             asked.append(spellings)
             if not spellings.options:
                 raise GrammarError(

@@ -27,9 +27,9 @@ class Context:
     tokens: list[int]
     source: tuple[int, ...] | None = None
     """The prompt of an encoder-decoder model; `tokens` are then the decoder's."""
-    last: str = ""
+    last_char: str = ""
     """The last character of the text that the output goes on with; empty if it starts a text."""
-    written: bool = True
+    user_wrote_last: bool = True
     """Whether the last token is the user's, and not one that the model chose."""
     media: tuple[Media, ...] = ()
     quotable: str | None = None
@@ -46,7 +46,7 @@ class Context:
     @property
     def wants_space(self) -> bool:
         """Whether a new word would start with a space here."""
-        return bool(self.last) and not self.last.isspace()
+        return bool(self.last_char) and not self.last_char.isspace()
 
     def ending(self, model: LoadedModel) -> str:
         """The last of the text, with its control tokens spelled out."""
@@ -65,11 +65,11 @@ class Context:
         tokens = self.tokens + model.token_index.encode_raw(text) if text else self.tokens
         return replace(self, tokens=tokens, place=Place.TEXT)
 
-    def room(self, model: LoadedModel) -> int:
+    def tokens_left(self, model: LoadedModel) -> int:
         """How many tokens the context window leaves for the output."""
-        room = model.context_length - len(self.tokens)
-        if room >= 1 and len(self) <= model.context_length:
-            return room
+        left = model.context_length - len(self.tokens)
+        if left >= 1 and len(self) <= model.context_length:
+            return left
         if model.context_length < model.backend.context_length:
             limit, fix = f"cache_tokens={model.context_length:,}", "raise cache_tokens"
         else:
@@ -94,14 +94,16 @@ def context_of(
         context = chat_context(chat, chat.tokens(), model)
         return replace(context, chat=chat) if chat.begun is None else context
     if isinstance(prompt, TokenizedText):
-        given = Context(list(prompt.tokens), last=prompt[-1:], written=False, quotable=str(prompt))
+        given = Context(
+            list(prompt.tokens), last_char=prompt[-1:], user_wrote_last=False, quotable=str(prompt)
+        )
         return _for_model(given, model)
     tokenizer, vocabulary = model.backend.tokenizer, model.backend.tokenizer.vocabulary
     tokens, last = known(tokenizer.encode_prompt(prompt), vocabulary), prompt[-1:]
     if last == " " and not vocabulary.tokens[tokens[-1]].endswith(b" "):
         # The tokenizer trims the ends of a text, so the model never sees this space.
         last = prompt.rstrip()[-1:]
-    return _for_model(Context(tokens, last=last, quotable=prompt), model)
+    return _for_model(Context(tokens, last_char=last, quotable=prompt), model)
 
 
 def extended(chat: Conversation, messages: Sequence[Message], model: LoadedModel) -> Conversation:
@@ -128,7 +130,7 @@ def chat_context(chat: Conversation, tokens: list[int], model: LoadedModel) -> C
         place = place_after(
             begun, chat.format, Place.TURN, context.ending(model).removesuffix(begun)
         )
-        context = replace(context, last=begun[-1:], place=place)
+        context = replace(context, last_char=begun[-1:], place=place)
     return _for_model(context, model)
 
 

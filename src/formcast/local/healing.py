@@ -1,4 +1,4 @@
-"""The seam between a prompt and its output: token healing, and a space that neither one holds.
+"""Token healing, and the optional space between a prompt and its output.
 
 Most tokens carry their space in front. So after "fell in" the model wants " 1989", which no number
 starts with, and after "fell in " it has been shown a lone space that it rarely sees before a word.
@@ -19,34 +19,34 @@ from formcast.masks import Matcher
 from formcast.outputs.json_values import JsonReader
 
 
-class Seam(NamedTuple):
+class Healing(NamedTuple):
     healed: bytes = b""
     """The bytes of the prompt's last token, if it is taken off to be generated again."""
-    may_lead: bool = False
+    optional_space: bool = False
     """Whether the output may begin with a space that is no part of its text."""
 
     def before(self, grammar: Grammar) -> Grammar:
         """`grammar` after the healed bytes and the optional space."""
-        return _led(grammar, self) if self.healed or self.may_lead else grammar
+        return _prefixed(grammar, self) if self.healed or self.optional_space else grammar
 
 
-def seam_of(
+def healing_for(
     context: Context, grammar: Grammar | None, heal: bool | None, model: LoadedModel
-) -> Seam:
-    return Seam(_healed(context, heal, model), _may_lead(context, grammar, model))
+) -> Healing:
+    return Healing(_healed(context, heal, model), _allows_space(context, grammar, model))
 
 
 def _healed(context: Context, heal: bool | None, model: LoadedModel) -> bytes:
     # The model would only choose its own token again, and a session would never move on.
-    wanted = context.written and (context.last == " " if heal is None else heal)
+    wanted = context.user_wrote_last and (context.last_char == " " if heal is None else heal)
     if not wanted or len(context.tokens) < 2 or context.tokens[-1] in model.token_index.specials:
         return b""
     return model.token_index.pieces[context.tokens[-1]]
 
 
-def _may_lead(context: Context, grammar: Grammar | None, model: LoadedModel) -> bool:
+def _allows_space(context: Context, grammar: Grammar | None, model: LoadedModel) -> bool:
     """After a word, a choice or a number starts a new one. Any other text may go on with it."""
-    stripped = model.backend.tokenizer.strips_leading_space and not context.last
+    stripped = model.backend.tokenizer.strips_leading_space and not context.last_char
     if grammar is None or not (stripped or context.wants_space):
         return stripped
     if (choices := grammar.reader.choices()) is not None:
@@ -68,7 +68,9 @@ def _may_lead(context: Context, grammar: Grammar | None, model: LoadedModel) -> 
 
 
 @lru_cache(maxsize=16)
-def _led(grammar: Grammar, seam: Seam) -> Grammar:
+def _prefixed(grammar: Grammar, healing: Healing) -> Grammar:
     return Grammar(
-        Concat((seam.healed, Repeat(b" ", 0, 1) if seam.may_lead else b"", grammar.root))
+        Concat(
+            (healing.healed, Repeat(b" ", 0, 1) if healing.optional_space else b"", grammar.root)
+        )
     )

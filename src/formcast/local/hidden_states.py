@@ -48,7 +48,7 @@ def hidden_states(
 def _request(
     model: LoadedModel, context: Context, count: int, depths: tuple[float, ...], options: Options
 ) -> HiddenStatesRequest:
-    context.room(model)
+    context.tokens_left(model)
     if not 0 <= count <= len(context.tokens):
         raise OptionError(f"a text of {len(context.tokens):,} tokens has no last {count:,}")
     return HiddenStatesRequest(

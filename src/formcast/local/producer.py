@@ -11,7 +11,7 @@ from formcast.api.producer import Call
 from formcast.api.prompts import Prompt
 from formcast.api.seeds import seeds_for
 from formcast.errors import FormcastError, OptionError
-from formcast.local.attempts import Attempt, Events, Refusal, attempts_at, events_of
+from formcast.local.attempts import Attempt, Events, FailedStart, attempts_at, events_of
 from formcast.local.choices import probabilities
 from formcast.local.loaded_model import LoadedModel
 from formcast.local.request_builder import PreparedRequest, RequestBuilder
@@ -61,13 +61,13 @@ class LocalProducer:
 
     def _each(
         self, prompts: Sequence[Prompt], seeds: Sequence[int], options: Options
-    ) -> Iterator[Attempt | Refusal]:
+    ) -> Iterator[Attempt | FailedStart]:
         samples = options.samples or 1
         for place, (prompt, seed) in enumerate(zip(prompts, seeds, strict=True)):
             first = place * samples
             try:
                 prepared = self._prepare(prompt, options, seed)
             except FormcastError as error:
-                yield from [Refusal(first + sample, error) for sample in range(samples)]
+                yield from [FailedStart(first + sample, error) for sample in range(samples)]
             else:
                 yield from attempts_at(prepared, first)

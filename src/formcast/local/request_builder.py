@@ -24,7 +24,7 @@ from formcast.ir import Grammar, Reader
 from formcast.ir.nodes import ANY_TEXT
 from formcast.local.choices import spell
 from formcast.local.context import Context, chat_context, context_of
-from formcast.local.healing import Seam, seam_of
+from formcast.local.healing import Healing, healing_for
 from formcast.local.loaded_model import LoadedModel
 from formcast.masks import Matcher
 from formcast.outputs import grammar_for
@@ -43,7 +43,7 @@ class PreparedRequest(NamedTuple):
     request: GenerationRequest
     reader: Reader
     options: Options
-    seam: Seam
+    healing: Healing
     restart: GenerationRequest | None = None
     """For a resumed output, its start with the whole budget, from which a retry begins."""
     lacks_template: bool = False
@@ -83,18 +83,18 @@ class RequestBuilder:
         return self._started(replace(longer, quotable=context.quotable), options)
 
     def _started(self, context: Context, options: Options) -> PreparedRequest:
-        context.room(self._model)
+        context.tokens_left(self._model)
         binding = self._bound(context)
-        seam = seam_of(context, binding.grammar, options.heal, self._model)
-        if seam.healed:
+        healing = healing_for(context, binding.grammar, options.heal, self._model)
+        if healing.healed:
             # Healing is a courtesy: it gives way where it is of no use, or would not fit.
             with suppress(BudgetError):
-                prepared = self._build(context, binding, seam, options)
+                prepared = self._build(context, binding, healing, options)
                 matcher = prepared.request.start.grammar_state.matcher
                 assert matcher is not None
-                if can_outgrow(matcher, b"", seam.healed, self._index):
+                if can_outgrow(matcher, b"", healing.healed, self._index):
                     return prepared
-        return self._build(context, binding, seam._replace(healed=b""), options)
+        return self._build(context, binding, healing._replace(healed=b""), options)
 
     def resume(self, earlier: PreparedRequest, paused: Output, options: Options) -> PreparedRequest:
         """A request that goes on from an output that ran out of budget, with a new budget."""
@@ -104,14 +104,14 @@ class RequestBuilder:
         budget = _budget_of(old.grammar, paused.length + most, paused.length + least, options)
         state = replace(paused.grammar_state.copy(), jumps="forced" in options.shortcuts)
         if old.grammar is not None and options.on_limit == "close":
-            grammar = earlier.seam.before(old.grammar)
+            grammar = earlier.healing.before(old.grammar)
             state = replace(state, matcher=self._replayed_within(budget.most, grammar, paused))
         usage = Usage(prompt_tokens=len(context))
         start = replace(paused, grammar_state=state, usage=usage, finish=None)
         binding = Binding(old.grammar, earlier.reader)
-        loops = self._loop_detector(binding, earlier.seam, old.prompt, options)
+        loops = self._loop_detector(binding, earlier.healing, old.prompt, options)
         settings = self._settings(binding, options)
-        request = replace(old, start=start, budget=budget, loops=loops, options=(), **settings)
+        request = replace(old, start=start, budget=budget, loops=loops, choices=(), **settings)
         return earlier._replace(request=request, options=options, restart=None)
 
     def _bound(self, context: Context) -> Binding:
@@ -126,19 +126,19 @@ class RequestBuilder:
         return Binding(grammar and with_source(grammar, context.quotable), reader)
 
     def _build(
-        self, context: Context, binding: Binding, seam: Seam, options: Options
+        self, context: Context, binding: Binding, healing: Healing, options: Options
     ) -> PreparedRequest:
         grammar, reader = binding
         budget = self._budget(context, options)
-        tokens = context.tokens[: len(context.tokens) - bool(seam.healed)]
+        tokens = context.tokens[: len(context.tokens) - bool(healing.healed)]
         jumps, before = "forced" in options.shortcuts, tuple(tokens[-LEFT_CONTEXT:])
         state = GrammarState(self._index, None, jumps, before, openers=self._openers(binding))
         if grammar is not None:
-            state = replace(state, matcher=self._matcher(seam.before(grammar), budget, options))
-        elif seam.healed:
-            matcher = Matcher(Seam(seam.healed).before(_FREE_TEXT), self._index.vocabulary)
-            state = replace(state, matcher=matcher, free_after=len(seam.healed))
-        detokenizer = Detokenizer(len(seam.healed), seam.may_lead)
+            state = replace(state, matcher=self._matcher(healing.before(grammar), budget, options))
+        elif healing.healed:
+            matcher = Matcher(Healing(healing.healed).before(_FREE_TEXT), self._index.vocabulary)
+            state = replace(state, matcher=matcher, free_after=len(healing.healed))
+        detokenizer = Detokenizer(len(healing.healed), healing.optional_space)
         prompt = TokenPrompt(tokens, context.source, context.media)
         request = GenerationRequest(
             prompt=prompt,
@@ -146,27 +146,27 @@ class RequestBuilder:
             grammar=grammar,
             budget=_budget_of(grammar, budget, options.min_tokens, options),
             key=RngKey(),
-            loops=self._loop_detector(binding, seam, prompt, options),
+            loops=self._loop_detector(binding, healing, prompt, options),
             **self._settings(binding, options),
         )
-        request = self._with_options(request, reader, seam, context.room(self._model))
+        request = self._with_choices(request, reader, healing, context.tokens_left(self._model))
         lacks_template = grammar is None and self._lacks_template(context)
-        return PreparedRequest(request, reader, options, seam, lacks_template=lacks_template)
+        return PreparedRequest(request, reader, options, healing, lacks_template=lacks_template)
 
     def _lacks_template(self, context: Context) -> bool:
-        is_raw = context.format is None and context.source is None and context.written
+        is_raw = context.format is None and context.source is None and context.user_wrote_last
         # A prompt with control tokens, beyond a start token, has been put in form by its writer.
         is_plain = is_raw and self._index.specials.isdisjoint(context.tokens[1:])
         return is_plain and self._model.backend.tokenizer.has_chat_template
 
     def _loop_detector(
-        self, binding: Binding, seam: Seam, prompt: TokenPrompt, options: Options
+        self, binding: Binding, healing: Healing, prompt: TokenPrompt, options: Options
     ) -> LoopDetector | None:
         """None for free text, or where the caller has asked for whatever fits in `max_tokens`."""
         if binding.grammar is None or (options.max_tokens and options.on_limit == "close"):
             return None
         return LoopDetector(
-            seam.before(binding.grammar),
+            healing.before(binding.grammar),
             self._index,
             prompt.source or prompt.tokens,
             self._model.context_length,
@@ -203,18 +203,18 @@ class RequestBuilder:
             "batch_size": options.batch_size,
         }
 
-    def _with_options(
-        self, request: GenerationRequest, reader: Reader, seam: Seam, room: int
+    def _with_choices(
+        self, request: GenerationRequest, reader: Reader, healing: Healing, left: int
     ) -> GenerationRequest:
         """A greedy choice gets its options' spellings, so that the likeliest whole one wins."""
         choices, sampling = reader.choices() or (), request.sampling
         steered = sampling.temperature > 0 or sampling.adjusts_logits or request.budget.least
         if steered or request.beams > 1 or not 1 < len(choices) <= MAX_SEARCHED_OPTIONS:
             return request
-        heals, options = self._spellings(seam)
-        if heals != bool(seam.healed) or any(len(it.tokens) > room for it in options.values()):
+        heals, options = self._spellings(healing)
+        if heals != bool(healing.healed) or any(len(it.tokens) > left for it in options.values()):
             return request
-        return replace(request, options=tuple(options.values()))
+        return replace(request, choices=tuple(options.values()))
 
     def _hidden(self, shown: Sequence[str]) -> frozenset[int]:
         """Free text leaves out the special tokens, but for those in a stop string or a marker."""
@@ -225,8 +225,8 @@ class RequestBuilder:
         return specials
 
     def _budget(self, context: Context, options: Options) -> int:
-        room = context.room(self._model)
-        return min(options.max_tokens or room, room)
+        left = context.tokens_left(self._model)
+        return min(options.max_tokens or left, left)
 
     def _matcher(self, grammar: Grammar, budget: int, options: Options) -> Matcher:
         vocabulary = self._index.vocabulary

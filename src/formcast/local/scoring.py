@@ -39,7 +39,7 @@ def _request(
         it if isinstance(it, Continuation) else Continuation(tuple(it)) for it in given
     ]
     longest = max((len(it.tokens) + it.ends - 1 for it in continuations), default=0)
-    if longest > context.room(model):
+    if longest > context.tokens_left(model):
         raise ContextLengthError(
             "the prompt leaves too little of the model's context for the longest option\n"
             "Shorten it, or use a model with a longer context"

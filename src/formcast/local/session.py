@@ -14,7 +14,7 @@ from formcast.api.asynchronous import in_background
 from formcast.api.completion import Chunk, Completion, Stream, bare_values
 from formcast.api.options import CallOptions, Options
 from formcast.api.prompts import Prompt, checked_prompt
-from formcast.api.seeds import KeptSeed, seed_to_keep
+from formcast.api.seeds import derived_seed, seeds_for
 from formcast.engine.cache import CacheHandle
 from formcast.engine.request import Output
 from formcast.errors import OptionError
@@ -28,6 +28,15 @@ from formcast.sampling import RngKey
 _T = TypeVar("_T")
 
 
+class _Seed(NamedTuple):
+    """A session keeps its seed from call to call, so that ten short calls draw as one long one."""
+
+    value: int
+    rng: object = None
+    given: bool = True
+    """Whether it comes from a `seed` or an `rng`, and not from torch's global generator."""
+
+
 class _Turn(NamedTuple):
     """One output of the session, over all the calls that write it."""
 
@@ -36,7 +45,7 @@ class _Turn(NamedTuple):
     first: PreparedRequest
     """The request that began it."""
     latest: PreparedRequest
-    seed: KeptSeed | None
+    seed: _Seed | None
     output: Output | None = None
 
 
@@ -48,12 +57,12 @@ class Session:
     """
 
     _stream: weakref.ref[Stream] | None
-    _seed: KeptSeed | None
+    _seed: _Seed | None
 
     def __init__(self, model: LoadedModel, prompt: Prompt = "") -> None:
         self.model = model
         state = SessionState.of(model, checked_prompt(prompt))
-        state.context.room(model)
+        state.context.tokens_left(model)
         self._latest: SessionState | _Turn = state
         """A turn stands for the state after it, which a stream's chunks need not each work out."""
         self._paused: _Turn | None = None
@@ -124,7 +133,7 @@ class Session:
             whole = replace(settings, max_tokens=most, min_tokens=least)
             restart = turn.builder.resume(turn.first, first.start, whole).request
             prepared = prepared._replace(restart=restart)
-        latest, seed = self._own(prepared, prepared.request.key)
+        latest, seed = self._in_session(prepared, prepared.request.key)
         with self._undone_on_failure():
             return self._finish(turn._replace(latest=latest, seed=seed))
 
@@ -135,7 +144,7 @@ class Session:
         old = self._state
         state = old.with_text(more) if isinstance(more, str) else old.with_messages(more)
         if state is not old:
-            state.context.room(self.model)
+            state.context.tokens_left(self.model)
             self._latest, self._paused = state, None
 
     def fork(self) -> Session:
@@ -146,7 +155,7 @@ class Session:
         runner = self.model.runner
         runner.submit(partial(runner.engine.cache.fork, self._cache, other._cache))
         if self._seed is not None and self._seed.given:
-            other._seed = KeptSeed(self._seed.branch(next(self._forks)).value)
+            other._seed = _Seed(derived_seed(self._seed.value, next(self._forks)))
         return other
 
     __copy__ = fork
@@ -190,11 +199,11 @@ class Session:
         if self._stream is not None and (stream := self._stream()) is not None:
             stream.close()
 
-    def _own(
+    def _in_session(
         self, prepared: PreparedRequest, key: RngKey
-    ) -> tuple[PreparedRequest, KeptSeed | None]:
+    ) -> tuple[PreparedRequest, _Seed | None]:
         """The request on this session's cache, and its seed, which stays if the call succeeds."""
-        seed = seed_to_keep(self._seed, prepared.options)
+        seed = _next_seed(self._seed, prepared.options)
         if seed is not None:
             key = key._replace(seed=seed.value)
         budget = prepared.request.budget
@@ -207,14 +216,14 @@ class Session:
         builder = RequestBuilder(self.model, output_type)
         state = self._state.for_call(builder.reader, options.chat_template_kwargs)
         if builder.grammar is not None:
-            state = replace(state, overhang=None)
-        overhang = state.overhang
-        prepared = builder.build(overhang.context if overhang else state.context, _checked(options))
-        if overhang:
+            state = replace(state, withheld=None)
+        withheld = state.withheld
+        prepared = builder.build(withheld.context if withheld else state.context, _checked(options))
+        if withheld:
             start, stops = prepared.request.start, prepared.request.stops
-            detokenizer = start.detokenizer.after(overhang.data, stops)
+            detokenizer = start.detokenizer.after(withheld.data, stops)
             prepared = prepared.changed(start=replace(start, detokenizer=detokenizer))
-        prepared, seed = self._own(prepared, RngKey(position=state.generated))
+        prepared, seed = self._in_session(prepared, RngKey(position=state.generated))
         return _Turn(state, builder, prepared, prepared, seed)
 
     def _finish(self, turn: _Turn) -> Completion:
@@ -245,8 +254,18 @@ class Session:
         except Exception:
             self._latest, self._paused = latest, paused
             # With the same seed, the next call would only draw the failed text again.
-            self._seed = None if seed is None else seed.branch(0)
+            self._seed = None if seed is None else seed._replace(value=derived_seed(seed.value, 0))
             raise
+
+
+def _next_seed(kept: _Seed | None, options: Options) -> _Seed | None:
+    """The seed for a call, given the session's so far. `None` while no call has needed one."""
+    if options.seed is None:
+        same_source = kept is not None and options.rng in (None, kept.rng)
+        if same_source or not options.random:
+            return kept
+    [value] = seeds_for(options, 1)
+    return _Seed(value, options.rng, given=options.seed is not None or options.rng is not None)
 
 
 def _checked(options: Options) -> Options:

@@ -18,7 +18,7 @@ from formcast.local.loaded_model import LoadedModel
 from formcast.local.request_builder import PreparedRequest
 
 
-class Overhang(NamedTuple):
+class Withheld(NamedTuple):
     """What the model has written beyond the text that it gave. Only free text goes on with it."""
 
     data: bytes
@@ -47,7 +47,7 @@ class SessionState:
     reply: Message | None = None
     """In a chat, `rest` as the assistant's message: with its reasoning and its calls apart."""
     generated: int = 0
-    overhang: Overhang | None = None
+    withheld: Withheld | None = None
 
     @classmethod
     def of(cls, model: LoadedModel, prompt: Prompt) -> SessionState:
@@ -69,7 +69,7 @@ class SessionState:
         if isinstance(self.prompt, str) and not self.rest and not self.generated:
             return self.of(self.model, self.prompt + text)
         tokens = self.model.token_index.rewritten(self.context.tokens, add=text)
-        context = replace(self.context, tokens=tokens, last=text[-1], written=True)
+        context = replace(self.context, tokens=tokens, last_char=text[-1], user_wrote_last=True)
         if isinstance(self.prompt, str):
             return self._followed_by(text, Reader(), replace(context, quotable=self.text + text))
         format, ending = self.prompt.conversation.format, self.context.ending(self.model)
@@ -112,20 +112,20 @@ class SessionState:
         detokenizer, text = output.detokenizer, output.text
         if detokenizer.healed:
             # The prompt's token stands, or the next call would spend its budget in the same way.
-            return replace(self, context=replace(self.context, written=False))
+            return replace(self, context=replace(self.context, user_wrote_last=False))
         if not (output.length or detokenizer.text or detokenizer.cut):
             return self
-        new, withheld = detokenizer.lead + text, detokenizer.text[len(text) :]
-        last, tokens = new[-1:] or self.context.last, request.prompt.tokens + output.tokens
-        context = replace(self.context, tokens=tokens, last=last, written=False)
-        overhang = None
-        if (data := withheld.encode() + detokenizer.unfinished) and not detokenizer.cut:
-            overhang = Overhang(data, replace(context, last=withheld[-1:] or last))
-        if (cut := detokenizer.cut + len(withheld)) or detokenizer.unfinished:
+        new, held_back = detokenizer.lead + text, detokenizer.text[len(text) :]
+        last, tokens = new[-1:] or self.context.last_char, request.prompt.tokens + output.tokens
+        context = replace(self.context, tokens=tokens, last_char=last, user_wrote_last=False)
+        withheld = None
+        if (data := held_back.encode() + detokenizer.unfinished) and not detokenizer.cut:
+            withheld = Withheld(data, replace(context, last_char=held_back[-1:] or last))
+        if (cut := detokenizer.cut + len(held_back)) or detokenizer.unfinished:
             tokens = self.model.token_index.rewritten(tokens, cut=cut, hidden=request.stops.hidden)
-            context = replace(context, tokens=tokens, written=bool(cut))
+            context = replace(context, tokens=tokens, user_wrote_last=bool(cut))
         state = self._followed_by(new, prepared.reader, context)
-        return replace(state, generated=self.generated + output.length, overhang=overhang)
+        return replace(state, generated=self.generated + output.length, withheld=withheld)
 
     def _at(self, chat: Conversation, tokens: list[int]) -> SessionState:
         context = chat_context(chat, tokens, self.model)
@@ -142,7 +142,7 @@ class SessionState:
                 message = reply_message(Reader(), text)
             reply = message if reply is None else joined_reply(reply, message)
             context = replace(context, place=self.context.place_after(text, self.model))
-        return replace(self, context=context, rest=self.rest + text, reply=reply, overhang=None)
+        return replace(self, context=context, rest=self.rest + text, reply=reply, withheld=None)
 
 
 def _copied(value: Any) -> Any:

@@ -52,8 +52,8 @@ def results_in_order(
     try:
         for place in count():
             while place not in finished:
-                room = min(batch_size, 2 * batch_size - len(finished)) - len(window)
-                for number, request in islice(waiting, room):
+                free_rows = min(batch_size, 2 * batch_size - len(finished)) - len(window)
+                for number, request in islice(waiting, free_rows):
                     window.add(request, number)
                 if not window:
                     return

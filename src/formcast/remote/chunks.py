@@ -10,7 +10,7 @@ from formcast.ir import CallDelta, Reader, StreamReader
 from formcast.remote.constraints import Constraint
 from formcast.remote.contracts import Contract
 from formcast.remote.exchange import without_thoughts
-from formcast.remote.protocols import Reply
+from formcast.remote.protocols import ServerReply
 
 _OPENING, _CLOSING = "<think>", "</think>"
 
@@ -22,7 +22,7 @@ class Chunker:
         self._read = self._reasoned = self._recorded = 0
         self._shown: list[str] = []
 
-    def grown(self, constraint: Constraint, reply: Reply) -> Chunk | None:
+    def grown(self, constraint: Constraint, reply: ServerReply) -> Chunk | None:
         if _OPENING.startswith(reply.content.lstrip()) and not reply.reasoning:
             return None
         settled = without_thoughts(reply)

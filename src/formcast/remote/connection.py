@@ -40,7 +40,7 @@ _TRANSIENT = frozenset({408, 409, 425, 429, *range(500, 600)}) - {501}
 _log = logging.getLogger("formcast")
 
 
-class Rejection(Exception):
+class RejectedRequest(Exception):
     """The server will not serve this request. It may well serve others."""
 
     def __init__(self, message: str, status: int) -> None:
@@ -48,7 +48,7 @@ class Rejection(Exception):
         self.status = status
 
 
-class Glitch(Exception):
+class TransientError(Exception):
     """A failure that may pass if the request is sent again."""
 
     def __init__(self, message: str, status: int | None = None, wait: float | None = None) -> None:
@@ -80,8 +80,8 @@ class Connection:
     ) -> _T:
         """What `read` makes of the response: one JSON document, or each one of a stream.
 
-        Raises `Rejection` if this request is at fault, and `ServerError` if the server is. If the
-        server `is_healthy`, as it has just served another request, a 500 is not tried again.
+        Raises `RejectedRequest` if this request is at fault, and `ServerError` if the server is.
+        If the server `is_healthy`, as it has just served another request, a 500 is not retried.
         """
         client, slots = self._opened()
         tries = timeouts = 0
@@ -93,19 +93,19 @@ class Connection:
                     await asyncio.sleep(pause)
                 try:
                     return await self._try(client, url, body, read)
-                except Glitch as error:
-                    glitch = error
+                except TransientError as error:
+                    failure = error
                 except TimeoutError:
                     timeouts += 1
-                    glitch = Glitch(f"no reply in {self.timeout:g} s")
+                    failure = TransientError(f"no reply in {self.timeout:g} s")
                 if not may_repeat():
-                    raise self.outage(glitch)
+                    raise self.outage(failure)
                 # Servers also answer 500 to a request that they cannot handle, as for its schema.
-                if glitch.status == 500 and (is_healthy or tries == TRIES):
-                    raise Rejection(str(glitch), 500)
+                if failure.status == 500 and (is_healthy or tries == TRIES):
+                    raise RejectedRequest(str(failure), 500)
                 if timeouts == _TIMEOUTS:
-                    raise self.outage(f"{glitch}, twice", "Raise timeout, or lower concurrency")
-                await self._back_off(glitch, tries)
+                    raise self.outage(f"{failure}, twice", "Raise timeout, or lower concurrency")
+                await self._back_off(failure, tries)
 
     def outage(self, problem: object, advice: str = "") -> ServerError:
         message = f"the server at {self.address.base_url} fails: {problem}\n{advice}"
@@ -147,7 +147,9 @@ class Connection:
                 failure = self._failure(response)
         except httpx2.HTTPError as error:
             # Raised below, so that the request and its headers do not travel with the exception.
-            failure = Glitch(self._quoted(f"{type(error).__name__}: {error}".removesuffix(": ")))
+            failure = TransientError(
+                self._quoted(f"{type(error).__name__}: {error}".removesuffix(": "))
+            )
         raise failure
 
     async def _documents(self, response: httpx2.Response) -> AsyncIterator[Any]:
@@ -155,9 +157,9 @@ class Connection:
             try:
                 document = json.loads(payload.decode(errors="replace"))
             except (RecursionError, ValueError):
-                raise Glitch(f"its reply is not JSON: {self._quoted(payload)}") from None
+                raise TransientError(f"its reply is not JSON: {self._quoted(payload)}") from None
             if isinstance(document, dict) and document.get("error"):
-                raise Glitch(self._quoted(_complaint(payload)), status=500)
+                raise TransientError(self._quoted(_complaint(payload)), status=500)
             yield document
 
     def _failure(self, response: httpx2.Response) -> Exception:
@@ -174,20 +176,20 @@ class Connection:
         if status == 402 or b"insufficient_quota" in response.content:
             return self.outage(problem)
         if status in _TRANSIENT:
-            return Glitch(problem, status, _asked_wait(response.headers))
-        return Rejection(problem, status)
+            return TransientError(problem, status, _asked_wait(response.headers))
+        return RejectedRequest(problem, status)
 
-    async def _back_off(self, glitch: Glitch, tries: int) -> None:
-        if glitch.wait is not None and glitch.wait > LONGEST_WAIT:
-            raise self.outage(glitch, f"It asks for a wait of {glitch.wait:,.0f} s")
+    async def _back_off(self, failure: TransientError, tries: int) -> None:
+        if failure.wait is not None and failure.wait > LONGEST_WAIT:
+            raise self.outage(failure, f"It asks for a wait of {failure.wait:,.0f} s")
         if tries == TRIES:
-            raise self.outage(f"{glitch}, in {TRIES} tries", "Check that it is running")
-        _log.info("%s: %s; trying again", self.address.base_url, glitch)
-        if glitch.wait is None:
+            raise self.outage(f"{failure}, in {TRIES} tries", "Check that it is running")
+        _log.info("%s: %s; trying again", self.address.base_url, failure)
+        if failure.wait is None:
             # The jitter keeps requests that failed together from coming back together.
             await asyncio.sleep(FIRST_WAIT * 2 ** (tries - 1) * random.uniform(0.75, 1))
         else:
-            self._paused_until = max(self._paused_until, time.monotonic() + glitch.wait)
+            self._paused_until = max(self._paused_until, time.monotonic() + failure.wait)
 
     def _quoted(self, words: str | bytes) -> str:
         text = words if isinstance(words, str) else words.decode(errors="replace")

@@ -17,8 +17,8 @@ from formcast.remote.dialects import Dialect
 from formcast.remote.json_replies import JsonChecker, unfenced, unwrapped
 from formcast.remote.notations import to_gbnf
 from formcast.remote.portable_schemas import string_matching
-from formcast.remote.protocols import Reply
-from formcast.remote.streams import JsonFollower, Withholder
+from formcast.remote.protocols import ServerReply
+from formcast.remote.streams import JsonFollower, SilentFollower
 from formcast.remote.type_schemas import TypeSchemas
 from formcast.schema.dialects import QUOTE
 from formcast.tools import ToolCall
@@ -28,7 +28,7 @@ _LONGEST_GRAMMAR = 4000
 """A longer grammar that we wrote out ourselves would be of no help to a model."""
 
 
-class Reading(NamedTuple):
+class ValidReply(NamedTuple):
     """A valid reply."""
 
     text: str
@@ -48,7 +48,7 @@ class Contract(Protocol):
 
     def constraints(self, dialect: Dialect) -> list[Constraint]: ...
 
-    def read(self, reply: Reply, constraint: Constraint, source: str | None) -> Reading:
+    def read(self, reply: ServerReply, constraint: Constraint, source: str | None) -> ValidReply:
         """Raises `OutputError`, which says where and why. Quotes are taken from `source`."""
 
     def follower(self, constraint: Constraint) -> StreamReader:
@@ -65,9 +65,9 @@ class FreeText:
     def constraints(self, dialect: Dialect) -> list[Constraint]:
         return [UNCONSTRAINED]
 
-    def read(self, reply: Reply, constraint: Constraint, source: str | None) -> Reading:
+    def read(self, reply: ServerReply, constraint: Constraint, source: str | None) -> ValidReply:
         text = _decoded(reply.content) if constraint.is_json else reply.content
-        return Reading(text, text)
+        return ValidReply(text, text)
 
     def follower(self, constraint: Constraint) -> StreamReader:
         return StreamReader()
@@ -88,10 +88,10 @@ class JsonContract:
     def constraints(self, dialect: Dialect) -> list[Constraint]:
         return constraints.for_schema(self.schema, dialect)
 
-    def read(self, reply: Reply, constraint: Constraint, source: str | None) -> Reading:
+    def read(self, reply: ServerReply, constraint: Constraint, source: str | None) -> ValidReply:
         written = unwrapped(reply.content, constraint)
         text = self._checker.valid_text(written, source, drops_nulls=constraint.requires_all_keys)
-        return Reading(text, self._reader.value(text, ()))
+        return ValidReply(text, self._reader.value(text, ()))
 
     def follower(self, constraint: Constraint) -> StreamReader:
         return JsonFollower(constraint.is_wrapped)
@@ -110,11 +110,11 @@ class TextContract:
     def constraints(self, dialect: Dialect) -> list[Constraint]:
         return constraints.for_text(self._grammar, self._options, dialect)
 
-    def read(self, reply: Reply, constraint: Constraint, source: str | None) -> Reading:
+    def read(self, reply: ServerReply, constraint: Constraint, source: str | None) -> ValidReply:
         grammar = with_source(self._grammar, source)
         candidates = list(_candidates(reply.content, constraint))
         if (text := next(filter(grammar.matches, candidates), None)) is not None:
-            return Reading(text, grammar.reader.value(text, ()))
+            return ValidReply(text, grammar.reader.value(text, ()))
         if self._choices is None:
             raise OutputError(_mismatch(grammar, candidates[0]), candidates[0])
         shown = _json(candidates[0][: 5 * _SHOWN_CHARACTERS])
@@ -122,7 +122,7 @@ class TextContract:
 
     def follower(self, constraint: Constraint) -> StreamReader:
         is_enforced = bool(constraint.fields) and not constraint.is_json
-        return self._grammar.reader.stream() if is_enforced else Withholder()
+        return self._grammar.reader.stream() if is_enforced else SilentFollower()
 
 
 def _candidates(content: str, constraint: Constraint) -> Iterator[str]:

@@ -26,7 +26,7 @@ _OPEN_FIELDS = _SHARED_FIELDS | {
 _VLLM_FIELDS = _OPEN_FIELDS | {"min_tokens": "min_tokens"}
 _LLAMA_FIELDS = _OPEN_FIELDS | {"repetition_penalty": "repeat_penalty"}
 
-_NO_CUTS = {"top_p": 1.0, "min_p": 0.0, "top_k": 0}
+_PLAIN_SAMPLING = {"top_p": 1.0, "min_p": 0.0, "top_k": 0}
 _STRUCTURED_OUTPUTS = {it: ("structured_outputs", it) for it in ("choice", "regex", "grammar")}
 _DEFAULTS = Options()
 
@@ -47,7 +47,7 @@ class Dialect:
     follows_tool_choice: bool = True
     usual_context: int = 16_384
     """The context length to assume if the server does not tell."""
-    protocol: protocols.Protocol = protocols.OPENAI
+    protocol: protocols.WireFormat = protocols.OPENAI
 
     def fields_for(self, options: Options) -> Json:
         """The options as fields of a request. Refuses one that the server would pass over."""
@@ -76,15 +76,17 @@ OLLAMA = Dialect(
     "Ollama",
     {option: its for option, its in _LLAMA_FIELDS.items() if option != "logit_bias"},
     # Its default penalty would push a model away from the very words that it has to copy.
-    constants=_NO_CUTS | {"repeat_penalty": 1.0},
+    constants=_PLAIN_SAMPLING | {"repeat_penalty": 1.0},
     follows_tool_choice=False,
     usual_context=4096,
     protocol=protocols.OLLAMA,
 )
 BY_OWNER = {
     "formcast": Dialect("Formcast", _VLLM_FIELDS, _STRUCTURED_OUTPUTS, {"show_type": False}),
-    "llamacpp": Dialect("llama.cpp's server", _LLAMA_FIELDS, {"grammar": ("grammar",)}, _NO_CUTS),
-    "vllm": Dialect("vLLM", _VLLM_FIELDS, _STRUCTURED_OUTPUTS, _NO_CUTS),
+    "llamacpp": Dialect(
+        "llama.cpp's server", _LLAMA_FIELDS, {"grammar": ("grammar",)}, _PLAIN_SAMPLING
+    ),
+    "vllm": Dialect("vLLM", _VLLM_FIELDS, _STRUCTURED_OUTPUTS, _PLAIN_SAMPLING),
     "sglang": Dialect("SGLang", _VLLM_FIELDS, {"regex": ("regex",), "grammar": ("ebnf",)}),
     "openai": OPENAI,
 }

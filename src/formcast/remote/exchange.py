@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 from formcast.api.completion import Completion, TokenRecord
 from formcast.api.corrections import correction
 from formcast.api.options import Options
-from formcast.api.seeds import KeptSeed
+from formcast.api.seeds import derived_seed
 from formcast.chat.messages import REASONING, call_entry, short_id
 from formcast.engine.request import FinishReason, Usage
 from formcast.errors import BudgetError, ContextLengthError, FormcastError, OutputError
 from formcast.remote.connection import Json
 from formcast.remote.constraints import Constraint
-from formcast.remote.contracts import Contract, Reading
+from formcast.remote.contracts import Contract, ValidReply
 from formcast.remote.messages import fewest_tokens, with_instruction
-from formcast.remote.protocols import Reply
+from formcast.remote.protocols import ServerReply
 from formcast.remote.tool_contract import written
 
 RETRIES = 2
@@ -32,7 +32,7 @@ _SLACK_TOKENS = 200
 _log = logging.getLogger("formcast")
 
 
-class Terms(NamedTuple):
+class CallSettings(NamedTuple):
     """What the outputs of one call and one type have in common."""
 
     contract: Contract
@@ -45,10 +45,15 @@ class Terms(NamedTuple):
 
 class Exchange:
     def __init__(
-        self, terms: Terms, messages: list[Json], description: str, source: str | None, seed: int
+        self,
+        settings: CallSettings,
+        messages: list[Json],
+        description: str,
+        source: str | None,
+        seed: int,
     ) -> None:
-        self.terms = terms
-        self.constraints = terms.constraints
+        self.settings = settings
+        self.constraints = settings.constraints
         self._messages, self._description = messages, description
         self._source, self._seed = source, seed
         self._correction: list[Any] = []
@@ -59,31 +64,31 @@ class Exchange:
     def request(self, constraint: Constraint) -> Json:
         lines = filter(None, (self._description, constraint.instruction, self._warning))
         messages = with_instruction(self._messages, "\n".join(lines)) + self._correction
-        request = {"messages": messages, **self.terms.fields, **constraint.fields}
+        request = {"messages": messages, **self.settings.fields, **constraint.fields}
         if self._failures and not self._correction:
             # A greedy model would only give its last reply again.
             request["temperature"] = request["temperature"] or 1.0
-        options = self.terms.options
+        options = self.settings.options
         if request["temperature"] and (options.seed is not None or options.rng is not None):
-            request["seed"] = KeptSeed(self._seed).branch(len(self._failures)).value % 2**31
+            request["seed"] = derived_seed(self._seed, len(self._failures)) % 2**31
         return request
 
-    def conclude(self, constraint: Constraint, reply: Reply) -> Completion | None:
+    def conclude(self, constraint: Constraint, reply: ServerReply) -> Completion | None:
         """The output's completion, or `None` if the model is to be asked again."""
         self._usage = Usage(*map(sum, zip(astuple(self._usage), astuple(reply.usage), strict=True)))
         reply = without_thoughts(reply)
         text, finish = self._ending(reply)
         try:
-            self._check_arrival(constraint, reply)
-            reading = self.terms.contract.read(
+            self._check_whole(constraint, reply)
+            valid = self.settings.contract.read(
                 replace(reply, content=text), constraint, self._source
             )
         except ContextLengthError as error:
             return self.refused(error)
         except (BudgetError, OutputError) as error:
-            failure = self._completion(Reading(error.text, None), reply, finish, error)
+            failure = self._completion(ValidReply(error.text, None), reply, finish, error)
             return self._after_failure(failure, constraint, reply)
-        return self._completion(reading, reply, finish)
+        return self._completion(valid, reply, finish)
 
     def refused(self, error: FormcastError) -> Completion:
         """If it is only the correction that does not fit, the fault is still the last reply's."""
@@ -91,20 +96,20 @@ class Exchange:
             return self._failures[-1]
         return Completion("", "error", usage=self._usage, error=error)
 
-    def records(self, reply: Reply) -> list[TokenRecord]:
+    def records(self, reply: ServerReply) -> list[TokenRecord]:
         """The log-probabilities that the caller asked for, as far as the server gave any."""
-        options = self.terms.options
+        options = self.settings.options
         tokens = reply.tokens if options.recorded else ()
         return [replace(token, top=token.top[: options.top_logprobs]) for token in tokens]
 
-    def _ending(self, reply: Reply) -> tuple[str, FinishReason]:
+    def _ending(self, reply: ServerReply) -> tuple[str, FinishReason]:
         """The text before any stop string, in case that the server has passed over one."""
-        stops = [at for it in self.terms.options.stop_at if (at := reply.content.find(it)) >= 0]
+        stops = [at for it in self.settings.options.stop_at if (at := reply.content.find(it)) >= 0]
         if stops:
             return reply.content[: min(stops)], "stop"
         return reply.content, "length" if reply.finish_reason in _CUT else "complete"
 
-    def _check_arrival(self, constraint: Constraint, reply: Reply) -> None:
+    def _check_whole(self, constraint: Constraint, reply: ServerReply) -> None:
         """Raises unless the model has read the whole prompt, and has written a whole reply."""
         read, least = reply.usage.prompt_tokens, fewest_tokens(self.request(constraint)["messages"])
         if 0 < read < min(least - _SLACK_TOKENS, least * 0.9):
@@ -118,7 +123,7 @@ class Exchange:
             raise OutputError(f"the model refuses to answer: {why}", text)
         if reply.finish_reason in _CUT:
             is_asked = self._is_at_budget(reply)
-            may_end = self.terms.is_free_text and self.terms.options.on_limit != "raise"
+            may_end = self.settings.is_free_text and self.settings.options.on_limit != "raise"
             if not (is_asked and may_end and text):
                 where = "at max_tokens" if is_asked else "at the server's own limit"
                 fix = "Raise max_tokens" if is_asked else "Set max_tokens, or shorten the prompt"
@@ -126,14 +131,14 @@ class Exchange:
         if not text.strip():
             raise OutputError("the reply is empty", text)
 
-    def _is_at_budget(self, reply: Reply) -> bool:
-        most = self.terms.options.max_tokens
+    def _is_at_budget(self, reply: ServerReply) -> bool:
+        most = self.settings.options.max_tokens
         return most is not None and not 0 < reply.usage.output_tokens < most
 
     def _after_failure(
-        self, failure: Completion, constraint: Constraint, reply: Reply
+        self, failure: Completion, constraint: Constraint, reply: ServerReply
     ) -> Completion | None:
-        error, retries = failure.error, self.terms.options.retries
+        error, retries = failure.error, self.settings.options.retries
         self._failures.append(failure)
         _log.info("reply %d is rejected with %s", len(self._failures), type(error).__name__)
         is_hopeless = isinstance(error, BudgetError) and self._is_at_budget(reply)
@@ -155,35 +160,35 @@ class Exchange:
 
     def _completion(
         self,
-        reading: Reading,
-        reply: Reply,
+        valid: ValidReply,
+        reply: ServerReply,
         finish: FinishReason,
         error: FormcastError | None = None,
     ) -> Completion:
-        message: Json = {"role": "assistant", "content": reading.text}
-        if reading.calls:
+        message: Json = {"role": "assistant", "content": valid.text}
+        if valid.calls:
             message["content"] = "" if not reply.calls else reply.content
             message["tool_calls"] = [
-                call_entry(call.id or short_id(index, reading.text), call.name, arguments)
-                for index, (call, arguments) in enumerate(reading.calls)
+                call_entry(call.id or short_id(index, valid.text), call.name, arguments)
+                for index, (call, arguments) in enumerate(valid.calls)
             ]
         if reasoning := reply.reasoning.strip():
             message[REASONING] = reasoning
         tokens = self.records(reply)
         return Completion(
-            text=reading.text,
+            text=valid.text,
             finish_reason=finish,
             usage=self._usage,
             reasoning=reasoning or None,
             logprob=sum(token.logprob for token in tokens) if tokens else None,
             error=error,
-            _value=reading.value,
+            _value=valid.value,
             tokens=tokens or None,
             message=message,
         )
 
 
-def without_thoughts(reply: Reply) -> Reply:
+def without_thoughts(reply: ServerReply) -> ServerReply:
     """A server that does not know the model's markers leaves its reasoning in the content."""
     if reply.reasoning or (thoughts := _THOUGHTS.match(reply.content)) is None:
         return reply

@@ -12,7 +12,7 @@ from formcast.remote import background
 from formcast.remote.address import Address
 from formcast.remote.connection import Connection
 from formcast.remote.producer import RemoteProducer, needs_logits
-from formcast.remote.server import Profile, Server
+from formcast.remote.server import Server, ServerInfo
 
 
 class RemoteModel(AnyModel):
@@ -41,15 +41,15 @@ class RemoteModel(AnyModel):
         concurrency = whole(1).parsed("concurrency", concurrency)
         timeout = number(lambda x: x > 0, "a number of seconds above 0").parsed("timeout", timeout)
         self.server = Server(Connection(address, concurrency, timeout), name)
-        self.name = name or self._profile().model
+        self.name = name or self._info().model
         self.base_url = address.base_url
         self.origin = Origin("remote", self.name, self.base_url)
 
     @property
     def context_length(self) -> int:
         """The most tokens in a prompt and its output: as the server tells, or as is usual there."""
-        profile = self._profile()
-        return profile.context_length or profile.dialect.usual_context
+        info = self._info()
+        return info.context_length or info.dialect.usual_context
 
     def session(self, prompt: object = "") -> NoReturn:
         raise needs_logits("a session", "Keep a list of messages, and add each Completion.message")
@@ -60,5 +60,5 @@ class RemoteModel(AnyModel):
     def producer(self, output_type: object) -> RemoteProducer:
         return RemoteProducer(self.server, output_type)
 
-    def _profile(self) -> Profile:
-        return background.wait_for(self.server.profile())
+    def _info(self) -> ServerInfo:
+        return background.wait_for(self.server.info())

@@ -16,7 +16,7 @@ from formcast.api.options import Options
 from formcast.api.producer import Call
 from formcast.api.progress import with_progress
 from formcast.api.prompts import Prompt, quotable_text
-from formcast.api.seeds import KeptSeed, seeds_for
+from formcast.api.seeds import derived_seed, seeds_for
 from formcast.errors import FormcastError, OptionError, ServerError
 from formcast.ir import Grammar, Reader
 from formcast.outputs import grammar_for
@@ -25,9 +25,9 @@ from formcast.remote import background
 from formcast.remote.chunks import Chunker
 from formcast.remote.constraints import Constraint
 from formcast.remote.contracts import Contract, FreeText, JsonContract, TextContract
-from formcast.remote.exchange import Exchange, Terms
+from formcast.remote.exchange import CallSettings, Exchange
 from formcast.remote.messages import messages_of
-from formcast.remote.protocols import Reply
+from formcast.remote.protocols import ServerReply
 from formcast.remote.server import Server
 from formcast.remote.tool_contract import ToolContract
 from formcast.remote.type_schemas import schemas_of
@@ -37,16 +37,16 @@ from formcast.tools.calls import ToolReader, captures
 Start: TypeAlias = Exchange | FormcastError
 """An output that is ready to be asked for, or why it cannot be."""
 
-_Asking: TypeAlias = Future[tuple[Constraint, Reply]]
+_Pending: TypeAlias = Future[tuple[Constraint, ServerReply]]
 _STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 
 
-class Growth(NamedTuple):
+class PartialReply(NamedTuple):
     """A streamed reply as far as it has come."""
 
     number: int
     constraint: Constraint
-    reply: Reply
+    reply: ServerReply
 
 
 class RemoteProducer:
@@ -64,7 +64,7 @@ class RemoteProducer:
             with_source(self.grammar, quotable_text(messages))
 
     def completions(self, call: Call) -> list[Completion]:
-        starts = self._starts(call, self.terms(call.options))
+        starts = self._starts(call, self.settings(call.options))
         with closing(completed(self._server, starts)) as events:
             done = completions_in(with_progress(events, call.outputs, call.options.progress))
         if call.is_alone and done[0].error is not None:
@@ -72,49 +72,58 @@ class RemoteProducer:
         return done
 
     def stream(self, call: Call) -> Stream:
-        terms = self.terms(call.options)
-        starts = self._starts(call, terms._replace(fields=terms.fields | _STREAMED))
-        return self._chunks(_news(self._server, starts, streamed=True), call.is_alone)
+        settings = self.settings(call.options)
+        starts = self._starts(call, settings._replace(fields=settings.fields | _STREAMED))
+        return self._chunks(_updates(self._server, starts, streamed=True), call.is_alone)
 
     def probabilities(self, call: Call) -> NoReturn:
         raise needs_logits("probabilities", "Use logprobs=True for those of the reply")
 
-    def terms(self, options: Options) -> Terms:
+    def settings(self, options: Options) -> CallSettings:
         refuse_local_options(options)
-        dialect = background.wait_for(self._server.profile()).dialect
+        dialect = background.wait_for(self._server.info()).dialect
         constraints, is_free = self.contract.constraints(dialect), type(self.contract) is FreeText
-        return Terms(self.contract, constraints, options, dialect.fields_for(options), is_free)
+        return CallSettings(
+            self.contract, constraints, options, dialect.fields_for(options), is_free
+        )
 
     def start(
-        self, terms: Terms, prompt: Prompt, description: str, source: str | None, seed: int
+        self,
+        settings: CallSettings,
+        prompt: Prompt,
+        description: str,
+        source: str | None,
+        seed: int,
     ) -> Start:
         """`description` of the type is added to the prompt, and quotes are taken from `source`."""
         try:
             if self.grammar is not None:
                 with_source(self.grammar, source)
-            return Exchange(terms, messages_of(prompt), description, source, seed)
+            return Exchange(settings, messages_of(prompt), description, source, seed)
         except FormcastError as error:
             return error
 
-    def _starts(self, call: Call, terms: Terms) -> Iterator[Start]:
+    def _starts(self, call: Call, settings: CallSettings) -> Iterator[Start]:
         options, description = call.options, self.contract.description
         seeds = seeds_for(options, len(call.prompts))
         starts = (
-            self.start(terms, prompt, description, quotable_text(prompt), its_seed)
+            self.start(settings, prompt, description, quotable_text(prompt), its_seed)
             for prompt, seed in zip(call.prompts, seeds, strict=True)
-            for its_seed in (KeptSeed(seed).branch(n).value for n in range(options.samples or 1))
+            for its_seed in (derived_seed(seed, n) for n in range(options.samples or 1))
         )
         if not call.is_batch:
             self.check(call.prompts[0], options)
         return starts
 
-    def _chunks(self, news: Generator[Event | Growth, None, None], is_alone: bool) -> Stream:
+    def _chunks(
+        self, updates: Generator[Event | PartialReply, None, None], is_alone: bool
+    ) -> Stream:
         chunkers: dict[int, Chunker] = {}
-        with closing(news):
-            for item in news:
+        with closing(updates):
+            for item in updates:
                 number = item.number
                 chunker = chunkers.pop(number, None) or Chunker(number, self.contract, self.reader)
-                if isinstance(item, Growth):
+                if isinstance(item, PartialReply):
                     chunkers[number] = chunker
                     if chunk := chunker.grown(item.constraint, item.reply):
                         yield chunk
@@ -126,26 +135,26 @@ class RemoteProducer:
 
 def completed(server: Server, starts: Iterable[Start]) -> Generator[Event, None, None]:
     """An event for each output, as it ends. A `ServerError` ends them all."""
-    with closing(_news(server, starts, streamed=False)) as news:
-        yield from (item for item in news if isinstance(item, Event))
+    with closing(_updates(server, starts, streamed=False)) as updates:
+        yield from (item for item in updates if isinstance(item, Event))
 
 
-def _news(
+def _updates(
     server: Server, starts: Iterable[Start], *, streamed: bool
-) -> Generator[Event | Growth, None, None]:
+) -> Generator[Event | PartialReply, None, None]:
     """Takes from `starts` only as there is room, so that memory does not grow with the batch."""
     waiting = enumerate(starts)
-    running: dict[_Asking, tuple[int, Exchange]] = {}
-    inbox: background.Inbox[_Asking | Growth] = background.Inbox()
+    running: dict[_Pending, tuple[int, Exchange]] = {}
+    inbox: background.Inbox[_Pending | PartialReply] = background.Inbox()
 
-    def report(number: int, exchange: Exchange, constraint: Constraint, reply: Reply) -> None:
-        inbox.put(Growth(number, constraint, replace(reply, tokens=exchange.records(reply))))
+    def report(number: int, exchange: Exchange, constraint: Constraint, reply: ServerReply) -> None:
+        inbox.put(PartialReply(number, constraint, replace(reply, tokens=exchange.records(reply))))
 
     def ask(number: int, exchange: Exchange) -> None:
         listener = partial(report, number, exchange) if streamed else None
-        asking = background.start(server.ask(exchange.request, exchange.constraints, listener))
-        running[asking] = number, exchange
-        asking.add_done_callback(inbox.put)
+        pending = background.start(server.ask(exchange.request, exchange.constraints, listener))
+        running[pending] = number, exchange
+        pending.add_done_callback(inbox.put)
 
     try:
         while True:
@@ -159,7 +168,7 @@ def _news(
                 return
             if not running:
                 continue
-            if isinstance(item := inbox.get(), Growth):
+            if isinstance(item := inbox.get(), PartialReply):
                 yield item
                 continue
             number, exchange = running.pop(item)
@@ -168,13 +177,13 @@ def _news(
             else:
                 yield Event(number, completion)
     finally:
-        for asking in running:
-            asking.cancel()
+        for pending in running:
+            pending.cancel()
 
 
-def _outcome(exchange: Exchange, asking: _Asking) -> Completion | None:
+def _outcome(exchange: Exchange, pending: _Pending) -> Completion | None:
     try:
-        return exchange.conclude(*asking.result())
+        return exchange.conclude(*pending.result())
     except ServerError:
         raise
     except FormcastError as error:

@@ -32,7 +32,7 @@ class RawCall:
 
 
 @dataclass(slots=True)
-class Reply:
+class ServerReply:
     """A server's reply, or as much of it as has been streamed."""
 
     content: str = ""
@@ -45,15 +45,15 @@ class Reply:
     usage: Usage = field(default_factory=Usage)
 
 
-class Protocol(NamedTuple):
+class WireFormat(NamedTuple):
     url: Callable[[str], str]
     """Where chats go, given the base URL."""
     encode: Callable[[Json], Json]
-    decode: Callable[[Any, Reply], None]
+    decode: Callable[[Any, ServerReply], None]
     """Adds a whole response, or one piece of a stream, to the reply."""
 
 
-def _decode_openai(document: Any, reply: Reply) -> None:
+def _decode_openai(document: Any, reply: ServerReply) -> None:
     if usage := document.get("usage"):
         cached = int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)
         read, written = (int(usage.get(it) or 0) for it in ("prompt_tokens", "completion_tokens"))
@@ -72,7 +72,7 @@ def _decode_openai(document: Any, reply: Reply) -> None:
         reply.finish_reason = ending or reply.finish_reason
 
 
-def _decode_ollama(document: Any, reply: Reply) -> None:
+def _decode_ollama(document: Any, reply: ServerReply) -> None:
     message = document.get("message") or {}
     reply.content += message.get("content") or ""
     reply.reasoning += message.get("thinking") or ""
@@ -84,7 +84,7 @@ def _decode_ollama(document: Any, reply: Reply) -> None:
         reply.usage = Usage(document.get("prompt_eval_count", 0), 0, document.get("eval_count", 0))
 
 
-def _add_call(reply: Reply, index: int, piece: Json) -> None:
+def _add_call(reply: ServerReply, index: int, piece: Json) -> None:
     call, function = reply.calls.setdefault(index, RawCall()), piece.get("function") or {}
     arguments = function.get("arguments") or ""
     call.name = str(function.get("name") or call.name)
@@ -154,5 +154,5 @@ def ollama_url(base_url: str, route: str = "chat") -> str:
     return f"{base_url.removesuffix('/v1')}/api/{route}"
 
 
-OPENAI = Protocol("{}/chat/completions".format, dict, _decode_openai)
-OLLAMA = Protocol(ollama_url, _encode_ollama, _decode_ollama)
+OPENAI = WireFormat("{}/chat/completions".format, dict, _decode_openai)
+OLLAMA = WireFormat(ollama_url, _encode_ollama, _decode_ollama)

@@ -13,18 +13,18 @@ from cachetools import LRUCache
 
 from formcast.errors import ContextLengthError, ModelError, OptionError
 from formcast.remote import dialects
-from formcast.remote.connection import Connection, Glitch, Json, Rejection
+from formcast.remote.connection import Connection, Json, RejectedRequest, TransientError
 from formcast.remote.constraints import Constraint
-from formcast.remote.protocols import Reply, ollama_url
+from formcast.remote.protocols import ServerReply, ollama_url
 
-Listener: TypeAlias = Callable[[Constraint, Reply], None]
+Listener: TypeAlias = Callable[[Constraint, ServerReply], None]
 """Is given a streamed reply each time that it has grown."""
 
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window)|maximum (model|input|prompt) length|prompt is too long",
     re.IGNORECASE,
 )
-_DISPENSABLE = {
+_OPTIONAL_FIELDS = {
     "logprobs": ("logprobs", "top_logprobs"),
     "seed": ("seed",),
     "stream_options": ("stream_options",),
@@ -44,7 +44,7 @@ _SHOWN_MODELS = 10
 _log = logging.getLogger("formcast")
 
 
-class Profile(NamedTuple):
+class ServerInfo(NamedTuple):
     """What a server says of itself and of the model."""
 
     model: str
@@ -59,26 +59,26 @@ class Server:
     def __init__(self, connection: Connection, model: str | None) -> None:
         self.connection = connection
         self._model = model
-        self._profile: Profile | None = None
+        self._info: ServerInfo | None = None
         self._dropped: set[str] = set()
         self._refused: LRUCache[int, bool] = LRUCache(1024)
         """The constraints in whose place the server took a weaker one, by their hashes."""
 
-    async def profile(self) -> Profile:
-        if self._profile is None:
+    async def info(self) -> ServerInfo:
+        if self._info is None:
             cards = await self._model_cards()
             names = tuple(card["id"] for card in cards)
             model = self._model or self._only_model(names)
             card = next((it for it in cards if it["id"] == model), cards[0] if cards else {})
-            self._profile = Profile(model, await self._dialect(cards), _context_length(card), names)
-        return self._profile
+            self._info = ServerInfo(model, await self._dialect(cards), _context_length(card), names)
+        return self._info
 
     async def ask(
         self,
         request_for: Callable[[Constraint], Json],
         constraints: Sequence[Constraint],
         listener: Listener | None = None,
-    ) -> tuple[Constraint, Reply]:
+    ) -> tuple[Constraint, ServerReply]:
         """The reply under the first of `constraints` that the server takes, and which that is."""
         *stronger, weakest = constraints
         waiting = [it for it in stronger if _digest(it) not in self._refused] + [weakest]
@@ -89,7 +89,7 @@ class Server:
             tell = listener and partial(listener, constraint)
             try:
                 reply = await self._chat(request_for(constraint), tell, is_healthy=is_healthy)
-            except Rejection as rejection:
+            except RejectedRequest as rejection:
                 _log.info("the server refuses a request: %s", rejection)
                 _check_length(rejection)
                 # After a 500 the server may have just recovered, so the same form gets a new try.
@@ -109,52 +109,54 @@ class Server:
 
     async def _check_health(self) -> None:
         """Raises `ServerError` if even the simplest request fails, so that no prompt is blamed."""
-        profile = await self.profile()
-        budget = profile.dialect.option_fields["max_tokens"]
+        info = await self.info()
+        budget = info.dialect.option_fields["max_tokens"]
         try:
             await self._chat({"messages": [{"role": "user", "content": "Hi"}], budget: 16})
-        except Rejection as error:
+        except RejectedRequest as error:
             # Once the user has mended the server, it may describe itself differently.
-            self._profile = None
-            is_unknown = error.status != 500 and profile.model not in profile.models
-            advice = f"Check the base URL and the model's name. {_listed(profile.models)}"
+            self._info = None
+            is_unknown = error.status != 500 and info.model not in info.models
+            advice = f"Check the base URL and the model's name. {_listed(info.models)}"
             raise self.connection.outage(error, advice if is_unknown else "") from None
 
     async def _chat(
         self,
         request: Json,
-        tell: Callable[[Reply], None] | None = None,
+        tell: Callable[[ServerReply], None] | None = None,
         *,
         is_healthy: bool = False,
-    ) -> Reply:
-        profile = await self.profile()
-        protocol, has_shown = profile.dialect.protocol, False
+    ) -> ServerReply:
+        info = await self.info()
+        protocol, has_shown = info.dialect.protocol, False
 
-        async def read(documents: AsyncIterator[Any]) -> Reply:
+        async def read(documents: AsyncIterator[Any]) -> ServerReply:
             nonlocal has_shown
-            reply = Reply()
+            reply = ServerReply()
             async for document in documents:
                 try:
                     protocol.decode(document, reply)
                 except (AttributeError, LookupError, TypeError, ValueError):
-                    raise Glitch("its reply is not in the form of a chat completion") from None
+                    raise TransientError(
+                        "its reply is not in the form of a chat completion"
+                    ) from None
                 if tell and (reply.content or reply.reasoning):
                     has_shown = True
                     tell(reply)
             if reply.finish_reason is None or reply.finish_reason in _BROKEN_OFF:
-                raise Glitch("its reply broke off")
+                raise TransientError("its reply broke off")
             return reply
 
         url = protocol.url(self.connection.address.base_url)
         while True:
             sent = {name: value for name, value in request.items() if name not in self._dropped}
-            body = protocol.encode({"model": profile.model} | sent)
+            body = protocol.encode({"model": info.model} | sent)
             try:
                 # A stream cannot take back what it has shown.
                 return await self.connection.fetch(
                     url, body, read, lambda: not has_shown, is_healthy=is_healthy
                 )
-            except Rejection as rejection:
+            except RejectedRequest as rejection:
                 if (request := self._mended(sent, str(rejection))) == sent:
                     raise
 
@@ -163,7 +165,7 @@ class Server:
         if "max_completion_tokens" in complaint and "max_tokens" in request:
             renamed = {"max_tokens": "max_completion_tokens"}
             return {renamed.get(name, name): value for name, value in request.items()}
-        for word, names in _DISPENSABLE.items():
+        for word, names in _OPTIONAL_FIELDS.items():
             if word in request and word in complaint and _UNSUPPORTED.search(complaint):
                 if word not in self._dropped:
                     _log.warning("the server does not take %s, so it is left out", word)
@@ -200,12 +202,12 @@ class Server:
 
     async def _get(self, url: str) -> Any:
         async def read(documents: AsyncIterator[Any]) -> Any:
-            with suppress(Glitch):
+            with suppress(TransientError):
                 return [document async for document in documents][-1]
 
         try:
             return await self.connection.fetch(url, None, read)
-        except Rejection as rejection:
+        except RejectedRequest as rejection:
             if rejection.status == 500:
                 raise self.connection.outage(rejection) from None
             return None
@@ -221,7 +223,7 @@ def _digest(constraint: Constraint) -> int:
     return hash(repr(constraint.fields))
 
 
-def _check_length(rejection: Rejection) -> None:
+def _check_length(rejection: RejectedRequest) -> None:
     if rejection.status == 413 or _TOO_LONG.search(str(rejection)):
         raise ContextLengthError(
             f"the prompt is too long for the server: {rejection}\n"

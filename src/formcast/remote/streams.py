@@ -16,7 +16,7 @@ _OPENINGS = {
 }
 
 
-class Withholder(StreamReader):
+class SilentFollower(StreamReader):
     """Shows nothing, for a reply whose text is known only once it is whole."""
 
     def feed(self, text: str, *, last: bool = False) -> Delta:

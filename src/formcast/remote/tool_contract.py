@@ -17,7 +17,7 @@ from formcast.ir import Grammar, StreamReader
 from formcast.remote import constraints
 from formcast.remote.connection import Json
 from formcast.remote.constraints import UNCONSTRAINED, Constraint
-from formcast.remote.contracts import Contract, Reading
+from formcast.remote.contracts import Contract, ValidReply
 from formcast.remote.dialects import Dialect
 from formcast.remote.json_replies import JsonChecker, parse, unwrapped
 from formcast.remote.portable_schemas import (
@@ -27,8 +27,8 @@ from formcast.remote.portable_schemas import (
     strict_subset,
     without_quotes,
 )
-from formcast.remote.protocols import RawCall, Reply
-from formcast.remote.streams import Withholder
+from formcast.remote.protocols import RawCall, ServerReply
+from formcast.remote.streams import SilentFollower
 from formcast.remote.type_schemas import schemas_of
 from formcast.tools import ToolCall
 from formcast.tools.calls import ToolReader, captures
@@ -77,14 +77,14 @@ class ToolContract:
         strict = [] if dialect.takes_any_keyword else [self._native(strict=True)]
         return [*strict, self._native(strict=False), *as_json]
 
-    def read(self, reply: Reply, constraint: Constraint, source: str | None) -> Reading:
+    def read(self, reply: ServerReply, constraint: Constraint, source: str | None) -> ValidReply:
         calls = list(reply.calls.values())
         if constraint.is_json and self._tools and not calls:
             match parse(unwrapped(reply.content, constraint)):
                 case {"calls": [_, *_] as listed}:
                     calls = [_raw_call(call) for call in listed]
                 case {"answer": answer}:
-                    reply = Reply(json.dumps(answer, ensure_ascii=False))
+                    reply = ServerReply(json.dumps(answer, ensure_ascii=False))
                     constraint = replace(constraint, is_wrapped=False)
                 case _:
                     raise OutputError('the reply has neither "calls" nor "answer"', reply.content)
@@ -99,7 +99,7 @@ class ToolContract:
         if not self._tools:
             return self._answer.follower(constraint)
         may_show = self._reader.may_answer and not constraint.is_json
-        return self._answer.follower(UNCONSTRAINED) if may_show else Withholder()
+        return self._answer.follower(UNCONSTRAINED) if may_show else SilentFollower()
 
     def _native(self, *, strict: bool) -> Constraint:
         tools = []
@@ -122,7 +122,9 @@ class ToolContract:
         ]
         return "\n".join(filter(None, lines))
 
-    def _read_calls(self, calls: list[RawCall], drops_nulls: bool, source: str | None) -> Reading:
+    def _read_calls(
+        self, calls: list[RawCall], drops_nulls: bool, source: str | None
+    ) -> ValidReply:
         if len(calls) > 1 and not self._reader.parallel:
             raise OutputError(f"the reply has {len(calls)} calls, and may have one", written(calls))
         checked = []
@@ -139,7 +141,7 @@ class ToolContract:
         # The text is in the reader's style, so that the reader finds the same calls in it.
         style = self._reader.style if isinstance(self._reader.style, NamedStyle) else HERMES
         text = style.written((call.name, json.loads(arguments)) for call, arguments in checked)
-        return Reading(text, [call for call, _ in checked], tuple(checked))
+        return ValidReply(text, [call for call, _ in checked], tuple(checked))
 
 
 def written(calls: list[RawCall]) -> str:

@@ -18,7 +18,7 @@ from formcast.chat.text import as_plain_text, control_names
 from formcast.errors import FormcastError
 from formcast.ir import Grammar, Reader
 from formcast.local import Model, choices
-from formcast.local.attempts import Attempt, Refusal, events_of
+from formcast.local.attempts import Attempt, FailedStart, events_of
 from formcast.local.context import Context, context_of
 from formcast.local.hidden_states import hidden_states
 from formcast.local.request_builder import RequestBuilder
@@ -84,13 +84,13 @@ class LocalModel:
     def generate(self, requests: Sequence[Request], options: Options) -> list[Reply]:
         builder_for = cache(lambda grammar: RequestBuilder(self._model, grammar))
 
-        def attempts() -> Iterator[Attempt | Refusal]:
+        def attempts() -> Iterator[Attempt | FailedStart]:
             for number, (prompt, grammar, source, seed) in enumerate(requests):
                 try:
                     context = replace(self._context(prompt, grammar, options), quotable=source)
                     prepared = builder_for(grammar).build(context, options)
                 except FormcastError as error:
-                    yield Refusal(number, error)
+                    yield FailedStart(number, error)
                 else:
                     yield Attempt(number, prepared.changed(key=RngKey(seed)))
 

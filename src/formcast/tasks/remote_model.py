@@ -71,19 +71,19 @@ class RemoteLanguageModel:
         return True
 
     def check_options(self, options: Options) -> None:
-        self._model.producer(None).terms(options)
+        self._model.producer(None).settings(options)
 
     def check_vision(self) -> None:
         """Only the server knows, and it refuses the request if its model cannot see."""
 
     def generate(self, requests: Sequence[Request], options: Options) -> list[Reply]:
         producer_for = cache(self._model.producer)
-        terms_for = cache(lambda grammar: producer_for(grammar).terms(options))
+        settings_for = cache(lambda grammar: producer_for(grammar).settings(options))
 
         def start(request: Request) -> Start:
             prompt, grammar, source, seed = request
             producer = producer_for(grammar)
-            return producer.start(terms_for(grammar), prompt, _addendum(producer), source, seed)
+            return producer.start(settings_for(grammar), prompt, _addendum(producer), source, seed)
 
         done = completions_in(completed(self._model.server, map(start, requests)))
         return [

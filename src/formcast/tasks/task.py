@@ -23,7 +23,7 @@ from formcast.api.model import AnyModel
 from formcast.api.options import AllOptions, CallOptions, Options
 from formcast.api.producer import check_model
 from formcast.api.progress import with_progress
-from formcast.api.seeds import KeptSeed, seeds_for
+from formcast.api.seeds import derived_seed, seeds_for
 from formcast.engine.request import Usage
 from formcast.errors import OptionError
 from formcast.ir import Grammar
@@ -287,7 +287,7 @@ class Task(Generic[_T]):
 
     def _completions(self, documents: Sequence[Document], options: Options) -> list[Completion]:
         seeded = [
-            replace(document, seed=KeptSeed(seed).branch(sample).value)
+            replace(document, seed=derived_seed(seed, sample))
             for document, seed in zip(documents, seeds_for(options, len(documents)), strict=True)
             for sample in range(options.samples or 1)
         ]

@@ -80,10 +80,10 @@ def load(path_or_llama: Any, **kwargs: Any) -> Backend:
 
 def _backend(llama: Any, sizes: Mapping[str, int], flash_attn: bool | None) -> Backend:
     from formcast.backends.llamacpp.backend import LlamaCppBackend
-    from formcast.backends.llamacpp.context import Context
+    from formcast.backends.llamacpp.context import BatchContext
     from formcast.backends.llamacpp.tokenizer import read_tokenizer
 
-    return LlamaCppBackend(Context(llama, sizes, flash_attn), read_tokenizer(llama))
+    return LlamaCppBackend(BatchContext(llama, sizes, flash_attn), read_tokenizer(llama))
 
 
 def _sizes(kwargs: Mapping[str, Any]) -> dict[str, int]:

@@ -10,14 +10,14 @@ from itertools import count
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from formcast.backends.llamacpp.context import Context, Run
+from formcast.backends.llamacpp.context import BatchContext, Run
 from formcast.backends.native import check_extensions
 from formcast.backends.protocol import Extension, Slot, Tokenizer
 from formcast.errors import ModelError
 
 
 @dataclass(slots=True, eq=False)
-class _Text:
+class _SlotState:
     """A slot's tokens, of which the first `cached` are in one of llama.cpp's sequences."""
 
     tokens: list[int]
@@ -28,7 +28,7 @@ class _Text:
 class _Job:
     """A text to compute up to its end, and where the outputs for its last tokens go."""
 
-    text: _Text
+    text: _SlotState
     outputs: NDArray[np.float32]
 
 
@@ -43,7 +43,7 @@ class LlamaCppBackend:
     max_slots = None
     decoder_start = None
 
-    def __init__(self, context: Context, tokenizer: Tokenizer) -> None:
+    def __init__(self, context: BatchContext, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         self.context_length = context.length
         self.max_cached_tokens = context.cache_tokens
@@ -54,23 +54,23 @@ class LlamaCppBackend:
         # Measured on a CPU, where one token leaves less of the arithmetic idle than on a GPU.
         self.token_cost = 0.1 if context.offloaded else 0.6
         self._context = context
-        self._texts: dict[Slot, _Text] = {}
+        self._texts: dict[Slot, _SlotState] = {}
         self._names = count()
         self._free = list(reversed(range(context.sequences)))
-        self._sequences: dict[_Text, int] = {}  # In the order of their last use.
+        self._sequences: dict[_SlotState, int] = {}  # In the order of their last use.
 
     def __repr__(self) -> str:
         return f"<llama.cpp {self._context.path}>"
 
     def open(self, source: Sequence[int] | None = None) -> Slot:
         slot = next(self._names)
-        self._texts[slot] = _Text([])
+        self._texts[slot] = _SlotState([])
         return slot
 
     def fork(self, slot: Slot, length: int) -> Slot:
         parent = self._texts[slot]
         name = self.open()
-        child = self._texts[name] = _Text(parent.tokens[:length])
+        child = self._texts[name] = _SlotState(parent.tokens[:length])
         shared = min(len(child.tokens), parent.cached)
         if self._holds(parent, shared) and self._admit(child, [parent]):
             self._context.copy(self._sequences[parent], self._sequences[child], shared)
@@ -145,28 +145,28 @@ class LlamaCppBackend:
                     raise ModelError("llama.cpp's cache is full: load it with a larger n_ctx")
                 most_jobs = len(runs) // 2
 
-    def _next_runs(self, jobs: deque[_Job], most_jobs: int) -> dict[_Text, Run]:
+    def _next_runs(self, jobs: deque[_Job], most_jobs: int) -> dict[_SlotState, Run]:
         """As much of the first jobs as one pass can take."""
-        runs: dict[_Text, Run] = {}
-        room = self._context.batch_tokens
+        runs: dict[_SlotState, Run] = {}
+        tokens_left = self._context.batch_tokens
         for job in jobs:
             text = job.text
-            if not room or len(runs) == most_jobs or not self._admit(text, runs):
+            if not tokens_left or len(runs) == most_jobs or not self._admit(text, runs):
                 break
-            start, end = text.cached, min(len(text.tokens), text.cached + room)
+            start, end = text.cached, min(len(text.tokens), text.cached + tokens_left)
             first = len(text.tokens) - len(job.outputs)
             outputs = job.outputs[max(0, start - first) : max(0, end - first)]
             runs[text] = Run(self._sequences[text], start, text.tokens[start:end], outputs)
-            room -= end - start
+            tokens_left -= end - start
         return runs
 
-    def _holds(self, text: _Text, length: int) -> bool:
+    def _holds(self, text: _SlotState, length: int) -> bool:
         """Whether the cache can go on from the first `length` of the text's cached tokens."""
         if length == 0:
             return False
         return length == text.cached or self._context.can_rewind(self._sequences[text], length)
 
-    def _admit(self, text: _Text, in_use: Collection[_Text]) -> bool:
+    def _admit(self, text: _SlotState, in_use: Collection[_SlotState]) -> bool:
         """Gives the text a sequence, unless all belong to texts in use."""
         if text in self._sequences:
             self._sequences[text] = self._sequences.pop(text)
@@ -174,13 +174,13 @@ class LlamaCppBackend:
             self._sequences[text] = self._free.pop()
         return text in self._sequences
 
-    def _evict_oldest(self, in_use: Collection[_Text]) -> bool:
+    def _evict_oldest(self, in_use: Collection[_SlotState]) -> bool:
         oldest = next((text for text in self._sequences if text not in in_use), None)
         if oldest is not None:
             self._evict(oldest)
         return oldest is not None
 
-    def _evict(self, text: _Text) -> None:
+    def _evict(self, text: _SlotState) -> None:
         text.cached = 0
         if (sequence := self._sequences.pop(text, None)) is not None:
             self._context.truncate(sequence, 0)

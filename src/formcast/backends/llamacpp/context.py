@@ -86,7 +86,7 @@ def is_quantized(cache_type: object) -> bool:
     return cache_type in _QUANTIZED_CACHES
 
 
-class Context:
+class BatchContext:
     """`sizes` replace the parameters of the `Llama`'s own context, which is left as it is."""
 
     def __init__(self, llama: Any, sizes: Mapping[str, int], flash_attn: bool | None) -> None:

@@ -14,7 +14,7 @@ from formcast.backends.transformers import loading
 from formcast.backends.transformers.model_info import ModelInfo
 from formcast.backends.transformers.probe import Probe
 from formcast.backends.transformers.selection import fastest_backend
-from formcast.backends.transformers.vision import Vision, has_vision_tower, why_blind
+from formcast.backends.transformers.vision import Vision, has_vision_tower, no_vision_reason
 from formcast.backends.transformers.vision_encoder import VisionEncoder
 from formcast.backends.transformers.vision_trial import image_fault
 from formcast.backends.transformers.weights import Weights, wants_native
@@ -56,7 +56,7 @@ def load(
     backend: Any
     if not has_vision_tower(model):
         backend = new_backend(prepack)
-    elif (reason := no_processor or why_blind(model, tokenizer, info)) is None:
+    elif (reason := no_processor or no_vision_reason(model, tokenizer, info)) is None:
         trial = partial(image_fault, partial(new_backend, False), probe)
         vision = Vision(VisionEncoder(model, tokenizer, info.device), wrapped, trial)
         backend = new_backend(prepack, vision)

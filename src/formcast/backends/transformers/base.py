@@ -94,8 +94,8 @@ class TransformersBackend(ABC):
 
     def _check_fit(self, extensions: Sequence[Extension], lengths: Sequence[int]) -> None:
         for extension, length in zip(extensions, lengths, strict=True):
-            self._info.require_known(list(extension.tokens))
-            self._info.require_room(length + len(extension.tokens))
+            self._info.check_ids(list(extension.tokens))
+            self._info.check_length(length + len(extension.tokens))
 
     def _attention_kernels(self) -> AbstractContextManager[object]:
         return nullcontext() if self.device.type == "cpu" else sdpa_kernel(_ATTENTION_KERNELS)

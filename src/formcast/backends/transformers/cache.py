@@ -25,7 +25,7 @@ _REWIND_TOKENS = 128
 
 
 @dataclass(slots=True)
-class Text:
+class SlotState:
     tokens: list[int] = field(default_factory=list)
     media: tuple[Media, ...] = ()
     cached: int = 0
@@ -38,7 +38,7 @@ class PagedCache:
     def __init__(self, dtype: torch.dtype | None = None) -> None:
         self.dtype = dtype
         """That of the keys and values, if it is not that in which the model makes them."""
-        self.texts: dict[Slot, Text] = {}
+        self.texts: dict[Slot, SlotState] = {}
         self.attention: dict[int | None, Pool] = defaultdict(lambda: Pool(axis=1))
         """By the size of the window, if any: keys and values as (head, page, dim)."""
         self.states = Pool(axis=0)
@@ -67,13 +67,13 @@ class PagedCache:
 
     def open(self) -> Slot:
         slot = next(self._names)
-        self.texts[slot] = Text()
+        self.texts[slot] = SlotState()
         return slot
 
     def fork(self, slot: Slot, length: int) -> Slot:
         parent, child = self.texts[slot], next(self._names)
         cached = self._resumable(slot, length)
-        self.texts[child] = Text(parent.tokens[:length], before(length, parent.media), cached)
+        self.texts[child] = SlotState(parent.tokens[:length], before(length, parent.media), cached)
         if cached:
             for pool in self._pools():
                 pool.share(slot, child, cached)

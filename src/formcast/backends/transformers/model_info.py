@@ -58,7 +58,7 @@ class ModelInfo:
             rescales_after=_rescales_after(config),
         )
 
-    def require_known(self, tokens: list[int]) -> None:
+    def check_ids(self, tokens: list[int]) -> None:
         # On a GPU, an id out of range would fail an assertion that ends the process's use of it.
         if tokens and (largest := max(tokens)) >= self.input_ids:
             raise ModelError(
@@ -66,7 +66,7 @@ class ModelInfo:
                 "Use the model's own tokenizer, or call model.resize_token_embeddings"
             )
 
-    def require_room(self, length: int) -> None:
+    def check_length(self, length: int) -> None:
         if length > self.context_length:
             raise ModelError(
                 f"{length} tokens do not fit the model's context of {self.context_length}: "

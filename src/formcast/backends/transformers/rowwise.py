@@ -89,8 +89,8 @@ class RowwiseBackend(TransformersBackend):
             return self._add(_Row())
         if not source:
             raise ModelError("an encoder-decoder model needs a prompt: give some text")
-        self._info.require_known(list(source))
-        self._info.require_room(len(source))
+        self._info.check_ids(list(source))
+        self._info.check_length(len(source))
         self._before_pass()
         return self._add(_Row(source, self._encoded(source)))
 

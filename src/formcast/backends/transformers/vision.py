@@ -28,7 +28,7 @@ from formcast.backends.protocol import Media, Tokenizer
 from formcast.backends.transformers.media import Piece
 from formcast.backends.transformers.model_info import ModelInfo, bare
 from formcast.backends.transformers.vision_encoder import (
-    Layout,
+    ImageLayout,
     VisionEncoder,
     takes_image_features,
 )
@@ -41,7 +41,7 @@ class _Placed:
     """The `data` of a `Media`."""
 
     image: Image
-    layout: Layout
+    layout: ImageLayout
     shift: int
     """What is added to a token's place to give its position, from the image's end on."""
 
@@ -142,7 +142,7 @@ def has_vision_tower(model: Any) -> bool:
     return type(config) in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING or hasattr(config, "vision_config")
 
 
-def why_blind(model: Any, processor: Any, info: ModelInfo) -> str | None:
+def no_vision_reason(model: Any, processor: Any, info: ModelInfo) -> str | None:
     """What keeps a vision-language model from being given images, short of a trial."""
     if not hasattr(processor, "image_processor"):
         return "it was given no processor\nPass tokenizer=AutoProcessor.from_pretrained(name)"

@@ -30,7 +30,7 @@ _PIXELS = ("pixel_values", "image_patches")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Layout:
+class ImageLayout:
     """What the processor writes for an image: `before`, then `tokens`, then `after`."""
 
     before: list[int]
@@ -110,14 +110,14 @@ class VisionEncoder:
 
         return {name: moved(value) for name, value in inputs.items()}
 
-    def _find_layout(self, image: Image) -> Layout:
+    def _find_layout(self, image: Image) -> ImageLayout:
         processed = self._alone(image)
         tokens = processed["input_ids"][0].tolist()
         blank = {token for token in set(tokens) if not self._processor.decode([token]).strip()}
         solid = [place for place, token in enumerate(tokens) if token not in blank]
         start, end = solid[0], solid[-1] + 1
         positions = self.positions(processed)
-        return Layout(
+        return ImageLayout(
             tokens[:start],
             tokens[start:end],
             tokens[end:],

@@ -20,4 +20,4 @@ def group_for(request: Request, caller: object, cache: KVCacheManager) -> Sequen
     assert isinstance(request, GenerationRequest)
     if request.beams > 1:
         return BeamSearch(request, caller, cache)
-    return (BestFirstSearch if request.options else Sampling)(request, caller, cache)
+    return (BestFirstSearch if request.choices else Sampling)(request, caller, cache)

@@ -65,20 +65,20 @@ class BeamSearch(SequenceGroup):
             if beam.done:
                 self._finish(beam)
         candidates = [
-            (parent.score + pick.score, parent, pick, parent.verdict.displaced)
+            (parent.score + pick.score, parent, pick, parent.verdict.cut_short)
             for parent in self._beams
             if parent.verdict is not None
             for pick in parent.verdict.answer.picks
         ]
         candidates.sort(key=lambda candidate: candidate[0], reverse=True)
         children: list[Beam] = []
-        for score, parent, pick, displaced in candidates:
-            if len(children) == self.request.beams or score < self._bar:
+        for score, parent, pick, cut_short in candidates:
+            if len(children) == self.request.beams or score < self._least_score:
                 break
             child = parent.branch()
             child.score, child.verdict = score, None
             try:
-                child.take(pick, displaced)
+                child.take(pick, cut_short)
             except FormcastError as error:
                 child.error = error
             if isinstance(child.error, BudgetError) and not children:
@@ -96,7 +96,7 @@ class BeamSearch(SequenceGroup):
         return []
 
     @property
-    def _bar(self) -> float:
+    def _least_score(self) -> float:
         """The score below which a beam cannot win any more, since scores only fall."""
         last = _ranked(self._valid)[self.request.outputs - 1 :]
         return last[0][0] if last else -float("inf")

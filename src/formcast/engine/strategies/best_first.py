@@ -26,7 +26,7 @@ class BestFirstSearch(Sampling):
 
     def __init__(self, request: GenerationRequest, caller: object, cache: KVCacheManager) -> None:
         super().__init__(request, caller, cache)
-        self._trie = ContinuationTrie(self, request.options)
+        self._trie = ContinuationTrie(self, request.choices)
         self._margin = _FIRST_MARGIN
 
     def settle(self) -> Update | None:
@@ -43,7 +43,7 @@ class BestFirstSearch(Sampling):
 
     def _search(self) -> int | None:
         """The number of the best option, once that is certain."""
-        trie, options = self._trie, self.request.options
+        trie, options = self._trie, self.request.choices
         numbers = range(len(options))
         if len(options) == 1:
             return 0
@@ -65,15 +65,15 @@ class BestFirstSearch(Sampling):
         return None
 
     def _write(self, number: int) -> None:
-        trie, tokens = self._trie, self.request.options[number].tokens
+        trie, tokens = self._trie, self.request.choices[number].tokens
         handle = self.request.cache if trie.first is None else trie.first.handle
         if self.request.budget.on_limit != "close" or self._fits(tokens):
             sequence = GeneratingSequence(self.request, handle, tokens)
         else:
             # The masks lead to the likeliest option that the budget can hold.
             sequence = GeneratingSequence(self.request, handle)
-            sequence.displaced = True
-        sequence.work, sequence.error = trie.work, trie.error
+            sequence.cut_short = True
+        sequence.counts, sequence.error = trie.counts, trie.error
         trie.first = None
         trie.close(keep=False)
         self.begin(sequence)

@@ -26,9 +26,9 @@ class Scoring(SequenceGroup):
         if trie.first is None and self._ahead:
             trie.begin(self._ahead[-1])
         else:
-            room = self.request.batch_size - len(trie.running())
-            while room > 0 and self._ahead:
-                room -= trie.follow(self._ahead.pop()) is not None
+            free_rows = self.request.batch_size - len(trie.running())
+            while free_rows > 0 and self._ahead:
+                free_rows -= trie.follow(self._ahead.pop()) is not None
         self.sequences = trie.running()
         if self.sequences:
             return None

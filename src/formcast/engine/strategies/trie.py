@@ -15,7 +15,14 @@ import numpy as np
 
 from formcast.engine.cache import CacheHandle
 from formcast.engine.request import Continuation
-from formcast.engine.sequence import Position, Sequence, SequenceGroup, Speculation, Verdict, Work
+from formcast.engine.sequence import (
+    PassCounts,
+    Position,
+    Sequence,
+    SequenceGroup,
+    Speculation,
+    Verdict,
+)
 from formcast.errors import FormcastError
 from formcast.sampling import Query
 
@@ -40,7 +47,7 @@ class Branch(Sequence):
     def __init__(self, trie: ContinuationTrie, path: list[int], nodes: list[Node]) -> None:
         prompt = trie.group.request.prompt
         super().__init__(replace(prompt, tokens=prompt.tokens + path))
-        self.work = trie.work
+        self.counts = trie.counts
         self.nodes = nodes
         self.chance: float | None = None
         """Where the nodes after the first are only a guess, how likely they are to be needed."""
@@ -84,7 +91,7 @@ class ContinuationTrie:
     def __init__(self, group: SequenceGroup, continuations: abc.Sequence[Continuation]) -> None:
         self.group = group
         self.ends = group.cache.backend.tokenizer.vocabulary.eos_ids
-        self.work = Work()
+        self.counts = PassCounts()
         self.first: Branch | None = None
         self._branches: list[Branch] = []
         self._root = Node()
