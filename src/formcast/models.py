@@ -1,6 +1,6 @@
 """Load a model. All models offer the calls of `AnyModel`.
 
-But for `remote`, each function returns a `Model`, which runs in this process, and takes the
+Each function except `remote` returns a `Model`, which runs in this process, and takes the
 `cache_tokens` and `prefix_tokens` that `Model` describes. To add a back end, implement
 `Backend` and `Tokenizer`, and call `Model(backend)`.
 """

@@ -19,7 +19,7 @@ Value_co = TypeVar("Value_co", covariant=True, default=Any)
 
 @dataclass(frozen=True, slots=True)
 class TokenRecord:
-    """A token of the output, or one that the model weighed in its place."""
+    """A token of the output, or one of the alternatives to it."""
 
     id: int
     bytes: bytes
@@ -133,7 +133,7 @@ def bare_values(completions: Iterable[Completion]) -> list[Any]:
 
 
 def warn_if_empty(completion: Completion) -> None:
-    """For a chat model that was given a raw prompt. To it, a whole question is a finished turn."""
+    """A chat model often takes a question in a raw prompt for a finished turn, and ends."""
     if completion.finish_reason == "complete" and not completion.text.strip():
         warnings.warn(
             "the model ended at once: a str prompt is text to continue, and gets no chat template. "

@@ -65,7 +65,7 @@ class Generator(Generic[_T]):
     @overload
     def __call__(self, prompt: Prompts, **options: Unpack[AllOptions]) -> Any: ...
     def __call__(self, prompt: Prompts, **options: Any) -> Any:
-        """The value. Any output that fails raises; a prompt that cannot work does so at once."""
+        """The value. Raises if any output fails. All prompts are checked before the model runs."""
         call = self._call(prompt, options)
         if call.is_batch:
             self._check_all(call)
@@ -80,7 +80,7 @@ class Generator(Generic[_T]):
     @overload
     def run(self, prompt: Prompts, **options: Unpack[AllOptions]) -> Any: ...
     def run(self, prompt: Prompts, **options: Any) -> Any:
-        """The `Completion`. Where there are several, one that failed raises only for its value."""
+        """The `Completion`. In a batch or among samples, a failed one has its `error` set."""
         call = self._call(prompt, options)
         return shaped(self._producer.completions(call), call.is_batch, call.options)
 

@@ -36,7 +36,7 @@ class Producer(Protocol):
     def grammar(self) -> Grammar | None: ...
 
     def check(self, prompt: Prompt, options: Options) -> None:
-        """Raises if the prompt cannot work, as far as that shows without generating."""
+        """Raises for a fault in the prompt that can be found without generating."""
 
     def completions(self, call: Call) -> list[Completion]: ...
 

@@ -26,7 +26,7 @@ def derived_seed(seed: int, number: int) -> int:
 
 
 def seeds_for(options: Options, prompts: int) -> Sequence[int]:
-    """A seed for each prompt. A call that cannot sample leaves torch's generators as they are."""
+    """A seed for each prompt. A call that does not sample draws nothing from torch."""
     seed = options.seed
     if isinstance(seed, tuple):
         if len(seed) != prompts:

@@ -20,7 +20,7 @@ _CUTS = (re.compile(r".*[^\W_](?= [^\W\d_])", re.DOTALL), re.compile(r".*\w(?=\W
 
 
 class FileTokenizer:
-    """Keeps from `tokenize` all that native tokenizers crash on, and reads control tokens itself.
+    """Wraps a native tokenizer. It handles control tokens, and input that would crash that one.
 
     `tokenize` takes plain text as the start of a document, and adds no start token. Raw prompts
     begin with `start_id` if `adds_start`. `template` is the chat template's renderer and source,
@@ -102,7 +102,7 @@ class FileTokenizer:
             return self._tokenize(text)
         if text.startswith(" ") and len(text) > 1:
             return self._tokenize(text[1:])
-        # The space that the tokenizer puts in front is spent on a character that joins no other.
+        # The tokenizer adds a space in front. Let a dummy character take it, and drop both.
         for anchor in filter(self._can_spell, "\n\x01"):
             head, tokens = self._tokenize(anchor), self._tokenize(anchor + text)
             if tokens[: len(head)] == head:

@@ -56,9 +56,9 @@ class KVCacheManager:
     def allocate(
         self, handle: CacheHandle, text: TokenPrompt, busy: abc.Set[CacheHandle], *, share: bool
     ) -> int:
-        """Gives `handle` a slot with as much of `text` as any holds, short of its last token.
+        """Gives `handle` a slot with the longest cached prefix of `text`, less its last token.
 
-        `handle` holds nothing but a start of `text`. `busy` handles are not emptied for it.
+        `handle` must be empty or hold a prefix of `text`. No `busy` handle is evicted for it.
         Returns the most that any slot had in common with `text`, which is more than `handle` gets
         if the model cannot go back to that place.
         """
@@ -66,7 +66,7 @@ class KVCacheManager:
         if share:
             others = ((other, other.held) for other in chain(self._owned, self._prefixes))
             donor, length, common = longest_prefix(text, others, self.backend.cheap_rewind)
-        # The same source is worth a fork even with no token in common: it spares the encoder.
+        # An encoder-decoder model gains from a fork with no token in common: its encoder has run.
         if donor is not None and (length > handle.length or (text.source and handle.slot is None)):
             self._prefixes.touch(donor)
             self.copy(donor, handle, length, busy)
@@ -88,7 +88,7 @@ class KVCacheManager:
             self._move(donor, handle)
 
     def fork(self, donor: CacheHandle, handle: CacheHandle) -> None:
-        """Gives an empty `handle` all of `donor`, if room can be had from kept prefixes alone."""
+        """Gives an empty `handle` a copy of `donor`, if evicting kept prefixes makes it fit."""
         if donor.slot is not None:
             self.make_room(len(donor.held), self._owned.keys(), slots=1)
             self._fork(donor, handle, donor.length)

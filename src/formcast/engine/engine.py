@@ -38,7 +38,7 @@ class EngineStats:
     running: int
     """Rows in the last pass, of requests that are not finished."""
     waiting: int
-    """Rows that it had no place for, or whose stream is not being read."""
+    """Rows that did not fit in that pass, or whose stream is not being read."""
     cached_tokens: int
     cache_tokens: int
     """The bound on `cached_tokens`."""
@@ -57,7 +57,7 @@ class Engine:
         self._unstarted: set[Request] = set()
         self._updates: list[tuple[object, Update]] = []
         self._suspects: set[object] = set()
-        """The callers of a pass that failed. Each runs alone until it is cleared or to blame."""
+        """The callers of a pass that failed. Each then runs alone, to find whose fault it was."""
         self._running: Counter[Request] = Counter()
         """How many rows each request had in the last pass."""
         self.weights_version = 0
@@ -77,7 +77,7 @@ class Engine:
             group.abort()
 
     def step(self, callers: abc.Container[object] | None = None) -> list[tuple[object, Update]]:
-        """Runs at most one pass, for all or only for these `callers`, and gives each its news."""
+        """Runs at most one pass, for all callers or for these. Gives updates by caller."""
         groups = [g for g in self._groups.values() if callers is None or g.caller in callers]
         if unstarted := [group for group in groups if group.request in self._unstarted]:
             self.check_weights()
@@ -137,7 +137,7 @@ class Engine:
         self._settle(dict.fromkeys(row.group for row in changed + reading))
 
     def _plan(self, rows: list[Row], spare_tokens: int) -> dict[Row, list[Position]]:
-        """The positions of each row that reaches its end. Drafts share the cache's spare room."""
+        """The positions of each row that needs logits. Drafts may take `spare_tokens` of cache."""
         cost = Capabilities.of(self._backend).token_cost
         # Drafts pay only where more logits cost no more passes, and wrong ones are quick to undo.
         drafting = self._backend.cheap_rewind and self._scheduler.max_rows > 1 and cost < 1
@@ -154,7 +154,8 @@ class Engine:
         self, rows: list[Row], plans: dict[Row, list[Position]]
     ) -> dict[Row, tuple[list[MaskedPosition], list[Answer]]]:
         """The forward pass, and the sampler's answers for the rows with `plans`."""
-        # A CPU wants the masks first, to compute fewer logits. A device works while they are made.
+        # On a CPU the masks come first, so that only the allowed tokens' logits are computed. On
+        # another device they come second, and are made while the device runs the pass.
         masks = self._mask(plans) if self._on_cpu else None
         ids, width = None, len(self._backend.tokenizer.vocabulary)
         if masks and all("head" in row.group.request.shortcuts for row in masks):
@@ -231,7 +232,7 @@ class Engine:
 
     @contextmanager
     def _isolated(self, row: Row) -> Iterator[None]:
-        """An error within fails this row, and a foreign one its request, but nothing else."""
+        """A `FormcastError` within fails only this row. Any other error fails its request."""
         try:
             yield
         except FormcastError as error:
@@ -251,7 +252,7 @@ class Engine:
             self._settle([row.group])
 
     def _after_failed_pass(self, admitted: list[Row], error: BaseException) -> None:
-        """After a failed pass, which may be any row's fault and may have left any slot wrong."""
+        """Drops its slots, which may be corrupt. A lone caller fails, and several are retried."""
         for row in admitted:
             self.cache.release(row.sequence.handle)
         callers = {row.group.caller for row in admitted}

@@ -38,7 +38,7 @@ class GeneratingSequence(Sequence):
         self.cut_short = start.cut_short
         self._forced = self._drafted = 0
         self._repeats_from = request.budget.least
-        """Up to here, any repeats were asked for: by `min_tokens`, or by the grammar."""
+        """The loop check starts here. `min_tokens` or the grammar required any earlier repeats."""
         self._stats: AcceptanceStats | None = None
         self._drafter: Drafter | None = None
         self._penalties: Penalties | None = None
@@ -80,7 +80,7 @@ class GeneratingSequence(Sequence):
         )
 
     def branch(self) -> Self:
-        """A copy that goes its own way. It has this sequence's handle until it is given another."""
+        """A copy for another beam. It shares this sequence's handle until it is given its own."""
         other = copy(self)
         other.text = replace(self.text, tokens=self.text.tokens.copy())
         other.counts, other._picks = copy(self.counts), self._picks.copy()
@@ -206,7 +206,7 @@ class GeneratingSequence(Sequence):
 
     @property
     def _needs_end_token(self) -> bool:
-        """Whether the outcome hangs on whether the model would end just where the budget does."""
+        """Whether one more pass must show if the model would have ended right at the budget."""
         if self.request.budget.on_limit == "raise":
             return self._state.can_end
         return self._closes and not self.cut_short

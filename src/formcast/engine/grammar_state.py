@@ -21,11 +21,11 @@ class GrammarState:
     before: tuple[int, ...] = ()
     """The last few tokens."""
     free_after: int | None = None
-    """For healed free text, how many more bytes the matcher has a say in."""
+    """For healed free text, how many healed bytes are left. After them it needs no matcher."""
     openers: tuple[int, ...] = ()
     """The tokens that open a tool call, where a typed answer may come in the call's place."""
     _run: tuple[int, ...] | None = field(default=None, repr=False)
-    """The forced tokens ahead, once known. A run is split once, wherever it is interrupted."""
+    """The forced tokens ahead, once computed. Later states inherit them, and so their split."""
 
     @property
     def forced(self) -> int | None:

@@ -26,7 +26,7 @@ from formcast.engine.token_index import TokenIndex, has_token
 from formcast.errors import broken_numbers
 from formcast.sampling import Answer, Mask, Query
 
-# Cutting the head copies its rows first, which pays only for a small share of them.
+# Computing only some logits copies their rows of the output head, which pays only for a few.
 _LARGEST_CUT = 1 / 8
 
 

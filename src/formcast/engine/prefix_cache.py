@@ -65,10 +65,10 @@ class PrefixCache(Generic[_Key]):
 
 
 def _supersedes(new: _Kept, old: _Kept, rewinds: bool) -> bool:
-    """Whether `old` is of little use beside `new`.
+    """Whether `new` covers so much of `old` that `old` can be dropped.
 
-    Between callers it must have nothing of its own but an output. Within one batch most of its
-    prompt is enough, so that the rows of one template do not fill the cache.
+    As a rule, `new` must start with the whole prompt of `old`. If both come from one call, three
+    quarters of it are enough, or a batch with one long instruction would fill the cache with it.
     """
     if not rewinds:
         needed = len(old.text.tokens)
@@ -86,7 +86,7 @@ def _supersedes(new: _Kept, old: _Kept, rewinds: bool) -> bool:
 def longest_prefix(
     text: TokenPrompt, cached: Iterable[tuple[_Key, TokenPrompt]], rewinds: bool
 ) -> tuple[_Key | None, int, int]:
-    """The cached text to fork `text` from, and how many tokens it gives; and the most in common.
+    """The best cached text to fork from, the tokens that it gives, and the longest match of all.
 
     The last token of `text` is never among them, since its logits are wanted. Unless the model
     `rewinds`, a cached text serves only whole. One look at a token rules out nearly every text
@@ -113,10 +113,10 @@ def _may_share(one: TokenPrompt, other: TokenPrompt, length: int) -> bool:
 
 
 def best_cut(held: int, shared: Sequence[int], whole: int) -> int:
-    """How far to take one sequence alone, so that others can fork from it; 0 if it does not pay.
+    """How many tokens a leader should compute before the others fork from it; 0 for no gain.
 
-    `held` of its tokens are computed, and each of the others has `shared` tokens in common with it.
-    Those that share the `whole` of it, as samples of one prompt do, always compute it once.
+    The leader has `held` tokens cached, and `shared` has each other's common prefix with it. If
+    one shares the `whole` prompt, as another sample does, a fork always pays.
     """
     lengths = sorted((length for length in shared if length > held), reverse=True)
     savings = (((length - held) * count, length) for count, length in enumerate(lengths, 1))

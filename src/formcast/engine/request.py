@@ -47,7 +47,7 @@ class Output:
     detokenizer: Detokenizer
     usage: Usage
     history: abc.Sequence[Pick] = field(default=(), repr=False)
-    """Its first `length` picks are this output's. It only grows, so it is shared and not copied."""
+    """The sequence's own growing list, not a copy. Its first `length` picks are this output's."""
     length: int = 0
     visible: int = 0
     """How much of the detokenizer's text the caller may see: none that may begin a stop string."""

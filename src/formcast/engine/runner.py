@@ -32,13 +32,13 @@ MAX_UNREAD = 8
 """A call whose updates from this many steps are unread waits until it reads on."""
 
 _IDLE_SECONDS = 1.0
-"""How long the worker stays for more work. A new thread would need a new pool of torch's."""
+"""How long an idle worker waits before it ends. torch starts new threads for each new worker."""
 
 _log = logging.getLogger("formcast")
 
 
 class Channel:
-    """One call's line to the engine. Closing it aborts the requests that are not finished."""
+    """One call's connection to the engine. Closing it aborts the requests that are not finished."""
 
     def __init__(self, runner: EngineRunner, caller: int) -> None:
         self.caller = caller
@@ -64,7 +64,8 @@ class Channel:
         while True:
             if scope is not None:
                 scope.check()
-            # An asyncio call hops from thread to thread, and each would start a pool of torch's.
+            # An asyncio call leaves its steps to the worker: it moves from thread to thread, and
+            # torch would start a pool of threads for each.
             if self.unread.empty() and self._runner.drive(self, inline=scope is None):
                 continue
             self._runner.wake()
@@ -103,7 +104,7 @@ class EngineRunner:
 
     def reset_threads(self) -> None:
         """Forgets the worker and its locks. A forked child would wait for that thread in vain."""
-        # Re-entrant only for its check of the owner, which makes letting go safe after Ctrl-C.
+        # An RLock knows its owner, so a release after Ctrl-C cannot free another thread's hold.
         self._lock = threading.RLock()
         self._holder: int | None = None
         self._wakeups: SimpleQueue[None] = SimpleQueue()
@@ -125,7 +126,7 @@ class EngineRunner:
     def drive(self, channel: Channel, *, inline: bool) -> bool:
         """Runs a step for `channel` on this thread, or else leaves its steps to the worker."""
         if self._holder == threading.get_ident():
-            # A `stop_when` is calling the model, and the step that it is part of has to wait.
+            # A `stop_when` calls the model from within a step. That call runs as a nested step.
             self._run_commands()
             self._step([channel])
             return True

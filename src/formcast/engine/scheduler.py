@@ -19,7 +19,7 @@ from formcast.masks.sequences import common_length
 
 MAX_ROWS = 256
 
-# A sequence that lacks no more than this is decoding: the rest is a run of forced tokens.
+# A sequence with at most this many uncached tokens counts as decoding: they are forced tokens.
 _DECODING_TOKENS = 16
 
 
@@ -67,7 +67,7 @@ class Scheduler:
         )
 
     def shrink(self, admitted: list[Row]) -> bool:
-        """Halves the passes after one that the memory did not hold. False if none is smaller."""
+        """Halves the size of passes, after one ran out of memory. False if it is at its least."""
         tokens = min(self._step_tokens, sum(len(row.sequence.text) for row in admitted))
         if len(admitted) == 1 and tokens <= _DECODING_TOKENS:
             return False
@@ -76,7 +76,7 @@ class Scheduler:
         return True
 
     def admit(self, groups: abc.Iterable[SequenceGroup]) -> list[Row]:
-        """The oldest sequences that fit together. None overtakes for room, or one might starve."""
+        """The oldest sequences that fit together. None may overtake, so that none starves."""
         rows: list[Row] = []
         of_caller: Counter[object] = Counter()
         tokens_left = self._cache.capacity
@@ -117,7 +117,7 @@ class Scheduler:
                 self._cache.keep(snapshot, row.end, row.group.caller)
 
     def _rewind(self, sequence: Sequence) -> None:
-        """Cuts the cache back to what is the sequence's own, comparing only what is in doubt."""
+        """Drops cached tokens that are not the sequence's, such as rejected drafts."""
         handle, text = sequence.handle, sequence.text
         most = len(text.tokens) - 1
         if handle.held.source != text.source:
@@ -188,7 +188,7 @@ class Scheduler:
 
 
 def _cut_to(row: Row, tokens: int) -> int:
-    """Lets `row` have at most `tokens` new ones, but for a whole image. Returns how many it has."""
+    """Limits `row` to `tokens` new tokens, without splitting an image. Returns how many it has."""
     end = row.sequence.text.outside_media(row.sequence.handle.length + tokens, forward=True)
     row.end = min(row.end, end)
     return row.new_tokens

@@ -35,7 +35,7 @@ class Position(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """The answer for a position."""
+    """What the sampler chose at a position."""
 
     answer: Answer
     cut_short: bool = False
@@ -66,9 +66,9 @@ class Sequence(ABC):
         """The prompt and then the output. Its list of tokens is this sequence's own, and grows."""
         self.handle = handle or CacheHandle()
         self.verified = 0
-        """How many first tokens of the handle are known to be this sequence's, if it has them."""
+        """How many leading tokens of the handle are known to match `text`."""
         self.snapshot_at = 0
-        """Where others part from this text, on a model that could not go back there later."""
+        """The length at which to keep a copy of the cache, for a model that cannot rewind."""
         self.counts = PassCounts()
         self.error: FormcastError | None = None
 
@@ -78,7 +78,7 @@ class Sequence(ABC):
 
     @abstractmethod
     def advance(self, plan: list[Position], verdicts: abc.Iterator[Verdict]) -> None:
-        """Takes the verdicts in turn, for as long as they bear out the drafts."""
+        """Accepts the sampled tokens in order, up to the first that differs from its draft."""
 
 
 class SequenceGroup(ABC):
@@ -91,14 +91,14 @@ class SequenceGroup(ABC):
 
     @abstractmethod
     def settle(self) -> Update | None:
-        """Goes as far as it can without the model: at the start, and after each of its passes."""
+        """Does the work that needs no pass. It is called at the start, and after each pass."""
 
     @abstractmethod
     def abort(self) -> None:
         """Gives back all that it holds of the cache."""
 
     def retire(self, sequence: Sequence, *, keep: bool) -> None:
-        """Gives back a sequence's slot, unless that is a session's. `keep` offers it to others."""
+        """Frees a sequence's slot, unless it is a session's. `keep` puts it in the prefix cache."""
         if sequence.error is not None:
             # A model that has given NaN may have left NaN in its cache.
             self.cache.release(sequence.handle)

@@ -1,4 +1,4 @@
-"""What the engine does for torch's sake. It imports torch only where a back end has."""
+"""The engine's two uses of torch. Neither imports it, since some back ends do without."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`TokenIndex`: from bytes back to tokens, which the masks never need and the shortcuts do."""
+"""`TokenIndex`: finds tokens by their bytes, for forced tokens, drafts and token healing."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ class TokenIndex:
         return max(map(len, self.pieces))
 
     def split_after(self, before: Sequence[int], data: bytes) -> list[int]:
-        """Tokens for as much of `data` as the tokenizer can spell, split as it would there."""
+        """The tokenizer's split of `data` after `before`, for as much of it as it can spell."""
         left = self.spell(self._last_ordinary(before)).lstrip(_CONTINUATION_BYTES)
         for lead in (left, b""):
             text = (lead + data).decode(errors="ignore")
@@ -148,7 +148,7 @@ class TokenIndex:
 
     def _encode_known(self, text: str) -> list[int]:
         tokens = self._encode_text(text)
-        # The model itself may have written this text, in other tokens than one that it lacks.
+        # The tokenizer may know a token that the model lacks. Spell the text in others, if we can.
         if max(tokens, default=0) >= len(self.pieces):
             return self.split_anyhow(text.encode()) or known(tokens, self.vocabulary)
         return tokens

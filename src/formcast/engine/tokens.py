@@ -17,7 +17,7 @@ class TokenPrompt:
     """The prompt of an encoder-decoder model; `tokens` are then the decoder's."""
     media: tuple[Media, ...] = ()
     shareable: int = sys.maxsize
-    """How many first tokens go through every layer. Other texts cannot use the later ones."""
+    """How many leading tokens others may fork. For hidden states, the rest skip the top layers."""
 
     def __len__(self) -> int:
         """How many tokens it takes in the cache."""

@@ -37,7 +37,7 @@ class Follower:
 
     @classmethod
     def giving_up(cls, tokens: list[int], vocabulary: Vocabulary) -> Follower:
-        """Ends a failed output with `INCOMPLETE`, in engines that let a processor raise nothing."""
+        """Forces `INCOMPLETE` and then the end, for engines in which a processor cannot raise."""
         try:
             follower = cls(Matcher(Grammar(INCOMPLETE.encode()), vocabulary), vocabulary)
         except GrammarError:  # The vocabulary cannot spell it.

@@ -1,4 +1,4 @@
-"""One call's way through the engine, for generators and sessions alike."""
+"""Runs a call's requests on the engine, and tries again where validators reject a text."""
 
 from __future__ import annotations
 
@@ -33,12 +33,12 @@ Events: TypeAlias = Generator[EngineEvent, None, None]
 
 
 class Attempt(NamedTuple):
-    """A try at the output with this `number`; for beams, at as many from it on as were asked."""
+    """One try at output `number`. With beams, it gives all samples, numbered from `number` on."""
 
     number: int
     prepared: PreparedRequest
     spent: Usage | None = None
-    """What the attempts before it cost, whose texts the validators rejected."""
+    """The cost of the earlier attempts at this output."""
 
 
 class FailedStart(NamedTuple):
@@ -65,7 +65,7 @@ def events_of(
     alone: bool,
     streamed: bool,
 ) -> Events:
-    """Runs the attempts. The failure of an output that is `alone` is the failure of the call."""
+    """Runs the attempts. If the call's output is `alone`, its error is raised."""
     streamed = streamed or shows_progress(options.progress)
     with (
         closing(_served(model, attempts, options, streamed)) as served,
@@ -86,7 +86,7 @@ def events_of(
 def _served(
     model: LoadedModel, waiting: Iterator[Attempt | FailedStart], options: Options, streamed: bool
 ) -> Events:
-    """Takes from `waiting` only as there is room, so that memory does not grow with the batch."""
+    """Runs at most a batch of `waiting` at a time, so that memory does not grow with them."""
     most = max(options.batch_size // options.beams, 1)
     window: RequestWindow[Attempt] = RequestWindow(model)
 
@@ -115,11 +115,12 @@ def _served(
 
 
 def _final_events(attempt: Attempt, outputs: Iterable[Output]) -> list[EngineEvent]:
-    """The last event of each output. Beams give rejected texts last, and repeat if too few."""
+    """The last event of each output. Beams put rejected texts last, and repeat if they are few."""
     prepared, options = attempt.prepared, attempt.prepared.options
     outputs = [_with_earlier_usage(output, attempt.spent) for output in outputs]
     results = [(completion_of(prepared, output), output) for output in outputs]
-    # A text that the budget cut keeps its rank, or a shorter and less likely one would pass for it.
+    # A text that ran out of budget keeps its rank. Otherwise a shorter, less likely text would be
+    # returned as the best.
     results.sort(key=lambda result: not isinstance(result[0].error, BudgetError | None))
     chosen = islice(cycle(results), (options.samples or 1) if options.beams > 1 else 1)
     return [

@@ -25,7 +25,7 @@ class Spellings(NamedTuple):
     heals: bool
     """Whether they start with the prompt's last token, and so take its place."""
     options: dict[str, Continuation]
-    """Those that the vocabulary can spell."""
+    """The tokens of each option that the vocabulary can spell."""
 
 
 def spell(choices: Sequence[str], healing: Healing, index: TokenIndex) -> Spellings:
@@ -38,7 +38,8 @@ def spell(choices: Sequence[str], healing: Healing, index: TokenIndex) -> Spelli
             if (tokens := index.split_exactly(healed + lead + choice)) is not None:
                 spelled[choice] = tuple(tokens)
                 break
-    # In sorted order, an option that starts others comes just before one of them.
+    # An option that is a prefix of another ("New York", "New York City") needs an end token. In
+    # sorted order, it comes just before one of the longer ones.
     prefixes = {a for a, b in pairwise(sorted(spelled)) if b.startswith(a)}
     options = {
         c: Continuation(tokens, c in prefixes or not tokens) for c, tokens in spelled.items()

@@ -28,14 +28,14 @@ class Context:
     source: tuple[int, ...] | None = None
     """The prompt of an encoder-decoder model; `tokens` are then the decoder's."""
     last_char: str = ""
-    """The last character of the text that the output goes on with; empty if it starts a text."""
+    """The character just before the output. It is empty if the output starts a text or a turn."""
     user_wrote_last: bool = True
     """Whether the last token is the user's, and not one that the model chose."""
     media: tuple[Media, ...] = ()
     quotable: str | None = None
     """The text that quotes are taken from: a raw prompt, or the last user message."""
     format: ChatFormat | None = None
-    """That of the chat, with its `chat_template_kwargs`."""
+    """The chat's format, under the call's `chat_template_kwargs`. `None` for a raw prompt."""
     place: Place = Place.TEXT
     chat: Conversation | None = None
     """Set if the output is a whole turn of a chat, which a retry may then add messages to."""
@@ -49,7 +49,7 @@ class Context:
         return bool(self.last_char) and not self.last_char.isspace()
 
     def ending(self, model: LoadedModel) -> str:
-        """The last of the text, with its control tokens spelled out."""
+        """The end of the text, with its control tokens spelled out."""
         return model.token_index.spell(self.tokens[-_ENDING:]).decode(errors="ignore")
 
     def place_after(self, text: str, model: LoadedModel) -> Place:
@@ -58,7 +58,7 @@ class Context:
         return place_after(text, self.format, self.place, self.ending(model))
 
     def at_answer(self, model: LoadedModel) -> Context:
-        """This, with any open reasoning closed and any channel chosen: the answer comes next."""
+        """This context, taken to where the answer begins: past any reasoning and channel marker."""
         if self.format is None:
             return self
         text = text_before_answer(self.format, self.place, self.ending(model))
@@ -66,7 +66,7 @@ class Context:
         return replace(self, tokens=tokens, place=Place.TEXT)
 
     def tokens_left(self, model: LoadedModel) -> int:
-        """How many tokens the context window leaves for the output."""
+        """How many tokens the context window leaves for the output. Raises if it leaves none."""
         left = model.context_length - len(self.tokens)
         if left >= 1 and len(self) <= model.context_length:
             return left
@@ -107,7 +107,7 @@ def context_of(
 
 
 def extended(chat: Conversation, messages: Sequence[Message], model: LoadedModel) -> Conversation:
-    """Refuses images that the model cannot see, before its template's own error hides the cause."""
+    """`chat` and then `messages`. Images are checked first: the template's error would be vague."""
     chat = chat.extended(messages)
     if chat.images:
         model.check_vision()

@@ -1,7 +1,11 @@
 """Token healing, and the optional space between a prompt and its output.
 
-Most tokens carry their space in front. So after "fell in" the model wants " 1989", which no number
-starts with, and after "fell in " it has been shown a lone space that it rarely sees before a word.
+Most tokens carry their space in front, which makes trouble at the end of a raw prompt:
+
+- After "fell in", the model wants " 1989", but no number starts with a space. So the output may
+  begin with one space, which is left out of its text.
+- "fell in " ends in a lone space token, which the model has rarely seen before a word. Healing
+  takes that token off the prompt, and has the output begin with its bytes.
 """
 
 from __future__ import annotations
@@ -37,7 +41,7 @@ def healing_for(
 
 
 def _healed(context: Context, heal: bool | None, model: LoadedModel) -> bytes:
-    # The model would only choose its own token again, and a session would never move on.
+    # A token that the model wrote is never healed: it would only choose the same one again.
     wanted = context.user_wrote_last and (context.last_char == " " if heal is None else heal)
     if not wanted or len(context.tokens) < 2 or context.tokens[-1] in model.token_index.specials:
         return b""
@@ -45,7 +49,7 @@ def _healed(context: Context, heal: bool | None, model: LoadedModel) -> bytes:
 
 
 def _allows_space(context: Context, grammar: Grammar | None, model: LoadedModel) -> bool:
-    """After a word, a choice or a number starts a new one. Any other text may go on with it."""
+    """A choice or a number is a new word after the prompt. Other texts may continue its last."""
     stripped = model.backend.tokenizer.strips_leading_space and not context.last_char
     if grammar is None or not (stripped or context.wants_space):
         return stripped
@@ -61,7 +65,7 @@ def _allows_space(context: Context, grammar: Grammar | None, model: LoadedModel)
     if stripped or not (first & index.digit_mask).any():
         return stripped
     if (fixed := matcher.forced_bytes()) and grammar.matches(fixed.decode(errors="ignore")):
-        # The caller has written this number, and the model has none to choose.
+        # The grammar dictates this number, so the model has no first token to choose.
         return False
     words = first & ~(index.digit_mask | index.starting_with(b"+-.") | index.end_mask)
     return isinstance(grammar.reader, JsonReader) or not words.any()

@@ -42,7 +42,7 @@ class LoadedModel:
         self._formats = FormatCache(backend.tokenizer)
         self.token_index = TokenIndex(backend.tokenizer)
         self.runner = EngineRunner(Engine(backend, capacity, min(prefix_tokens, capacity)))
-        # Another model may share the back end, and outlive this one.
+        # The cached slots are freed with this model, since another may share its back end.
         weakref.finalize(self, self.runner.submit, self.runner.engine.cache.clear).atexit = False
 
     @property
@@ -56,7 +56,7 @@ class LoadedModel:
 
     @property
     def weights_version(self) -> int:
-        """Changes when the model has: by training, other weights, adapters, hooks or a move."""
+        """A number that changes whenever the model's weights, adapters, hooks or device do."""
         self.runner.submit(self.runner.engine.check_weights, wait=True)
         return self.runner.engine.weights_version
 
@@ -82,7 +82,7 @@ class LoadedModel:
         return self.runner.engine.stats()
 
     def share_memory(self, share: float) -> None:
-        """Cuts a cache that was sized from the memory present, since other processes use it too."""
+        """Shrinks a cache of the default size to `share` of it, where processes share memory."""
         if self._cache_tokens is None and self.backend.max_cached_tokens is None:
             cache = self.runner.engine.cache
             cache.capacity = max(int(cache.capacity * share), 2)

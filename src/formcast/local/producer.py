@@ -45,7 +45,7 @@ class LocalProducer:
         return self._builder.build(context, options).changed(key=RngKey(seed))
 
     def _events(self, call: Call, *, streamed: bool) -> Events:
-        """Not a generator itself, so that bad input raises at the call and not at first use."""
+        """This is no generator function, so bad input raises here, before a stream is read."""
         prompts, is_batch, options = call
         if options.on_limit == "pause":
             raise OptionError('on_limit="pause" needs somewhere to resume: use model.session()')

@@ -1,4 +1,4 @@
-"""`RequestBuilder`: from an output type, a prompt and options to a request that is complete."""
+"""`RequestBuilder`: turns an output type, a prompt and options into a request for the engine."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from formcast.outputs.quotes import with_source
 from formcast.sampling import RngKey
 
 MAX_SEARCHED_OPTIONS = 10_000
-"""A greedy choice among more is made a token at a time: each option would have to be tokenized."""
+"""With more options than this, a greedy choice is made token by token, to spare tokenizing each."""
 
 _FREE_TEXT = Grammar(ANY_TEXT)
 
@@ -45,9 +45,9 @@ class PreparedRequest(NamedTuple):
     options: Options
     healing: Healing
     restart: GenerationRequest | None = None
-    """For a resumed output, its start with the whole budget, from which a retry begins."""
+    """For a resumed output, where a retry begins: at the output's start, with its whole budget."""
     lacks_template: bool = False
-    """Whether it is free text from a chat model, after a prompt that is in no chat's form."""
+    """Whether a chat model is asked for free text after a raw prompt with no chat markup."""
     followed_by: Callable[[Sequence[Message]], PreparedRequest] | None = None
     """For a chat, gives the same request with more messages after its prompt."""
 
@@ -87,7 +87,7 @@ class RequestBuilder:
         binding = self._bound(context)
         healing = healing_for(context, binding.grammar, options.heal, self._model)
         if healing.healed:
-            # Healing is a courtesy: it gives way where it is of no use, or would not fit.
+            # Healing is skipped if no legal token extends the last one, or if it does not fit.
             with suppress(BudgetError):
                 prepared = self._build(context, binding, healing, options)
                 matcher = prepared.request.start.grammar_state.matcher
@@ -115,7 +115,7 @@ class RequestBuilder:
         return earlier._replace(request=request, options=options, restart=None)
 
     def _bound(self, context: Context) -> Binding:
-        """The output type as it is for this model, after this very prompt."""
+        """The type with this model's markers for tools and reasoning, and this prompt's quotes."""
         grammar, reader = self.grammar, self.reader
         if context.format is not None or needs_format(reader):
             format, ending = (
@@ -155,7 +155,7 @@ class RequestBuilder:
 
     def _lacks_template(self, context: Context) -> bool:
         is_raw = context.format is None and context.source is None and context.user_wrote_last
-        # A prompt with control tokens, beyond a start token, has been put in form by its writer.
+        # Control tokens after the start token mean that the user has applied a template.
         is_plain = is_raw and self._index.specials.isdisjoint(context.tokens[1:])
         return is_plain and self._model.backend.tokenizer.has_chat_template
 
@@ -174,7 +174,7 @@ class RequestBuilder:
         )
 
     def _openers(self, binding: Binding) -> tuple[int, ...]:
-        """The tokens with which a call may begin in a typed answer's place; the usual one first."""
+        """The tokens that can open a tool call in a typed answer's place, the usual one first."""
         trigger = binding.rival_of_answer
         usual = self._index.encode_raw(trigger)[:1] if trigger else []
         if self._index.specials.issuperset(usual):
@@ -186,7 +186,7 @@ class RequestBuilder:
         return (*usual, *(token for token in found if token is not None))
 
     def _settings(self, binding: Binding, options: Options) -> dict[str, Any]:
-        """The fields of a request that its prompt has no part in."""
+        """The fields of a request that do not depend on its prompt."""
         options.check_tokens(len(self._index.pieces))
         shown = [*options.stop_at, *binding.markers]
         hidden = self._hidden(shown) if binding.grammar is None else frozenset()
@@ -197,7 +197,7 @@ class RequestBuilder:
             "sampling": options.sampling,
             "top_logprobs": options.top_logprobs if options.recorded else None,
             "beams": options.beams,
-            # For beams, a retry takes the next best in place of a text that validators reject.
+            # Beam search gives spare texts, to replace those that validators reject.
             "outputs": (options.samples or 1) + (options.retries or 0),
             "shortcuts": options.shortcuts,
             "batch_size": options.batch_size,
@@ -217,7 +217,7 @@ class RequestBuilder:
         return replace(request, choices=tuple(options.values()))
 
     def _hidden(self, shown: Sequence[str]) -> frozenset[int]:
-        """Free text leaves out the special tokens, but for those in a stop string or a marker."""
+        """The special tokens that free text leaves out: all that no string in `shown` spells."""
         specials, pieces = self._index.specials, self._index.pieces
         for text in shown:
             spelled = text.encode(errors="surrogatepass")

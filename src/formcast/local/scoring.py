@@ -22,7 +22,7 @@ def score(
 ) -> list[list[list[float]]]:
     """For each question and each of its continuations, the log-probability of each token.
 
-    One that `ends` has one more, that of any end token. Of `options`, `batch_size` and
+    A continuation that `ends` also gets that of an end token. Only the options `batch_size` and
     `shortcuts` apply.
     """
     requests = (_request(model, *question, options) for question in questions)

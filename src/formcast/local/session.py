@@ -52,8 +52,8 @@ class _Turn(NamedTuple):
 class Session:
     """Each call costs only its new tokens. One that fails leaves the session as it was.
 
-    Calls take a `Generator`'s options, but for `samples`. Use a session from one thread at a time;
-    its forks are independent of it.
+    Calls take a `Generator`'s options except `samples`. Use a session from one thread at a time.
+    Its forks are independent of it.
     """
 
     _stream: weakref.ref[Stream] | None
@@ -64,7 +64,7 @@ class Session:
         state = SessionState.of(model, checked_prompt(prompt))
         state.context.tokens_left(model)
         self._latest: SessionState | _Turn = state
-        """A turn stands for the state after it, which a stream's chunks need not each work out."""
+        """The state, or the turn that leads to it. A stream stores turns, which cost nothing."""
         self._paused: _Turn | None = None
         self._hold_cache()
 
@@ -161,7 +161,7 @@ class Session:
     __copy__ = fork
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Session:
-        """A fork: all that it shares is immutable, but for the model."""
+        """A fork. It shares the model, and otherwise only immutable data."""
         return self.fork()
 
     def close(self) -> None:
@@ -202,7 +202,7 @@ class Session:
     def _in_session(
         self, prepared: PreparedRequest, key: RngKey
     ) -> tuple[PreparedRequest, _Seed | None]:
-        """The request on this session's cache, and its seed, which stays if the call succeeds."""
+        """The request with this session's cache and seed; and that seed, to keep on success."""
         seed = _next_seed(self._seed, prepared.options)
         if seed is not None:
             key = key._replace(seed=seed.value)
@@ -275,7 +275,7 @@ def _checked(options: Options) -> Options:
 
 
 def _resuming(before: Options, given: Mapping[str, Any]) -> dict[str, Any]:
-    """A resumed output keeps its options, but for its budget."""
+    """The options that change when an output is resumed: its budget, and those `given`."""
     finishes = before.on_limit == "pause" and not given.get("max_tokens")
     on_limit = None if finishes else before.on_limit
     if (given.get("logprobs") or given.get("top_logprobs")) and not before.recorded:

@@ -19,10 +19,10 @@ from formcast.local.request_builder import PreparedRequest
 
 
 class Withheld(NamedTuple):
-    """What the model has written beyond the text that it gave. Only free text goes on with it."""
+    """Output that was generated but not yet shown. A next call for free text continues from it."""
 
     data: bytes
-    """What may begin a stop string, and the start of a character."""
+    """The possible start of a stop string, and any unfinished character."""
     context: Context
     """The session's context with `data`, in the tokens that the model chose."""
 
@@ -32,7 +32,7 @@ class _Chat(NamedTuple):
 
     conversation: Conversation
     tokens: list[int]
-    """As its template writes it, before any image takes the place of its placeholder."""
+    """The template's tokens, in which each image is still one placeholder."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +111,8 @@ class SessionState:
         request = prepared.request
         detokenizer, text = output.detokenizer, output.text
         if detokenizer.healed:
-            # The prompt's token stands, or the next call would spend its budget in the same way.
+            # The budget ended within the healed token. Keep the prompt's own token, and mark it so
+            # that the next call does not spend its budget on healing it again.
             return replace(self, context=replace(self.context, user_wrote_last=False))
         if not (output.length or detokenizer.text or detokenizer.cut):
             return self
@@ -146,7 +147,7 @@ class SessionState:
 
 
 def _copied(value: Any) -> Any:
-    """Messages in containers of their own, which the caller cannot change any more."""
+    """A copy of the messages' lists and dicts, so that the caller's later edits have no effect."""
     if isinstance(value, Mapping):
         return {key: _copied(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

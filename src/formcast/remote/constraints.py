@@ -23,7 +23,7 @@ WRAPPER_KEY = "value"
 @dataclass(frozen=True, slots=True)
 class Constraint:
     fields: Json = field(default_factory=dict)
-    """What the request says of the type."""
+    """The fields that carry the type in a request."""
     is_json: bool = False
     """Whether the reply is JSON. A text then comes as a JSON string."""
     is_wrapped: bool = False

@@ -50,7 +50,7 @@ class Dialect:
     protocol: protocols.WireFormat = protocols.OPENAI
 
     def fields_for(self, options: Options) -> Json:
-        """The options as fields of a request. Refuses one that the server would pass over."""
+        """The options as fields of a request. Refuses one that the server would ignore."""
         fields = {"temperature": options.temperature, **self.constants}
         for name in _VLLM_FIELDS:
             if (value := getattr(options, name)) == getattr(_DEFAULTS, name):

@@ -91,7 +91,7 @@ class Exchange:
         return self._completion(valid, reply, finish)
 
     def refused(self, error: FormcastError) -> Completion:
-        """If it is only the correction that does not fit, the fault is still the last reply's."""
+        """The failed completion. If a correction made the prompt too long, it is the last one."""
         if self._failures and isinstance(error, ContextLengthError):
             return self._failures[-1]
         return Completion("", "error", usage=self._usage, error=error)
@@ -103,7 +103,7 @@ class Exchange:
         return [replace(token, top=token.top[: options.top_logprobs]) for token in tokens]
 
     def _ending(self, reply: ServerReply) -> tuple[str, FinishReason]:
-        """The text before any stop string, in case that the server has passed over one."""
+        """The text and its finish reason. It ends at any stop string that the server ignored."""
         stops = [at for it in self.settings.options.stop_at if (at := reply.content.find(it)) >= 0]
         if stops:
             return reply.content[: min(stops)], "stop"
@@ -154,7 +154,8 @@ class Exchange:
             else:
                 self._correction = correction(said, error)
         if "tools" in constraint.fields and not reply.calls:
-            # The model may not know the server's form of calls, and there a type is not enforced.
+            # The model may not know native tool calls, and with those the answer is unconstrained.
+            # So the next try asks for plain JSON.
             self.constraints = [it for it in self.constraints if "tools" not in it.fields]
         return None
 

@@ -142,7 +142,7 @@ def completed(server: Server, starts: Iterable[Start]) -> Generator[Event, None,
 def _updates(
     server: Server, starts: Iterable[Start], *, streamed: bool
 ) -> Generator[Event | PartialReply, None, None]:
-    """Takes from `starts` only as there is room, so that memory does not grow with the batch."""
+    """Runs at most `concurrency` of `starts` at a time, so that memory does not grow with them."""
     waiting = enumerate(starts)
     running: dict[_Pending, tuple[int, Exchange]] = {}
     inbox: background.Inbox[_Pending | PartialReply] = background.Inbox()

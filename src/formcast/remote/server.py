@@ -62,7 +62,7 @@ class Server:
         self._info: ServerInfo | None = None
         self._dropped: set[str] = set()
         self._refused: LRUCache[int, bool] = LRUCache(1024)
-        """The constraints in whose place the server took a weaker one, by their hashes."""
+        """The hashes of constraints that the server refused, while it took a weaker one."""
 
     async def info(self) -> ServerInfo:
         if self._info is None:

@@ -60,7 +60,7 @@ def _adjust(scores: Scores, adjustment: Adjustment) -> None:
 
 
 def weigh(scores: Scores, params: SamplingParams) -> Scores:
-    """Each token's weight in a draw, the heaviest being 1. Ties at a cut are kept."""
+    """Each token's weight in a draw, the heaviest being 1. Ties at a cut-off are kept."""
     weights: Scores = scores - scores.max()
     if params.temperature != 1:
         weights /= max(params.temperature, LOWEST_TEMPERATURE)

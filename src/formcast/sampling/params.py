@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class SamplingParams:
-    """Penalties and biases apply first, then the mask, the temperature, and the cuts in order."""
+    """Penalties and biases apply first, then the mask, the temperature, top-k, top-p and min-p."""
 
     temperature: float = 0.0
     top_k: int | None = None

@@ -93,21 +93,21 @@ class RemoteLanguageModel:
 
 
 def _addendum(producer: RemoteProducer) -> str:
-    """What a task's prompt leaves to the masks, and so a remote model has to be told."""
+    """Instructions on the output's form. A task's prompt leaves that to a local model's masks."""
     if isinstance(producer.contract, JsonContract):
         return "Answer with JSON alone."
     return "" if describe(producer.grammar) else producer.contract.description
 
 
 def _failed(done: Completion) -> Reply:
-    """A task mends a failed output from under the masks. A server's may be anything at all."""
+    """Drops a cut reply's text. A task would try to finish it, but it may fit no grammar."""
     if isinstance(done.error, BudgetError):
         done = replace(done, error=BudgetError(str(done.error)))
     return Reply(done, None)
 
 
 def _aligned(done: Completion) -> Completion:
-    """With tokens that spell its text, which may have been unwrapped or respelled since."""
+    """`done` with tokens that spell its text. The check may have unwrapped or respelled that."""
     if done.tokens is None:
         return done
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")

@@ -33,7 +33,7 @@ class _Job:
 
 
 class LlamaCppBackend:
-    """When sequences or room run out, the slot used longest ago gives up its part of the cache.
+    """When sequences or cache cells run out, the least recently used slot is evicted.
 
     It keeps its tokens and computes them again when it is next extended. A recurrent model, which
     cannot go back, rewinds the same way.

@@ -1,4 +1,4 @@
-"""What both ways of running a model share: a clone that is kept true to the user's own model."""
+"""The base of the packed and row-wise back ends. It keeps a clone in step with the user's model."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class TransformersBackend(ABC):
         return self._weights.model
 
     def weights_version(self) -> int:
-        """Looks for changes to the user's model, follows them, and gives how often it found any."""
+        """Takes up any changes to the user's model, and gives how often it has changed so far."""
         changed = self._snapshot.changed_modules()
         if changed or self._snapshot.has_changed_mode():
             self._version += bool(changed)
@@ -71,7 +71,7 @@ class TransformersBackend(ABC):
         """The model to run, which shares the original's weights."""
 
     def _follow(self, changed: set[nn.Module]) -> None:
-        """Makes again all that came from the original. Subclasses also empty their caches."""
+        """Rebuilds what was derived from the user's model. Subclasses also empty their caches."""
         if changed:
             self._weights.refresh()
         self._info = ModelInfo.of(self._original)
@@ -83,7 +83,7 @@ class TransformersBackend(ABC):
             self._vision.follow(self._original, self.device)
 
     def _before_pass(self) -> None:
-        """The engine has the whole model looked over only as a request starts."""
+        """A quick check for changes. The engine asks for the full one only as a request starts."""
         if self._snapshot.has_changed_plainly():
             self.weights_version()
         if self._info.input_ids != self._input_ids:

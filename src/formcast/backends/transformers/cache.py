@@ -37,7 +37,7 @@ class SlotState:
 class PagedCache:
     def __init__(self, dtype: torch.dtype | None = None) -> None:
         self.dtype = dtype
-        """That of the keys and values, if it is not that in which the model makes them."""
+        """The dtype of the cached keys and values, if it differs from the model's."""
         self.texts: dict[Slot, SlotState] = {}
         self.attention: dict[int | None, Pool] = defaultdict(lambda: Pool(axis=1))
         """By the size of the window, if any: keys and values as (head, page, dim)."""
@@ -110,7 +110,7 @@ class PagedCache:
     def advance(self, slot: Slot, length: int) -> None:
         """Notes that a pass has taken the slot to `length`, and frees what has left its windows.
 
-        Two stretches stay for the sake of later prompts: what a prompt shares with other slots,
+        Two spans are kept for later prompts to fork from: what a prompt shares with other slots,
         and the window at its end.
         """
         text = self.texts[slot]

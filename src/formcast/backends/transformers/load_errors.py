@@ -27,7 +27,7 @@ _CAUSES = (
     (
         r"No space left on device|Disk quota exceeded",
         "the disk is full",
-        "Free some room, or set HF_HOME to a folder on a larger disk",
+        "Free some space, or set HF_HOME to a folder on a larger disk",
     ),
     (
         r"trust_remote_code=True",

@@ -113,7 +113,7 @@ class Pool:
                 name: self.tensor(name, old).index_select(self._axis, kept.to(old.device))
                 for name, old in list(self.tensors.items())
             }
-        # The one place more is the last, which is where FREED points.
+        # The extra last entry maps FREED, which is -1, to itself.
         numbers = np.full(self.capacity + 1, FREED)
         numbers[held] = np.arange(len(held))
         self.tables.update({slot: numbers[table] for slot, table in self.tables.items()})

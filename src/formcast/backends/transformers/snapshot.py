@@ -39,7 +39,7 @@ class ModelSnapshot:
         self._samples = _samples(self._tensors)
 
     def has_changed_plainly(self) -> bool:
-        """Whether there was a change of a kind that is quick enough to look for at each pass."""
+        """Whether a tensor or an adapter has changed. This is quick enough to ask at each pass."""
         versions, adapters = map(_version, self._tensors), map(_adapters, self._adapted)
         return list(versions) != self._versions or list(adapters) != self._adapters
 

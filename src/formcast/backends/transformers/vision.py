@@ -47,7 +47,7 @@ class _Placed:
 
 
 class Vision:
-    """`trial` says how a back end gets an image wrong, if it does. It is run on the first."""
+    """Vision support for a back end. `trial` tests it on the first image, and names any fault."""
 
     def __init__(
         self,
@@ -143,7 +143,7 @@ def has_vision_tower(model: Any) -> bool:
 
 
 def no_vision_reason(model: Any, processor: Any, info: ModelInfo) -> str | None:
-    """What keeps a vision-language model from being given images, short of a trial."""
+    """Why this vision-language model cannot be given images, if that is known without a trial."""
     if not hasattr(processor, "image_processor"):
         return "it was given no processor\nPass tokenizer=AutoProcessor.from_pretrained(name)"
     if model.config.is_encoder_decoder:

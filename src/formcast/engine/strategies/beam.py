@@ -59,7 +59,7 @@ class BeamSearch(SequenceGroup):
 
     def _children(self) -> list[Beam]:
         if broken := next((beam for beam in self._beams if beam.error), None):
-            # The likeliest text may have lain that way, so the others are no answer.
+            # The failed beam may have led to the likeliest text, so the whole search fails.
             return self._give_up(broken)
         for beam in self._beams:
             if beam.done:

@@ -15,7 +15,7 @@ class Scoring(SequenceGroup):
         super().__init__(request, caller, cache)
         continuations = request.continuations
         self._trie = ContinuationTrie(self, continuations)
-        # The longest first, so that one which is the start of another needs no branch.
+        # Taken from the end, the longest first, so that a prefix of another needs no branch.
         self._ahead = sorted(range(len(continuations)), key=lambda n: len(continuations[n].tokens))
 
     def settle(self) -> Update | None:

@@ -33,9 +33,9 @@ _END = -1
 @dataclass(slots=True, eq=False)
 class Node:
     token: int = _END
-    """That of the edge which leads here."""
+    """The token on the edge that leads here."""
     logprob: float | None = None
-    """The edge's, once the model has run for the node above."""
+    """That token's log-probability, once the model has run for the parent."""
     children: dict[int, Node] = field(default_factory=dict)
     claimed: bool = False
     """Whether a branch has read the logits after this node, or is about to."""
@@ -104,14 +104,14 @@ class ContinuationTrie:
     def begin(
         self, number: int, handle: CacheHandle | None = None, chance: float | None = None
     ) -> None:
-        """Starts on the prompt, and on continuation `number` if that costs the others nothing."""
+        """Starts the prompt's branch. On a model that can rewind, it goes on with `number`."""
         rewinds = self.group.cache.backend.cheap_rewind or len(self._paths) == 1
         self.first = self.follow(number, None if rewinds else 1)
         if self.first is not None:
             self.first.handle, self.first.chance = handle or self.first.handle, chance
 
     def follow(self, number: int, most: int | None = None) -> Branch | None:
-        """Starts a branch for what no other scores of continuation `number`, if there is any."""
+        """Starts a branch for the part of continuation `number` that no other branch covers."""
         path = self._paths[number]
         above = [self._root, *path][: len(path)]
         if not (nodes := [node for node in above if not node.claimed][:most]):
