@@ -12,10 +12,9 @@ import secrets
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import pydantic_core
 
@@ -40,44 +39,26 @@ _UNFIT_OPTIONS = {
     "samples": "repeat the rows, each with its own key",
     "progress": "Ray shows its own",
 }
-_TASK_COLUMNS = {"output": "string", "confidence": "double", "fields": "string", "error": "string"}
-"""What a task adds to a row, with Arrow's names of the types."""
+_GENERATED = {"output": "string", "finish_reason": "string", "error": "string"}
+_ANSWERED = {"output": "string", "confidence": "double", "fields": "string", "error": "string"}
+
+_Row: TypeAlias = dict[str, Any]
 
 
-class _Result(NamedTuple):
-    """The columns that are added to a row."""
-
-    output: str | None
-    finish_reason: str | None
-    error: str | None
-
-
-@dataclass(frozen=True, slots=True)
-class _Job:
-    load: Callable[[], AnyModel]
-    grammar: Grammar | None
-    prompt: str | Callable[[dict[str, Any]], Any]
-    seed: int | None
-    key: str | None
-    columns: tuple[str, ...]
-    options: Mapping[str, Any]
-
-    def check_columns(self, names: Sequence[str]) -> None:
-        _check_columns(names, self.columns, prompt=self.prompt, key=self.key)
-
-
-@dataclass(frozen=True, slots=True)
-class _TaskJob:
-    load: Callable[[], AnyModel] | None
-    """`None` for the model that the task names."""
-    name: str
-    contents: bytes
-    """The task file itself, since other nodes do not have it."""
-    text: str
+class _Columns(NamedTuple):
+    read: Mapping[str, object]
+    """The arguments that may name a column, by their own names."""
+    added: Mapping[str, str]
+    """Arrow's name for the type of each new column."""
     prefix: str
 
-    def check_columns(self, names: Sequence[str]) -> None:
-        _check_columns(names, [self.prefix + name for name in _TASK_COLUMNS], text=self.text)
+    def check(self, names: Sequence[str]) -> None:
+        for option, name in self.read.items():
+            if isinstance(name, str) and name not in names:
+                raise OptionError(f"{option}={name!r} is no column: give one of {', '.join(names)}")
+        for name in (self.prefix + it for it in self.added):
+            if name in names:
+                raise OptionError(f"the data set has a column {name!r} already: give a prefix")
 
 
 def generate(
@@ -114,11 +95,10 @@ def generate(
         raise OptionError(f"{name} does not apply to a data set: {_UNFIT_OPTIONS[name]}")
     Options().updated(options)
 
-    columns = tuple(prefix + name for name in _Result._fields)
-    job = _Job(
-        _loader(model, base_url), grammar_for(output_type), prompt, seed, key, columns, options
-    )
-    return _mapped(dataset, _Actor, job, actors, rows_per_call, remote_args)
+    load, grammar = _loader(model, base_url), grammar_for(output_type)
+    worker = partial(_Generation, load, grammar, options, prompt, seed, key)
+    columns = _Columns({"prompt": prompt, "key": key}, _GENERATED, prefix)
+    return _mapped(dataset, worker, columns, actors, rows_per_call, remote_args)
 
 
 def run_task(
@@ -156,14 +136,16 @@ def run_task(
         load = _loader(model, base_url)
     elif base_url or (stored.origin and stored.origin.loader == "remote"):
         load = _loader(stored.load_model(base_url))
-    job = _TaskJob(load, stored.name, Path(task).read_bytes(), text, prefix)
-    return _mapped(dataset, _TaskActor, job, actors, rows_per_call, remote_args)
+    # The file's contents travel with the job, since other nodes do not have it.
+    worker = partial(_SavedTask, load, stored.name, Path(task).read_bytes(), text)
+    columns = _Columns({"text": text}, _ANSWERED, prefix)
+    return _mapped(dataset, worker, columns, actors, rows_per_call, remote_args)
 
 
 def _mapped(
     dataset: Any,
-    actor: type,
-    job: _Job | _TaskJob,
+    worker: Callable[[], Callable[[Any], list[_Row]]],
+    columns: _Columns,
     actors: int | None,
     rows_per_call: int,
     remote_args: Mapping[str, Any] | None,
@@ -173,10 +155,10 @@ def _mapped(
         raise OptionError(f"dataset is a {type(dataset).__name__}: give a ray.data.Dataset")
     whole(1).check(actors=actors, rows_per_call=rows_per_call)
     if known_columns := dataset.columns(fetch_if_missing=False):
-        job.check_columns(known_columns)
+        columns.check(known_columns)
     return dataset.map_batches(
-        actor,
-        fn_constructor_args=(job,),
+        _Actor,
+        fn_constructor_args=(worker, columns),
         compute=data.ActorPoolStrategy(size=actors),
         batch_size=rows_per_call,
         # Arrow leaves the other columns exactly as they were, nulls and nested values too.
@@ -202,16 +184,6 @@ def _loader(model: Any, base_url: str | None = None) -> Callable[[], AnyModel]:
         )
     loader: Callable[[], AnyModel] = model
     return loader
-
-
-def _check_columns(names: Sequence[str], added: Sequence[str], **read: object) -> None:
-    """`read` has the arguments that may name a column."""
-    for option, name in read.items():
-        if isinstance(name, str) and name not in names:
-            raise OptionError(f"{option}={name!r} is no column: give one of {', '.join(names)}")
-    for name in added:
-        if name in names:
-            raise OptionError(f"the data set has a column {name!r} already: give a prefix")
 
 
 def _load_in_actor(load: Callable[[], AnyModel]) -> AnyModel:
@@ -242,16 +214,38 @@ def _load_in_actor(load: Callable[[], AnyModel]) -> AnyModel:
 class _Actor:
     """Keeps nothing between calls, so Ray can give a dead actor's rows to a new one."""
 
-    def __init__(self, job: _Job) -> None:
-        model = _load_in_actor(job.load)
-        self._job = job
-        self._generator = Generator(model, job.grammar, **job.options, progress=False)
+    def __init__(
+        self, worker: Callable[[], Callable[[Any], list[_Row]]], columns: _Columns
+    ) -> None:
+        self._results, self._columns = worker(), columns
 
     def __call__(self, table: Any) -> Any:
         import pyarrow
 
-        self._job.check_columns(table.column_names)
-        results: dict[int, _Result] = {}
+        self._columns.check(table.column_names)
+        results = self._results(table)
+        for name, kind in self._columns.added.items():
+            # With its type named, a column that is all nulls here still joins the other blocks'.
+            cells = pyarrow.array([it.get(name) for it in results], pyarrow.type_for_alias(kind))
+            table = table.append_column(self._columns.prefix + name, cells)
+        return table
+
+
+class _Generation:
+    def __init__(
+        self,
+        load: Callable[[], AnyModel],
+        grammar: Grammar | None,
+        options: Mapping[str, Any],
+        prompt: str | Callable[[_Row], Any],
+        seed: int | None,
+        key: str | None,
+    ) -> None:
+        self._generator = Generator(_load_in_actor(load), grammar, **options, progress=False)
+        self._prompt, self._seed, self._key = prompt, seed, key
+
+    def __call__(self, table: Any) -> list[_Row]:
+        results: dict[int, _Row] = {}
         requests: dict[int, tuple[Any, int]] = {}
         for index, row in enumerate(table.to_pylist()):
             try:
@@ -259,28 +253,23 @@ class _Actor:
             except Exception as error:  # The prompt function is the user's, and can raise anything.
                 results[index] = _failure(error)
         results.update(zip(requests, self._run(list(requests.values())), strict=True))
-        for field, name in enumerate(self._job.columns):
-            # With its type named, a column that is all nulls here still joins the other blocks'.
-            cells = [results[index][field] for index in range(len(results))]
-            table = table.append_column(name, pyarrow.array(cells, pyarrow.string()))
-        return table
+        return [results[index] for index in range(len(results))]
 
-    def _request(self, row: dict[str, Any]) -> tuple[Any, int]:
+    def _request(self, row: _Row) -> tuple[Any, int]:
         """A row's prompt and seed."""
-        job = self._job
-        prompt = row[job.prompt] if isinstance(job.prompt, str) else job.prompt(row)
+        prompt = row[self._prompt] if isinstance(self._prompt, str) else self._prompt(row)
         if isinstance(prompt, list) and prompt and all(isinstance(m, Mapping) for m in prompt):
             # Arrow gives each message the fields of every other in its block, as nulls.
             prompt = [{k: v for k, v in message.items() if v is not None} for message in prompt]
         elif not isinstance(prompt, str):
             raise OptionError(f"the prompt is {prompt!r:.80}: give a str or a list of messages")
-        if job.seed is None:
+        if self._seed is None:
             return prompt, secrets.randbits(56)
-        identity = [job.seed, prompt, None if job.key is None else row[job.key]]
+        identity = [self._seed, prompt, None if self._key is None else row[self._key]]
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True, default=str).encode()).digest()
         return prompt, int.from_bytes(digest[:7])
 
-    def _run(self, requests: list[tuple[Any, int]]) -> list[_Result]:
+    def _run(self, requests: list[tuple[Any, int]]) -> list[_Row]:
         if not requests:
             return []
         prompts, seeds = map(list, zip(*requests, strict=True))
@@ -296,39 +285,35 @@ class _Actor:
         return self._run(requests[:middle]) + self._run(requests[middle:])
 
 
-class _TaskActor:
-    def __init__(self, job: _TaskJob) -> None:
-        self._job = job
+class _SavedTask:
+    def __init__(
+        self, load: Callable[[], AnyModel] | None, name: str, contents: bytes, text: str
+    ) -> None:
+        """With no `load`, the model is the one that the task file names."""
+        self._text = text
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "copy.task")).write_bytes(job.contents)
-            model = _load_in_actor(job.load or TaskFile.read(path).load_model)
+            (path := Path(folder, "copy.task")).write_bytes(contents)
+            model = _load_in_actor(load or TaskFile.read(path).load_model)
             with warnings.catch_warnings():
                 warnings.filterwarnings("error", ".*learns again")
                 try:
                     self._task = Task.load(path, model=model)
                 except UserWarning:
-                    raise _would_learn(job.name, "was saved with another model") from None
+                    raise _would_learn(name, "was saved with another model") from None
 
-    def __call__(self, table: Any) -> Any:
-        import pyarrow
-
-        self._job.check_columns(table.column_names)
-        texts = table.column(self._job.text).to_pylist()
+    def __call__(self, table: Any) -> list[_Row]:
+        texts = table.column(self._text).to_pylist()
         given = [text for text in texts if isinstance(text, str)]
         answers = map(answer_json, self._task.run(given, samples=None, progress=False))
-        results = [
+        return [
             _as_cells(next(answers))
             if isinstance(text, str)
             else {"error": f"the text is {text!r:.80}: give a str"}
             for text in texts
         ]
-        for name, kind in _TASK_COLUMNS.items():
-            cells = pyarrow.array([it.get(name) for it in results], pyarrow.type_for_alias(kind))
-            table = table.append_column(self._job.prefix + name, cells)
-        return table
 
 
-def _as_cells(answer: dict[str, Any]) -> dict[str, Any]:
+def _as_cells(answer: _Row) -> _Row:
     """Ray would merge dicts of different shapes into one, so they go as JSON text."""
     nested = answer.keys() & {"output", "fields"}
     return answer | {name: json.dumps(answer[name], ensure_ascii=False) for name in nested}
@@ -341,14 +326,14 @@ def _would_learn(name: str, cause: str) -> ModelError:
     )
 
 
-def _result(completion: Completion) -> _Result:
+def _result(completion: Completion) -> _Row:
     try:
         output = pydantic_core.to_json(completion.value, by_alias=True).decode()
     except Exception as error:  # Validators and serializers are the user's.
         return _failure(error)
-    return _Result(output, completion.finish_reason, None)
+    return {"output": output, "finish_reason": completion.finish_reason}
 
 
-def _failure(error: Exception) -> _Result:
+def _failure(error: Exception) -> _Row:
     message = f"{type(error).__name__}: {error}"
-    return _Result(None, None, message.encode(errors="backslashreplace").decode())
+    return {"error": message.encode(errors="backslashreplace").decode()}
