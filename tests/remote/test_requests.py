@@ -155,10 +155,25 @@ def test_fields_that_a_model_does_not_support_are_left_out_with_a_warning(fake, 
         return Fails(400, f"Unsupported parameter: {name}") if name else GOOD
 
     fake.plays(reply)
-    assert fake.model()("x", ORDER, temperature=0, logprobs=True, max_tokens=99)
+    model = fake.model()
+    assert model("x", ORDER, temperature=0, logprobs=True, max_tokens=99)
     assert fake.requests[-1]["response_format"] == fake.requests[0]["response_format"]
     assert fake.requests[-1]["max_completion_tokens"] == 99
     assert "does not take temperature" in caplog.text
+    fake.plays(GOOD)
+    model("x", ORDER, temperature=0)
+    assert "temperature" not in fake.requests[0]
+
+
+def test_a_complaint_about_a_property_named_temperature_leaves_calls_greedy(fake):
+    def reply(body):
+        is_typed = "json_schema" in body.get("response_format", ())
+        return Fails(400, "In properties/temperature, not is unsupported") if is_typed else "{}"
+
+    fake.plays(reply)
+    schema = {"type": "object", "properties": {"temperature": {"not": {"const": 0}}}}
+    assert fake.model()("x", schema, temperature=0) == {}
+    assert fake.requests[-1]["temperature"] == 0
 
 
 @pytest.mark.parametrize(

@@ -148,32 +148,29 @@ class Server:
             return reply
 
         url = protocol.url(self.connection.address.base_url)
+        sent = wanted = {
+            name: value for name, value in request.items() if name not in self._dropped
+        }
         while True:
-            sent = {name: value for name, value in request.items() if name not in self._dropped}
             body = protocol.encode({"model": info.model} | sent)
             try:
                 # A stream cannot take back what it has shown.
-                return await self.connection.fetch(
+                reply = await self.connection.fetch(
                     url, body, read, lambda: not has_shown, is_healthy=is_healthy
                 )
+                break
             except RejectedRequest as rejection:
-                if (request := self._mended(sent, str(rejection))) == sent:
+                if (mended := _without_refused_field(sent, str(rejection))) == sent:
                     raise
-
-    def _mended(self, request: Json, complaint: str) -> Json:
-        """The request without a field that the server does not support and a call can spare."""
-        if "max_completion_tokens" in complaint and "max_tokens" in request:
-            renamed = {"max_tokens": "max_completion_tokens"}
-            return {renamed.get(name, name): value for name, value in request.items()}
-        for word, names in _OPTIONAL_FIELDS.items():
-            if word in request and word in complaint and _UNSUPPORTED.search(complaint):
-                if word not in self._dropped:
-                    _log.warning("the server does not take %s, so it is left out", word)
-                # llama.cpp's server refuses log-probabilities only in a stream of tool calls.
-                if not (request.get("stream") and word == "logprobs"):
-                    self._dropped.update(names)
-                return {name: value for name, value in request.items() if name not in names}
-        return request
+                sent = mended
+        # Only this success shows that a field was at fault: a complaint about a schema may name a
+        # property such as "temperature" too.
+        for word in (_OPTIONAL_FIELDS.keys() & wanted.keys()) - sent.keys() - self._dropped:
+            _log.warning("the server does not take %s, so it is left out", word)
+            # llama.cpp's server refuses log-probabilities only in a stream of tool calls.
+            if not (request.get("stream") and word == "logprobs"):
+                self._dropped.update(_OPTIONAL_FIELDS[word])
+        return reply
 
     async def _model_cards(self) -> list[Json]:
         """Not every server has the list, and not every key may read it."""
@@ -217,6 +214,17 @@ class Server:
             url = self.connection.address.base_url
             raise OptionError(f"give the name of a model on {url}. {_listed(names)}")
         return names[0]
+
+
+def _without_refused_field(request: Json, complaint: str) -> Json:
+    """The request without a field that the server does not support and a call can spare."""
+    if "max_completion_tokens" in complaint and "max_tokens" in request:
+        renamed = {"max_tokens": "max_completion_tokens"}
+        return {renamed.get(name, name): value for name, value in request.items()}
+    for word, names in _OPTIONAL_FIELDS.items():
+        if word in request and word in complaint and _UNSUPPORTED.search(complaint):
+            return {name: value for name, value in request.items() if name not in names}
+    return request
 
 
 def _digest(constraint: Constraint) -> int:
