@@ -41,6 +41,7 @@ GLITCHES = [
 ]
 BAD_REPLIES = [
     (Says("12", finish="length"), BudgetError, "cut at the server's own limit"),
+    (Says("12", finish="insufficient_system_resource"), BudgetError, "insufficient_system"),
     (Says(extra={"refusal": "I must not."}), OutputError, "refuses to answer: I must not"),
     (Says("12", finish="content_filter"), OutputError, "content filter"),
     (Says(" \n"), OutputError, "empty"),

@@ -24,7 +24,12 @@ from formcast.remote.tool_contract import written
 RETRIES = 2
 """How often a model is asked again, unless the call has its own `retries`."""
 
-_CUT = ("length", "max_tokens", "model_length")
+_FINISHED = frozenset(
+    {"stop", "tool_calls", "function_call", "stop_sequence", "tool_use"}
+    | {"eos", "eos_token", "end_turn", "complete", "completed", "content_filter"}
+)
+"""Servers have many finish reasons for a cut reply, so any but these is taken for one."""
+
 _THOUGHTS = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
 _SLACK_TOKENS = 200
 """A prompt counts as shortened if the server read this many tokens, and a tenth, too few."""
@@ -107,7 +112,7 @@ class Exchange:
         stops = [at for it in self.settings.options.stop_at if (at := reply.content.find(it)) >= 0]
         if stops:
             return reply.content[: min(stops)], "stop"
-        return reply.content, "length" if reply.finish_reason in _CUT else "complete"
+        return reply.content, "complete" if reply.finish_reason in _FINISHED else "length"
 
     def _check_whole(self, constraint: Constraint, reply: ServerReply) -> None:
         """Raises unless the model has read the whole prompt, and has written a whole reply."""
@@ -121,13 +126,14 @@ class Exchange:
         if reply.refusal or reply.finish_reason == "content_filter":
             why = reply.refusal[:500] or "the server's content filter stopped the reply"
             raise OutputError(f"the model refuses to answer: {why}", text)
-        if reply.finish_reason in _CUT:
+        if reply.finish_reason not in _FINISHED:
             is_asked = self._is_at_budget(reply)
             may_end = self.settings.is_free_text and self.settings.options.on_limit != "raise"
             if not (is_asked and may_end and text):
                 where = "at max_tokens" if is_asked else "at the server's own limit"
                 fix = "Raise max_tokens" if is_asked else "Set max_tokens, or shorten the prompt"
-                raise BudgetError(f"the reply was cut {where}, before it was finished\n{fix}", text)
+                why = f"with the finish reason {reply.finish_reason!r:.40}"
+                raise BudgetError(f"the reply was cut {where}, {why}\n{fix}", text)
         if not text.strip():
             raise OutputError("the reply is empty", text)
 

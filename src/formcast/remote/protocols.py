@@ -41,7 +41,7 @@ class ServerReply:
     calls: dict[int, RawCall] = field(default_factory=dict)
     tokens: list[TokenRecord] = field(default_factory=list)
     finish_reason: str | None = None
-    """In the server's own words. `None` until the reply has ended."""
+    """The server's own word, in lower case. `None` until the reply has ended."""
     usage: Usage = field(default_factory=Usage)
 
 
@@ -69,7 +69,7 @@ def _decode_openai(document: Any, reply: ServerReply) -> None:
             _add_call(reply, place if is_whole else call.get("index", place), call)
         reply.tokens += _records((choice.get("logprobs") or {}).get("content"))
         ending = choice.get("finish_reason") or ("stop" if is_whole else None)
-        reply.finish_reason = ending or reply.finish_reason
+        reply.finish_reason = ending.lower() if ending else reply.finish_reason
 
 
 def _decode_ollama(document: Any, reply: ServerReply) -> None:
