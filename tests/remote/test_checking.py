@@ -168,6 +168,7 @@ def test_references_to_other_documents_are_sent_along_and_checked(fake):
         (grammars.choice(['"a"', "b"]), "a", '"a"', '"a"', "not one of the options"),
         (re.compile(r"[0-9]{3}-x"), "12-x", '{"value": "123-x"}', "123-x", 'after "12"'),
         (grammars.lark('start: "(" start ")" | "x"'), "((x)", "```\n(x)\n```", "(x)", "too early"),
+        (re.compile(".{5,}"), '{"value": "abc"}', '{"value": "abcde"}', "abcde", "too early"),
         (set[int], "[1, 1]", "[2, 1]", {1, 2}, "/1 repeats 1"),
         (weather, '{"days": 1}', '{"city": "Oslo"}', {"city": "Oslo"}, 'lacks the key "city"'),
         (grammars.reasoning(int), "x", "<think>Hm.</think>4", 4, "must be JSON"),

@@ -127,9 +127,14 @@ class TextContract:
 
 def _candidates(content: str, constraint: Constraint) -> Iterator[str]:
     """The texts that a reply may stand for, the likeliest first."""
+    plain = unfenced(content).strip()
     if constraint.is_json:
-        yield _decoded(unwrapped(content, constraint))
-    yield from (content, content.strip(), unfenced(content), _decoded(unfenced(content).strip()))
+        inner = unwrapped(content, constraint)
+        yield (decoded := _decoded(inner))
+        if (inner if constraint.is_wrapped else decoded) != plain:
+            # The wrapper and the quotation marks that we asked for are no part of the answer.
+            return
+    yield from (content, content.strip(), unfenced(content), _decoded(plain))
 
 
 def _decoded(text: str) -> str:
