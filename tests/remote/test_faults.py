@@ -193,6 +193,12 @@ def test_the_key_is_in_no_error_log_repr_or_pickle(fake, caplog, status):
     assert "Authorization" not in fake.headers[-1]
 
 
+def test_a_model_that_is_to_send_no_key_sends_none_after_pickling(fake, monkeypatch):
+    monkeypatch.setenv("FORMCAST_REMOTE_KEY", KEY)
+    assert pickle.loads(pickle.dumps(fake.model(api_key="")))("x") == "Hello"
+    assert not any("Authorization" in it for it in fake.headers)
+
+
 def test_a_redirect_is_not_followed(fake):
     with fake_server() as other:
         fake.plays(Fails(307, headers={"Location": f"{other.url}/chat/completions"}))

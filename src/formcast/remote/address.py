@@ -20,10 +20,11 @@ _EXAMPLE = "such as http://127.0.0.1:11434/v1"
 class Address:
     """Neither its `repr` nor its pickle holds the key."""
 
-    __slots__ = ("_key", "base_url")
+    __slots__ = ("_key", "_sends_no_key", "base_url")
 
     def __init__(self, base_url: str, api_key: str | None = None) -> None:
         self.base_url = normal_url(base_url)
+        self._sends_no_key = api_key == ""
         if api_key is None:
             api_key = os.environ.get(KEY_VARIABLE) or None
         if api_key is None and self.is_openai:
@@ -59,7 +60,7 @@ class Address:
         return f"Address({self.base_url!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Address, (self.base_url,)
+        return Address, (self.base_url, "" if self._sends_no_key else None)
 
 
 def normal_url(base_url: object) -> str:
