@@ -53,6 +53,14 @@ def test_numbers_are_in_range_after_parsing(bounds):
         assert abs(json.loads(text)) < float("inf")
 
 
+@pytest.mark.parametrize("bounds", [{}, {"minimum": 0}, {"maximum": 1e90}, {"multipleOf": 2}])
+@pytest.mark.parametrize("kind", ["integer", "number"])
+def test_a_long_whole_number_is_not_cut(kind, bounds):
+    grammar = exact({"type": kind} | bounds)
+    assert grammar.matches("9400111899223197428490")
+    assert grammar.matches(str(2**256))
+
+
 def test_a_decimal_that_rounds_onto_an_open_bound_is_refused():
     grammar = exact({"type": "number", "exclusiveMaximum": 1})
     assert grammar.matches("0.9999999999999999")
@@ -133,7 +141,7 @@ def test_a_float_constant_may_be_written_as_python_does():
 def test_digits_are_bounded():
     grammar = compile_schema({"type": "number"})
     assert all(map(grammar.matches, [str(2**64), "0.00012345678901234567", "-1.5E+10"]))
-    assert not any(map(grammar.matches, ["1" * 21, "0." + "1" * 21, "1e999", "01", "1.", "+1"]))
+    assert not any(map(grammar.matches, ["1" * 101, "0." + "1" * 21, "1e999", "01", "1.", "+1"]))
 
 
 def test_integers_are_written_bare():

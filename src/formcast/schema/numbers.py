@@ -33,6 +33,9 @@ from formcast.schema.spelling import one_of
 _DIGITS = 20
 """Digits on either side of the point, unless the bounds need more: any int64, any float's repr."""
 
+_INTEGER_DIGITS = 100
+"""Digits of a number with no point, which may be an id: a parcel's has 22, and 2**256 has 78."""
+
 _MAX_EXPONENT = 279
 """The largest exponent at which a 20-digit mantissa still gives a finite float."""
 
@@ -74,9 +77,9 @@ def _exponents(low: int, high: int) -> Node:
     return Concat((_E, Choice((positive, Concat((b"-", padded(max(-high, 1), -low)))))))
 
 
-_UNBOUNDED = Terminal(
-    Concat((_SIGN, _WHOLE, _FRACTION, optional(_exponents(-_MAX_EXPONENT, _MAX_EXPONENT))))
-)
+_FLOAT = Concat((_WHOLE, _FRACTION, optional(_exponents(-_MAX_EXPONENT, _MAX_EXPONENT))))
+_LONG_INTEGER = integers(10**_DIGITS, 10**_INTEGER_DIGITS - 1)
+_UNBOUNDED = Terminal(Concat((_SIGN, Choice((_FLOAT, _LONG_INTEGER)))))
 
 
 class Lowered(NamedTuple):
@@ -174,9 +177,9 @@ def _unsigned(
     needed = max(low.value, ceil(step or 0), high.value if high.value < 1e40 else 0)
     top = 10 ** max(_DIGITS, len(str(int(needed))) + 1) - 1
     first = max(floor(x) + 1 if low.open else ceil(x) for x in _readings(low.value))
-    last = top
+    last = max(top, 10**_INTEGER_DIGITS - 1)
     if high.value < inf:
-        last = min(top, *(ceil(x) - 1 if high.open else floor(x) for x in _readings(high.value)))
+        last = min(last, *(ceil(x) - 1 if high.open else floor(x) for x in _readings(high.value)))
     yield integers(first, last)
     if integer or low.value >= sys.float_info.max:
         return
