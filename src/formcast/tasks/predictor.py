@@ -70,7 +70,7 @@ class Predictor:
             if learned.projection:
                 prompts += map(self._model.render, pipeline.labeller.encoder.prompts(document.text))
             for classifier in pipeline.labeller.classifiers:
-                if learned.classifiers[classifier.slot.pointer].asked:
+                if learned.classifiers[classifier.slot.pointer].answer_ranker:
                     prompts += map(self._model.render, classifier.questions.prompts(document))
         [(partial, _, _)] = self._predict([document], options)
         if pipeline.router and partial is not UNKNOWN:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from formcast import Quote, grammars
 from formcast.tasks import describe
-from formcast.tasks.schema.description import outline, spoken
+from formcast.tasks.schema.description import label_names, outline
 from formcast.tasks.schema.view import Label, SchemaView
 
 
@@ -84,4 +84,4 @@ def test_all_of_joins_its_fields():
 def test_labels_are_said_in_words_unless_they_would_be_alike():
     values = ["CARD_LOST", "pinBlocked", "a_b", "a b", "", True, None, 3]
     said = ["card lost", "pin blocked", '"a_b"', '"a b"', '""', "yes", "none", "3"]
-    assert spoken([*map(Label, values)]) == said
+    assert label_names([*map(Label, values)]) == said

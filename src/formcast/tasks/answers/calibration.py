@@ -17,8 +17,7 @@ from formcast.tasks.learning.ranker import Ranker
 from formcast.tasks.schema.pointers import is_within, segment
 from formcast.tasks.schema.view import SchemaView
 
-_SPREAD = {"bias": 2.0, "is_empty": 1.0}
-"""The standard deviations of the prior on these weights."""
+_PRIOR_STD = {"bias": 2.0, "is_empty": 1.0}  # How far fitting may move these weights.
 _MIN_SLOPE = 0.1
 """A positive slope keeps the confidences in order, whatever a few examples suggest."""
 
@@ -63,25 +62,26 @@ class Calibration:
 
         names = dict.fromkeys((f"in {claim.name}" for claim in claims), 0.0)
         prior = Ranker({"log_odds": 1.0, "bias": 0.0, "is_empty": 0.0, **names})
-        facts = prior.fit_own(_features(claims), verdicts, _SPREAD).at_least("log_odds", _MIN_SLOPE)
+        facts = prior.fit_binary(_features(claims), verdicts, _PRIOR_STD)
+        facts = facts.with_min_weight("log_odds", _MIN_SLOPE)
         whole = Ranker({"log_odds": 1.0, "bias": 0.0})
         rescaled = cls(facts, whole, [*skipped])._rescale_facts
         joint = [rescaled(answer).joint_confidence for answer, _ in cases]
-        whole = whole.fit_own({"log_odds": log_odds(joint), "bias": 1}, perfect, _SPREAD)
-        return cls(facts, whole.at_least("log_odds", _MIN_SLOPE), [*skipped])
+        whole = whole.fit_binary({"log_odds": log_odds(joint), "bias": 1}, perfect, _PRIOR_STD)
+        return cls(facts, whole.with_min_weight("log_odds", _MIN_SLOPE), [*skipped])
 
     def apply(self, answer: Answer) -> Answer:
         answer = self._rescale_facts(answer)
         if not answer.members:
             return answer
         joint = max(answer.joint_confidence, 1e-300)
-        [wanted] = self.whole.own_probabilities({"log_odds": log_odds(joint), "bias": 1})
+        [wanted] = self.whole.binary_probabilities({"log_odds": log_odds(joint), "bias": 1})
         return replace(answer, confidence=answer.confidence * float(wanted) / joint)
 
     def _rescale_facts(self, answer: Answer) -> Answer:
         if not (claims := [*_claims(answer, self.skipped)]):
             return answer
-        probabilities = self.facts.own_probabilities(_features(claims)).tolist()
+        probabilities = self.facts.binary_probabilities(_features(claims)).tolist()
         pairs = zip(claims, probabilities, strict=True)
         return answer.updated({claim.pointer: _rescaled(claim.answer, p) for claim, p in pairs})
 

@@ -44,9 +44,9 @@ def record_of(slot: Slot, values: Mapping[str, Answer]) -> Answer:
     return Answer(members, confidence)
 
 
-def label_list(slot: Slot, labels: Sequence[Any], probabilities: Array, least: int = 0) -> Answer:
-    """Each label that is likelier than not, within the list's bounds, and `least` at the least."""
-    count = max(int((probabilities > 0.5).sum()), slot.view.main.get("minItems", 0), least)
+def label_list(slot: Slot, labels: Sequence[Any], probabilities: Array, floor: int = 0) -> Answer:
+    """Each label that is likelier than not, within the list's bounds, but at least `floor`."""
+    count = max(int((probabilities > 0.5).sum()), slot.view.main.get("minItems", 0), floor)
     ranked = np.argsort(-probabilities, kind="stable")
     chosen = sorted(ranked[:count][: slot.view.main.get("maxItems")])
     items = [Answer(labels[place], float(probabilities[place])) for place in chosen]

@@ -32,10 +32,9 @@ _DEPTHS = (0.2, 0.4, 0.6, 0.8)
 """The layers that are read. The last fifth of a model mostly predicts the next token."""
 _QUESTION_DEPTHS = (*_DEPTHS, 1.0)
 """After a question, the next token is the answer, so the last layer is wanted too."""
-_QUESTION_LAYERS = 3
-_WHOLE_TOKENS, _PART_TOKENS = 1536, 1024
-_SAMPLE_TOKENS = 8192
-"""How many tokens the projection is fitted to."""
+_QUESTION_LAYERS = 3  # A question's vector is made of this many of the deepest of those layers.
+_WHOLE_TOKENS, _PART_TOKENS = 1536, 1024  # The longest text that is read whole; a part's size.
+_SAMPLE_TOKENS = 8192  # How many tokens the projection is fitted to.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +54,7 @@ class Encoding:
 
     @property
     def text_tokens(self) -> Array:
-        """Without the last line break, unless that is all."""
+        """`tokens` without the closing line break, unless that is the only token."""
         return self.tokens[: max(len(self.tokens) - 1, 1)].astype(np.float32)
 
 
@@ -79,9 +78,9 @@ class Encoder:
             return None, [*self.encode(texts, None, options)]
         parts = [self._parts(text) for text in texts]
         states, sample = self._states(parts, options), list[TokenStates]()
-        while sum(len(it.text) for it in sample) < _SAMPLE_TOKENS and (it := next(states, None)):
-            sample.append(it)
-        projection = Projection.fit(np.concatenate([it.text for it in sample]))
+        while sum(len(s.text) for s in sample) < _SAMPLE_TOKENS and (read := next(states, None)):
+            sample.append(read)
+        projection = Projection.fit(np.concatenate([read.text for read in sample]))
         encodings = self._encodings(texts, parts, chain(sample, states), projection)
         return projection, [*tracked(encodings, len(texts), "Reading the examples", options)]
 
@@ -95,11 +94,11 @@ class Encoder:
 
     def prompts(self, text: str) -> list[str]:
         questions = paragraph(*self._questions)
-        return [f"{self._opening} {it.document.text}\n{questions}" for it in self._parts(text)]
+        return [f"{self._opening} {part.document.text}\n{questions}" for part in self._parts(text)]
 
     @cached_property
     def _opening(self) -> str:
-        """All that comes before a text. It leaves half of the context, if it can."""
+        """The prompt before a text. It takes at most half of the context, if it can."""
         reserve = self._model.context_length // 2
         prompter = Prompter(self._model, self._header, self._demonstrations, reserve=reserve)
         return str(prompter.prompt(Document(""))).rstrip()
@@ -111,14 +110,14 @@ class Encoder:
         return self._model.context_length - self._model.prompt_length(frame) - slack
 
     def _parts(self, text: str) -> list[Part]:
-        room = self._max_text_tokens
-        whole, size = min(room, _WHOLE_TOKENS), min(room, _PART_TOKENS)
+        limit = self._max_text_tokens
+        whole, size = min(limit, _WHOLE_TOKENS), min(limit, _PART_TOKENS)
         return split(Document(text), self._model.count_tokens, whole=whole, size=size)
 
     def _states(self, parts: Sequence[list[Part]], options: Options) -> Iterator[TokenStates]:
         reader = self._model.state_reader
         assert reader is not None
-        texts = (part.document.text for its_parts in parts for part in its_parts)
+        texts = (part.document.text for text_parts in parts for part in text_parts)
         return reader.hidden_states(self._opening, texts, self._questions, self._depths, options)
 
     def _encodings(
@@ -128,10 +127,11 @@ class Encoder:
         states: Iterator[TokenStates],
         projection: Projection,
     ) -> Iterator[Encoding]:
-        for text, its_parts in zip(texts, parts, strict=True):
+        for text, text_parts in zip(texts, parts, strict=True):
             tokens, ends, questions, covered = [], [], [], -1
-            for part, read in zip(its_parts, islice(states, len(its_parts)), strict=True):
+            for part, read in zip(text_parts, islice(states, len(text_parts)), strict=True):
                 in_whole = read.ends + part.span[0] - part.header_length
+                # Skip the repeated header and the overlap, and any line break but the text's last.
                 is_new = (in_whole > covered) & (read.ends > (part.header_length or -1))
                 if (covered := part.span[1]) < len(text):
                     is_new &= in_whole <= covered

@@ -12,14 +12,14 @@ import numpy as np
 
 from formcast.tasks.learning.arrays import Array, unit
 
-_BUCKETS = 4096
+_BUCKETS = 4096  # The n-grams are hashed into this many dimensions.
 
 
 @dataclass(frozen=True)
 class SpellingVectorizer:
-    """TF-IDF over runs of 3 to 5 bytes, so "refunds" is near "refunded", in any script."""
+    """TF-IDF over n-grams of 3 to 5 bytes, so "refunds" is near "refunded", in any script."""
 
-    rarity: Array
+    idf: Array
 
     @classmethod
     def fit(cls, texts: Sequence[str]) -> SpellingVectorizer:
@@ -30,16 +30,16 @@ class SpellingVectorizer:
 
     def vector(self, text: str) -> Array:
         vector, buckets = np.zeros(_BUCKETS, np.float32), _buckets(text)
-        vector[buckets] = self.rarity[buckets]
+        vector[buckets] = self.idf[buckets]
         return unit(vector)
 
 
 def _buckets(text: str) -> list[int]:
-    return [*{it for word in set(re.findall(r"\w+", text.casefold())) for it in _of_word(word)}]
+    return [*set().union(*map(_word_buckets, re.findall(r"\w+", text.casefold())))]
 
 
 @lru_cache(maxsize=1 << 14)
-def _of_word(word: str) -> tuple[int, ...]:
+def _word_buckets(word: str) -> tuple[int, ...]:
     padded = f" {word} ".encode()
     runs = (padded[at : at + size] for size in (3, 4, 5) for at in range(len(padded) - size + 1))
     return tuple(zlib.crc32(run) % _BUCKETS for run in runs)

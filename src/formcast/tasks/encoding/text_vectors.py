@@ -1,4 +1,4 @@
-"""One vector for a whole text, from three views of it that count alike."""
+"""One vector for a whole text, from three equally weighted views of it."""
 
 from __future__ import annotations
 
@@ -23,10 +23,10 @@ class TextVectorizer:
 
     @classmethod
     def fit(cls, encodings: Sequence[Encoding]) -> TextVectorizer:
-        questions = np.array([it.questions for it in encodings], np.float32)
+        questions = np.array([encoding.questions for encoding in encodings], np.float32)
         return cls(
-            SpellingVectorizer.fit([it.text for it in encodings]),
-            np.mean([it.text_tokens.mean(0) for it in encodings], 0),
+            SpellingVectorizer.fit([encoding.text for encoding in encodings]),
+            np.mean([encoding.text_tokens.mean(0) for encoding in encodings], 0),
             questions.mean(0),
             questions.std(0) + np.float32(1e-4),
         )

@@ -39,8 +39,8 @@ DEFAULT_LINKER = Ranker(
     {"log_odds": 0.7, "absent": -2.0, "overlaps": -3.0, "is_first": 0.0}
     | {f"{side} {name}": _PLACEMENT[name] for side in ("before", "after") for name in _PLACEMENT}
 )
-LINKER_SPREAD = dict.fromkeys(DEFAULT_LINKER.weights, 1.5) | {"log_odds": 0.3}
-"""The standard deviations of the prior on those weights."""
+LINKER_STD = dict.fromkeys(DEFAULT_LINKER.weights, 1.5) | {"log_odds": 0.3}
+"""How far fitting may move each weight from its default."""
 
 _NEAREST, _LIKELIEST = 10, 4
 """An anchor chooses among this many of the nearest candidates, and of the text's likeliest."""

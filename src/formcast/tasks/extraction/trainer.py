@@ -21,7 +21,7 @@ from formcast.tasks.extraction.assembly import Assembly
 from formcast.tasks.extraction.candidates import Candidate, TextCandidates
 from formcast.tasks.extraction.extractor import Extractor, SpanModels
 from formcast.tasks.extraction.profile import AlignedExample, Profile
-from formcast.tasks.extraction.rows import DEFAULT_LINKER, LINKER_SPREAD, LinkFeatures, classes_of
+from formcast.tasks.extraction.rows import DEFAULT_LINKER, LINKER_STD, LinkFeatures, classes_of
 from formcast.tasks.extraction.span_finder import SpanFinder
 from formcast.tasks.extraction.span_selector import Targets, fit_selector
 from formcast.tasks.extraction.tagger import TaggedSpan
@@ -141,7 +141,7 @@ class ExtractorTrainer:
             if field.pointer != self._profile.slots[rows.pointer].anchor:
                 links = self._item_links if field.is_list else self._field_links
                 choices = (choice for found in held_out for choice in links(rows, field, found))
-                linkers[field.pointer] = DEFAULT_LINKER.fit_choices(choices, LINKER_SPREAD)
+                linkers[field.pointer] = DEFAULT_LINKER.fit_choices(choices, LINKER_STD)
         return linkers
 
     def _field_links(self, rows: Slot, field: Slot, found: TextCandidates) -> Iterator[Choice]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,26 +44,30 @@ TAG_WEIGHTS = {
     "answer": 0.5,
 }
 """The weights that serve without examples. `bench/ablations.py` shows what each is worth."""
-_SPREAD = {"ridge": 5.0, "behind_best": 2.0}
+_PRIOR_STD = {"ridge": 5.0, "behind_best": 2.0}  # How far fitting may move these weights.
 
-_ASKED_EXAMPLES = 48
-_MAX_FITTED_ROWS = 200_000
+_ASKED_EXAMPLES = 48  # The model is asked about this many examples, to weigh its answers.
+_MAX_FITTED_ROWS = 200_000  # Bounds examples times labels, and so the cost of fitting.
 _SHORTLIST, _TAG_SHORTLIST, _BLIND_SHORTLIST = 8, 16, 100
-_PLAUSIBLE = 1 / 30
-"""The least probability of a label that is still open, beside that of the likeliest."""
-_SHORT_TEXT = 600
-"""In characters. A question reads the text again, which for a longer one is not worth it."""
-_MIN_GAIN = 2.0
-"""In nats: how much likelier the model's answers have to make the right labels of the examples."""
+"""How many labels the model is asked about: in a choice, in a set, and if similarity is weak."""
+_PLAUSIBLE = 1 / 30  # A label is shortlisted if it is at least this times as likely as the best.
+_SHORT_TEXT = 600  # In characters. A question reads the text again, which costs too much past this.
+_MIN_GAIN = 2.0  # In nats. The model is asked only if that raises the examples' likelihood by this.
+
+
+class _Case(NamedTuple):
+    """An example's features for each label, and the indices of its right labels."""
+
+    features: dict[str, Any]
+    right: list[int]
 
 
 @dataclass(frozen=True)
 class ClassifierWeights:
     similarity: LabelSimilarity | None
-    unasked: Ranker
-    """Goes by similarity alone."""
-    asked: Ranker | None
-    """Also goes by the model's answers. `None` if the model is not asked."""
+    similarity_ranker: Ranker
+    answer_ranker: Ranker | None
+    """Ranks by similarity and by the model's answers. `None` if the model is not asked."""
 
 
 class Classifier:
@@ -76,21 +80,22 @@ class Classifier:
         instructions: str,
         examples: Iterable[tuple[Document, Any]],
     ) -> None:
-        """`examples` have the slot's own value."""
+        """Each of `examples` is a document and this slot's value in its answer."""
         self.slot, self.labels = slot, labels
         self._has_states = model.state_reader is not None
-        places = {json.dumps(label.value): place for place, label in enumerate(labels)}
-        chosen = (
-            (document, [places.get(json.dumps(it)) for it in (value if slot.is_list else [value])])
-            for document, value in examples
-            if value is not None or not slot.is_list
-        )
-        self._examples = Examples(CheckedExample(*it) for it in chosen if None not in it[1])
+        index_of, indexed = {json.dumps(label.value): n for n, label in enumerate(labels)}, []
+        for document, value in examples:
+            values = value if slot.is_list else [value]
+            indices = [index_of.get(json.dumps(label)) for label in values or ()]
+            if values is not None and None not in indices:
+                indexed.append(CheckedExample(document, indices))
+        self._examples = Examples(indexed)
+        """Each one's value is a list of indices into `labels`."""
         self._has_enough = len(self._examples) >= ENOUGH_EXAMPLES
         kind = TagQuestions if slot.is_list else ChoiceQuestions
         self.questions = kind(model, scorer, labels, instructions, self._examples)
         self.descriptions = self._descriptions()
-        """Texts that stand for a label, each with that label's place."""
+        """Texts that stand for a label, each with that label's index."""
 
     @property
     def has_similarity(self) -> bool:
@@ -105,39 +110,33 @@ class Classifier:
     ) -> ClassifierWeights:
         """`encodings` has the examples, the descriptions and the unrelated texts."""
         examples, prior = [*self._examples], self._prior()
-        unasked = Ranker(
-            {name: it for name, it in prior.items() if name not in self.questions.features}
-        )
+        ranker = Ranker({key: prior[key] for key in prior if key not in self.questions.features})
         if vectorizer is None or not self.has_similarity:
-            return ClassifierWeights(None, unasked, Ranker(prior))
+            return ClassifierWeights(None, ranker, Ranker(prior))
         similarity, features = LabelSimilarity.fit(
             vectorizer,
             question,
             len(self.labels),
-            [Labelled(encodings[it.document.text], it.value) for it in examples],
-            [Labelled(encodings[text], [place]) for text, place in self.descriptions],
+            [Labelled(encodings[example.document.text], example.value) for example in examples],
+            [Labelled(encodings[text], [index]) for text, index in self.descriptions],
             [encodings[text] for text in demonstrations.UNRELATED],
         )
-        cases = [(it | {"bias": 1}, one.value) for it, one in zip(features, examples, strict=True)]
-        unasked = self._fit(unasked, cases[: _MAX_FITTED_ROWS // len(self.labels)])
-        # Among a few examples, one that is left out leaves its own label the rarest, which would
-        # teach that similarity speaks against a label.
-        unasked = unasked.at_least("ridge", prior["ridge"] / 2)
+        features, rights = [row | {"bias": 1} for row in features], [e.value for e in examples]
+        cases = [*map(_Case, features, rights)][: _MAX_FITTED_ROWS // len(self.labels)]
+        # With few examples, leaving one out makes its label the rarest, and fitting would conclude
+        # that similarity speaks against a label. So the ridge regression's weight has a floor.
+        floor = prior["ridge"] / 2
+        ranker = self._fit(ranker, cases).with_min_weight("ridge", floor)
         if not self._may_gain_by_asking():
-            return ClassifierWeights(similarity, unasked, None)
+            return ClassifierWeights(similarity, ranker, None)
 
         documents = [example.held_out for example in examples[:_ASKED_EXAMPLES]]
-        answered = self._with_answers(documents, [it for it, _ in cases], unasked, options)
-        cases = [
-            (it, labels) for it, (_, labels) in zip(answered, cases, strict=False) if "answer" in it
-        ]
-        asked = self._fit(Ranker(prior | unasked.weights), cases)
-        asked = asked.at_least("ridge", prior["ridge"] / 2)
-        gain = self._log_likelihood(asked, cases) - self._log_likelihood(
-            self._fit(unasked, cases), cases
-        )
-        helps = not self._has_enough or gain > _MIN_GAIN
-        return ClassifierWeights(similarity, unasked, asked if helps else None)
+        answered = self._with_answers(documents, features[:_ASKED_EXAMPLES], ranker, options)
+        cases = [case for case in map(_Case, answered, rights) if "answer" in case.features]
+        asking = self._fit(Ranker(prior | ranker.weights), cases).with_min_weight("ridge", floor)
+        baseline = self._log_likelihood(self._fit(ranker, cases), cases)
+        helps = not self._has_enough or self._log_likelihood(asking, cases) - baseline > _MIN_GAIN
+        return ClassifierWeights(similarity, ranker, asking if helps else None)
 
     def probabilities(
         self,
@@ -147,45 +146,41 @@ class Classifier:
         encodings: Sequence[Encoding],
         options: Options,
     ) -> list[Array]:
-        """For each text, that of each label. In a list they need not add up to 1."""
+        """Each label's probability for each text. For a list they need not add up to 1."""
         features: list[dict[str, Any]] = [{"bias": np.ones(len(self.labels))} for _ in documents]
         if weights.similarity is not None and vectorizer is not None:
             for row, encoding in zip(features, encodings, strict=True):
                 row |= weights.similarity.features(vectorizer, encoding)
-        if weights.asked is not None:
-            features = self._with_answers(documents, features, weights.unasked, options)
-        rankers = (
-            weights.asked if weights.asked and "answer" in it else weights.unasked
-            for it in features
-        )
-        return [*map(self._probabilities, rankers, features)]
+        ranker, asking = weights.similarity_ranker, weights.answer_ranker
+        if asking is None:
+            return [self._probabilities(ranker, row) for row in features]
+        features = self._with_answers(documents, features, ranker, options)
+        return [self._probabilities(asking if "answer" in row else ranker, row) for row in features]
 
     def answer(self, probabilities: Array) -> Answer:
         values = [label.value for label in self.labels]
         if not self.slot.is_list:
             return Answer(values[int(probabilities.argmax())], float(probabilities.max()))
         never_empty = self._has_enough and all(example.value for example in self._examples)
-        answer = label_list(self.slot, values, probabilities, least=int(never_empty))
+        answer = label_list(self.slot, values, probabilities, floor=int(never_empty))
         if self.slot.view.main.get("uniqueItems") is True:
             return answer
-        usual = self._usual_places()
-        return replace(
-            answer, content=sorted(answer.content, key=lambda it: usual[values.index(it.content)])
-        )
+        positions = self._mean_positions()
+        items = sorted(answer.content, key=lambda item: positions[values.index(item.content)])
+        return replace(answer, content=items)
 
     def _descriptions(self) -> list[tuple[str, int]]:
-        """Each label's name and description. Yes, no and bare numbers say too little."""
-        if self.questions.is_yes_or_no or not all(
-            isinstance(it.value, str | None) or it.description for it in self.labels
-        ):
+        """Each label's name and description. There are none for yes, no and bare numbers."""
+        are_words = all(isinstance(value, str | None) or about for value, about in self.labels)
+        if self.questions.is_yes_or_no or not are_words:
             return []
-        named = enumerate(zip(self.labels, self.questions.names, strict=True))
-        return [(text, n) for n, (it, name) in named for text in (name, it.description) if text]
+        pairs = enumerate(zip(self.questions.names, self.labels, strict=True))
+        return [(text, n) for n, (name, (_, about)) in pairs for text in (name, about) if text]
 
     def _prior(self) -> dict[str, float]:
         prior = dict(TAG_WEIGHTS if self.slot.is_list else CHOICE_WEIGHTS)
         if not self.descriptions:
-            # Without the labels' own words, similarity is worth little until examples abound.
+            # Without the labels' own words, similarity is worth little with few examples.
             trust = len(self._examples) / (len(self._examples) + ENOUGH_EXAMPLES)
             prior |= {"ridge": trust * prior["ridge"], "answer": 1.0, "answer_words": 0.0}
         return prior
@@ -193,19 +188,20 @@ class Classifier:
     def _may_gain_by_asking(self) -> bool:
         if not self._has_enough or not self._has_states or self.questions.is_yes_or_no:
             return True
-        return bool(np.mean([len(it.document.text) for it in self._examples]) <= _SHORT_TEXT)
+        return bool(np.mean([len(e.document.text) for e in self._examples]) <= _SHORT_TEXT)
 
     def _with_answers(
         self,
         documents: Sequence[Document],
         features: Sequence[dict[str, Any]],
-        unasked: Ranker,
+        ranker: Ranker,
         options: Options,
     ) -> list[dict[str, Any]]:
         """Adds the model's answers for each text that similarity does not settle."""
-        features = [*features[: len(documents)]]
-        shortlists = {n: self._shortlist(unasked.scores(it)) for n, it in enumerate(features)}
-        shortlists = {n: it for n, it in shortlists.items() if len(it) > 1 or self.slot.is_list}
+        features, shortlists = [*features], {}
+        for n, row in enumerate(features):
+            if len(shortlist := self._shortlist(ranker.scores(row))) > 1 or self.slot.is_list:
+                shortlists[n] = shortlist
         asked = [(documents[n], labels) for n, labels in shortlists.items()]
         for n, answers in zip(shortlists, self.questions.ask(asked, options), strict=True):
             # A label that was not asked about does as badly as the worst one that was.
@@ -218,35 +214,30 @@ class Classifier:
         best = np.argsort(-scores, kind="stable")
         size = _TAG_SHORTLIST if self.slot.is_list else _SHORTLIST
         if self._has_enough:
-            best = best[
-                scores[best]
-                >= min(scores.max(), 0 if self.slot.is_list else np.inf) + np.log(_PLAUSIBLE)
-            ]
+            # In a set, a label competes with "no", whose score is 0.
+            top = min(scores.max(), 0) if self.slot.is_list else scores.max()
+            best = best[scores[best] >= top + np.log(_PLAUSIBLE)]
         elif not (self.descriptions and self._has_states):
             size = _BLIND_SHORTLIST
         return [int(label) for label in best[:size]]
 
-    def _fit(self, prior: Ranker, cases: Sequence[tuple[dict[str, Any], list[int]]]) -> Ranker:
+    def _fit(self, prior: Ranker, cases: Sequence[_Case]) -> Ranker:
         if not self.slot.is_list:
-            return prior.fit_choices((Choice(it, labels[0]) for it, labels in cases), _SPREAD)
+            return prior.fit_choices((Choice(row, right[0]) for row, right in cases), _PRIOR_STD)
         if not cases:
             return prior
-        size = len(self.labels)
-        columns = {
-            k: np.concatenate([np.broadcast_to(it[k], size) for it, _ in cases])
-            for k in cases[0][0]
-        }
-        right = np.concatenate([np.isin(np.arange(size), labels) for _, labels in cases])
-        return prior.fit_own(columns, right, _SPREAD)
+        size, columns = len(self.labels), {}
+        for name in cases[0].features:
+            columns[name] = np.concatenate([np.broadcast_to(row[name], size) for row, _ in cases])
+        right = np.concatenate([np.isin(np.arange(size), case.right) for case in cases])
+        return prior.fit_binary(columns, right, _PRIOR_STD)
 
     def _probabilities(self, ranker: Ranker, features: dict[str, Any]) -> Array:
         if self.slot.is_list:
-            return ranker.own_probabilities(features)
+            return ranker.binary_probabilities(features)
         return ranker.choice_probabilities(features)
 
-    def _log_likelihood(
-        self, ranker: Ranker, cases: Sequence[tuple[dict[str, Any], list[int]]]
-    ) -> float:
+    def _log_likelihood(self, ranker: Ranker, cases: Sequence[_Case]) -> float:
         total = 0.0
         for features, labels in cases:
             probabilities = self._probabilities(ranker, features).clip(1e-9, 1 - 1e-9)
@@ -254,10 +245,10 @@ class Classifier:
             total += np.log1p(-np.delete(probabilities, labels)).sum() if self.slot.is_list else 0
         return total
 
-    def _usual_places(self) -> Array:
-        """How late each label comes in the examples' lists, so that ours keep their order."""
+    def _mean_positions(self) -> Array:
+        """How late each label comes in the examples' lists, so that answers keep that order."""
         sums, counts = np.zeros((2, len(self.labels)))
-        for labels in (it.value for it in self._examples if len(it.value) > 1):
+        for labels in (example.value for example in self._examples if len(example.value) > 1):
             sums[labels] += np.linspace(-1, 1, len(labels))
             counts[labels] += 1
         return np.asarray(sums / counts.clip(min=1))

@@ -22,8 +22,8 @@ from formcast.tasks.texts.documents import Document
 def label_slots(root: Slot, examples: Examples) -> list[Slot]:
     """The slots outside any list that are classified. Other labels are generated.
 
-    With few examples these are only the labels and sets of labels of the record itself, whose
-    question is plain to put. With more, so are those of nested records, and lists with no repeats.
+    With few examples, only the top-level labels and sets are, since a question for them is easy to
+    word. With more, so are the labels of nested records, and lists that never repeat a label.
     """
     has_enough = len(examples) >= ENOUGH_EXAMPLES
     answers = [Answer.of(example.value) for example in examples]
@@ -32,14 +32,14 @@ def label_slots(root: Slot, examples: Examples) -> list[Slot]:
         is_named = all(isinstance(label.value, str) for label in slot.item.labels)
         if slot.view.main.get("uniqueItems") is True and is_named and not slot.view.nullable:
             return True
-        lists = ([item.content for item in it.select(slot.fact_pointer)] for it in answers)
+        lists = ([item.content for item in a.select(slot.fact_pointer)] for a in answers)
         return has_enough and all(len(set(items)) == len(items) for items in lists)
 
     def within(slot: Slot) -> Iterator[Slot]:
         if slot.kind is Kind.LABEL or (slot.kind is Kind.LABELS and is_set(slot)):
             yield slot
         elif slot.kind is Kind.RECORD and not slot.may_be_absent and (slot is root or has_enough):
-            yield from (it for field in slot.fields for it in within(field))
+            yield from (inner for field in slot.fields for inner in within(field))
 
     return [slot for slot in within(root) if slot is root or len(slot.item.labels) > 1]
 
@@ -47,7 +47,7 @@ def label_slots(root: Slot, examples: Examples) -> list[Slot]:
 def classifier_for(
     model: LanguageModel, scorer: Scorer, slot: Slot, about: str, examples: Examples
 ) -> Classifier:
-    values = [(it.document, Answer.of(it.value).select(slot.pointer)[0].value) for it in examples]
+    values = [(e.document, Answer.of(e.value).select(slot.pointer)[0].value) for e in examples]
     labels = slot.item.labels
     is_left_out = not slot.is_list and any(value is None for _, value in values)
     if is_left_out and all(label.value is not None for label in labels):
@@ -61,33 +61,33 @@ def classifier_for(
 class Labeller:
     def __init__(self, model: LanguageModel, classifiers: Sequence[Classifier], about: str) -> None:
         self.classifiers = classifiers
-        self._comparing = [it for it in classifiers if it.has_similarity]
-        wordings = [it.questions.wording for it in self._comparing]
+        self._with_similarity = [member for member in classifiers if member.has_similarity]
+        wordings = [classifier.questions.wording for classifier in self._with_similarity]
         if len(wordings) == 1:
             [(header, shots, question)] = wordings
             self.encoder = Encoder(model, header, shots, [question])
         else:
-            questions = [_own_question(classifier) for classifier in self._comparing]
+            questions = [_own_question(classifier) for classifier in self._with_similarity]
             self.encoder = Encoder(model, about if questions else "", (), questions)
 
     @property
     def reference_texts(self) -> list[str]:
-        """Those that have to be encoded besides the examples."""
-        descriptions = [text for it in self._comparing for text, _ in it.descriptions]
-        return [*descriptions, *demonstrations.UNRELATED] if self._comparing else []
+        """What is encoded besides the examples: the labels' descriptions, and unrelated texts."""
+        descriptions = [text for c in self._with_similarity for text, _ in c.descriptions]
+        return [*descriptions, *demonstrations.UNRELATED] if self._with_similarity else []
 
     @property
     def first_question(self) -> int | None:
-        return 0 if self._comparing else None
+        return 0 if self._with_similarity else None
 
     def learn(
         self, vectorizer: TextVectorizer | None, encodings: Mapping[str, Encoding], options: Options
     ) -> dict[str, ClassifierWeights]:
-        places = {classifier: place for place, classifier in enumerate(self._comparing)}
-        return {
-            it.slot.pointer: it.learn(vectorizer, places.get(it, 0), encodings, options)
-            for it in self.classifiers
-        }
+        weights, questions = {}, {member: n for n, member in enumerate(self._with_similarity)}
+        for classifier in self.classifiers:
+            learned = classifier.learn(vectorizer, questions.get(classifier, 0), encodings, options)
+            weights[classifier.slot.pointer] = learned
+        return weights
 
     def probabilities(
         self,
@@ -97,18 +97,18 @@ class Labeller:
         encodings: Sequence[Encoding],
         options: Options,
     ) -> list[dict[Classifier, Array]]:
-        """For each text, those of each classifier's labels."""
-        columns = {
-            it: it.probabilities(
-                weights[it.slot.pointer], vectorizer, documents, encodings, options
-            )
-            for it in self.classifiers
-        }
-        return [{it: rows[n] for it, rows in columns.items()} for n in range(len(documents))]
+        """For each text and each classifier, the probabilities of its labels."""
+        by_text: list[dict[Classifier, Array]] = [{} for _ in documents]
+        for classifier in self.classifiers:
+            own = weights[classifier.slot.pointer]
+            rows = classifier.probabilities(own, vectorizer, documents, encodings, options)
+            for found, row in zip(by_text, rows, strict=True):
+                found[classifier] = row
+        return by_text
 
 
 def _own_question(classifier: Classifier) -> str:
-    """For one of several slots, whose questions all follow the same text."""
+    """A question that names its slot, for when several questions follow the same text."""
     slot, questions = classifier.slot, classifier.questions
     if questions.is_yes_or_no:
         return questions.wording.question

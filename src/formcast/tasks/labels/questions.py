@@ -19,13 +19,13 @@ from formcast.tasks.language_model import LanguageModel, Question, Scorer
 from formcast.tasks.learning.arrays import Array
 from formcast.tasks.prompts import demonstrations
 from formcast.tasks.prompts.prompter import Prompter, Shot
-from formcast.tasks.schema.description import listing, paragraph, spoken
+from formcast.tasks.schema.description import label_names, listing, paragraph
 from formcast.tasks.schema.view import Label
 from formcast.tasks.texts.documents import Document
 
-_WHOLE_TOKENS, _PART_TOKENS = 4096, 2048
+_WHOLE_TOKENS, _PART_TOKENS = 4096, 2048  # The longest text that is read whole; a part's size.
 _SHOWN_EXAMPLES = 3
-_BIAS_TEXTS = 7
+_BIAS_TEXTS = 7  # How many other texts each label's bias is measured on.
 _MIN_YES_NO_BIAS = -1.5
 """A good model is sure of its "no" for texts on other matters, and that is no bias."""
 
@@ -37,7 +37,7 @@ class Wording(NamedTuple):
 
 
 class ChoiceQuestions:
-    """For one label of several. The examples' values are lists of one label's place."""
+    """For one label of several. Each example's value is a list with that label's index."""
 
     features: tuple[str, ...] = ("answer", "answer_words")
     """The log-probability of a label's whole name, and the mean of its words' as the first word:
@@ -52,7 +52,7 @@ class ChoiceQuestions:
         examples: Examples,
     ) -> None:
         self._scorer, self._examples = scorer, examples
-        self.names = spoken(labels)
+        self.names = label_names(labels)
         self.is_yes_or_no = {"yes", "no"} <= set(self.names) and len(labels) <= 3
         self.wording = self._wording(model, labels, instructions)
         self._prompter = self._prompter_for(model)
@@ -66,14 +66,12 @@ class ChoiceQuestions:
     def ask(self, asked: Sequence[tuple[Document, Sequence[int]]], options: Options) -> list[Array]:
         """For each text and some labels, a row of `features` for each label."""
         self._measure_biases({label for _, labels in asked for label in labels}, options)
-        prompts = [self.prompts(document) for document, _ in asked]
-        pairs = [
-            (it, labels) for its, (_, labels) in zip(prompts, asked, strict=True) for it in its
-        ]
-        answers = iter(self._logprobs(pairs, options))
+        by_text = [(self.prompts(document), labels) for document, labels in asked]
+        by_part = [(prompt, labels) for prompts, labels in by_text for prompt in prompts]
+        answers = iter(self._logprobs(by_part, options))
         return [
-            self._pooled(np.array([next(answers) for _ in its]), labels)
-            for its, (_, labels) in zip(prompts, asked, strict=True)
+            self._pooled(np.array([next(answers) for _ in prompts]), labels)
+            for prompts, labels in by_text
         ]
 
     def _wording(self, model: LanguageModel, labels: Sequence[Label], instructions: str) -> Wording:
@@ -89,7 +87,7 @@ class ChoiceQuestions:
     def _prompt(self, document: Document) -> Prompt:
         question = self.wording.question
         nearest = self._examples.nearest(document, _SHOWN_EXAMPLES)
-        shots = [Shot(it.document, f"{question} {self.names[it.value[0]]}") for it in nearest]
+        shots = [Shot(e.document, f"{question} {self.names[e.value[0]]}") for e in nearest]
         return self._prompter.prompt(document, shots, question)
 
     def _logprobs(
@@ -132,7 +130,7 @@ class ChoiceQuestions:
         texts = self.names if len(self.names) >= _BIAS_TEXTS else demonstrations.UNRELATED
         places = np.linspace(0, len(texts) - 1, _BIAS_TEXTS).round().astype(int)
         documents = (Document(texts[place]) for place in places)
-        prompts = [self._prompter.prompt(it, (), self.wording.question) for it in documents]
+        prompts = [self._prompter.prompt(d, (), self.wording.question) for d in documents]
         biases = np.median(self._logprobs([(prompt, new) for prompt in prompts], options), axis=0)
         if self.is_yes_or_no:
             biases = biases.clip(min=_MIN_YES_NO_BIAS)
@@ -171,19 +169,17 @@ class TagQuestions(ChoiceQuestions):
         tokenize = self._scorer.tokenize
         verdicts = tokenize(" yes"), tokenize(" no")
         questions = (
-            Question(
-                prompt, [tokenize(f"{self.names[n]}:") + it for n in labels for it in verdicts]
-            )
+            Question(prompt, [tokenize(f"{self.names[n]}:") + v for n in labels for v in verdicts])
             for prompt, labels in asked
         )
-        totals = (np.array([*map(sum, it)]) for it in self._scorer.score(questions, options))
-        return [(it[::2] - it[1::2])[:, None] for it in totals]
+        totals = (np.array([*map(sum, row)]) for row in self._scorer.score(questions, options))
+        return [(row[::2] - row[1::2])[:, None] for row in totals]
 
     def _pooled(self, parts: Array, labels: Sequence[int]) -> Array:
         return np.asarray(parts.max(0))
 
     def _measure_biases(self, labels: set[int], options: Options) -> None:
-        """Log-odds need none."""
+        """Log-odds need no correction, since a label's bias cancels out of them."""
 
 
 def _which_label(
@@ -192,7 +188,7 @@ def _which_label(
     """The labels are listed with their descriptions, or without, or not at all: as they fit."""
     described = [(name, label.description) for name, label in zip(names, labels, strict=True)]
     lists = (listing("Labels", described), listing("Labels", [(name, "") for name in names]))
-    listed = next((it for it in lists if model.count_tokens(it) <= model.context_length // 3), "")
+    listed = next((s for s in lists if model.count_tokens(s) <= model.context_length // 3), "")
     header = paragraph(instructions, listed)
     shots = [
         Shot(Document(text), f"Label: {name}", "") for text, name in demonstrations.LABELLED.items()
@@ -203,7 +199,7 @@ def _which_label(
 def _yes_or_no(instructions: str, labels: Sequence[Label], names: Sequence[str]) -> Wording:
     """The instructions' last line comes after each text, where a small model has it in mind."""
     about, _, question = instructions.strip().rpartition("\n")
-    described = [(name, it.description) for name, it in zip(names, labels, strict=True)]
+    described = [(name, label.description) for name, label in zip(names, labels, strict=True)]
     is_plain = len(labels) == 2 and not any(label.description for label in labels)
     shots = [
         Shot(Document(text), f"Question: {asked}\nAnswer: {'yes' if holds else 'no'}", "")

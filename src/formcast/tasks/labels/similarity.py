@@ -1,4 +1,4 @@
-"""`LabelSimilarity`: how like each label a text is, for any number of labels at once.
+"""`LabelSimilarity`: how similar a text is to each label, for any number of labels at once.
 
 A label's name and description are read as if they were texts with that label. So "I was charged
 twice" is near "billing" with no example, since the model's states for the two are alike.
@@ -18,15 +18,15 @@ from formcast.tasks.learning.arrays import Array, unit
 from formcast.tasks.learning.linear import LinearModel, RidgeFit, fit_ridge
 
 SIMILARITIES = ("mean_similarity", "peak_similarity", "question_similarity")
-"""To a label's description: of the text's tokens on average, of its nearest token, and of the
-state after the question. They help most for a label that has few examples."""
+"""Cosine similarities to a label's description: of the text's tokens on average, of its nearest
+token, and of the state after the question. They help most for a label that has few examples."""
 
 _VIEW_WEIGHTS = ((1.0, 1.0, 1.0), (0.7, 1.5, 0.5), (0.7, 0.7, 1.4))
-"""Of the spelling, the tokens' mean and the question. A long text's topic shows most in the mean,
-and what a short one asks for after the question."""
-_PENALTIES = (0.3, 0.1, 0.03, 1.0)
+"""The weightings of spelling, tokens' mean and question that are tried. A long text's topic shows
+most in the mean, and a short text's intent after the question."""
+_PENALTIES = (0.3, 0.1, 0.03, 1.0)  # The ridge penalties that are tried.
 _MIN_EXAMPLES, _MIN_EXAMPLES_PER_LABEL = 24, 10
-"""With fewer, a choice among those settings follows noise, and the first of each serves."""
+"""With fewer examples, a search would follow noise, so the first weighting and penalty are used."""
 
 
 class Labelled(NamedTuple):
@@ -42,8 +42,8 @@ class LabelSimilarity:
     """From a text's vector to about 1 for each label that it has, and 0 for the others."""
     token_prototypes: Array
     question_prototypes: Array
-    usual_mean: Array
-    usual_deviation: Array
+    baseline_mean: Array
+    baseline_deviation: Array
 
     @classmethod
     def fit(
@@ -55,12 +55,12 @@ class LabelSimilarity:
         descriptions: Sequence[Labelled],
         unrelated: Sequence[Encoding],
     ) -> tuple[LabelSimilarity, list[dict[str, Array]]]:
-        """Also gives each example's features as they would be without that example."""
-        known = [*examples, *descriptions, *(Labelled(it, ()) for it in unrelated)]
+        """Also returns each example's leave-one-out features. `count` is the number of labels."""
+        known = [*examples, *descriptions, *(Labelled(text, ()) for text in unrelated)]
         targets = np.zeros((len(known), count), np.float32)
         for row, (_, labels) in zip(targets, known, strict=True):
             row[[*labels]] = 1
-        vectors = np.array([vectorizer.vector(it.encoding, question) for it in known])
+        vectors = np.array([vectorizer.vector(encoding, question) for encoding, _ in known])
         sizes = [*map(len, vectorizer.views(known[0].encoding, question))]
         shift = _domain_shift(vectors, targets, len(examples), len(descriptions))
         vectors[: len(examples)] -= shift
@@ -72,17 +72,17 @@ class LabelSimilarity:
         def prototypes(views: list[Array]) -> Array:
             return unit(membership @ (np.array(views) - np.mean(views, 0)))
 
-        tokens = prototypes([it.encoding.text_tokens.mean(0) for it in others])
-        asked = prototypes([vectorizer.question_view(it.encoding, question) for it in others])
+        tokens = prototypes([encoding.text_tokens.mean(0) for encoding, _ in others])
+        asked = prototypes([vectorizer.question_view(encoding, question) for encoding, _ in others])
         plain = cls(question, ridge, tokens, asked, np.zeros(1), np.ones(1))
         # Some labels are a little like every text, and that must not count for them.
-        usual = [it.encoding for it in examples] if len(examples) > len(unrelated) else unrelated
-        similarities = np.array([plain._similarities(vectorizer, it) for it in usual])
+        usual = [e.encoding for e in examples] if len(examples) > len(unrelated) else unrelated
+        similarities = np.array([plain._similarities(vectorizer, encoding) for encoding in usual])
         mean = similarities.mean(0)
         deviation = (similarities - mean).std((0, 2))[:, None] + 1e-4
-        fitted = replace(plain, usual_mean=mean, usual_deviation=deviation)
+        fitted = replace(plain, baseline_mean=mean, baseline_deviation=deviation)
         pairs = zip(examples, left_out, strict=False)
-        return fitted, [fitted._features(vectorizer, it.encoding, row) for it, row in pairs]
+        return fitted, [fitted._features(vectorizer, e.encoding, row) for e, row in pairs]
 
     def features(self, vectorizer: TextVectorizer, encoding: Encoding) -> dict[str, Array]:
         scores = self.ridge.scores(vectorizer.vector(encoding, self.question))
@@ -99,14 +99,14 @@ class LabelSimilarity:
         by_token = encoding.text_tokens @ self.token_prototypes.T
         asked = self.question_prototypes @ vectorizer.question_view(encoding, self.question)
         similarities = np.array([by_token.mean(0), by_token.max(0), asked])
-        return np.asarray((similarities - self.usual_mean) / self.usual_deviation)
+        return np.asarray((similarities - self.baseline_mean) / self.baseline_deviation)
 
 
 def _domain_shift(vectors: Array, targets: Array, examples: int, descriptions: int) -> Array:
-    """What sets real texts apart from descriptions, while a few examples leave some label out.
+    """The mean offset of examples from descriptions, or zero once every label has an example.
 
-    After one example, an invoice that is paid, each new invoice would else be most like "paid",
-    only for being an invoice.
+    Suppose the only example is a paid invoice. Unless this offset is removed, every new invoice is
+    nearest to "paid", just because both are invoices and the descriptions are not.
     """
     if not descriptions or examples >= _MIN_EXAMPLES or targets[:examples].any(0).all():
         return np.zeros(vectors.shape[1], np.float32)
@@ -115,7 +115,7 @@ def _domain_shift(vectors: Array, targets: Array, examples: int, descriptions: i
 
 
 def _best_ridge(vectors: Array, view_sizes: list[int], targets: Array, examples: int) -> RidgeFit:
-    """Chooses the views' weights and the penalty by the first rows, each left out in turn."""
+    """Chooses the views' weights and the penalty by leave-one-out on the examples' rows."""
     is_choice = (targets[:examples].sum(1) == 1).all()
     if examples < max(_MIN_EXAMPLES, is_choice * _MIN_EXAMPLES_PER_LABEL * targets.shape[1]):
         return next(fit_ridge(vectors, targets, _PENALTIES))
@@ -128,7 +128,7 @@ def _best_ridge(vectors: Array, view_sizes: list[int], targets: Array, examples:
 
     def agreement(fit: RidgeFit) -> float:
         """A correlation, since the ranker that follows sets the scale."""
-        given, right = (it[:examples] - it[:examples].mean() for it in (fit.left_out, targets))
+        given, right = (a[:examples] - a[:examples].mean() for a in (fit.left_out, targets))
         return float(unit(given.ravel()) @ unit(right.ravel()))
 
     return max(fits(), key=agreement)

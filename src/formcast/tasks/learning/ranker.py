@@ -38,18 +38,18 @@ class Ranker:
         """Each candidate's probability, when exactly one of them is right."""
         return softmax(self.scores(features))
 
-    def own_probabilities(self, features: Features) -> Array:
+    def binary_probabilities(self, features: Features) -> Array:
         """Each candidate's probability, when each is right or wrong by itself."""
         return sigmoid(self.scores(features))
 
-    def at_least(self, name: str, least: float) -> Ranker:
-        """A copy with one weight raised to `least`, if it is lower."""
-        return Ranker(self.weights | {name: max(self.weights[name], least)})
+    def with_min_weight(self, name: str, minimum: float) -> Ranker:
+        """A copy with one weight raised to `minimum`, if it is lower."""
+        return Ranker(self.weights | {name: max(self.weights[name], minimum)})
 
-    def fit_choices(self, choices: Iterable[Choice], spread: Mapping[str, float] = {}) -> Ranker:
+    def fit_choices(self, choices: Iterable[Choice], std: Mapping[str, float] = {}) -> Ranker:
         """Conditional logistic regression, with these weights as the prior.
 
-        `spread` is how far a weight may move, as a standard deviation. By default it is half of the
+        `std` has the prior's standard deviation for some weights. By default it is half of the
         weight's size, so a few cases move it a little and some dozens decide it.
         """
         cases = [(self._matrix(features), right) for features, right in choices]
@@ -58,22 +58,22 @@ class Ranker:
         sizes = np.array([len(matrix) for matrix, _ in cases])
         starts = sizes.cumsum() - sizes
         rights = starts + [right for _, right in cases]
-        return self._fitted(np.vstack([matrix for matrix, _ in cases]), sizes, rights, spread)
+        return self._fitted(np.vstack([matrix for matrix, _ in cases]), sizes, rights, std)
 
-    def fit_own(self, features: Features, right: Any, spread: Mapping[str, float] = {}) -> Ranker:
+    def fit_binary(self, features: Features, right: Any, std: Mapping[str, float] = {}) -> Ranker:
         """Logistic regression. Each candidate competes with a rival whose features are all 0."""
         if not len(right):
             return self
         matrix = self._matrix(features)
         paired = np.stack([np.zeros_like(matrix), matrix], axis=1).reshape(-1, matrix.shape[1])
         rights = 2 * np.arange(len(matrix)) + np.asarray(right, int)
-        return self._fitted(paired, np.full(len(matrix), 2), rights, spread)
+        return self._fitted(paired, np.full(len(matrix), 2), rights, std)
 
     def _fitted(
-        self, matrix: Array, sizes: Array, rights: Array, spread: Mapping[str, float]
+        self, matrix: Array, sizes: Array, rights: Array, std: Mapping[str, float]
     ) -> Ranker:
         prior = np.array([*self.weights.values()])
-        scale = np.array([spread.get(k, max(abs(w) / 2, 0.5)) for k, w in self.weights.items()])
+        scale = np.array([std.get(k, max(abs(w) / 2, 0.5)) for k, w in self.weights.items()])
         starts = sizes.cumsum() - sizes
 
         def loss(moves: list[Array]) -> tuple[float, list[Array]]:

@@ -66,7 +66,7 @@ def in_words(name: str) -> str:
     return " ".join(spaced.lower().split())
 
 
-def spoken(labels: Sequence[Label]) -> list[str]:
+def label_names(labels: Sequence[Label]) -> list[str]:
     """Each label in words. Two that would read alike, as `a_b` and `aB` do, stay as JSON."""
     special = {"true": "yes", "false": "no", "null": "none"}
     names = [
