@@ -12,6 +12,7 @@ from formcast.backends.transformers import cpu
 from formcast.backends.transformers.matrix_weight import MatrixWeight, is_native
 from formcast.backends.transformers.native_layer import NativeLayer
 from formcast.backends.transformers.packed import PackedBackend
+from formcast.backends.transformers.weights import Weights
 from formcast.models import Extension
 from tests.backends.architectures import FUSED, HYBRID, PACKED, ROWWISE
 from tests.backends.helpers import (
@@ -187,3 +188,11 @@ def test_what_cannot_be_quantized_is_refused():
         wrap(tiny_model("llama").to("meta"))
     with pytest.raises(OptionError, match="float64"):
         wrap(tiny_model("llama").double())
+
+
+def test_weights_that_share_part_of_their_memory_are_both_converted():
+    network = tiny_model("llama", **WIDE)
+    network.lm_head.weight = torch.nn.Parameter(network.model.embed_tokens.weight.data[5:])
+    expected = network.lm_head.weight.detach().clone()
+    converted = Weights(network, owned=True, quantize=False, prepack=True).model
+    assert torch.equal(converted.lm_head.weight.as_plain(), expected)

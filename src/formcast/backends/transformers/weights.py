@@ -121,6 +121,7 @@ def _can_widen(model: Any) -> bool:
 
 
 def _convert(model: nn.Module, *, quantize: bool, widen: bool, consume: bool) -> None:
+    """Replaces the parameters of `model`. With `consume`, it frees each old one as it goes."""
     # Tied weights are one piece of memory in several places.
     places: dict[object, list[tuple[nn.Module, str]]] = defaultdict(list)
     for module in model.modules():
@@ -130,6 +131,8 @@ def _convert(model: nn.Module, *, quantize: bool, widen: bool, consume: bool) ->
             if widen and buffer.dtype in cpu.NARROW_DTYPES:
                 module._buffers[name] = buffer.float()
 
+    in_use = [_addresses(getattr(*holders[0])) for holders in places.values()]
+    in_use += map(_addresses, model.buffers())
     for holders in places.values():
         old = getattr(*holders[0]).detach()
         dtype = torch.float32 if widen else old.dtype
@@ -148,9 +151,18 @@ def _convert(model: nn.Module, *, quantize: bool, widen: bool, consume: bool) ->
             continue
         for module, name in holders:
             module._parameters[name] = new
-        if consume and old.is_contiguous():
-            # A checkpoint is mapped as a whole, and what was read of it would stay until the end.
+        # A checkpoint is mapped as one piece, so dropping a tensor would not free its pages.
+        # Discarding them zeroes every view of them too, such as a head tied to some of the rows.
+        if consume and old.is_contiguous() and _overlaps(_addresses(old), in_use) == 1:
             _cpu.discard(cpu.shared_array(old))
+
+
+def _addresses(tensor: Tensor) -> range:
+    return range(tensor.data_ptr(), tensor.data_ptr() + tensor.nbytes)
+
+
+def _overlaps(addresses: range, others: list[range]) -> int:
+    return sum(it.start < addresses.stop and addresses.start < it.stop for it in others)
 
 
 def _matrix(weight: Tensor, in_int8: bool) -> _cpu.Matrix:
