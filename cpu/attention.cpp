@@ -84,7 +84,7 @@ std::vector<PagedRows::Task> PagedRows::plan(Size key_heads, Size group, int thr
             room = most - size;
         }
     }
-    // The longest go first, so that the threads end together.
+    // The longest tasks go first, so that the threads end together.
     auto cost = [&](const Task& task) {
         Size total = 0;
         for (const Block& it : task)
@@ -183,7 +183,7 @@ class PagedRows::Run {
         }
     }
 
-    // With no keys and no queries yet.
+    // An empty chunk at `position`. The caller adds its pages, and its queries from `query` on.
     Chunk chunk_at(Size position, Size query, float softcap) const {
         auto pages = [&](const std::byte* data, Size dim) {
             return HeadPages{cache_.format,

@@ -52,14 +52,16 @@ class PagedRows {
                 Size heads, float* outputs, int threads) const;
 
   private:
-    // `size` tokens of one row, from `place` in the pass and from `position` in their text.
+    // `size` new tokens of one row. The first is at `place` in the pass and `position` in its text.
     struct Block {
         Size row, place, position, size;
     };
     using Task = std::vector<Block>;
     class Run;
 
+    // The first position within the window of the token at `position`.
     Size first_seen(Size position) const;
+    // Whether both rows have already cached the whole chunk at `position`, in the same pages.
     bool share_chunk(const Block& a, const Block& b, Size position) const;
     std::vector<Task> plan(Size key_heads, Size group, int threads) const;
 

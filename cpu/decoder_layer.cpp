@@ -53,7 +53,8 @@ float* scratch_row(Size count) {
     return row.reserve(padded(count, kWidestVector));
 }
 
-// Norms each head in `heads`, and turns its dimension i with i + dim / 2, as transformers does.
+// Applies the norm and the rotary embedding to each of a token's query or key heads. Dimension i is
+// rotated with i + dim / 2, as in transformers.
 void place_heads(float* heads, Size count, Size dim, const std::optional<Norm>& norm,
                  Rotations rotations, Size token) {
     for (float* head = heads; head < heads + count; head += dim) {

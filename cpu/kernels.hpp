@@ -16,9 +16,9 @@ using Size = std::ptrdiff_t;
 // How numbers are stored. Only weights and the inputs of products can be int8.
 enum class Format { float32, float16, bfloat16, int8 };
 
-// The outputs of a linear layer whose weights are stored side by side.
+// A *strip* is this many outputs of a linear layer, whose weights are interleaved (see matrix.hpp).
 constexpr Size kStrip = 16;
-// The inputs that share one scale in int8. In every format, inputs are padded to a multiple of it.
+// In int8, this many inputs share one scale. Every format pads its inputs to a multiple of it.
 constexpr Size kBlock = 64;
 // Attention reads this many keys at a time.
 constexpr Size kChunk = 64;
@@ -74,7 +74,7 @@ struct Chunk {
     HeadPages keys, values;
     const int64_t* pages;  // Of the chunk's keys. The queries see only from `begin` to `end`.
     Size position, begin, end;
-    Size later_pages;  // How many of the pages after `end` are worth fetching from memory now.
+    Size later_pages;  // How many of the pages after `end` to prefetch for the next chunk.
     float softcap;     // Or 0.
     Size count;
     const float* queries;  // (query, padded dim), scaled.

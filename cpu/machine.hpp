@@ -1,4 +1,4 @@
-// What the machine offers: an instruction set, and memory.
+// The choice of an instruction set at run time, and aligned memory.
 #pragma once
 
 #include <memory>
@@ -16,7 +16,8 @@ std::vector<std::string> instruction_sets();
 void use_instruction_set(const std::string& name);
 const Kernels& kernels();
 
-// Tells the system that these bytes will not be read again, even if they are mapped from a file.
+// Gives the whole pages in this range back to the system. Those that are not mapped from a file
+// read as zeros afterwards.
 void discard(void* data, Size bytes);
 
 // Uninitialized memory that starts on a cache line.

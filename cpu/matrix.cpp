@@ -19,8 +19,9 @@ Size divided_up(Size count, Size parts) { return (count + parts - 1) / parts; }
 
 }  // namespace
 
-// Calls `copy(packed, plain, bytes)` for each piece of an output's weights, with its place in the
-// strip and its place in `row`, which is laid out as `Kernels::encode` writes it.
+// Pairs up the two layouts of one output's weights, for packing and for unpacking. It calls
+// `copy(packed, plain, bytes)` for each piece, where `packed` points into the output's strip and
+// `plain` into `row`, which is laid out as `Kernels::encode` writes it.
 template <class Copy>
 void Matrix::each_piece(Size output, std::byte* row, Copy copy) const {
     std::byte* strip = weights_.data() + output / kStrip * strip_bytes_;

@@ -65,8 +65,8 @@ struct Loop {
     }
 };
 
-// One thread leads, and the others help with its loops. A loop never waits for a helper that is
-// late.
+// The leader runs the serial code and publishes each parallel loop. The helpers spin until there is
+// one, and join it. The leader waits only for helpers that joined, never for one that is late.
 class Team {
   public:
     void lead(Loop& loop) {
@@ -93,7 +93,8 @@ class Team {
 
   private:
     std::atomic<Loop*> loop_ = nullptr;
-    std::atomic<unsigned> news_ = 0, helping_ = 0;
+    std::atomic<unsigned> news_ = 0;     // Counts the loops published so far.
+    std::atomic<unsigned> helping_ = 0;  // The helpers that may be reading `loop_`.
     std::atomic<bool> dismissed_ = false;
 };
 

@@ -7,7 +7,7 @@
 
 constexpr float kMinusInfinity = -HUGE_VALF;
 
-// Adds `left` (row, depth) times `right` (depth, Vectors of columns) to `sums`, or to nothing.
+// to = left (Rows, depth) times right (depth, Vectors of columns). With `Adds`, it is to += that.
 template <int Rows, int Vectors, bool Adds>
 FORMCAST_INLINE void small_product(const float* left, Size left_stride, const float* right,
                                    Size right_stride, Size depth, float* to, Size to_stride) {
@@ -53,7 +53,7 @@ FORMCAST_INLINE void each_vector(Size dim, Visit visit) {
 // Fills `keys` as (dim, key) and `values` as (key, dim).
 template <Format Stored>
 void widen(const Chunk& given, float* keys, float* values) {
-    const Chunk chunk = given;  // A copy, which the stores below cannot be thought to change.
+    const Chunk chunk = given;  // A copy, so the compiler knows that no store below aliases it.
     for (Size first = 0; first < kChunk; first += kLanes) {
         const std::byte* pages[kLanes];
         for (int i = 0; i < kLanes; ++i) {
@@ -81,7 +81,8 @@ void widen(const Chunk& given, float* keys, float* values) {
     }
 }
 
-// Turns a query's scores into weights, and rescales its earlier sums if one is the greatest so far.
+// One step of the online softmax. It turns a query's scores into unnormalized weights, and scales
+// the query's earlier sums and output down if this chunk has its greatest score so far.
 inline void weigh(const Chunk& chunk, float* scores, Softmax& softmax, float* output, Size width) {
     if (chunk.softcap != 0) {
         Floats cap = splat(chunk.softcap);

@@ -1,4 +1,4 @@
-// What is built from the vector operations, alike for every instruction set.
+// Reductions, exp and transposition, written once in the vector operations of simd/.
 #pragma once
 
 // Adding this to a float of moderate size leaves the nearest integer in its low bits.

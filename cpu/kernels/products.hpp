@@ -99,7 +99,7 @@ struct Int8Tile {
 
     template <int Rows>
     static void run(const Tile& given) {
-        const Tile tile = given;  // A copy, which the stores below cannot be thought to change.
+        const Tile tile = given;  // A copy, so the compiler knows that no store below aliases it.
         FORMCAST_EACH(i, Rows * kTileVectors) store(tile.sums + i * kLanes, splat(0));
         for (Size block = 0; block < tile.depth / kBlock; ++block) {
             auto input = [&](int row) -> const InputBlock& {
@@ -141,7 +141,7 @@ struct Int8Tile {
 
 template <class Kind>
 void multiply_by_tiles(const Product& product) {
-    // Past the last strip, a tile multiplies by that one again, and drops the result.
+    // The last tile may reach past the last strip. It repeats that strip, and drops those results.
     auto strip = [&](Size index) {
         return product.strips[smaller(index, product.strip_count - 1)];
     };
@@ -156,6 +156,7 @@ void multiply_by_tiles(const Product& product) {
         for (int v = 0; v < kTileVectors; ++v) tile.weights[v] = weights(first + v / kStripVectors);
         for (Size number = 0, row = 0; number < tiles; ++number) {
             Size rows = (product.rows - row) / (tiles - number);
+            // The tiles of these strips share out the prefetching of the next strips' weights.
             for (Size i = 0; i < 2; ++i) {
                 Size ahead = tiles == 1 ? kTileStrips : number + i * tiles;
                 tile.upcoming[i] =

@@ -1,4 +1,4 @@
-// What is done to one token's numbers between products: conversions, the norm and the gate.
+// The steps between products, for one token at a time: conversions, the norm and the gate.
 //
 // A few of a model's activations are a hundred times the rest, and rounding a block to 8 bits by
 // its largest would wipe out the others. So a block is first rotated by a Hadamard transform, which

@@ -39,7 +39,7 @@ def import_extra(module: str, extra: str) -> Any:
 
 
 def default_threads() -> int:
-    """As many as torch would take, without importing it: one a physical core, unless told."""
+    """torch's count, without importing torch: `OMP_NUM_THREADS`, else one per physical core."""
     if torch := sys.modules.get("torch"):
         return int(torch.get_num_threads())
     if (told := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(told):

@@ -1,4 +1,4 @@
-"""The way from torch to Formcast's own kernels for a CPU, which are the module `_cpu`."""
+"""Connects torch to `_cpu`, Formcast's kernels for a CPU: which set runs, and tensors as arrays."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ NARROW_DTYPES = (torch.bfloat16, torch.float16)
 
 @cache
 def instruction_set() -> str:
-    """Chooses the best that torch uses too, so that `ATEN_CPU_CAPABILITY` holds both back."""
+    """Selects the best kernels that torch's own choice allows, so `ATEN_CPU_CAPABILITY` applies."""
     allowed = {"AVX512": _cpu.instruction_sets(), "AVX2": ["avx2"]}
     names = allowed.get(torch.backends.cpu.get_cpu_capability(), [])
     name = next((name for name in _cpu.instruction_sets() if name in names), "portable")
@@ -47,5 +47,5 @@ def shared_array(tensor: Tensor) -> NDArray[Any]:
 
 
 def floats(tensor: Tensor) -> NDArray[np.float32]:
-    """The tensor as the kernels take their inputs, which is a copy only if it has to be."""
+    """The tensor as a contiguous float32 array, which is a copy only if it has to be."""
     return np.ascontiguousarray(tensor.float().numpy(force=True))

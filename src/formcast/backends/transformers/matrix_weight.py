@@ -35,12 +35,13 @@ class MatrixWeight(Tensor):
     transposed: bool
     """Whether its axes are (input, output), as in GPT-2."""
     plain: Tensor | None
+    """The weight as an ordinary tensor, once something has needed one. It supersedes `matrix`."""
 
     @classmethod
     def of(cls, matrix: _cpu.Matrix, dtype: torch.dtype, *, transposed: bool) -> MatrixWeight:
-        """`dtype` is that of its results."""
+        """A weight that poses as a tensor of `dtype`, whatever format `matrix` is stored in."""
         shape = (matrix.outputs, matrix.inputs)[:: -1 if transposed else 1]
-        # The tensor itself has the shape, and one number.
+        # The tensor is one NaN expanded to the weight's shape, so it takes no memory.
         weight = torch.full((), torch.nan, dtype=dtype, device="cpu").expand(shape).as_subclass(cls)
         weight.matrix, weight.transposed, weight.plain = matrix, transposed, None
         return weight

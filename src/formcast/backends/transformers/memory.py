@@ -1,4 +1,4 @@
-"""How much of the memory present a cache may take."""
+"""How many tokens or recurrent states the cache may hold, given each device's free memory."""
 
 from __future__ import annotations
 

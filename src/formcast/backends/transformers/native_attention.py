@@ -20,7 +20,7 @@ def attend_natively(
     softcap: float | None,
     sinks: Tensor | None,
 ) -> Tensor:
-    """Takes and gives (token, head, dim)."""
+    """Caches the new keys and values, and attends. Each tensor is (token, head, dim)."""
     batch = current_batch.get()
     rows = batch.once(paged_rows, window)
     keys, values = batch.next_layer(window, key.transpose(0, 1), value.transpose(0, 1))

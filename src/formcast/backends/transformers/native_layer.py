@@ -1,4 +1,4 @@
-"""A decoder layer whose weights are laid out for the native kernels, as one call of them."""
+"""Runs a whole decoder layer as one native call, if all its weights are `MatrixWeight`s."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ def can_run_natively(parts: DecoderParts) -> bool:
 
 
 class NativeLayer(ModuleProxy):
-    """It shares `inner`'s weights."""
+    """Stands in for the decoder layer `inner`, whose weights it shares."""
 
     def __init__(self, inner: nn.Module, parts: DecoderParts) -> None:
         super().__init__(inner)
-        # For an image's pass, whose mask may be any.
+        # An image's tokens may attend to later ones, and the native layer is only causal.
         self._unfused = clone_sharing_weights(inner, attention=NAME).forward
         attention = parts.attention
         query, key, value = map(_linear, parts.attention_in)
@@ -87,6 +87,7 @@ class NativeLayer(ModuleProxy):
 
 
 def _no_pages(_: ForwardBatch, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    """An empty tensor, which tells the cache the shape and dtype of this layer's pages."""
     return torch.empty(shape, dtype=dtype, device="cpu")
 
 

@@ -1,4 +1,4 @@
-"""Chooses the stand-ins for a model's layers, and keeps each while its weights last."""
+"""Chooses faster stand-ins for a model's layers, and reuses each until its weights change."""
 
 from __future__ import annotations
 
@@ -30,11 +30,12 @@ class Speedups:
         self.nbytes = 2 * nbytes if self._prepack and not weights.is_native else nbytes
         """The most that the weights and their packed copies take on the host."""
         self._fuse = fuse
-        # Each lasts as long as a clone has it.
+        # A stand-in is freed when no clone of the model holds it.
         self._packed: WeakValueDictionary[nn.Module, nn.Module] = WeakValueDictionary()
         self._adapted = _adapted_modules(weights.model)
 
     def swap(self, module: nn.Module) -> nn.Module | None:
+        """The stand-in for `module`, or `None` if it should run as it is."""
         if type(module) is NewGELUActivation and is_plain(module):
             # The same function in one step, where GPT-2's takes eight.
             return nn.GELU(approximate="tanh")

@@ -31,20 +31,20 @@ class Weights:
     def __init__(self, source: Any, *, owned: bool, quantize: bool, prepack: bool | None) -> None:
         if quantize and (reason := _why_not_native(source)):
             raise OptionError(f"quantize='int8' cannot be used: {reason}\nLeave quantize out")
-        cpu.instruction_set()  # The first call chooses it.
+        cpu.instruction_set()  # The first call selects the kernels.
         self.source = source
         self._owned, self._quantize, self._prepack = owned, quantize, prepack
         self.refresh()
 
     def refresh(self) -> None:
-        """Makes `model` from `source` as that is now."""
+        """Makes `model`, the one to run, from the current weights of `source`."""
         self.model = source = self.source
         self.is_native = self._wants_native() and _why_not_native(source) is None
         narrow = _is_narrow(source)
         self.is_rounded = narrow or (self.is_native and self._quantize)
         """Whether the products are less exact than float32's."""
         self.cache_dtype: torch.dtype | None = None
-        """That of the keys and values, if it is not that of the activations."""
+        """The dtype of the cached keys and values, if it is not the activations' dtype."""
         if self.is_native:
             self.model = source if self._owned else copy_of_modules(source)
             widen = narrow and _can_widen(source)
@@ -54,12 +54,12 @@ class Weights:
 
     @property
     def watched(self) -> nn.Module:
-        """What a user may change."""
+        """The model to watch for changes. Nobody else holds an owned one, once it is converted."""
         return nn.Module() if self._owned and self.is_native else self.source
 
     @property
     def nbytes(self) -> int:
-        """What they take on the host."""
+        """The bytes that the source's weights and the converted ones take on the host."""
         tensors = {id(it): it for model in (self.source, self.model) for it in model.parameters()}
         return sum(
             it.matrix.nbytes if isinstance(it, MatrixWeight) else it.nbytes
@@ -97,10 +97,12 @@ def _why_not_native(model: Any) -> str | None:
 
 
 def _is_narrow(model: nn.Module) -> bool:
+    """Whether any of its weights has fewer than 32 bits."""
     return any(parameter.dtype.itemsize < 4 for parameter in model.parameters())
 
 
 def _has_matrix(module: nn.Module) -> bool:
+    """Whether `module` is a linear layer or an embedding, whose weight the kernels can take."""
     is_known = type(module) in (nn.Linear, Conv1D) or isinstance(module, nn.Embedding)
     weight = module._parameters.get("weight")
     return is_known and weight is not None and weight.ndim == 2 and weight.numel() > 0
