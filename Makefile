@@ -10,6 +10,7 @@ SANITIZE ?= address,undefined thread
 DEVICE ?= cuda
 GPU_PYTHON_VERSION ?= 3.12
 WORKLOADS ?= bench/workloads.json
+MODELS ?= HuggingFaceTB/SmolLM2-135M-Instruct ibm-granite/granite-4.0-350m
 
 .PHONY: demo test test-all lint sanitize packages wheels gpu bench clean
 
@@ -51,20 +52,37 @@ build/offline/.built: wheels/requirements.txt $(NATIVE) $(shell find src -name '
 	.ci/install-offline $(PYTHON) wheels build/offline
 	touch $@
 
-# Two benchmarks run only if CORPUS and LLAMA_SERVER are given: see docs/performance.md.
+# $(call bench_with,VARIABLES,COMMAND) runs a benchmark if all those variables are set. If not, it
+# prints the benchmark's name and what it needs.
+unset = $(strip $(foreach name,$(1),$(if $($(name)),,$(name))))
+bench_with = $(if $(call unset,$(1)),\
+	@echo "Not run: bench/$(firstword $(2)) needs $(call unset,$(1))",$(BIN)/python bench/$(2))
+
+# docs/performance.md says what each variable names.
 bench: $(VENV)/.peers
 	$(BIN)/python bench/generation.py $(WORKLOADS) --outlines-runs 3
 	$(BIN)/python bench/engine.py
 	$(BIN)/python bench/llamacpp.py $(WORKLOADS)
 	$(BIN)/python bench/precision.py $(WORKLOADS)
-	$(if $(LLAMA_SERVER),$(BIN)/python bench/llama_server.py $(LLAMA_SERVER) $(WORKLOADS))
+	$(BIN)/python bench/default_model.py $(WORKLOADS) $(MODELS)
 	$(BIN)/python bench/launches.py
 	$(BIN)/python bench/startup.py
 	$(BIN)/python bench/server_soak.py
 	$(BIN)/python bench/command.py
 	$(BIN)/python bench/grammars.py
 	$(BIN)/python bench/limits.py
-	$(if $(CORPUS),$(BIN)/python bench/masks.py $(CORPUS))
+	$(call bench_with,LLAMA_SERVER,llama_server.py $(LLAMA_SERVER) $(WORKLOADS))
+	$(call bench_with,SERVER_PORTS,server.py $(SERVER_PORTS) --workloads $(WORKLOADS))
+	$(call bench_with,CORPUS,masks.py $(CORPUS))
+	$(call bench_with,TEMPLATES,templates.py $(TEMPLATES))
+	$(call bench_with,ANSWERS,answers.py $(ANSWERS))
+	$(call bench_with,DOCUMENTS,documents.py $(DOCUMENTS))
+	$(call bench_with,DOCUMENTS TASK,precision.py --corpus $(DOCUMENTS) --tasks $(TASK))
+	$(call bench_with,DOCUMENTS TASK,ablations.py extraction $(DOCUMENTS) $(TASK) --examples 100)
+	$(call bench_with,DOCUMENTS TASK,learning_curve.py $(DOCUMENTS) $(TASK))
+	$(call bench_with,BASE_URL,remote.py $(BASE_URL))
+	$(call bench_with,ANSWERS BASE_URL SERVER_PID,\
+		remote_teacher.py $(ANSWERS) $(BASE_URL) --server-pid $(SERVER_PID))
 
 clean:
 	rm -rf $(VENV) build dist wheels

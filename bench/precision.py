@@ -1,10 +1,12 @@
 """What each precision costs in accuracy, and what a batch takes in memory.
 
     python bench/precision.py [WORKLOADS.json] [--model NAME] [--only divergence memory]
+    python bench/precision.py --corpus CORPUS --tasks NAME ...
 
 `divergence` is the mean KL divergence from transformers in float32, over every token of the
 workload's documents. For SmolLM2, llama.cpp's q8_0 takes part. `memory` is the peak of a fresh
-process that extracts from all the documents as one batch.
+process that extracts from all the documents as one batch. With --corpus, which is as for
+`documents.py`, it gives each precision's F1 on those tasks with 100 examples instead.
 """
 
 import argparse
@@ -17,6 +19,7 @@ from pathlib import Path
 
 import torch
 import transformers
+from documents import read_tasks, task_way
 from generation import peak_megabytes
 from llama_server import SMOL, converted
 from networks import WORKLOADS
@@ -62,7 +65,7 @@ def divergence(name, work):
             totals[way] += (expected.exp() * (expected - logits(tokens).log_softmax(-1))).sum()
     print(f"Mean KL divergence over {count:,} tokens:")
     for way, total in totals.items():
-        print(f"{way:24}{total / count:9.5f}")
+        print(f"{way:24}{total / count:z9.5f}")
 
 
 def run_batch(name, work, options):
@@ -82,6 +85,14 @@ def memory(name, work):
         print(f"One batch, {precision}: {seconds:.1f} s, and a peak of {peak:,.0f} MB")
 
 
+def accuracy(name, tasks):
+    for precision, options in PRECISIONS.items():
+        model = models.transformers(name, "cpu", **options)
+        for task in tasks:
+            found = task_way(model, task, task["items"][:100], task["examples"][:100])
+            print(f"{precision:10}{task['name']:24}F1 {found['F1']:.1f}", flush=True)
+
+
 def main():
     parts = {part.__name__: part for part in (divergence, memory)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -89,8 +100,14 @@ def main():
     parser.add_argument("--model", default=SMOL)
     parser.add_argument("--documents", type=int, help="take only the first so many")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--corpus")
+    parser.add_argument("--tasks", nargs="+", metavar="NAME", help="of the corpus; by default all")
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
+    if arguments.corpus:
+        tasks = {task["name"]: task for task in read_tasks(arguments.corpus)}
+        accuracy(arguments.model, [tasks[name] for name in arguments.tasks or tasks])
+        return
     work = json.loads(arguments.workloads.read_text(encoding="utf-8"))["extraction"]
     work["documents"] = work["documents"][: arguments.documents]
     for part in arguments.only:
