@@ -7,7 +7,7 @@ import pytest
 
 from formcast import Task, grammars, models
 from formcast.cli import settings
-from formcast.cli.served_tasks import TaskFiles
+from formcast.cli.tasks.served import TaskFiles
 from formcast.tasks import training
 from tests.server.serving import save_tiny_model
 
@@ -147,9 +147,9 @@ def test_served_tasks_have_their_own_models_and_share_them_where_they_can(formca
     shutil.copytree(tiny, "other")
     Task(models.transformers("other"), bool).save("other.task")
     paths = [Path(f"{name}.task") for name in ("teams", "twin", "other")]
-    own, served = TaskFiles(paths, settings.Settings(None)).load()
+    own, served = TaskFiles(paths, settings.RunSettings(None)).load()
     assert [it.task.model is own for it in served.values()] == [True, True, False]
-    files = TaskFiles(paths, settings.Settings("other"))
+    files = TaskFiles(paths, settings.RunSettings("other"))
     own, served = files.load()
     assert {it.task.model for it in served.values()} == {own}
     assert files.model_name(None) == "other-model"

@@ -1,7 +1,7 @@
 import pytest
 
 from formcast import ModelError, models
-from formcast.cli.settings import Quantize, Settings
+from formcast.cli.settings import Quantize, RunSettings
 
 COMMANDS = [("run", "--choice", "a", "--choice", "b", "Which?"), ("serve", "--port", "0")]
 
@@ -19,4 +19,4 @@ def test_quantize_reaches_the_loader_and_is_refused_for_gguf(formcast, monkeypat
 
 def test_a_job_in_int8_is_another_job():
     given = ("gpt2", False, None, None, 0.0, None, None)
-    assert Settings(*given, quantize=Quantize.INT8).identity() != Settings(*given).identity()
+    assert RunSettings(*given, quantize=Quantize.INT8).identity() != RunSettings(*given).identity()

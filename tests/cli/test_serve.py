@@ -10,7 +10,8 @@ import httpx
 import psutil
 import pytest
 
-from formcast.cli import main, serve, settings
+from formcast.cli import main, settings
+from formcast.cli.commands import serve
 from formcast.errors import ModelError
 from tests.scripted import chat
 from tests.server.protocol import check_reply, events_in

@@ -1,9 +1,9 @@
 import pytest
 
-from formcast.cli.jobs.template import Template
+from formcast.cli.jobs.template import PromptTemplate
 from formcast.files.input_file import open_input
-from formcast.files.row import Layout
-from formcast.files.rows import Input
+from formcast.files.tables.row import TableOptions
+from formcast.files.tables.table import Table
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def load(tmp_path):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         with open_input(path, encoding) as file:
-            rows = Input(file, Template(template).columns, Layout(**layout))
+            rows = Table(file, PromptTemplate(template).columns, TableOptions(**layout))
             found = list(rows)
         assert rows.count == len(found)
         return [row.fault(rows.columns) or row.cells for row in found]

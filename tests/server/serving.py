@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from formcast import models
 from formcast.server import listener
 from formcast.server.app import create_app
-from formcast.server.settings import Settings
+from formcast.server.settings import ServerSettings
 from tests.backends.helpers import byte_tokenizer, tiny_model
 from tests.server.protocol import check_reply, events_in
 
@@ -145,7 +145,7 @@ class Served:
 
 @contextmanager
 def serving(model, tasks=None, **settings):
-    settings, replies, ready = Settings("tiny", **settings), [], threading.Event()
+    settings, replies, ready = ServerSettings("tiny", **settings), [], threading.Event()
     app = create_app(model, settings, tasks or {})
     server = listener.Server(_recording(app, replies), ready.set)
     with listener.bind("127.0.0.1", 0) as socket:

@@ -6,11 +6,11 @@ from contextlib import suppress
 import pytest
 
 from formcast.server.calls import CallBuffer
-from formcast.server.constraints import Source, Tool
+from formcast.server.constraints import Tool, TypeSource
 from tests.chat.probing.test_call_format import NOTE, bound, note, ping, turn
 from tests.chat.templates import CALLING
 
-TOOLS = [Tool(name, "", Source("json", "{}", "")) for name in ("note", "ping")]
+TOOLS = [Tool(name, "", TypeSource("json", "{}", "")) for name in ("note", "ping")]
 
 
 @pytest.mark.parametrize("shape", CALLING)

@@ -6,17 +6,17 @@ import pytest
 
 from formcast.server import compiler, limits
 from formcast.server.compiler import Compiler
-from formcast.server.constraints import Constraint, Source
+from formcast.server.constraints import Constraint, TypeSource
 from formcast.server.errors import ApiError
 
 
 def regex(pattern):
-    return Constraint(Source("regex", pattern, "regex"))
+    return Constraint(TypeSource("regex", pattern, "regex"))
 
 
 def slow_schema(size):
     properties = {f"key{i}": {"type": "string", "maxLength": i + 1} for i in range(size)}
-    return Constraint(Source("json", json.dumps({"properties": properties}), "json_schema"))
+    return Constraint(TypeSource("json", json.dumps({"properties": properties}), "json_schema"))
 
 
 async def compiled(made, constraint):
@@ -67,7 +67,7 @@ def test_a_grammar_too_large_to_load_beside_others_is_refused(started):
     made, run, _ = started
     options = [f"{number:0100}" for number in range(limits.MAX_GRAMMAR_BYTES // 100)]
     with pytest.raises(ApiError, match="this server takes at most 2,097,152"):
-        run(compiled(made, Constraint(Source("choice", json.dumps(options), "choice"))))
+        run(compiled(made, Constraint(TypeSource("choice", json.dumps(options), "choice"))))
 
 
 def test_a_killed_worker_is_replaced(started):

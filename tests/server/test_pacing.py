@@ -15,8 +15,8 @@ def test_only_large_work_rests_and_all_is_off_the_loop(size, rests, monkeypatch)
     monkeypatch.setattr(time, "sleep", lambda _: naps.append(threading.get_ident()))
 
     async def run():
-        thread = await pacing.aside(size, lambda: threading.get_ident())
-        return thread, await pacing.aside(0, sys.getprofile)
+        thread = await pacing.off_loop(size, lambda: threading.get_ident())
+        return thread, await pacing.off_loop(0, sys.getprofile)
 
     thread, profiler = asyncio.run(run())
     assert thread != threading.get_ident()

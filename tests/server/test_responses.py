@@ -5,9 +5,9 @@ import pytest
 from pydantic import BaseModel
 
 from formcast.server import limits
+from formcast.server.bodies.messages import InputItem
 from formcast.server.errors import ApiError
 from formcast.server.item_store import ItemStore
-from formcast.server.messages import Item
 from tests.scripted import chat
 from tests.server.serving import CITY, OSLO, call_text
 
@@ -136,7 +136,7 @@ def test_the_store_drops_the_items_least_used_and_bounds_what_a_request_names(mo
         store.add({"id": id, "role": "assistant", "content": "x" * size})
 
     def named(*ids):
-        return [item.id for item in store.resolved([Item(id=id) for id in ids])]
+        return [item.id for item in store.resolved([InputItem(id=id) for id in ids])]
 
     add("a"), add("b"), named("a"), add("c"), add("huge", 300_000)
     assert named("a", "c") == ["a", "c"]

@@ -9,8 +9,12 @@ import typer
 from typer import Argument, Option
 
 import formcast
-from formcast.cli import output_types, reports
-from formcast.cli.arguments import (
+from formcast.cli import output_types
+from formcast.cli.commands import check as reports
+from formcast.cli.commands.evaluate import evaluate
+from formcast.cli.commands.export import export
+from formcast.cli.commands.fit import fit
+from formcast.cli.commands.options import (
     Choices,
     GrammarFile,
     Regex,
@@ -18,12 +22,9 @@ from formcast.cli.arguments import (
     Type,
     text_or_stdin,
 )
+from formcast.cli.commands.run import run
+from formcast.cli.commands.serve import serve
 from formcast.cli.console import Status, tell, telling_remarks, worded
-from formcast.cli.evaluate import evaluate
-from formcast.cli.export import export
-from formcast.cli.fit import fit
-from formcast.cli.run import run
-from formcast.cli.serve import serve
 from formcast.errors import FormcastError
 from formcast.files.documents import read_document
 

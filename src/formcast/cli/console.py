@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from formcast.errors import BudgetError, FormcastError
-from formcast.files.messages import log
+from formcast.files.remarks import log
 
 
 class Status(IntEnum):

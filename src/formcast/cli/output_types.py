@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from formcast import grammars, limits
 from formcast.cli.console import tell
-from formcast.cli.definitions import definition, fingerprint
+from formcast.cli.type_identity import definition, fingerprint
 from formcast.errors import GrammarError, LimitError, OptionError
 from formcast.files.errors import FileError
 from formcast.files.input_file import open_input

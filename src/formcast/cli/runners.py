@@ -9,8 +9,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, cast
 
 from formcast.cli import settings as loading
-from formcast.cli.settings import Settings, can_see
-from formcast.cli.task import TaskSource, task_input
+from formcast.cli.settings import RunSettings, can_see
+from formcast.cli.tasks.source import TaskSource, task_input
 from formcast.ir import Grammar
 from formcast.masks import Matcher
 from formcast.outputs.quotes import has_quotes
@@ -47,7 +47,7 @@ class Runner(Protocol):
 
 
 class PromptRunner:
-    def __init__(self, model: "Model", grammar: Grammar, settings: Settings) -> None:
+    def __init__(self, model: "Model", grammar: Grammar, settings: RunSettings) -> None:
         from formcast import api
 
         self._generator = api.Generator(model, grammar, **settings.options(), progress=False)
@@ -99,7 +99,7 @@ class RemotePromptRunner:
 
     can_see = True
 
-    def __init__(self, model: "AnyModel", grammar: Grammar, settings: Settings) -> None:
+    def __init__(self, model: "AnyModel", grammar: Grammar, settings: RunSettings) -> None:
         from formcast import api
 
         self._generator = api.Generator(model, grammar, **settings.options(), progress=False)
@@ -118,7 +118,7 @@ class TaskRunner:
     """Each text is a call of its own. Calls that run at once share the model's passes."""
 
     def __init__(
-        self, model: "AnyModel", grammar: Grammar, settings: Settings, source: TaskSource
+        self, model: "AnyModel", grammar: Grammar, settings: RunSettings, source: TaskSource
     ) -> None:
         """Learns from the examples now, so that the rows' rate and the time left are true."""
         self._task = source.make(model, grammar, settings)
@@ -147,7 +147,7 @@ class TaskRunner:
 
 
 def prompt_runner(
-    model: "AnyModel", grammar: Grammar, settings: Settings
+    model: "AnyModel", grammar: Grammar, settings: RunSettings
 ) -> PromptRunner | RemotePromptRunner:
     from formcast.models import Model
 
@@ -205,7 +205,7 @@ async def _result(call: "asyncio.Task[Completion | None]") -> "Completion | None
     return await call
 
 
-def model_for(grammar: Grammar, settings: Settings) -> "AnyModel":
+def model_for(grammar: Grammar, settings: RunSettings) -> "AnyModel":
     from formcast.models import Model
 
     model = loading.load(settings)

@@ -27,7 +27,7 @@ class Quantize(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class RunSettings:
     model: str | None
     """`None` if the user named none."""
     raw: bool = False
@@ -76,7 +76,7 @@ class Settings:
         return options | {"temperature": self.temperature or 0.0}
 
 
-def load(settings: Settings, **options: Any) -> "AnyModel":
+def load(settings: RunSettings, **options: Any) -> "AnyModel":
     """A server's model, a hub name, a folder or a GGUF file, with loaders' chatter turned down."""
     from formcast import models
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from formcast.cli.console import tell
 from formcast.cli.runners import Request, TaskRunner, model_for, prompt_runner
-from formcast.cli.settings import Settings
-from formcast.cli.task import TaskSource
+from formcast.cli.settings import RunSettings
+from formcast.cli.tasks.source import TaskSource
 from formcast.cli.values import whole_value
 from formcast.files.documents import Document
 from formcast.files.errors import FileError
@@ -19,14 +19,16 @@ if TYPE_CHECKING:
     from formcast.api import Completion
 
 
-def run_prompt(text: str, grammar: Grammar, settings: Settings) -> None:
+def run_prompt(text: str, grammar: Grammar, settings: RunSettings) -> None:
     runner = prompt_runner(model_for(grammar, settings), grammar, settings)
     with _showing() as show:
         completion = runner.run(Request(text, seed=settings.seed), show)
     _print_result(completion, grammar, settings)
 
 
-def run_task(document: Document, grammar: Grammar, settings: Settings, source: TaskSource) -> None:
+def run_task(
+    document: Document, grammar: Grammar, settings: RunSettings, source: TaskSource
+) -> None:
     if not (document.text.strip() or document.scans):
         raise FileError(f"{document.name} has no text")
     runner = TaskRunner(model_for(grammar, settings), grammar, settings, source)
@@ -39,7 +41,7 @@ def run_task(document: Document, grammar: Grammar, settings: Settings, source: T
         tell(f"confidence {completion.confidence:.2f}")
 
 
-def _print_result(completion: "Completion", grammar: Grammar, settings: Settings) -> None:
+def _print_result(completion: "Completion", grammar: Grammar, settings: RunSettings) -> None:
     sys.stdout.buffer.write(json_line(whole_value(completion, grammar.reader, settings)))
     sys.stdout.buffer.flush()
     if completion.finish_reason in ("closed", "length"):

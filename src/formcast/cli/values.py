@@ -5,7 +5,7 @@ import sys
 from contextlib import redirect_stdout, suppress
 from typing import TYPE_CHECKING, Any
 
-from formcast.cli.settings import OnLimit, Settings
+from formcast.cli.settings import OnLimit, RunSettings
 from formcast.errors import BudgetError, OutputError
 from formcast.ir import Grammar, Reader
 from formcast.outputs.json_values import JsonReader
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from formcast.api import Completion
 
 
-def whole_value(completion: "Completion", reader: Reader, settings: Settings) -> Any:
+def whole_value(completion: "Completion", reader: Reader, settings: RunSettings) -> Any:
     """The value as JSON. Raises for one that was cut short, unless the user asked for that."""
     if completion.finish_reason == "closed" and settings.on_limit is not OnLimit.CLOSE:
         raise BudgetError('the output is cut short: use on_limit="close" to accept it')

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from formcast.files.encoding import detect_encoding
 from formcast.files.errors import FileError
-from formcast.files.messages import log
+from formcast.files.remarks import log
 
 HEAD_LINES = 200
 """How many lines tell a file's layout."""

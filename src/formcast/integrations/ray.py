@@ -24,7 +24,7 @@ from formcast.api.options import Options
 from formcast.arguments import whole
 from formcast.backends.native import import_extra
 from formcast.errors import ModelError, OptionError, ServerError
-from formcast.files.answer_json import answer_json
+from formcast.files.results.lines import answer_json
 from formcast.ir import Grammar
 from formcast.models import AnyModel, Model
 from formcast.outputs import grammar_for

@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from formcast.errors import OptionError
 from formcast.server.errors import ApiError
-from formcast.server.settings import Settings
+from formcast.server.settings import ServerSettings
 
 ANY = "*"
 
@@ -26,7 +26,7 @@ _HOST = re.compile(r"(?:(?P<name>[\w.-]+?)\.?|\[(?P<address>[0-9a-f:.]+)\])(?::\
 _USUAL_PORTS = {"http": ":80", "https": ":443"}
 
 
-def guards(settings: Settings) -> list[Middleware]:
+def guards(settings: ServerSettings) -> list[Middleware]:
     """CORS is outermost, since a preflight has no key, and a page should see why it is refused."""
     guard = Middleware(_Guard, settings)
     if not settings.allowed_origins:
@@ -63,7 +63,7 @@ def parse_host(host: str) -> str:
 
 
 class _Guard:
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
         self._app, self._settings = app, settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -18,11 +18,11 @@ from formcast.server.routes import chat, completions, decisions, responses
 from formcast.server.routes import tasks as task_route
 from formcast.server.served_task import ServedTask
 from formcast.server.service import Service
-from formcast.server.settings import Settings
+from formcast.server.settings import ServerSettings
 
 
 def create_app(
-    model: Model | None, settings: Settings, tasks: Mapping[str, ServedTask] = {}
+    model: Model | None, settings: ServerSettings, tasks: Mapping[str, ServedTask] = {}
 ) -> Starlette:
     service = Service(model, settings, tasks)
 

@@ -21,12 +21,12 @@ from formcast.server import limits
 from formcast.server.constraints import (
     Compiled,
     Constraint,
-    Source,
-    SourceError,
+    TypeSource,
+    TypeSourceError,
     compile_constraint,
 )
 from formcast.server.errors import ApiError, api_error
-from formcast.server.pacing import aside
+from formcast.server.pacing import off_loop
 
 WORKERS = 2
 """More than one, so that a slow schema does not hold up the next new one."""
@@ -49,7 +49,7 @@ class Compiler:
 
     async def start(self) -> None:
         """Has the workers load their code, so that no request waits for that."""
-        sample = Constraint(Source("json", '{"type": "string"}', ""))
+        sample = Constraint(TypeSource("json", '{"type": "string"}', ""))
         await asyncio.gather(*(self._in_worker(sample) for _ in range(WORKERS)))
 
     def close(self) -> None:
@@ -81,11 +81,11 @@ class Compiler:
         """Gives a failure as a value, since nobody may be left to catch it."""
         try:
             data = await self._in_worker(constraint)
-            compiled: Compiled = await aside(len(data), pickle.loads, data)
+            compiled: Compiled = await off_loop(len(data), pickle.loads, data)
             sized = compiled, len(data) + len(pickle.dumps(constraint))
             self._keep(constraint, sized)
             return sized
-        except SourceError as error:
+        except TypeSourceError as error:
             return ApiError(*error.args)
         except Exception as error:
             return api_error(error)

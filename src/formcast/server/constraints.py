@@ -21,7 +21,7 @@ Language: TypeAlias = Literal["json", "regex", "choice", "lark", "gbnf", "gbnf o
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class TypeSource:
     """A type as it was written, in the field `param`. A schema or a choice is JSON text."""
 
     language: Language
@@ -33,7 +33,7 @@ class Source:
 class Tool:
     name: str
     description: str
-    input: Source
+    input: TypeSource
     namespace: str | None = None
 
     @staticmethod
@@ -58,7 +58,7 @@ class Reasoning:
 
 @dataclass(frozen=True, slots=True)
 class Constraint:
-    answer: Source | None = None
+    answer: TypeSource | None = None
     tools: tuple[Tool, ...] = ()
     tool_choice: Literal["auto", "required", "none"] = "auto"
     parallel: bool = True
@@ -73,7 +73,7 @@ class Compiled:
     """The answer's type, as a `Task` would show it to the model."""
 
 
-class SourceError(Exception):
+class TypeSourceError(Exception):
     """Its arguments are a message, and the field that cannot be compiled."""
 
 
@@ -120,7 +120,7 @@ _BUILDERS: dict[Language, Callable[[str], Grammar]] = {
 }
 
 
-def _grammar(source: Source) -> Grammar:
+def _grammar(source: TypeSource) -> Grammar:
     with _blaming(source.param):
         return _BUILDERS[source.language](source.text)
 
@@ -140,4 +140,4 @@ def _blaming(param: str) -> Iterator[None]:
     try:
         yield
     except FormcastError as error:
-        raise SourceError(str(error), param) from None
+        raise TypeSourceError(str(error), param) from None

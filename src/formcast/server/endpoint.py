@@ -12,9 +12,9 @@ from starlette.responses import JSONResponse, StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from formcast.server import limits
-from formcast.server.bodies import Body
+from formcast.server.bodies.base import Body
 from formcast.server.errors import ApiError, api_error
-from formcast.server.pacing import aside
+from formcast.server.pacing import off_loop
 from formcast.server.service import Service
 
 Json: TypeAlias = dict[str, Any]
@@ -68,7 +68,7 @@ class Endpoint(Generic[B]):
         metrics.request_seconds.labels(self.route).observe(time.perf_counter() - began)
 
     async def _reply(self, data: bytes, scope: Scope, receive: Receive, send: Send) -> None:
-        body = await aside(len(data), self._body_type.read, data)
+        body = await off_loop(len(data), self._body_type.read, data)
         body = body.model_copy(update=scope["path_params"])
         self._service.check_request(body.model, takes_tasks=body.takes_tasks)
         reply = await self._answer(body, self._service)

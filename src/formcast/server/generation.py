@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 from formcast.api import Chunk, Completion, TokenRecord, Usage
 from formcast.errors import ContextLengthError, ModelError
-from formcast.files.answer_json import evidence_json
+from formcast.files.results.lines import evidence_json
 from formcast.masks import Vocabulary
+from formcast.server.bodies.generating import GenerationSpec
 from formcast.server.calls import Call, CallBuffer
 from formcast.server.errors import server_error
-from formcast.server.fields import Job
 from formcast.server.health import Health
 from formcast.server.metrics import Metrics
 
@@ -43,7 +43,7 @@ class Output:
 
 @dataclass(slots=True)
 class Generation:
-    job: Job
+    job: GenerationSpec
     stream: AsyncGenerator[Chunk, None]
     vocabulary: Vocabulary | None
     """`None` for a task on a remote model."""

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 from cachetools import LRUCache
 
 from formcast.server import limits
+from formcast.server.bodies.messages import InputItem
 from formcast.server.errors import ApiError
-from formcast.server.messages import Item
 
 _OVERHEAD_BYTES = 2048
 """About what an item's objects take, beside its text."""
 
 
 class _Stored(NamedTuple):
-    item: Item
+    item: InputItem
     size: int
 
 
@@ -31,12 +31,12 @@ class ItemStore:
         )
 
     def add(self, fields: dict[str, Any]) -> None:
-        item = Item.model_validate(fields)
+        item = InputItem.model_validate(fields)
         size = len(item.model_dump_json(exclude_unset=True).encode())
         if size + _OVERHEAD_BYTES <= self._items.maxsize:
             self._items[item.id] = _Stored(item, size)
 
-    def resolved(self, items: Sequence[Item]) -> list[Item]:
+    def resolved(self, items: Sequence[InputItem]) -> list[InputItem]:
         """A request's `input`, with the stored item in the place of each reference."""
         found, size = list(items), 0
         for place, item in enumerate(items):

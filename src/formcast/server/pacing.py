@@ -24,7 +24,7 @@ T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 
 
-async def aside(size: int, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+async def off_loop(size: int, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """`function(*arguments)`, off the event loop. `size` is how many bytes it has to deal with."""
     if size < LARGE_BYTES:
         return await in_thread(function, *arguments)

@@ -10,26 +10,26 @@ from typing import Any
 from formcast.api import Chunk, Generator
 from formcast.chat.messages import text_of
 from formcast.errors import ContextLengthError
-from formcast.files.messages import listed
+from formcast.files.remarks import listed
 from formcast.models import Message, Model
 from formcast.server import limits
+from formcast.server.bodies.generating import GeneratingBody, GenerationSpec
+from formcast.server.bodies.messages import with_images, with_instruction
 from formcast.server.compiler import Compiler
 from formcast.server.constraints import Compiled, Reasoning
 from formcast.server.errors import ApiError
-from formcast.server.fields import GeneratingBody, Job
 from formcast.server.generation import Generation
 from formcast.server.health import Health
 from formcast.server.item_store import ItemStore
-from formcast.server.messages import with_images, with_instruction
 from formcast.server.metrics import Metrics
-from formcast.server.pacing import aside
+from formcast.server.pacing import off_loop
 from formcast.server.served_task import ServedTask
-from formcast.server.settings import Settings
+from formcast.server.settings import ServerSettings
 
 
 class Service:
     def __init__(
-        self, model: Model | None, settings: Settings, tasks: Mapping[str, ServedTask]
+        self, model: Model | None, settings: ServerSettings, tasks: Mapping[str, ServedTask]
     ) -> None:
         """`tasks` are by their names, and may have other models. With remote ones there is none."""
         self._model, self.settings, self.tasks = model, settings, tasks
@@ -99,9 +99,9 @@ class Service:
     async def generate(self, body: GeneratingBody) -> Generation:
         """Raises if the request cannot work. The model runs once the result's chunks are read."""
         began = time.perf_counter()
-        job = await aside(body.size, self._job, body)
+        job = await off_loop(body.size, self._job, body)
         compiled, grammar_size = await self.compiler.compile(job.constraint)
-        stream = await aside(body.size + grammar_size, self._stream, job, compiled)
+        stream = await off_loop(body.size + grammar_size, self._stream, job, compiled)
         return Generation(job, stream, self.model.vocabulary, self.metrics, self.health, began)
 
     def checked_text(self, text: str) -> str:
@@ -118,7 +118,7 @@ class Service:
         self.checked_text("".join(text_of(message["content"]) for message in messages))
         return with_images(messages)
 
-    def _job(self, body: GeneratingBody) -> Job:
+    def _job(self, body: GeneratingBody) -> GenerationSpec:
         job = body.job()
         # The Agents SDK turns reasoning off unasked. A model that has none would be made to write
         # an empty block, in markers that it has never seen.
@@ -128,7 +128,7 @@ class Service:
                 return replace(job, constraint=replace(job.constraint, reasoning=None))
         return job
 
-    def _stream(self, job: Job, compiled: Compiled) -> AsyncGenerator[Chunk, None]:
+    def _stream(self, job: GenerationSpec, compiled: Compiled) -> AsyncGenerator[Chunk, None]:
         """Decodes the images, tokenizes the prompts and loads the grammar."""
         shown = self.settings.show_type if job.show_type is None else job.show_type
         instruction = compiled.description if shown else ""

@@ -7,7 +7,7 @@ MAX_REQUESTS = 2048
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class ServerSettings:
     name: str
     """What replies call the model."""
     any_name: bool = True

@@ -13,16 +13,16 @@ from typing import Any
 from formcast.api import Chunk, Completion
 from formcast.chat.messages import text_of
 from formcast.errors import FormcastError
-from formcast.files.answer_json import answer_json
+from formcast.files.results.lines import answer_json
 from formcast.ir import Grammar
 from formcast.models import Message, Model
-from formcast.server.constraints import Constraint, Source
-from formcast.server.conversation_fields import ConversationBody
+from formcast.server.bodies.conversation import ConversationBody
+from formcast.server.bodies.generating import GenerationSpec
+from formcast.server.bodies.messages import images_in, with_images
+from formcast.server.constraints import Constraint, TypeSource
 from formcast.server.errors import ApiError
-from formcast.server.fields import Job
 from formcast.server.generation import Generation
-from formcast.server.messages import images_in, with_images
-from formcast.server.pacing import aside
+from formcast.server.pacing import off_loop
 from formcast.server.served_task import ServedTask, check_length
 from formcast.server.service import Service
 from formcast.tasks import answer_checker
@@ -33,9 +33,9 @@ async def generation_for(body: ConversationBody, service: Service) -> Generation
     if (task := service.tasks.get(body.model or "")) is None:
         return await service.generate(body)
     began, health = time.perf_counter(), service.health
-    job = await aside(body.size, body.job)
+    job = await off_loop(body.size, body.job)
     _check_fields(job)
-    images, text = await aside(body.size, _last_user_message, job, task)
+    images, text = await off_loop(body.size, _last_user_message, job, task)
     asked = job.constraint.answer
     compiled, _ = await service.compiler.compile(Constraint(asked))
     budgets = job.options["max_tokens"], service.settings.max_tokens
@@ -46,7 +46,7 @@ async def generation_for(body: ConversationBody, service: Service) -> Generation
         raise done.error
     content = done.text if done.error else _content(done)
     if asked and compiled.grammar and not done.error:
-        content = await aside(len(text), _as_asked, done, text, asked, compiled.grammar)
+        content = await off_loop(len(text), _as_asked, done, text, asked, compiled.grammar)
 
     async def stream() -> AsyncGenerator[Chunk, None]:
         reasoning = done.reasoning or ""
@@ -58,7 +58,7 @@ async def generation_for(body: ConversationBody, service: Service) -> Generation
     return Generation(job, stream(), vocabulary, service.metrics, health, began)
 
 
-def _check_fields(job: Job) -> None:
+def _check_fields(job: GenerationSpec) -> None:
     """Refuses what a client would rely on. Sampling options are hints, and a task has its own."""
     constraint, options = job.constraint, job.options
     promises = {
@@ -73,7 +73,7 @@ def _check_fields(job: Job) -> None:
         raise ApiError(message, name, code="unsupported_parameter")
 
 
-def _last_user_message(job: Job, task: ServedTask) -> tuple[list[Any], str]:
+def _last_user_message(job: GenerationSpec, task: ServedTask) -> tuple[list[Any], str]:
     """Its images and its text."""
     [conversation] = job.prompts
     assert not isinstance(conversation, str)
@@ -94,7 +94,7 @@ def _content(done: Completion) -> str:
     return json.dumps(answer_json(done)["output"], ensure_ascii=False)
 
 
-def _as_asked(done: Completion, text: str, asked: Source, grammar: Grammar) -> str:
+def _as_asked(done: Completion, text: str, asked: TypeSource, grammar: Grammar) -> str:
     """The answer in the request's own type, which is commonly the task's, as `parse` sends it."""
     if asked.language != "json":
         if grammar.matches(content := _content(done)):

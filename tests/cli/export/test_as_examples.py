@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from formcast import FileError
-from formcast.cli.examples import read_examples
+from formcast.files.examples.reader import read_examples
 from formcast.outputs import grammar_for
 
 

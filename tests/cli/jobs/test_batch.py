@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from formcast.cli import main, settings
-from formcast.cli.jobs.result_log import ResultLog
+from formcast.files.results.log import ResultLog
 
 pytestmark = pytest.mark.usefixtures("quick_model")
 needs_fork = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from formcast.cli.definitions import descriptions
 from formcast.cli.jobs import identity
+from formcast.cli.type_identity import descriptions
 from tests.release.test_jobs import COMMANDS, JOBS, ROWS
 
 OUT = Path("out.jsonl")

@@ -14,17 +14,17 @@ from formcast.cli.jobs.identity import identify
 from formcast.cli.jobs.job import Job
 from formcast.cli.jobs.pending import Pending, pending_rows
 from formcast.cli.jobs.progress import progress
-from formcast.cli.jobs.result_log import FORMAT, ResultLog, open_log
 from formcast.cli.jobs.weights import weights_digest
 from formcast.cli.runners import Request, Runner, TaskRunner, model_for, prompt_runner
 from formcast.cli.settings import DEFAULT_MODEL
 from formcast.cli.values import answer_schema, whole_value
 from formcast.errors import FormcastError, ServerError
-from formcast.files.answer_json import evidence_json
+from formcast.files.documents.folder import Folder
 from formcast.files.errors import FileError, RowError
-from formcast.files.folder import Folder
-from formcast.files.messages import counted
-from formcast.files.row import missing
+from formcast.files.remarks import counted
+from formcast.files.results.lines import evidence_json
+from formcast.files.results.log import FORMAT, ResultLog, open_log
+from formcast.files.tables.row import missing
 
 if TYPE_CHECKING:
     from formcast.api import Completion

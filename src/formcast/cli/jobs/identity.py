@@ -19,9 +19,9 @@ from pathlib import Path
 
 import formcast
 from formcast.cli.jobs import migrations
-from formcast.cli.jobs.evidence import lines_fit
 from formcast.cli.jobs.job import Job
-from formcast.cli.jobs.result_log import ResultLog
+from formcast.cli.jobs.line_check import lines_fit
+from formcast.files.results.log import ResultLog
 
 
 def identify(job: Job, log: ResultLog, trust_output: bool) -> tuple[str, Job]:

@@ -4,22 +4,22 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any
 
-from formcast.cli.definitions import descriptions
-from formcast.cli.jobs.template import Template, TextColumn
+from formcast.cli.jobs.template import PromptTemplate, TextColumn
 from formcast.cli.output_types import OutputType
-from formcast.cli.settings import Settings
-from formcast.cli.task import TaskSource
-from formcast.files.folder import Folder
+from formcast.cli.settings import RunSettings
+from formcast.cli.tasks.source import TaskSource
+from formcast.cli.type_identity import descriptions
+from formcast.files.documents.folder import Folder
 from formcast.files.json_lines import json_line
-from formcast.files.rows import Input
+from formcast.files.tables.table import Table
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    rows: Input | Folder
-    template: Template | TextColumn
+    rows: Table | Folder
+    template: PromptTemplate | TextColumn
     output_type: OutputType
-    settings: Settings
+    settings: RunSettings
     task: TaskSource | None
     """`None` if the template gives the whole prompt."""
     is_migrated: bool = False
@@ -40,6 +40,6 @@ class Job:
             asked = [asked, self.task.identity() | {"descriptions": described}]
         elif described:
             asked = [asked, described]
-        rows = self.rows.digest if isinstance(self.rows, Input) else "documents"
+        rows = self.rows.digest if isinstance(self.rows, Table) else "documents"
         parts = [rows, asked, self.output_type.identity, self.settings.identity()]
         return hashlib.sha256(json_line(parts)).hexdigest()[:12]

@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from formcast.cli.console import tell
-from formcast.cli.definitions import descriptions
-from formcast.cli.jobs.evidence import lines_fit
 from formcast.cli.jobs.job import Job
-from formcast.cli.jobs.result_log import ResultLog
+from formcast.cli.jobs.line_check import lines_fit
+from formcast.cli.type_identity import descriptions
 from formcast.files.errors import FileError
-from formcast.files.office import ZIP_MAGIC
-from formcast.files.rows import Input
+from formcast.files.office.package import ZIP_MAGIC
+from formcast.files.results.log import ResultLog
+from formcast.files.tables.table import Table
 
 FIRST_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -36,7 +36,7 @@ def earlier_commands(job: Job) -> Iterator[tuple[str, Job]]:
 def unchecked_job(stored: str, job: Job, log: ResultLog, is_trusted: bool) -> Job | None:
     """The job, if 64e9aad may have begun `log` with it. Only the user can say that it did."""
     is_one_hash = "-" not in stored and job.output_type.nodes and job.task is None
-    if not (is_one_hash and isinstance(job.rows, Input) and lines_fit(job, log)):
+    if not (is_one_hash and isinstance(job.rows, Table) and lines_fit(job, log)):
         return None
     doubt = "its template, model and options cannot be checked"
     if not is_trusted:
@@ -48,11 +48,11 @@ def unchecked_job(stored: str, job: Job, log: ResultLog, is_trusted: bool) -> Jo
     return _on_first_default_model(replace(job, is_migrated=True))
 
 
-def _readings(job: Job) -> Iterator[Input]:
-    if isinstance(rows := job.rows, Input):
+def _readings(job: Job) -> Iterator[Table]:
+    if isinstance(rows := job.rows, Table):
         yield rows
         if rows.file.magic == ZIP_MAGIC:
-            yield Input(rows.file, rows.columns, rows.layout._replace(with_hidden=True))
+            yield Table(rows.file, rows.columns, rows.layout._replace(with_hidden=True))
 
 
 def _on_first_default_model(job: Job) -> Job:

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from formcast.cli.console import tell
-from formcast.cli.jobs.result_log import Line, ResultLog
 from formcast.errors import FormcastError
 from formcast.files.documents import Document
+from formcast.files.documents.folder import Folder
 from formcast.files.errors import FileError
-from formcast.files.folder import Folder
-from formcast.files.messages import counted
-from formcast.files.row import InputRow
-from formcast.files.rows import Input
+from formcast.files.remarks import counted
+from formcast.files.results.log import Line, ResultLog
+from formcast.files.tables.row import InputRow
+from formcast.files.tables.table import Table
 
 
 class Pending(NamedTuple):
@@ -22,14 +22,14 @@ class Pending(NamedTuple):
     """That of a document's file."""
 
 
-def pending_rows(source: Input | Folder, log: ResultLog) -> Iterator[Pending]:
+def pending_rows(source: Table | Folder, log: ResultLog) -> Iterator[Pending]:
     """For a folder, this first brings `log` into line with the files that are there now."""
-    if isinstance(source, Input):
+    if isinstance(source, Table):
         return _from_table(source, log)
     return _from_folder(source, _reconciled(source, log))
 
 
-def _from_table(table: Input, log: ResultLog) -> Iterator[Pending]:
+def _from_table(table: Table, log: ResultLog) -> Iterator[Pending]:
     rows = iter(table)
     for number in range(table.count):
         try:

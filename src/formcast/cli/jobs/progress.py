@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from formcast.cli.jobs.tally import Tally
+from formcast.files.results.tally import Tally
 
 _LOG_SECONDS = 15
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from formcast.errors import OptionError
 from formcast.files.errors import RowError
-from formcast.files.row import as_text, cell
+from formcast.files.tables.row import as_text, cell
 
 _FIELD = r"""\{\s*([^{}"'\s][^{}"\n]*?)\s*\}"""
 
 
-class Template:
+class PromptTemplate:
     """Other braces are text, as in a JSON example; `{{` and `}}` are single braces."""
 
     def __init__(self, text: str) -> None:

@@ -11,7 +11,7 @@ from formcast.files.documents.plain import decoded
 from formcast.files.errors import FileError, UnknownFormatError
 from formcast.files.input_file import open_input
 from formcast.files.limits import MAX_DOCUMENT_BYTES
-from formcast.files.office import OLE_MAGIC, ZIP_MAGIC
+from formcast.files.office.package import OLE_MAGIC, ZIP_MAGIC
 
 
 class Kind(Enum):

@@ -15,9 +15,9 @@ from formcast.files.documents.html import html_text
 from formcast.files.documents.plain import decoded
 from formcast.files.errors import FileError, UnknownFormatError
 from formcast.files.limits import MAX_ATTACHMENT_DEPTH, MAX_ATTACHMENTS
-from formcast.files.messages import log
-from formcast.files.office import DAMAGE
-from formcast.files.xlsx import Workbook
+from formcast.files.office.package import DAMAGE
+from formcast.files.office.xlsx import Workbook
+from formcast.files.remarks import log
 
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")

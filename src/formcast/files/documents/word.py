@@ -21,7 +21,7 @@ from formcast.files.documents.document import (
 from formcast.files.documents.word_lists import Lists
 from formcast.files.errors import FileError
 from formcast.files.limits import MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES
-from formcast.files.office import DAMAGE, OLE_MAGIC, Package, attribute, is_true, tag
+from formcast.files.office.package import DAMAGE, OLE_MAGIC, Package, attribute, is_true, tag
 
 _CHARACTERS = {"br": "\n", "cr": "\n", "noBreakHyphen": "-", "ptab": "\t", "tab": "\t"}
 _UNSEEN = {"del", "Fallback", "moveFrom", "pPr", "rPr", "rt", "sdtPr"}

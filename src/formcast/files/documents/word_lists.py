@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from xml.etree.ElementTree import Element
 
-from formcast.files.office import Package, attribute
+from formcast.files.office.package import Package, attribute
 
 _ROMAN = {1000: "m", 900: "cm", 500: "d", 400: "cd", 100: "c", 90: "xc", 50: "l", 40: "xl"}
 _ROMAN |= {10: "x", 9: "ix", 5: "v", 4: "iv", 1: "i"}

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from formcast.errors import OptionError
 from formcast.files.export.page import write_page
-from formcast.files.export.results import Results
 from formcast.files.export.target import draft_of
 from formcast.files.export.workbook import write_workbook
 from formcast.files.export.writers import write_csv, write_parquet
 from formcast.files.input_file import open_input
+from formcast.files.results.reader import Results
 
 _WRITERS = {
     ".csv": write_csv,

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
-from formcast.files.export.results import MOST_FIELDS, Line, Results, pointer_step
-from formcast.files.export.subschema import Subschema
-from formcast.files.row import as_text
+from formcast.files.results.reader import MOST_FIELDS, Line, Results, pointer_step
+from formcast.files.subschema import Subschema
+from formcast.files.tables.row import as_text
 
 Key: TypeAlias = tuple[str, ...]
 """The way to a cell within a row, such as ("input", "id") or ("output", "address", "city")."""

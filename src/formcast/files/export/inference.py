@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from formcast.files.export.results import MOST_FIELDS, Results, pointer_step, spans_of
-from formcast.files.row import as_text
+from formcast.files.results.reader import MOST_FIELDS, Results, pointer_step, spans_of
+from formcast.files.tables.row import as_text
 
 _MOST_LABELS = 500
 _FEW_LABELS = 12

@@ -14,8 +14,8 @@ from string import Template
 from typing import Any
 
 from formcast.files.export.inference import schema_of
-from formcast.files.export.results import Line, Results, spans_of
-from formcast.files.row import as_text
+from formcast.files.results.reader import Line, Results, spans_of
+from formcast.files.tables.row import as_text
 
 _SCRIPTS = (
     *("dom", "json", "schema", "checks", "parsing", "corrections"),

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from formcast.files.drafts import restrict
 from formcast.files.errors import FileError
 from formcast.files.input_file import InputFile
-from formcast.files.permissions import restrict
 
 
 @contextmanager

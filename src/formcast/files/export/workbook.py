@@ -13,9 +13,9 @@ from typing import Any
 from formcast.files.errors import FileError
 from formcast.files.export.columns import Cell, Column, Place, Table, Tables, utf16_length
 from formcast.files.export.inference import FORMATS, schema_of
-from formcast.files.export.results import Results
-from formcast.files.export.subschema import Subschema
-from formcast.files.messages import listed, log
+from formcast.files.remarks import listed, log
+from formcast.files.results.reader import Results
+from formcast.files.subschema import Subschema
 
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH, _NAME_LENGTH = 1 << 20, 1 << 14, (1 << 15) - 1, 31
 _DIGITS = 15

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from formcast.files.export.columns import MAIN, Cell, Tables
-from formcast.files.export.results import Results
+from formcast.files.results.reader import Results
 
 _FORMULA = re.compile(r"(?![-+]\d+([.,]\d+)*\Z|[-+]\Z)(\s*[-+=@]|[\t\r])")
 """The start of a CSV cell that a spreadsheet would run. A signed number is not one."""

@@ -5,17 +5,17 @@ from contextlib import aclosing
 from typing import Literal
 
 from formcast.api import Chunk, TokenRecord
-from formcast.server.calls import Call
-from formcast.server.conversation_fields import ConversationBody, Effort
-from formcast.server.endpoint import Events, Json
-from formcast.server.errors import ApiError
-from formcast.server.fields import (
-    Format,
-    Job,
+from formcast.server.bodies.conversation import ConversationBody, Effort
+from formcast.server.bodies.generating import (
+    GenerationSpec,
+    ResponseFormat,
     TopLogprobs,
 )
+from formcast.server.bodies.messages import ChatMessages
+from formcast.server.calls import Call
+from formcast.server.endpoint import Events, Json
+from formcast.server.errors import ApiError
 from formcast.server.generation import Generation, Output
-from formcast.server.messages import ChatMessages
 from formcast.server.routes.replies import completion_events, completion_usage, heading, logprobs_of
 from formcast.server.service import Service
 from formcast.server.task_chat import generation_for
@@ -23,13 +23,13 @@ from formcast.server.task_chat import generation_for
 
 class ChatBody(ConversationBody):
     messages: ChatMessages
-    response_format: Format | None = None
+    response_format: ResponseFormat | None = None
     logprobs: bool = False
     top_logprobs: TopLogprobs = 0
     reasoning_effort: Effort | None = None
     modalities: list[Literal["text"]] | None = None
 
-    def job(self) -> Job:
+    def job(self) -> GenerationSpec:
         if self.top_logprobs and not self.logprobs:
             raise ApiError("it needs logprobs to be true", "top_logprobs")
         if self.stream and any(tool.is_custom for tool in self.offered_tools()):

@@ -12,12 +12,17 @@ from formcast.api.prompts import TokenizedText
 from formcast.errors import ContextLengthError
 from formcast.models import Model
 from formcast.server import limits
+from formcast.server.bodies.generating import (
+    GeneratingBody,
+    GenerationSpec,
+    ResponseFormat,
+    TopLogprobs,
+)
 from formcast.server.constraints import Constraint
 from formcast.server.endpoint import Events, Json
 from formcast.server.errors import ApiError
-from formcast.server.fields import Format, GeneratingBody, Job, TopLogprobs
 from formcast.server.generation import Generation, Output
-from formcast.server.pacing import aside
+from formcast.server.pacing import off_loop
 from formcast.server.routes.replies import completion_events, completion_usage, heading, logprobs_of
 from formcast.server.service import Service
 
@@ -48,7 +53,7 @@ class CompletionBody(GeneratingBody):
         Field(min_length=1, max_length=limits.MAX_OUTPUTS),
         BeforeValidator(_as_prompts),
     ]
-    response_format: Format | None = None
+    response_format: ResponseFormat | None = None
     logprobs: TopLogprobs | None = None
     best_of: Literal[1] = 1
 
@@ -57,7 +62,7 @@ class CompletionBody(GeneratingBody):
         texts = [it if isinstance(it, str) else _spelled(it, model) for it in self.prompt]
         return self.model_copy(update={"prompt": texts})
 
-    def job(self) -> Job:
+    def job(self) -> GenerationSpec:
         if (outputs := len(self.prompt) * self.n) > limits.MAX_OUTPUTS:
             raise ApiError(
                 f"that makes {outputs} outputs: ask for {limits.MAX_OUTPUTS} at most", "n"
@@ -65,7 +70,7 @@ class CompletionBody(GeneratingBody):
         constraint = Constraint(self.answer(self.response_format, "response_format"))
         budget = None if constraint.answer else FREE_TEXT_TOKENS
         prompts = cast(list[str], self.prompt)
-        return Job(prompts, constraint, self.options(constraint, self.logprobs, budget))
+        return GenerationSpec(prompts, constraint, self.options(constraint, self.logprobs, budget))
 
 
 def _spelled(tokens: list[int], model: Model) -> TokenizedText:
@@ -81,7 +86,7 @@ def _spelled(tokens: list[int], model: Model) -> TokenizedText:
 
 
 async def answer(body: CompletionBody, service: Service) -> Json | Events:
-    body = await aside(body.size, body.spelled, service.model)
+    body = await off_loop(body.size, body.spelled, service.model)
     generation = await service.generate(body)
     head = heading("cmpl-", "text_completion", service.settings.name)
     if body.stream:

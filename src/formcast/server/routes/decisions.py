@@ -11,10 +11,10 @@ from formcast.api import Usage
 from formcast.chat.messages import text_of
 from formcast.models import Message, Model
 from formcast.server import limits
-from formcast.server.bodies import Body, Fields
+from formcast.server.bodies.base import Body, Fields
+from formcast.server.bodies.messages import Content, InputItems, content_of, images_in, messages_of
 from formcast.server.endpoint import Json
-from formcast.server.messages import Content, Items, content_of, images_in, messages_of
-from formcast.server.pacing import aside
+from formcast.server.pacing import off_loop
 from formcast.server.routes.replies import response_usage
 from formcast.server.service import Service
 from formcast.tasks import Task
@@ -92,14 +92,14 @@ class Question(Fields):
 
 
 class DecisionBody(Body):
-    input: Items
+    input: InputItems
     questions: list[Question] = Field(min_length=1, max_length=limits.MAX_QUESTIONS)
 
 
 async def answer(body: DecisionBody, service: Service) -> Json:
     body = body.model_copy(update={"input": service.items.resolved(body.input)})
     with service.health.watching():
-        answers, usage = await aside(body.size, _decide, body, service)
+        answers, usage = await off_loop(body.size, _decide, body, service)
     service.metrics.count_tokens(usage)
     return {"model": service.settings.name, "answers": answers, "usage": response_usage(usage)}
 

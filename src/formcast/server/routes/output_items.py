@@ -22,7 +22,7 @@ Event: TypeAlias = tuple[str, Json]
 """An event's type, and its fields."""
 
 
-class Item(Protocol):
+class OutputItem(Protocol):
     id: str
 
     def start(self) -> Iterator[Event]: ...
@@ -40,7 +40,7 @@ class OutputItems:
         """Each finished item is added to `store`, before the client hears of it."""
         self.done: list[Json] = []
         self._store = store
-        self._open: Item | None = None
+        self._open: OutputItem | None = None
         self._events: list[Event] = []
 
     def add(self, chunk: Chunk, output: Output) -> list[Event]:
@@ -65,7 +65,7 @@ class OutputItems:
         events, self._events = self._events, []
         return events
 
-    def _start(self, item: Item) -> None:
+    def _start(self, item: OutputItem) -> None:
         self._end("completed")
         self._open = item
         self._emit("output_item.added", {"item": item.fields("in_progress")})
@@ -84,7 +84,7 @@ class OutputItems:
                 self._store.add(fields)
             self._open = None
 
-    def _emit_for(self, item: Item, events: Iterator[Event]) -> None:
+    def _emit_for(self, item: OutputItem, events: Iterator[Event]) -> None:
         for kind, fields in events:
             self._emit(kind, fields | {"item_id": item.id})
 

@@ -7,39 +7,39 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from formcast.server.bodies import Fields
+from formcast.server.bodies.base import Fields
+from formcast.server.bodies.conversation import ConversationBody, Effort
+from formcast.server.bodies.generating import GenerationSpec, ResponseFormat, TopLogprobs
+from formcast.server.bodies.messages import InputItems, messages_of
+from formcast.server.bodies.tools import tools_in
 from formcast.server.constraints import Tool
-from formcast.server.conversation_fields import ConversationBody, Effort
 from formcast.server.endpoint import Events, Json, event
 from formcast.server.errors import api_error
-from formcast.server.fields import Format, Job, TopLogprobs
 from formcast.server.generation import Generation
-from formcast.server.messages import Items, messages_of
 from formcast.server.routes.output_items import OutputItems
 from formcast.server.routes.replies import new_id, response_usage
 from formcast.server.service import Service
 from formcast.server.task_chat import generation_for
-from formcast.server.tool_fields import tools_in
 
 
-class Text(Fields):
+class TextConfig(Fields):
     promises = dict.fromkeys(
         ["format", "response_format", "type", "schema", "json_schema"], "give it in text.format"
     )
 
-    format: Format | None = None
+    format: ResponseFormat | None = None
 
 
-class ReasoningSettings(Fields):
+class ReasoningConfig(Fields):
     # Reasoning is given whole and in the clear, so `summary` is passed over.
     effort: Effort | None = None
 
 
 class ResponseBody(ConversationBody):
-    input: Items
+    input: InputItems
     instructions: str | None = None
-    text: Text = Text()
-    reasoning: ReasoningSettings = ReasoningSettings()
+    text: TextConfig = TextConfig()
+    reasoning: ReasoningConfig = ReasoningConfig()
     n: Literal[1] = 1
     top_logprobs: TopLogprobs = 0
     include: list[str] = Field([])
@@ -52,7 +52,7 @@ class ResponseBody(ConversationBody):
             tools += tools_in(item.tools, f"input[{place}].tools")
         return tools
 
-    def job(self) -> Job:
+    def job(self) -> GenerationSpec:
         messages = messages_of(self.input)
         if self.instructions:
             messages.insert(0, {"role": "system", "content": self.instructions})

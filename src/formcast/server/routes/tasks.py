@@ -5,10 +5,10 @@ from typing import Annotated
 from pydantic import Field
 
 from formcast.api import Completion
-from formcast.files.answer_json import answer_json
-from formcast.files.messages import listed
+from formcast.files.remarks import listed
+from formcast.files.results.lines import answer_json
 from formcast.server import limits
-from formcast.server.bodies import Body, OneOrMore
+from formcast.server.bodies.base import Body, OneOrMore
 from formcast.server.endpoint import Json
 from formcast.server.errors import ApiError
 from formcast.server.served_task import check_length

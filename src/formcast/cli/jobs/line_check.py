@@ -1,0 +1,97 @@
+"""Whether stored lines could be a job's own, where their id cannot settle it."""
+
+import hashlib
+import json
+import re
+import sys
+from contextlib import redirect_stdout, suppress
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from formcast.cli.jobs.job import Job
+from formcast.cli.values import answer_reader
+from formcast.errors import FormcastError
+from formcast.files.json_lines import json_line
+from formcast.files.results.log import ResultLog
+from formcast.files.tables.table import Table
+from formcast.ir import Grammar, Reader
+from formcast.outputs.json_schemas import json_schema
+from formcast.outputs.json_values import JsonReader, SchemaReader
+from formcast.outputs.quotes import has_quotes
+from formcast.tools.calls import ToolReader
+
+_STRING_OR_EXPONENT = re.compile(r'("(?:[^"\\]|\\.)*")|[\d.]+e[-+]\d+')
+
+
+def lines_fit(job: Job, log: ResultLog) -> bool:
+    """Whether each stored line has its row's cells, and an output that the type could give."""
+    grammar, rows = job.output_type.grammar, job.rows
+    if not all(_could_give(grammar, it["output"]) for it in log.stored_lines() if "output" in it):
+        return False
+    if not isinstance(rows, Table):
+        return True
+    # The lines may be in any order, so each side adds up a hash of each row.
+    is_stored, total = bytearray(rows.count), 0
+    for line in log.stored_lines():
+        number = line.get("row")
+        if type(number) is not int or not 0 <= number < rows.count:
+            return False
+        if not is_stored[number]:
+            is_stored[number], total = True, total + _row_hash(number, line.get("input"))
+    return total == sum(_row_hash(at, row.cells) for at, row in enumerate(rows) if is_stored[at])
+
+
+def _row_hash(number: int, cells: Any) -> int:
+    return int.from_bytes(hashlib.sha256(json_line([number, cells])).digest())
+
+
+def _could_give(grammar: Grammar, output: Any) -> bool:
+    """A line keeps the value and not its text, so only a value that is its text can be matched."""
+    if type(grammar.reader) is Reader and not has_quotes(grammar):
+        return isinstance(output, str) and grammar.matches(output)
+    return _could_read(grammar.reader, output)
+
+
+def _could_read(reader: Reader, output: Any) -> bool:
+    reader = answer_reader(reader)
+    if choices := reader.choices():
+        return (output if isinstance(output, str) else json.dumps(output)) in choices
+    match reader:
+        case ToolReader():
+            is_answer = reader.may_answer and _could_read(reader.answer or Reader(), output)
+            return is_answer or (
+                isinstance(output, list) and all(_is_call(reader, c) for c in output)
+            )
+        case SchemaReader():
+            return _follows(reader.schema(), output)
+        case JsonReader():
+            with suppress(FormcastError), redirect_stdout(sys.stderr):
+                reader.value(json.dumps(output), ())
+                return True
+            return False
+    return isinstance(output, str)
+
+
+def _is_call(reader: ToolReader, call: Any) -> bool:
+    return isinstance(call, dict) and any(
+        tool["function"]["name"] == call.get("name")
+        and _follows(tool["function"]["parameters"], call.get("arguments"))
+        for tool in reader.tools()
+    )
+
+
+def _follows(schema: Any, value: Any) -> bool:
+    grammar, text = _lenient(json.dumps(schema)), json.dumps(value, ensure_ascii=False)
+    # A bounded number is written without an exponent.
+    text = _STRING_OR_EXPONENT.sub(lambda found: found[1] or f"{Decimal(found[0]):f}", text)
+    return grammar is None or grammar.matches(text)
+
+
+@lru_cache(64)
+def _lenient(schema: str) -> Grammar | None:
+    """The schema in any layout; `None` if it needs more, such as a text or other documents."""
+    with suppress(FormcastError):
+        grammar = json_schema(schema, whitespace="any", key_order="any", extra_keys=True)
+        return None if has_quotes(grammar) else grammar
+    return None

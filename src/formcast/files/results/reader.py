@@ -1,0 +1,150 @@
+"""A job's output file, read back in the order of its rows."""
+
+import json
+from array import array
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from formcast.files.errors import FileError
+from formcast.files.input_file import InputFile
+from formcast.files.remarks import counted, log
+from formcast.files.tables.row import as_text, folded
+
+Line = dict[str, Any]
+
+MOST_FIELDS = 1000
+"""Beyond this the outputs' keys are data, as in a map from words to counts, and not fields."""
+_META_FORMAT = 1
+
+
+class Results:
+    """Holds only where each line starts. Lines that a running job adds later are left out."""
+
+    def __init__(self, file: InputFile) -> None:
+        self.name = file.name
+        self._data = file.data
+        self._meta: dict[str, Any] = {}
+        rows, self._offsets = array("q"), array("q")
+        for offset, line in self._scan():
+            rows.append(line["row"])
+            self._offsets.append(offset)
+            self.job: str = line["job"]
+            self._meta = line.get("meta", self._meta)
+        if self._meta.get("format", _META_FORMAT) != _META_FORMAT:
+            raise FileError(f"{self.name} was written by a later release: upgrade Formcast")
+        if not rows:
+            raise FileError(f"{self.name} has no results yet")
+        if any(earlier >= later for earlier, later in pairwise(rows)):
+            self._sort(rows)
+        if absent := max(rows) + 1 - len(rows):
+            log.warning(
+                f"{self.name} lacks {counted(absent, 'row')}: the job's command completes it"
+            )
+
+    @property
+    def schema(self) -> Any:
+        """The outputs' JSON Schema. It is `None` for a type with none, and in jobs of 0.1."""
+        return self._meta.get("schema")
+
+    @cached_property
+    def text_column(self) -> str | None:
+        """The column that the task read.
+
+        If the job does not say, it is the one that the quotes are from, or else `text`, or else the
+        one with the most words.
+        """
+        if named := self._meta.get("text"):
+            return str(named)
+        quotes: Counter[str] = Counter()
+        words: Counter[str] = Counter()
+        for line in self:
+            spans = spans_of(line).items()
+            for name, cell in line["input"].items():
+                text = as_text(cell)
+                quotes[name] += sum(
+                    text[start:end] == line["fields"][at].get("value") for at, (start, end) in spans
+                )
+                # Chinese and its kin have no spaces to count words by.
+                words[name] += len(text.split()) + len(text) // 20
+        return max(words, key=lambda it: (quotes[it], it == "text", words[it]), default=None)
+
+    def text_key(self, line: Line) -> str | None:
+        """The text column as this line spells it. A job takes `Body` for `--text body` too."""
+        cells, column = line["input"], self.text_column
+        if column is None or column in cells:
+            return column
+        return next((name for name in cells if folded(name) == folded(column)), None)
+
+    def __len__(self) -> int:
+        return len(self._offsets)
+
+    def __iter__(self) -> Iterator[Line]:
+        for offset in self._offsets:
+            self._data.seek(offset)
+            line = _parsed(self._data.readline())
+            if not _is_result(line):
+                raise FileError(f"{self.name} changed while it was being read: export it again")
+            yield line
+
+    def _scan(self) -> Iterator[tuple[int, Line]]:
+        offset, job = 0, None
+        for number, text in enumerate(self._data, 1):
+            line = _parsed(text)
+            if _is_result(line):
+                job = job or line["job"]
+                if line["job"] != job:
+                    raise FileError(f"{self.name}, line {number}: another job's: export each alone")
+                yield offset, line
+            elif not text.endswith(b"\n") and (job or text.startswith(b'{"row"')):
+                log.warning(f"{self.name} ends in a half-written line, which is left out")
+                return
+            elif text.strip():
+                raise FileError(
+                    f"{self.name}, line {number} is not a job's result: export takes the file "
+                    "that formcast run writes with --output"
+                )
+            offset += len(text)
+
+    def _sort(self, rows: "array[int]") -> None:
+        """Rows that were tried again have their lines at the end."""
+        import numpy as np
+
+        numbers, places, counts = np.unique(rows, return_index=True, return_counts=True)
+        if len(numbers) < len(rows):
+            twice = numbers[counts.argmax()]
+            raise FileError(f"{self.name} has row {twice} twice: remove one of its lines")
+        self._offsets = array("q", np.asarray(self._offsets)[places].tobytes())
+
+
+def spans_of(line: Line) -> dict[str, list[int]]:
+    """Where in its text each value starts and ends, in code points, by the value's pointer."""
+    return {at: field["span"] for at, field in line.get("fields", {}).items() if field.get("span")}
+
+
+def pointer_step(key: str | int) -> str:
+    """What a key or an index adds to a JSON pointer."""
+    return "/" + str(key).replace("~", "~0").replace("/", "~1")
+
+
+def _parsed(text: bytes) -> Any:
+    try:
+        return json.loads(text)
+    except (RecursionError, ValueError):
+        return None
+
+
+def _is_result(line: Any) -> bool:
+    return (
+        isinstance(line, dict)
+        and type(line.get("row")) is int
+        and 0 <= line["row"] < 1 << 62
+        and isinstance(line.get("job"), str)
+        and isinstance(line.get("input"), dict)
+        and isinstance(line.get("meta", {}), dict)
+        and isinstance(fields := line.get("fields", {}), dict)
+        and all(isinstance(field, dict) for field in fields.values())
+        and ("output" in line or "error" in line)
+    )
