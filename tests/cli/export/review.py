@@ -50,6 +50,16 @@ class Review:
     def __init__(self, context, path):
         self.page = context.new_page()
         self.page.goto(Path(path).resolve().as_uri())
+        self.settle()
+
+    def settle(self):
+        """Waits for the page to read or write its storage, which is quicker than any person."""
+        self.page.evaluate("corrections.settled")
+
+    def reload(self):
+        self.settle()
+        self.page.reload()
+        self.settle()
 
     def texts(self, selector):
         return self.page.locator(selector).all_text_contents()

@@ -200,7 +200,7 @@ def test_words_with_two_readings_are_asked_about_and_keep_their_span(review):
     assert tab.texts(".reading") == ["2014-07-05", "2014-05-07"]
     tab.click("2014-07-05")
     tab.select("/total", "1.234")
-    tab.page.reload()
+    tab.reload()
     assert "Type the value that “1.234” stands for" in tab.texts(".problem")[0]
     tab.box("/total").click()
     tab.type("1234")
@@ -351,7 +351,7 @@ def test_unions_maps_recursion_and_long_integers_are_corrected_without_loss(revi
     tab.press("Enter")
     tab.type(str(10**20 + 1))
     tab.click("Add parent")
-    tab.page.reload()
+    tab.reload()
     [example] = tab.save()
     assert example["answer"] == {
         "payments": [cards[0], {"kind": "cash", "note": "coins"}],
@@ -381,8 +381,22 @@ def test_edits_outlast_a_reload_other_tabs_and_a_job_that_grew(review, context):
     tab.page.wait_for_selector("#reviewed:has-text('2 reviewed')")
     grown = review([{"input": {"text": "new"}, "output": "a"}, *answered("a", "a")], labels)
     assert [(it["row"], it["answer"]) for it in grown.save()] == [(1, "b"), (2, "c")]
-    other.page.reload()
+    other.reload()
     assert [(it["row"], it["answer"]) for it in other.save()] == [(0, "c")]
+
+
+@pytest.mark.extras
+def test_another_local_page_cannot_read_the_edits(review, context):
+    tab = review([receipt()], Receipt)
+    tab.box("/shop").fill("Müller")
+    tab.settle()
+    Path("other.html").write_text("<title>Other</title>")
+    other = context.new_page()
+    other.goto(Path("other.html").resolve().as_uri())
+    [entry] = other.evaluate("Object.values(localStorage)")
+    assert not any(word in entry for word in ("ller", "shop", "food"))
+    tab.reload()
+    assert [it["answer"]["shop"] for it in tab.save()] == ["Müller"]
 
 
 @pytest.mark.extras
@@ -395,6 +409,7 @@ def test_the_page_says_when_the_browser_refuses_to_store_an_edit(review):
       }
     }""")
     tab.press("2")
+    tab.settle()
     assert tab.page.is_visible("#unstored")
     assert [it["answer"] for it in tab.save()] == [False]
 

@@ -18,7 +18,7 @@ from formcast.files.results.reader import Line, Results, spans_of
 from formcast.files.tables.row import as_text
 
 _SCRIPTS = (
-    *("dom", "json", "schema", "checks", "parsing", "corrections"),
+    *("dom", "json", "schema", "checks", "parsing", "storage", "corrections"),
     *("text", "controls", "containers", "form", "list", "app"),
 )
 """They become one script, in this order. A browser loads no modules for a local file."""

@@ -4,11 +4,7 @@ const job = parseJson(byId("job").textContent);
 const rows = parseJson(byId("data").textContent);
 byId("data").remove();
 
-const corrections = new Corrections(rows, (row) => {
-  list.update(row);
-  if (row === list.current) showRow(row);
-  else showProgress();
-});
+const corrections = new Corrections(rows, showOtherTabsEdit, showProgress);
 const pane = new TextPane(useWords);
 const form = new AnswerForm(corrections, showState, showTarget);
 const list = new RowList(rows, corrections, showRow);
@@ -33,6 +29,12 @@ function showRow(row) {
   form.show(row);
   byId("answer").scrollTop = 0;
   showStatus(row);
+}
+
+function showOtherTabsEdit(row) {
+  list.update(row);
+  if (row === list.current) showRow(row);
+  else showProgress();
 }
 
 function showState() {
@@ -229,7 +231,8 @@ addEventListener(
   ({ target }) => byId("offers").contains(target) || byId("offers").hidePopover(),
 );
 addEventListener("beforeunload", (event) => {
-  if (corrections.isRefused && corrections.hasUnsaved) event.preventDefault();
+  if (corrections.pending || (corrections.isRefused && corrections.hasUnsaved))
+    event.preventDefault();
 });
 byId("confirm").onclick = confirmRow;
 byId("reset").onclick = resetRow;
@@ -245,9 +248,11 @@ byId("totals").textContent = [
   ...(closedEarly ? [`${count(closedEarly)} closed early`] : []),
 ].join(", ");
 
-// The address names the open row, so that a reload comes back to it.
-const named = rows.find((row) => location.hash === `#${row.row}`);
-list.countLabels();
-list.filter();
-list.open(named ?? list.nextWaiting(0) ?? list.current);
-byId("answer").focus();
+corrections.settled.then(() => {
+  // The address names the open row, so that a reload comes back to it.
+  const named = rows.find((row) => location.hash === `#${row.row}`);
+  list.countLabels();
+  list.filter();
+  list.open(named ?? list.nextWaiting(0) ?? list.current);
+  byId("answer").focus();
+});

@@ -1,7 +1,6 @@
 // What the person has changed or confirmed, kept in the browser's storage and saved as examples.
 //
-// A row's state is `{ answer, spans, isConfirmed }`, and is replaced whole by each edit. Each row
-// has its own key in the storage, so pages that are open together never undo each other's work.
+// A row's state is `{ answer, spans, isConfirmed }`, and is replaced whole by each edit.
 
 const FORMAT = 1;
 
@@ -42,13 +41,19 @@ class Corrections {
   isRefused = false;
   /** Whether there are edits that the last saved file lacks. */
   hasUnsaved = false;
+  /** Resolves once all reading and writing of the storage so far is done. */
+  settled = Promise.resolve();
+  /** How many of those reads and writes are under way. */
+  pending = 0;
+  #onRefused;
   #states = new Map();
   #problems = new WeakMap();
   #history = [];
   #keys = new Map();
 
   /** `onStored(row)` is called when another tab has changed a row. */
-  constructor(rows, onStored) {
+  constructor(rows, onStored, onRefused) {
+    this.#onRefused = onRefused;
     const rowsByKey = new Map();
     const repeats = new Map();
     for (const row of rows) {
@@ -56,15 +61,16 @@ class Corrections {
       this.#keys.set(row, `formcast:${job.id}:${row.key}:${repeats.get(row.key)}`);
       rowsByKey.set(this.#keys.get(row), row);
     }
-    this.#withStorage((storage) => {
-      for (const [key, text] of Object.entries(storage)) this.#load(rowsByKey.get(key), text);
+    this.#withStorage(async (storage) => {
+      const ours = Object.entries(storage).filter(([key]) => rowsByKey.has(key));
+      await Promise.all(ours.map(([key, text]) => this.#load(rowsByKey.get(key), text)));
       storage.setItem("formcast:probe", "");
       storage.removeItem("formcast:probe");
     });
     addEventListener("storage", ({ key, newValue }) => {
       if (!rowsByKey.has(key)) return;
-      this.#load(rowsByKey.get(key), newValue);
-      onStored(rowsByKey.get(key));
+      const row = rowsByKey.get(key);
+      this.#withStorage(() => this.#load(row, newValue)).then(() => onStored(row));
     });
   }
 
@@ -125,24 +131,30 @@ class Corrections {
     if (isUntouched) this.#states.delete(row);
     else this.#states.set(row, state);
     this.hasUnsaved = true;
-    this.#withStorage((storage) => {
-      if (isUntouched) storage.removeItem(this.#keys.get(row));
-      else storage.setItem(this.#keys.get(row), toJson({ format: FORMAT, state }));
+    this.#withStorage(async (storage) => {
+      const key = this.#keys.get(row);
+      if (isUntouched) storage.removeItem(key);
+      else storage.setItem(key, await encrypted(row, toJson({ format: FORMAT, state })));
     });
   }
 
-  #load(row, text) {
-    const stored = row && text ? parseJson(text) : {};
+  /** An entry that cannot be decrypted is for another text, and counts as absent. */
+  async #load(row, text) {
+    const stored = text ? await decrypted(row, text).then(parseJson, () => ({})) : {};
     if (stored.format === FORMAT) this.#states.set(row, stored.state);
     else this.#states.delete(row);
   }
 
-  /** The storage throws if it is full, or if the browser's settings forbid it. */
+  /** Runs `action` after the earlier ones. The storage throws if it is full or is forbidden. */
   #withStorage(action) {
-    try {
-      action(localStorage);
-    } catch {
-      this.isRefused = true;
-    }
+    this.pending += 1;
+    this.settled = this.settled
+      .then(() => action(localStorage))
+      .catch(() => {
+        this.isRefused = true;
+        this.#onRefused();
+      })
+      .finally(() => (this.pending -= 1));
+    return this.settled;
   }
 }
