@@ -8,7 +8,7 @@ import PIL.ImageDraw
 import pytest
 from reportlab.lib.styles import getSampleStyleSheet
 from reportlab.lib.utils import ImageReader
-from reportlab.pdfbase import cidfonts, pdfmetrics
+from reportlab.pdfbase import cidfonts, pdfmetrics, ttfonts
 from reportlab.platypus import BalancedColumns, Paragraph, SimpleDocTemplate, Table
 
 from formcast import FileError, LimitError, read_document
@@ -155,16 +155,35 @@ def test_a_footnotes_number_does_not_join_an_amount(read):
     )
 
 
-def test_vertical_japanese_is_read_downwards_from_the_right(read):
-    pdfmetrics.registerFont(cidfonts.UnicodeCIDFont("HeiseiMin-W3"))
-    lines = ["請求書は月曜日に", "届きました"]
+JAPANESE = ["請求書は月曜日に", "届きました"]
 
+
+def vertical(font):
     def page(canvas):
-        canvas.setFont("HeiseiMin-W3", 12)
-        for place, line in enumerate(lines):
+        pdfmetrics.registerFont(font)
+        canvas.setFont(font.fontName, 12)
+        for place, line in enumerate(JAPANESE):
             write(canvas, 400 - 20 * place, 700, line, step=12)
 
-    assert read("a.pdf", pdf(page)) == "\n".join(lines)
+    return pdf(page)
+
+
+def test_vertical_japanese_is_read_downwards_from_the_right(read):
+    # This embedded font draws each character as an M, so the machine needs no Japanese font.
+    font = ttfonts.TTFont("Squares", "Vera.ttf")
+    for code in map(ord, "".join(JAPANESE)):
+        font.face.charToGlyph[code] = font.face.charToGlyph[ord("M")]
+        font.face.charWidths[code] = 1000
+    assert read("a.pdf", vertical(font)) == "\n".join(JAPANESE)
+
+
+def test_text_in_a_font_that_is_not_embedded_is_read_or_refused_and_never_dropped(read):
+    try:
+        outcome = read("a.pdf", vertical(cidfonts.UnicodeCIDFont("HeiseiMin-W3")))
+    except FileError as error:
+        outcome = str(error)
+    assert outcome == "\n".join(JAPANESE) or "install one, such as Noto" in outcome
+    assert read("a.pdf", pdf(lambda canvas: write(canvas, 72, 700, [" ", "Total"]))) == "Total"
 
 
 def test_what_was_typed_into_a_form_is_read(read):

@@ -61,6 +61,22 @@ def glyphs_by_direction(page: Any, characters: Any, boxes: list[Box]) -> list[li
     return sorted(groups.values(), key=len, reverse=True)
 
 
+def lacks_font(page: Any) -> bool:
+    """Whether PDFium has dropped characters, for want of a Chinese, Japanese or Korean font.
+
+    Such fonts are often not embedded. If the machine has none either, a character that is drawn by
+    itself has no width, and PDFium leaves it out of the text as it does a lone space.
+    """
+    width = ctypes.c_float()
+    for text in page.get_objects([raw.FPDF_PAGEOBJ_TEXT]):
+        left, _, right, _ = text.get_bounds()
+        if left == right and not raw.FPDFFont_GetIsEmbedded(font := raw.FPDFTextObj_GetFont(text)):
+            raw.FPDFFont_GetGlyphWidth(font, ord("一"), 1, width)
+            if width.value == 1 and not raw.FPDFFont_GetGlyphPath(font, ord("一"), 1):
+                return True
+    return False
+
+
 def _insert(box: Box, drawn: list[_Drawn]) -> None:
     """Puts a form's box on the line of the nearest glyph, as if it were drawn next to that."""
     middle = (box.bottom + box.top) / 2

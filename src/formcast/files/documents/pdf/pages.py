@@ -15,7 +15,7 @@ from formcast.files.documents.document import Document, check_length
 from formcast.files.documents.images import as_png
 from formcast.files.documents.pdf.boxes import Box, take_boxes
 from formcast.files.documents.pdf.columns import sections
-from formcast.files.documents.pdf.glyphs import glyphs_by_direction
+from formcast.files.documents.pdf.glyphs import glyphs_by_direction, lacks_font
 from formcast.files.documents.pdf.phrases import phrases_of
 from formcast.files.documents.pdf.rows import section_text
 from formcast.files.documents.pdf.scans import is_blank, is_scan
@@ -38,6 +38,11 @@ def read_pdf(name: str, data: bytes) -> Document:
         for number in range(len(pdf)):
             page, boxes = _page(pdf, number)
             with closing(page):
+                if lacks_font(page):
+                    raise FileError(
+                        f"{name} needs a Chinese, Japanese or Korean font that it does not embed: "
+                        "install one, such as Noto Sans CJK"
+                    )
                 characters = page.get_textpage()
                 check_length(name, length := length + characters.count_chars())
                 text = _text(page, characters, boxes)
