@@ -143,6 +143,32 @@ def test_a_call_that_a_stop_string_ends_does_not_parse(server, puppet):
     assert "error" in last
 
 
+@pytest.mark.parametrize(
+    ("says", "stop", "fields"),
+    [
+        (OSLO, "}", {"json_schema": CITY}),
+        (OSLO, "lo", {"json_schema": CITY, "on_limit": "close"}),
+        (OSLO, "710", {"json_schema": CITY, "tools": [SHELL]}),
+        ("717710", "0", {"json_schema": {"type": "integer"}}),
+        ("yes please", " ", {"guided_choice": ["yes", "yes please"]}),
+    ],
+)
+def test_an_answer_that_a_stop_string_cuts_is_an_error(server, puppet, says, stop, fields):
+    puppet.says, request = says, fields | {"stop": stop}
+    server.refused(CHAT, messages=chat("Go."), **request)
+    server.refused("responses", input="Go.", **request)
+    *chunks, last = server.ok(CHAT, messages=chat("Go."), stream=True, **request)
+    assert "error" in last
+    assert not any(chunk["choices"][0]["finish_reason"] for chunk in chunks)
+
+
+def test_a_stop_string_may_end_a_regex_and_is_harmless_outside_an_answer(server, puppet):
+    puppet.says = "one two"
+    assert from_chat(server, False, regex="[a-z ]+", stop=" ") == ("one", [], False)
+    puppet.says = "717710"
+    assert from_chat(server, False, json_schema={"type": "integer"}, stop="\n")[0] == "717710"
+
+
 def test_a_cut_call_can_be_sent_back_with_its_error(server, puppet):
     puppet.says = call_text("shell", REMOVE)
     budget = puppet.says.index("/build")

@@ -88,13 +88,16 @@ def is_sum(text):
 )
 def test_each_servers_field_constrains_the_output(server, puppet, fields, is_valid):
     puppet.says = "I would rather not."
-    [choice] = server.ok(ROUTE, messages=HELLO, max_tokens=60, **fields)["choices"]
+    [choice] = server.ok(ROUTE, messages=HELLO, max_tokens=60, on_limit="close", **fields)[
+        "choices"
+    ]
     assert is_valid(choice["message"]["content"])
 
 
 def test_json_is_on_one_line_however_the_model_would_space_it(server, puppet):
     puppet.says = json.dumps(json.loads(OSLO), indent=2)
-    [choice] = server.ok(ROUTE, messages=HELLO, json_schema=CITY, max_tokens=40)["choices"]
+    request = {"messages": HELLO, "json_schema": CITY, "max_tokens": 40, "on_limit": "close"}
+    [choice] = server.ok(ROUTE, **request)["choices"]
     assert re.fullmatch(r'{"name": ".*", "people": -?\d+}', choice["message"]["content"])
 
 

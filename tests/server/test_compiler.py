@@ -35,7 +35,7 @@ def started():
         made.close()
 
 
-def test_equal_constraints_share_a_grammar_until_it_is_evicted(started, monkeypatch):
+def test_equal_constraints_share_a_grammar_until_it_is_evicted(started):
     made, run, _ = started
 
     async def together():
@@ -44,8 +44,8 @@ def test_equal_constraints_share_a_grammar_until_it_is_evicted(started, monkeypa
     first, *others = run(together())
     assert first.grammar.matches("aa")
     assert all(other is first for other in [*others, run(compiled(made, regex("a+")))])
-    monkeypatch.setattr(compiler, "CACHE_ENTRIES", 1)
-    run(compiled(made, regex("b+")))
+    for length in range(compiler.CACHE_ENTRIES):
+        run(compiled(made, regex("b" * (1 + length))))
     assert run(compiled(made, regex("a+"))) is not first
 
 

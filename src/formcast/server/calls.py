@@ -15,6 +15,7 @@ import string
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from formcast.chat.messages import short_id
 from formcast.ir import CallDelta
 from formcast.server.constraints import Tool
 
@@ -25,8 +26,7 @@ class Call:
     arguments: str = ""
     """As much as the client has been given."""
     is_whole: bool = False
-    # Mistral's templates refuse a history whose ids are not nine letters or digits.
-    id: str = field(default_factory=lambda: secrets.token_hex(5)[:9])
+    id: str = field(default_factory=lambda: short_id(secrets.token_hex()))
 
     @property
     def input(self) -> str:

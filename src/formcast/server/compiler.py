@@ -11,10 +11,11 @@ import os
 import pickle
 import signal
 import threading
-from collections import OrderedDict
 from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import suppress
 from typing import TypeAlias
+
+from cachetools import LRUCache
 
 from formcast.errors import LimitError
 from formcast.server import limits
@@ -34,8 +35,8 @@ WORKERS = 2
 CACHE_ENTRIES = 256
 CACHE_BYTES = 16 << 20
 
-Sized: TypeAlias = tuple[Compiled, int]
-"""With its size and its constraint's, in bytes of pickle."""
+CompiledWithSize: TypeAlias = tuple[Compiled, int]
+"""The size is that of the grammar and its constraint, pickled."""
 
 
 class Compiler:
@@ -44,8 +45,12 @@ class Compiler:
     def __init__(self) -> None:
         self._pool = _new_pool()
         self._idle = asyncio.Semaphore(WORKERS)
-        self._running: dict[Constraint, asyncio.Task[Sized | Exception]] = {}
-        self._kept: OrderedDict[Constraint, Sized] = OrderedDict()
+        self._running: dict[Constraint, asyncio.Task[CompiledWithSize | Exception]] = {}
+        # Counting each entry as at least this large bounds their number too.
+        least = CACHE_BYTES // CACHE_ENTRIES
+        self._cache: LRUCache[Constraint, CompiledWithSize] = LRUCache(
+            CACHE_BYTES, getsizeof=lambda entry: min(max(entry[1], least), CACHE_BYTES)
+        )
 
     async def start(self) -> None:
         """Has the workers load their code, so that no request waits for that."""
@@ -55,7 +60,7 @@ class Compiler:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    async def compile(self, constraint: Constraint) -> Sized:
+    async def compile(self, constraint: Constraint) -> CompiledWithSize:
         """Requests with the same constraint share one compilation, and one `Grammar`."""
         if constraint == Constraint():
             return Compiled(), 0
@@ -66,25 +71,23 @@ class Compiler:
                 self._idle.release()
             else:
                 self._running[constraint] = asyncio.create_task(self._run(constraint))
-        if constraint in self._kept:
-            self._kept.move_to_end(constraint)
-            return self._kept[constraint]
+        if constraint in self._cache:
+            return self._cache[constraint]
         result = await asyncio.shield(self._running[constraint])
         if isinstance(result, Exception):
             raise result
         return result
 
     def _knows(self, constraint: Constraint) -> bool:
-        return constraint in self._kept or constraint in self._running
+        return constraint in self._cache or constraint in self._running
 
-    async def _run(self, constraint: Constraint) -> Sized | Exception:
-        """Gives a failure as a value, since nobody may be left to catch it."""
+    async def _run(self, constraint: Constraint) -> CompiledWithSize | Exception:
+        """Returns an error and does not raise it, since all who waited for it may have left."""
         try:
             data = await self._in_worker(constraint)
             compiled: Compiled = await off_loop(len(data), pickle.loads, data)
-            sized = compiled, len(data) + len(pickle.dumps(constraint))
-            self._keep(constraint, sized)
-            return sized
+            self._cache[constraint] = result = compiled, len(data) + len(pickle.dumps(constraint))
+            return result
         except TypeSourceError as error:
             return ApiError(*error.args)
         except Exception as error:
@@ -101,12 +104,6 @@ class Compiler:
         if pool is self._pool:
             self._pool = _new_pool()
         return await asyncio.wrap_future(self._pool.submit(_pickled, constraint))
-
-    def _keep(self, constraint: Constraint, sized: Sized) -> None:
-        kept = self._kept
-        kept[constraint] = sized
-        while len(kept) > CACHE_ENTRIES or sum(size for _, size in kept.values()) > CACHE_BYTES:
-            kept.popitem(last=False)
 
 
 def _new_pool() -> ProcessPoolExecutor:

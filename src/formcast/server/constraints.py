@@ -81,7 +81,7 @@ def compile_constraint(constraint: Constraint) -> Compiled:
     grammar = answer = None if constraint.answer is None else _grammar(constraint.answer)
     if constraint.tools:
         specs = [_spec(tool) for tool in constraint.tools]
-        with _blaming("tools"):
+        with _errors_in("tools"):
             grammar = grammars.tools(
                 specs, choice=constraint.tool_choice, parallel=constraint.parallel, answer=answer
             )
@@ -121,7 +121,7 @@ _BUILDERS: dict[Language, Callable[[str], Grammar]] = {
 
 
 def _grammar(source: TypeSource) -> Grammar:
-    with _blaming(source.param):
+    with _errors_in(source.param):
         return _BUILDERS[source.language](source.text)
 
 
@@ -130,13 +130,13 @@ def _spec(tool: Tool) -> dict[str, Any]:
         properties = {"input": _grammar(tool.input)}
         parameters = {"type": "object", "properties": properties, "required": ["input"]}
     else:
-        with _blaming(tool.input.param):
+        with _errors_in(tool.input.param):
             parameters = _checked(json.loads(tool.input.text))
     return {"name": tool.full_name, "description": tool.description, "parameters": parameters}
 
 
 @contextmanager
-def _blaming(param: str) -> Iterator[None]:
+def _errors_in(param: str) -> Iterator[None]:
     try:
         yield
     except FormcastError as error:

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from pydantic_core import PydanticCustomError
 from starlette.responses import JSONResponse
 
-from formcast.errors import ContextLengthError, FormcastError
+from formcast.errors import ContextLengthError, FormcastError, ModelError
 
 logger = logging.getLogger("formcast.server")
 
@@ -51,6 +51,11 @@ def api_error(error: Exception) -> ApiError:
         case FormcastError():
             return ApiError(str(error))
     return server_error(error, "the server failed: its log says where")
+
+
+def is_model_failure(error: object) -> bool:
+    """Whether the model failed to run. A prompt that is too long is the request's fault."""
+    return isinstance(error, ModelError) and not isinstance(error, ContextLengthError)
 
 
 def server_error(error: BaseException, message: str, status: int = 500) -> ApiError:

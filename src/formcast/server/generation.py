@@ -8,12 +8,12 @@ from itertools import accumulate
 from typing import Any, Literal
 
 from formcast.api import Chunk, Completion, TokenRecord, Usage
-from formcast.errors import ContextLengthError, ModelError
 from formcast.files.results.lines import evidence_json
 from formcast.masks import Vocabulary
 from formcast.server.bodies.generating import GenerationSpec
 from formcast.server.calls import Call, CallBuffer
-from formcast.server.errors import server_error
+from formcast.server.constraints import TypeSource
+from formcast.server.errors import ApiError, is_model_failure, server_error
 from formcast.server.health import Health
 from formcast.server.metrics import Metrics
 
@@ -35,7 +35,7 @@ class Output:
     def calls(self) -> list[Call]:
         return self.call_buffer.sent
 
-    def own_fields(self) -> dict[str, Any]:
+    def extra_fields(self) -> dict[str, Any]:
         """What we add to OpenAI's reply: that it was closed early, and a task's confidence."""
         evidence = evidence_json(self.completion) if self.completion else {}
         return evidence | ({"closed_early": True} if self.closed_early else {})
@@ -70,8 +70,7 @@ class Generation:
                         yield self._add(chunk), self.outputs[chunk.index]
             except Exception as error:
                 self.metrics.outputs.labels("error").inc()
-                if isinstance(error, ModelError) and not isinstance(error, ContextLengthError):
-                    # The prompt was accepted, so it is the model that has failed.
+                if is_model_failure(error):
                     raise server_error(error, str(error)) from error
                 raise
         self.metrics.count_tokens(self.usage())
@@ -116,6 +115,8 @@ class Generation:
         output.content.append(chunk.content)
         output.tokens += chunk.tokens
         calls = list(output.call_buffer.add(chunk.calls))
+        if completion is not None and completion.finish_reason == "stop" and not output.calls:
+            _refuse_shortened(self.job.constraint.answer, "".join(output.content))
         if completion is not None:
             if is_cut:
                 output.finish_reason = "length"
@@ -128,3 +129,14 @@ class Generation:
             self.metrics.outputs.labels(completion.finish_reason).inc()
         # Copying `partial` would build it, which takes longer the longer the output is.
         return replace(chunk, calls=tuple(calls), partial=None)
+
+
+def _refuse_shortened(answer: TypeSource | None, content: str) -> None:
+    """A stop string can cut a number or a choice and leave another valid one, as 100 becomes 1.
+
+    The library refuses any other cut JSON, which is not valid. A regex or a grammar may rely on a
+    stop string to end it.
+    """
+    language = answer and answer.language
+    if language == "choice" or (language == "json" and content[-1:].isdigit()):
+        raise ApiError(f"it cut the answer short at {content[-40:]!r}: leave it out", "stop")

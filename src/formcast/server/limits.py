@@ -34,7 +34,7 @@ MAX_MESSAGES: Final = 2048
 MAX_TOOLS: Final = 512
 
 MAX_UNKNOWN_FIELDS: Final = 256
-"""Fields of one object that are passed over. Each is compared with those that it may misspell."""
+"""Fields of one object that are ignored. Each is compared with those that it may misspell."""
 
 MAX_STORED_BYTES: Final = 64 << 20
 """The output items that are kept for `item_reference`, of all clients together."""

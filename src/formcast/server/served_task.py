@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from formcast.api import Completion
-from formcast.errors import ContextLengthError, ModelError, ServerError
+from formcast.errors import ModelError, ServerError
 from formcast.server import limits
-from formcast.server.errors import ApiError, server_error
+from formcast.server.errors import ApiError, is_model_failure, server_error
 from formcast.server.health import Health
 from formcast.tasks import Task
 
@@ -27,9 +27,9 @@ class ServedTask:
         try:
             with health.watching():
                 completions: list[Completion] = await self.task.arun([*inputs], **options)
-                for error in (completion.error for completion in completions):
-                    if isinstance(error, ModelError) and not isinstance(error, ContextLengthError):
-                        raise error
+                for completion in completions:
+                    if completion.error and is_model_failure(completion.error):
+                        raise completion.error
         except ServerError as error:
             # Its message has the other server's address and words, which are not for our clients.
             raise server_error(error, "the server of the task's model failed", 502) from error

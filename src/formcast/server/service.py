@@ -31,7 +31,7 @@ class Service:
     def __init__(
         self, model: Model | None, settings: ServerSettings, tasks: Mapping[str, ServedTask]
     ) -> None:
-        """`tasks` are by their names, and may have other models. With remote ones there is none."""
+        """`tasks` are by name, and may have other models. `model` is `None` if theirs is remote."""
         self._model, self.settings, self.tasks = model, settings, tasks
         self.names = [*tasks, settings.name] if model else [*tasks]
         """All that a request may give as its `model`."""
@@ -43,7 +43,7 @@ class Service:
         self.created = int(time.time())
         self.compiler = Compiler()
         self._open_requests = 0
-        self._places = asyncio.Semaphore(limits.MAX_RUNNING)
+        self._slots = asyncio.Semaphore(limits.MAX_RUNNING)
         self.metrics.open_requests.set_function(lambda: self._open_requests)
         self._longest_token = max(map(len, model.vocabulary.tokens)) if model else 0
 
@@ -68,7 +68,7 @@ class Service:
             raise ApiError(message, status=429, code="rate_limit_exceeded")
         self._open_requests += 1
         try:
-            async with self._places:
+            async with self._slots:
                 yield
         finally:
             self._open_requests -= 1
@@ -105,7 +105,7 @@ class Service:
         return Generation(job, stream, self.model.vocabulary, self.metrics, self.health, began)
 
     def checked_text(self, text: str) -> str:
-        """Refuses a text that no tokens could fit in the context, before it takes long to tell."""
+        """Refuses a text that is far too long for the context, without the time to tokenize it."""
         if len(text) > self.model.context_length * self._longest_token:
             raise ContextLengthError(
                 f"the prompt is {len(text):,} characters long, far more than fit in the model's "

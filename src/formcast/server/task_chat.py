@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from formcast.api import Chunk, Completion
+from formcast.chat.images import take_images
 from formcast.chat.messages import text_of
 from formcast.errors import FormcastError
 from formcast.files.results.lines import answer_json
@@ -18,7 +19,7 @@ from formcast.ir import Grammar
 from formcast.models import Message, Model
 from formcast.server.bodies.conversation import ConversationBody
 from formcast.server.bodies.generating import GenerationSpec
-from formcast.server.bodies.messages import images_in, with_images
+from formcast.server.bodies.messages import with_images
 from formcast.server.constraints import Constraint, TypeSource
 from formcast.server.errors import ApiError
 from formcast.server.generation import Generation
@@ -61,14 +62,14 @@ async def generation_for(body: ConversationBody, service: Service) -> Generation
 def _check_fields(job: GenerationSpec) -> None:
     """Refuses what a client would rely on. Sampling options are hints, and a task has its own."""
     constraint, options = job.constraint, job.options
-    promises = {
+    refused = {
         "n": job.samples > 1,
         "tool_choice": constraint.tool_choice == "required",
         "logprobs": options["logprobs"],
         "stop": options["stop_at"],
         "logit_bias": options.get("logit_bias"),
     }
-    for name in (name for name, is_given in promises.items() if is_given):
+    for name in (name for name, is_given in refused.items() if is_given):
         message = "a task gives one answer, of its own type, as the message's content: leave it out"
         raise ApiError(message, name, code="unsupported_parameter")
 
@@ -81,7 +82,7 @@ def _last_user_message(job: GenerationSpec, task: ServedTask) -> tuple[list[Any]
     if not last:
         raise ApiError("a task answers for the last user message, and there is none: give one")
     check_length([text := text_of(last[0]["content"])], None)
-    images = images_in(with_images(last))
+    _, images = take_images(with_images(last))
     if images and isinstance(model := task.task.model, Model):
         model.check_vision()
     return images, text

@@ -1,9 +1,9 @@
 """The base classes of request bodies, which decide what is refused.
 
-Clients send many fields that only tune one provider's caches, books or style, and more with each
-release. So a field that is not declared is passed over, unless it is a *promise*: one whose effect
-the client relies on, such as a schema. A promise that the server does not keep is refused, and so
-is a misspelling of any promise, since either would give an unconstrained output with a 200.
+Clients send many fields that only tune one provider's caching, billing or style, and more with each
+release. So an undeclared field is ignored, unless it is *strict*: one whose effect the client
+relies on, such as a schema. A strict field that the route does not support is refused, and so is a
+misspelling of one, since either would give an unconstrained output with the status 200.
 """
 
 from collections.abc import Iterable
@@ -17,11 +17,11 @@ from pydantic_core import from_json
 from formcast.server import limits
 from formcast.server.errors import ApiError, invalid_field, unsupported_field
 
-_LEAST_SIMILARITY = 0.85
+_MIN_SIMILARITY = 0.85
 """`grammer` is this close to `grammar`, and Open WebUI's `tool_ids` is not to `tools`."""
 
 
-REQUEST_PROMISES: dict[str, str | None] = {
+STRICT_REQUEST_FIELDS: dict[str, str | None] = {
     **dict.fromkeys(
         [
             "response_format", "text", "structured_outputs", "json_schema", "grammar", "regex",
@@ -46,7 +46,7 @@ REQUEST_PROMISES: dict[str, str | None] = {
         ]
     ),
 }  # fmt: skip
-"""The promises of any route or server. A route keeps those that it declares as fields."""
+"""The strict fields of any route or server. A route supports those that it declares."""
 
 
 class Fields(BaseModel):
@@ -54,8 +54,8 @@ class Fields(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    promises: ClassVar[dict[str, str | None]] = {}
-    """The fields that must not be passed over, each with any advice for where it is refused."""
+    strict_fields: ClassVar[dict[str, str | None]] = {}
+    """The fields that must not be ignored, each with the advice to give if it is refused."""
 
     @model_validator(mode="before")
     @classmethod
@@ -63,8 +63,8 @@ class Fields(BaseModel):
         if not isinstance(data, dict):
             raise ValueError("give a JSON object")
         fields = {key: value for key, value in cls._fields_of(data).items() if value is not None}
-        if cls.promises:
-            cls._check_unread({k: v for k, v in fields.items() if k not in _declared(cls)})
+        if cls.strict_fields:
+            cls._check_undeclared({k: v for k, v in fields.items() if k not in _declared(cls)})
         return fields
 
     @classmethod
@@ -72,17 +72,17 @@ class Fields(BaseModel):
         return data
 
     @classmethod
-    def _check_unread(cls, fields: dict[str, Any]) -> None:
+    def _check_undeclared(cls, fields: dict[str, Any]) -> None:
         if len(fields) > limits.MAX_UNKNOWN_FIELDS:
             raise ValueError(f"there are over {limits.MAX_UNKNOWN_FIELDS} unknown fields")
         for name, value in fields.items():
             # A field that is turned off, as in `"echo": false`, asks for nothing.
-            if value in (None, False, "", []) or not (meant := _meant_by(name, cls.promises)):
+            if value in (None, False, "", []) or not (meant := _meant_by(name, cls.strict_fields)):
                 continue
             if meant in _declared(cls):
                 raise unsupported_field(name, f"there is no such field: did you mean {meant}?")
-            advice = cls.promises[meant] or "leave it out"
-            raise unsupported_field(name, f"this server cannot honour that field here: {advice}")
+            advice = cls.strict_fields[meant] or "leave it out"
+            raise unsupported_field(name, f"this server does not support that field here: {advice}")
 
 
 class Tagged(Fields):
@@ -103,7 +103,7 @@ class Tagged(Fields):
 class Body(Fields):
     """The whole body of a request."""
 
-    promises = REQUEST_PROMISES
+    strict_fields = STRICT_REQUEST_FIELDS
 
     takes_tasks: ClassVar[bool] = False
     """Whether `model` may name a task."""
@@ -148,7 +148,7 @@ def _meant_by(name: str, names: Iterable[str]) -> str | None:
     """The one of `names` that `name` is, but for its case, a wrong letter or swapped letters."""
     plain = name[:64].lower().replace("_", "").replace("-", "")
     spellings = {known.replace("_", ""): known for known in names}
-    close = get_close_matches(plain, spellings, 1, _LEAST_SIMILARITY)
+    close = get_close_matches(plain, spellings, 1, _MIN_SIMILARITY)
     close += (
         known for known in spellings if known[0] == plain[:1] and sorted(known) == sorted(plain)
     )

@@ -29,7 +29,7 @@ TopLogprobs = Annotated[int, Field(ge=0, le=limits.MAX_TOP_LOGPROBS)]
 Stop = Annotated[str, Field(min_length=1, max_length=limits.MAX_STRING)]
 
 _WHERE_TYPES_GO = 'give {"type": "json_schema", "schema": ...}, or use structured_outputs'
-_RANDOM = {"temperature", "top_p", "top_k", "min_p", "seed"}
+_SAMPLING = {"temperature", "top_p", "top_k", "min_p", "seed"}
 _BUDGETS = {
     "max_tokens",
     "max_completion_tokens",
@@ -38,7 +38,7 @@ _BUDGETS = {
     "n_predict",
     "num_predict",
 }
-_AS_THEY_ARE = {
+_PASSED_THROUGH = {
     "min_p",
     "min_tokens",
     "seed",
@@ -79,7 +79,7 @@ SchemaText = Annotated[str, BeforeValidator(_json_text)]
 class ResponseFormat(Tagged):
     """`response_format`, or `text.format`."""
 
-    promises = dict.fromkeys(["schema", "json_schema", "regex", "grammar"], _WHERE_TYPES_GO)
+    strict_fields = dict.fromkeys(["schema", "json_schema", "regex", "grammar"], _WHERE_TYPES_GO)
 
     type: Literal["text", "json_object", "json_schema"]
     name: str = "answer"
@@ -106,7 +106,7 @@ class ResponseFormat(Tagged):
 class StructuredOutputs(Fields):
     """vLLM's field."""
 
-    promises = dict.fromkeys(
+    strict_fields = dict.fromkeys(
         [
             "json", "json_object", "regex", "choice", "grammar", "json_schema", "schema", "ebnf",
             "lark", "structural_tag", "disable_additional_properties",
@@ -175,12 +175,14 @@ class GeneratingBody(Body):
         bounds = (budget for budget in given if budget != NO_LIMIT)
         return min(bounds, default=None if given else default)
 
-    def answer(self, form: ResponseFormat | None, form_param: str) -> TypeSource | None:
+    def answer(
+        self, response_format: ResponseFormat | None, format_param: str
+    ) -> TypeSource | None:
         """The output's type, from the one field that gives it."""
         vllm = self.structured_outputs
         any_object = '{"type": "object"}' if vllm.json_object else None
         fields: list[tuple[Language, str | None, str]] = [
-            ("json", None if form is None else form.text(), form_param),
+            ("json", response_format.text() if response_format else None, format_param),
             ("json", vllm.schema_text, "structured_outputs.json"),
             ("json", any_object, "structured_outputs.json_object"),
             ("regex", vllm.regex, "structured_outputs.regex"),
@@ -202,17 +204,17 @@ class GeneratingBody(Body):
         return given[0] if given else None
 
     def options(
-        self, constraint: Constraint, top_logprobs: int | None, usual_budget: int | None = None
+        self, constraint: Constraint, top_logprobs: int | None, default_budget: int | None = None
     ) -> dict[str, Any]:
         """The options of a `Generator`. `top_logprobs` is `None` for no log-probabilities."""
         temperature = self.temperature
         if temperature is None:
             # As in a `Task`, a typed answer is the likeliest unless the request asks for variety.
             is_typed = constraint.answer is not None or constraint.tools
-            wants_variety = self.n > 1 or _RANDOM & self.model_fields_set
+            wants_variety = self.n > 1 or _SAMPLING & self.model_fields_set
             temperature = 0 if is_typed and not wants_variety else 1
-        return self.model_dump(include=_AS_THEY_ARE, exclude_none=True) | {
-            "max_tokens": self.budget(usual_budget),
+        return self.model_dump(include=_PASSED_THROUGH, exclude_none=True) | {
+            "max_tokens": self.budget(default_budget),
             # Closing would change a call: `rm -rf /tmp/build` might become `rm -rf /tmp`.
             "on_limit": "raise" if constraint.tools else self.on_limit,
             # With `samples`, even 1, an output that runs out ends its stream and does not raise.

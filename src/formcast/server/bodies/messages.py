@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from pydantic_core import from_json
 
 from formcast.chat.images import ImageLimits, with_images_read
-from formcast.chat.messages import call_entry
+from formcast.chat.messages import call_entry, is_text, text_of
 from formcast.models import Message
 from formcast.server import limits
 from formcast.server.bodies.base import Fields, Tagged
@@ -74,9 +74,9 @@ Content = Annotated[list[Part], Field(max_length=limits.MAX_MESSAGES), BeforeVal
 
 
 def content_of(parts: Sequence[Part]) -> str | list[dict[str, Any]]:
-    if any(part.is_image for part in parts):
-        return [part.for_template() for part in parts]
-    return "\n".join(part.value or "" for part in parts)
+    """A string unless there is an image, since many templates take nothing else."""
+    content = [part.for_template() for part in parts]
+    return text_of(content) if is_text(content) else content
 
 
 def past_call(call_id: str, name: str, arguments: str, custom_input: str | None) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def past_call(call_id: str, name: str, arguments: str, custom_input: str | None)
     if custom_input is not None:
         return call_entry(call_id, name, json.dumps({"input": custom_input}, ensure_ascii=False))
     with suppress(ValueError):
-        # Agents send a cut call back, with an error as its result. It keeps its whole arguments.
+        # Agents send a cut call back with an error as its result. Only finished arguments are kept.
         if not arguments.rstrip().endswith("}"):
             arguments = json.dumps(from_json(arguments, allow_partial=True), ensure_ascii=False)
     return call_entry(call_id, name, arguments)
@@ -205,13 +205,6 @@ def messages_of(items: Sequence[InputItem]) -> list[Message]:
 def with_images(messages: list[Message]) -> list[Message]:
     """With their images decoded and held to the limits. It may take a while."""
     return with_images_read(messages, _IMAGE_LIMITS)
-
-
-def images_in(messages: Sequence[Message]) -> list[Any]:
-    """The images of messages that `with_images` gave."""
-    contents = (message["content"] for message in messages)
-    parts = (part for content in contents if isinstance(content, list) for part in content)
-    return [part["image"] for part in parts if "image" in part]
 
 
 def with_instruction(messages: list[Message], instruction: str) -> list[Message]:

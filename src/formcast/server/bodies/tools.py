@@ -22,7 +22,7 @@ Other hosted tools, such as `file_search`, are refused: an answer is meant to re
 class CustomFormat(Tagged):
     """What a custom tool's text follows."""
 
-    promises = dict.fromkeys(["type", "syntax", "definition", "grammar"])
+    strict_fields = dict.fromkeys(["type", "syntax", "definition", "grammar"])
 
     type: Literal["text", "grammar"] = "text"
     syntax: Literal["lark", "regex"] | None = None
@@ -38,7 +38,7 @@ class CustomFormat(Tagged):
 class ToolSpec(Tagged):
     """A function, a custom tool, a namespace of those, or an optional hosted tool."""
 
-    promises = dict.fromkeys(
+    strict_fields = dict.fromkeys(
         ["parameters", "format", "tools", "input_schema", "schema", "arguments"],
         "give a function's schema in parameters",
     )
@@ -114,7 +114,7 @@ class NamedTool(Tagged):
 class ToolChoice(Tagged):
     """A mode, one tool that must be called, or some of the tools and a mode."""
 
-    promises = dict.fromkeys(["type", "mode", "name", "tools", "function", "allowed_tools"])
+    strict_fields = dict.fromkeys(["type", "mode", "name", "tools", "function", "allowed_tools"])
 
     type: Literal["mode", "function", "custom", "allowed_tools"] = "mode"
     mode: Literal["auto", "required", "none"] = "auto"

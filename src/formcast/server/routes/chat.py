@@ -6,11 +6,7 @@ from typing import Literal
 
 from formcast.api import Chunk, TokenRecord
 from formcast.server.bodies.conversation import ConversationBody, Effort
-from formcast.server.bodies.generating import (
-    GenerationSpec,
-    ResponseFormat,
-    TopLogprobs,
-)
+from formcast.server.bodies.generating import GenerationSpec, ResponseFormat, TopLogprobs
 from formcast.server.bodies.messages import ChatMessages
 from formcast.server.calls import Call
 from formcast.server.endpoint import Events, Json
@@ -90,7 +86,7 @@ def _delta(chunk: Chunk, output: Output) -> Json:
 
 def _choice(index: int, output: Output, logprobs: Json | None) -> Json:
     choice = {"index": index, "finish_reason": output.finish_reason, "logprobs": logprobs}
-    return choice | output.own_fields()
+    return choice | output.extra_fields()
 
 
 def _logprobs(tokens: Sequence[TokenRecord]) -> Json:

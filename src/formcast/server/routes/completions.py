@@ -9,7 +9,6 @@ from pydantic import BeforeValidator, Field, PlainValidator
 
 from formcast.api import TokenRecord
 from formcast.api.prompts import TokenizedText
-from formcast.errors import ContextLengthError
 from formcast.models import Model
 from formcast.server import limits
 from formcast.server.bodies.generating import (
@@ -57,9 +56,9 @@ class CompletionBody(GeneratingBody):
     logprobs: TopLogprobs | None = None
     best_of: Literal[1] = 1
 
-    def spelled(self, model: Model) -> Self:
-        """With each list of tokens as a text that holds them, which `job` and the offsets need."""
-        texts = [it if isinstance(it, str) else _spelled(it, model) for it in self.prompt]
+    def with_tokens_decoded(self, model: Model) -> Self:
+        """With each list of token ids as a text that keeps those ids. The offsets need a text."""
+        texts = [it if isinstance(it, str) else _decoded(it, model) for it in self.prompt]
         return self.model_copy(update={"prompt": texts})
 
     def job(self) -> GenerationSpec:
@@ -73,12 +72,7 @@ class CompletionBody(GeneratingBody):
         return GenerationSpec(prompts, constraint, self.options(constraint, self.logprobs, budget))
 
 
-def _spelled(tokens: list[int], model: Model) -> TokenizedText:
-    if len(tokens) > model.context_length:
-        raise ContextLengthError(
-            f"the prompt is {len(tokens):,} tokens long, and the model's context is "
-            f"{model.context_length:,}\nShorten it"
-        )
+def _decoded(tokens: list[int], model: Model) -> TokenizedText:
     pieces = model.vocabulary.tokens
     if not 0 <= min(tokens) <= max(tokens) < len(pieces):
         raise ApiError(f"this model's token ids go from 0 to {len(pieces) - 1:,}", "prompt")
@@ -86,7 +80,7 @@ def _spelled(tokens: list[int], model: Model) -> TokenizedText:
 
 
 async def answer(body: CompletionBody, service: Service) -> Json | Events:
-    body = await off_loop(body.size, body.spelled, service.model)
+    body = await off_loop(body.size, body.with_tokens_decoded, service.model)
     generation = await service.generate(body)
     head = heading("cmpl-", "text_completion", service.settings.name)
     if body.stream:
@@ -114,7 +108,7 @@ async def _pieces(generation: Generation, body: CompletionBody) -> AsyncGenerato
 
 def _choice(index: int, output: Output, text: str, logprobs: Json | None) -> Json:
     choice = {"index": index, "text": text, "finish_reason": output.finish_reason}
-    return choice | {"logprobs": logprobs} | output.own_fields()
+    return choice | {"logprobs": logprobs} | output.extra_fields()
 
 
 def _logprobs(tokens: Sequence[TokenRecord], start: int) -> Json:

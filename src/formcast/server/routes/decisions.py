@@ -8,11 +8,12 @@ from pydantic import AfterValidator, Field, model_validator
 
 from formcast import grammars
 from formcast.api import Usage
+from formcast.chat.images import take_images
 from formcast.chat.messages import text_of
 from formcast.models import Message, Model
 from formcast.server import limits
 from formcast.server.bodies.base import Body, Fields
-from formcast.server.bodies.messages import Content, InputItems, content_of, images_in, messages_of
+from formcast.server.bodies.messages import Content, InputItems, content_of, messages_of
 from formcast.server.endpoint import Json
 from formcast.server.pacing import off_loop
 from formcast.server.routes.replies import response_usage
@@ -32,14 +33,14 @@ def _text_or_bool(value: Any) -> Any:
 
 
 class Choice(Fields):
-    promises = dict.fromkeys(["description"])
+    strict_fields = dict.fromkeys(["description"])
 
     value: Annotated[Any, AfterValidator(_text_or_bool)]
     description: Description | None = None
 
 
 class Level(Fields):
-    promises = dict.fromkeys(["description"])
+    strict_fields = dict.fromkeys(["description"])
 
     label: Label
     description: Description | None = None
@@ -74,11 +75,11 @@ class Question(Fields):
             labels = [json.dumps(value, ensure_ascii=False) for value in values]
         return tuple(zip(labels, (choice.description for choice in self.choices), strict=True))
 
-    def answer(self, shares: dict[Any, float]) -> Json:
+    def answer(self, probabilities: dict[Any, float]) -> Json:
         answer: Json = {"type": self.type, "name": self.name}
         if self.type == "predicate":
-            return answer | {"probability": shares[True]}
-        entries: list[Json] = [{"probability": shares[label]} for label, _ in self.options()]
+            return answer | {"probability": probabilities[True]}
+        entries: list[Json] = [{"probability": probabilities[label]} for label, _ in self.options()]
         for place, entry in enumerate(entries):
             if self.type == "choice":
                 entry["value"] = self.choices[place].value
@@ -109,8 +110,10 @@ def _decide(body: DecisionBody, service: Service) -> tuple[list[Json], Usage]:
     answers, usages = [], []
     for question in body.questions:
         instructions = service.checked_text(str(content_of(question.instructions)))
-        shares, usage = _task(service.model, instructions, question.options())._decide(subject)
-        answers.append(question.answer(shares))
+        probabilities, usage = _task(service.model, instructions, question.options())._decide(
+            subject
+        )
+        answers.append(question.answer(probabilities))
         usages.append(usage)
     return answers, Usage(
         prompt_tokens=sum(usage.prompt_tokens for usage in usages),
@@ -121,7 +124,7 @@ def _decide(body: DecisionBody, service: Service) -> tuple[list[Json], Usage]:
 
 @lru_cache(maxsize=64)
 def _task(model: Model, instructions: str, options: Options) -> Task[Any]:
-    """Kept, since a task measures the model's bias towards its labels only once."""
+    """Cached, since a task measures the model's bias towards its labels only once."""
     output_type = grammars.choice(dict(options)) if options else bool
     return Task(model, output_type, instructions=instructions)
 
@@ -131,7 +134,7 @@ def _subject(messages: list[Message]) -> Any:
     is_conversation = [message["role"] for message in messages] != ["user"]
     contents = [message["content"] for message in messages]
     text = "\n".join(map(_transcribed, messages) if is_conversation else map(text_of, contents))
-    images = images_in(messages)
+    _, images = take_images(messages)
     subject = (*images, text) if text or not images else tuple(images)
     return subject[0] if len(subject) == 1 else subject
 

@@ -8,8 +8,9 @@ One item is open at a time. Reasoning that is followed by a call gives these eve
     output_item.done
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Protocol, TypeAlias
+from typing import Literal, TypeAlias
 
 from formcast.api import Chunk
 from formcast.server.calls import Call
@@ -22,15 +23,20 @@ Event: TypeAlias = tuple[str, Json]
 """An event's type, and its fields."""
 
 
-class OutputItem(Protocol):
+class OutputItem(ABC):
     id: str
+    kind: str
 
-    def start(self) -> Iterator[Event]: ...
+    def start(self) -> Iterator[Event]:
+        yield from ()
 
-    def add(self, text: str, logprobs: list[Json]) -> Iterator[Event]: ...
+    def add(self, text: str, logprobs: list[Json]) -> Iterator[Event]:
+        yield from ()
 
+    @abstractmethod
     def end(self) -> Iterator[Event]: ...
 
+    @abstractmethod
     def fields(self, status: str) -> Json:
         """The item itself: empty while it is in progress, and whole afterwards."""
 
@@ -46,14 +52,12 @@ class OutputItems:
     def add(self, chunk: Chunk, output: Output) -> list[Event]:
         """Takes in a chunk, and gives the events that it causes."""
         if chunk.reasoning:
-            if not isinstance(self._open, _Reasoning):
-                self._start(_Reasoning())
+            self._ensure_open("reasoning")
             self._write(chunk.reasoning, [])
         # An output with no text and no calls is an empty message.
-        is_empty = output.finish_reason and not output.calls and not any(output.content)
-        if (chunk.content or is_empty) and not isinstance(self._open, _Message):
-            self._start(_Message())
-        if isinstance(self._open, _Message) and (chunk.content or chunk.tokens):
+        if chunk.content or (output.finish_reason and not output.calls and not any(output.content)):
+            self._ensure_open("message")
+        if self._open and self._open.kind == "message" and (chunk.content or chunk.tokens):
             self._write(chunk.content, logprobs_of(chunk.tokens))
         for piece in chunk.calls:
             if piece.name is not None:
@@ -64,6 +68,10 @@ class OutputItems:
             self._end("incomplete" if output.finish_reason == "length" else "completed")
         events, self._events = self._events, []
         return events
+
+    def _ensure_open(self, kind: Literal["message", "reasoning"]) -> None:
+        if self._open is None or self._open.kind != kind:
+            self._start(_TextItem(kind))
 
     def _start(self, item: OutputItem) -> None:
         self._end("completed")
@@ -92,34 +100,13 @@ class OutputItems:
         self._events.append((f"response.{kind}", fields | {"output_index": len(self.done)}))
 
 
-class _Reasoning:
-    def __init__(self) -> None:
-        self.id = new_id("rs_")
-        self._texts: list[str] = []
+class _TextItem(OutputItem):
+    """A message or reasoning. Its content is one part of text."""
 
-    def start(self) -> Iterator[Event]:
-        yield "content_part.added", {"content_index": 0, "part": self._part()}
-
-    def add(self, text: str, logprobs: list[Json]) -> Iterator[Event]:
-        self._texts.append(text)
-        yield "reasoning_text.delta", {"content_index": 0, "delta": text}
-
-    def end(self) -> Iterator[Event]:
-        yield "reasoning_text.done", {"content_index": 0, "text": "".join(self._texts)}
-        yield "content_part.done", {"content_index": 0, "part": self._part()}
-
-    def fields(self, status: str) -> Json:
-        content = [] if status == "in_progress" else [self._part()]
-        item = {"type": "reasoning", "id": self.id, "status": status}
-        return item | {"summary": [], "content": content}
-
-    def _part(self) -> Json:
-        return {"type": "reasoning_text", "text": "".join(self._texts)}
-
-
-class _Message:
-    def __init__(self) -> None:
-        self.id = new_id("msg_")
+    def __init__(self, kind: Literal["message", "reasoning"]) -> None:
+        self.kind, self._is_message = kind, kind == "message"
+        self.id = new_id("msg_" if self._is_message else "rs_")
+        self._part_type = "output_text" if self._is_message else "reasoning_text"
         self._texts: list[str] = []
         self._logprobs: list[Json] = []
 
@@ -129,29 +116,29 @@ class _Message:
     def add(self, text: str, logprobs: list[Json]) -> Iterator[Event]:
         self._texts.append(text)
         self._logprobs += logprobs
-        yield "output_text.delta", {"content_index": 0, "delta": text, "logprobs": _brief(logprobs)}
+        yield self._event("delta", {"delta": text}, logprobs)
 
     def end(self) -> Iterator[Event]:
-        text, logprobs = "".join(self._texts), _brief(self._logprobs)
-        yield "output_text.done", {"content_index": 0, "text": text, "logprobs": logprobs}
+        yield self._event("done", {"text": "".join(self._texts)}, self._logprobs)
         yield "content_part.done", {"content_index": 0, "part": self._part()}
 
     def fields(self, status: str) -> Json:
         content = [] if status == "in_progress" else [self._part()]
-        item = {"type": "message", "id": self.id, "status": status}
-        return item | {"role": "assistant", "content": content}
+        extras: Json = {"role": "assistant"} if self._is_message else {"summary": []}
+        return {"type": self.kind, "id": self.id, "status": status, "content": content} | extras
+
+    def _event(self, stage: str, fields: Json, logprobs: list[Json]) -> Event:
+        scores = {"logprobs": _without_bytes(logprobs)} if self._is_message else {}
+        return f"{self._part_type}.{stage}", {"content_index": 0} | fields | scores
 
     def _part(self) -> Json:
-        text, logprobs = "".join(self._texts), list(self._logprobs)
-        return {"type": "output_text", "text": text, "annotations": [], "logprobs": logprobs}
+        extras = {"annotations": [], "logprobs": [*self._logprobs]} if self._is_message else {}
+        return {"type": self._part_type, "text": "".join(self._texts)} | extras
 
 
-class _FunctionCall:
+class _FunctionCall(OutputItem):
     def __init__(self, call: Call) -> None:
-        self.id, self.call = new_id("fc_"), call
-
-    def start(self) -> Iterator[Event]:
-        yield from ()
+        self.id, self.kind, self.call = new_id("fc_"), "function_call", call
 
     def add(self, text: str, logprobs: list[Json]) -> Iterator[Event]:
         if text:
@@ -164,21 +151,15 @@ class _FunctionCall:
         arguments = "" if status == "in_progress" else self.call.arguments
         if status == "incomplete" and self.call.is_whole:
             status = "completed"  # The cut fell in a later call, which was never sent.
-        item = {"type": "function_call", "id": self.id, "status": status}
+        item = {"type": self.kind, "id": self.id, "status": status}
         return item | _names(self.call) | {"arguments": arguments}
 
 
-class _CustomCall:
+class _CustomCall(OutputItem):
     """The model writes the input as a JSON string, so it is given when that is whole."""
 
     def __init__(self, call: Call) -> None:
-        self.id, self.call = new_id("ctc_"), call
-
-    def start(self) -> Iterator[Event]:
-        yield from ()
-
-    def add(self, text: str, logprobs: list[Json]) -> Iterator[Event]:
-        yield from ()
+        self.id, self.kind, self.call = new_id("ctc_"), "custom_tool_call", call
 
     def end(self) -> Iterator[Event]:
         yield "custom_tool_call_input.delta", {"delta": self.call.input}
@@ -186,7 +167,7 @@ class _CustomCall:
 
     def fields(self, status: str) -> Json:
         text = "" if status == "in_progress" else self.call.input
-        item = {"type": "custom_tool_call", "id": self.id}
+        item = {"type": self.kind, "id": self.id}
         return item | _names(self.call) | {"input": text}
 
 
@@ -195,7 +176,7 @@ def _names(call: Call) -> Json:
     return names | {"namespace": call.tool.namespace} if call.tool.namespace else names
 
 
-def _brief(logprobs: list[Json]) -> list[Json]:
+def _without_bytes(logprobs: list[Json]) -> list[Json]:
     """Events give log-probabilities without the tokens' bytes."""
 
     def pair(entry: Json) -> Json:

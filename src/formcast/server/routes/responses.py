@@ -23,7 +23,7 @@ from formcast.server.task_chat import generation_for
 
 
 class TextConfig(Fields):
-    promises = dict.fromkeys(
+    strict_fields = dict.fromkeys(
         ["format", "response_format", "type", "schema", "json_schema"], "give it in text.format"
     )
 
@@ -132,4 +132,4 @@ def _finished(response: Json, items: OutputItems, generation: Generation) -> Jso
     ending: Json = {"status": "completed", "completed_at": int(time.time())}
     if output.finish_reason == "length":
         ending = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
-    return response | ending | {"output": items.done, "usage": usage} | output.own_fields()
+    return response | ending | {"output": items.done, "usage": usage} | output.extra_fields()
