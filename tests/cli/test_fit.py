@@ -58,6 +58,15 @@ def test_fit_saves_a_task_that_runs_with_no_other_option(formcast, tiny, monkeyp
     assert lines[0]["meta"]["schema"]["enum"] == ["billing", "shipping"]
 
 
+def test_a_task_file_is_as_private_as_the_documents_that_its_examples_name(formcast, tiny):
+    Path("letter.txt").write_text("Refund my payment")
+    Path("letter.txt").chmod(0o600)
+    Path("tickets.csv").write_text("file,answer\nletter.txt,billing\n")
+    Path("tickets.csv").chmod(0o644)
+    assert formcast(*FIT, "--model", tiny).status == 0
+    assert Path("teams.task").stat().st_mode & 0o777 == 0o600
+
+
 def test_fit_does_not_report_on_what_it_learned_from(formcast, tiny):
     words = ["apple", "zebra", "quick", "month", "fjord", "glyph"]
     write("tickets.csv", zip(words, 3 * TEAMS[1::2], strict=True))
@@ -137,7 +146,7 @@ def test_a_task_whose_model_has_moved_is_given_its_new_place(formcast, tiny):
     formcast(*FIT, "--model", "here")
     Path("here").rename("there")
     job = ["run", "--task", "teams.task", "--input", "tickets.csv"]
-    assert "give its place with --model" in formcast(*job).err
+    assert "give its path with --model" in formcast(*job).err
     result = formcast(*job, "--model", "there")
     assert (result.status, "learns again" in result.err) == (0, False)
 

@@ -164,3 +164,12 @@ def test_ctrl_c_ends_a_tasks_job_and_keeps_its_rows(formcast, roomy_model, monke
     signal.signal(signal.SIGINT, before)
     assert result.status == 130
     assert 0 < Path("out.jsonl").read_bytes().count(b"\n") < 100
+
+
+def test_a_jobs_own_output_teaches_the_next(formcast, roomy_model):
+    Path("rows.csv").write_text("id,Body\n1,Late again\n2,\n")
+    job = ["run", "--choice", "a", "--choice", "b", "--input", "rows.csv", "--text", "body"]
+    formcast(*job, "--output", "first.jsonl")
+    result = formcast(*job, "--examples", "first.jsonl")
+    assert ["output" in line for line in result.lines] == [True, False]
+    assert "first.jsonl: skipped 1 row" in result.err

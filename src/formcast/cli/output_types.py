@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
 from types import ModuleType
@@ -30,8 +30,8 @@ class OutputType(NamedTuple):
     grammar: Grammar
     identity: Any
     """What the user gave, as JSON that is the same in every run and every version."""
-    nodes: str | None = None
-    """For a ready-made grammar, of which `identity` has only the name: a hash of its nodes."""
+    grammar_hash: str | None = None
+    """For a `--type` that is a `Grammar`, which `identity` can only name: a hash of its nodes."""
 
 
 def chosen(
@@ -43,12 +43,12 @@ def chosen(
     any_file: Path | None = None,
 ) -> OutputType:
     options: list[tuple[Any, Any]] = [
-        (schema, from_schema),
-        (type_name, from_type),
+        (schema, _from_schema),
+        (type_name, _from_type),
         (regex, lambda pattern: OutputType(grammars.regex(pattern), {"regex": pattern})),
         (choices or None, lambda texts: OutputType(grammars.choice(texts), {"choice": texts})),
-        (grammar, from_grammar),
-        (any_file, from_any_file),
+        (grammar, lambda path: _grammar(path, _read_source(path))),
+        (any_file, _from_any_file),
     ]
     given = [(value, build) for value, build in options if value is not None]
     if len(given) != 1:
@@ -66,17 +66,13 @@ def chosen(
     return found
 
 
-def from_schema(path: Path) -> OutputType:
+def _from_schema(path: Path) -> OutputType:
     if str(path).lstrip().startswith("{") and not os.path.exists(path):
         raise OptionError("--schema takes a file: save the schema, or pipe it to --schema -")
     return _schema(path, _read_source(path))
 
 
-def from_grammar(path: Path) -> OutputType:
-    return _grammar(path, _read_source(path))
-
-
-def from_any_file(path: Path) -> OutputType:
+def _from_any_file(path: Path) -> OutputType:
     if path.suffix.lower() == ".py":
         raise OptionError(f"{path} is Python: name a type in it, with --type {path}:Name")
     source = _read_source(path)
@@ -85,14 +81,13 @@ def from_any_file(path: Path) -> OutputType:
     return _grammar(path, source) if is_grammar else _schema(path, source)
 
 
-def from_type(name: str) -> OutputType:
+def _from_type(name: str) -> OutputType:
     module, _, attribute = name.rpartition(":")
     if not module or not attribute:
         raise OptionError(f"--type {name}: write module:Name or file.py:Name")
     try:
-        # The module is the user's own code, which may print, raise anything, or exit.
-        with redirect_stdout(sys.stderr):
-            output_type = reduce(getattr, attribute.split("."), _imported(module))
+        # The module is the user's own code, which may raise anything, or exit.
+        output_type = reduce(getattr, attribute.split("."), _imported(module))
     except SystemExit as error:
         raise OptionError(
             f"--type {name}: the module exits when it is imported: put its script under "
@@ -102,8 +97,8 @@ def from_type(name: str) -> OutputType:
         raise OptionError(f"--type {name}: {type(error).__name__}: {error}") from error
     grammar = grammar_for(output_type) or grammars.text()
     defined = definition(output_type, grammar)
-    nodes = fingerprint(grammar.root) if defined is None else None
-    return OutputType(grammar, {"type": attribute, "definition": defined}, nodes)
+    grammar_hash = fingerprint(grammar.root) if defined is None else None
+    return OutputType(grammar, {"type": attribute, "definition": defined}, grammar_hash)
 
 
 def _read_source(path: Path) -> str:
@@ -119,21 +114,21 @@ def _read_source(path: Path) -> str:
 
 
 def _schema(path: Path, source: str) -> OutputType:
-    with _naming(path):
+    with _errors_in(path):
         schema = parse_schema(source)
         return OutputType(grammars.json_schema(schema), {"schema": schema})
 
 
 def _grammar(path: Path, source: str) -> OutputType:
     suffix = path.suffix.lower()
-    with _naming(path):
+    with _errors_in(path):
         if suffix == ".gbnf" or (suffix != ".lark" and is_gbnf(source)):
             return OutputType(grammars.gbnf(source), {"gbnf": source})
         return OutputType(grammars.lark(source, max_ignored=MAX_IGNORED), {"lark": source})
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _errors_in(path: Path) -> Iterator[None]:
     try:
         yield
     except (GrammarError, LimitError) as error:

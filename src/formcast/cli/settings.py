@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from formcast.errors import ModelError, OptionError
+from formcast.ir import Grammar
+from formcast.masks import Matcher
+from formcast.outputs.quotes import has_quotes
 
 if TYPE_CHECKING:
     from formcast.models import AnyModel
@@ -50,13 +53,15 @@ class RunSettings:
         local["--on-limit close"] = self.on_limit is OnLimit.CLOSE
         for name, is_given in local.items() if self.base_url is not None else ():
             if is_given:
-                raise OptionError(f"{name} needs a local model: leave it out, or --base-url")
+                raise OptionError(
+                    f"{name} needs a local model: leave it out, or leave out --base-url"
+                )
 
     def identity(self) -> dict[str, Any]:
-        """All that bears on the results, which the device and the size of a batch do not.
+        """The settings that are part of a job's id: those that bear on its answers.
 
-        Nor does `on_limit` change a whole output, so rows that the budget failed can be run again.
-        A server may come back at another address, so a remote model is known by its name.
+        The device and the batch's size do not. `on_limit` is left out so that rows which ran out of
+        budget can be run again, and a server's address since it may come back at another.
         """
         name = self.model or DEFAULT_MODEL
         local = str(Path(name).resolve()) if os.path.exists(name) else name
@@ -77,7 +82,7 @@ class RunSettings:
 
 
 def load(settings: RunSettings, **options: Any) -> "AnyModel":
-    """A server's model, a hub name, a folder or a GGUF file, with loaders' chatter turned down."""
+    """A server's model, a hub name, a folder or a GGUF file, with the loaders' logs turned down."""
     from formcast import models
 
     if settings.base_url is not None:
@@ -103,8 +108,18 @@ def load(settings: RunSettings, **options: Any) -> "AnyModel":
     return models.transformers(name, device, quantize="int8" if quantize else None, **options)
 
 
+def model_for(grammar: Grammar, settings: RunSettings) -> "AnyModel":
+    """Loads the model. A budget that no output fits in raises here, and does not fail each row."""
+    from formcast.models import Model
+
+    model = load(settings)
+    if isinstance(model, Model) and not has_quotes(grammar):
+        Matcher(grammar, model.vocabulary, settings.max_tokens)
+    return model
+
+
 def can_see(model: "AnyModel") -> bool:
-    """A remote model is taken to, since only its server knows."""
+    """Whether it takes images. A remote model is assumed to, since only its server knows."""
     from formcast.models import Model
 
     if not isinstance(model, Model):

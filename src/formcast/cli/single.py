@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from formcast.cli.console import tell
-from formcast.cli.runners import Request, TaskRunner, model_for, prompt_runner
-from formcast.cli.settings import RunSettings
+from formcast.cli.console import show_json, stdout, tell
+from formcast.cli.runners import Request, runner_for
+from formcast.cli.settings import RunSettings, model_for
 from formcast.cli.tasks.source import TaskSource
 from formcast.cli.values import whole_value
 from formcast.files.documents import Document
 from formcast.files.errors import FileError
-from formcast.files.json_lines import json_line
 from formcast.ir import Grammar
 
 if TYPE_CHECKING:
@@ -20,10 +19,11 @@ if TYPE_CHECKING:
 
 
 def run_prompt(text: str, grammar: Grammar, settings: RunSettings) -> None:
-    runner = prompt_runner(model_for(grammar, settings), grammar, settings)
-    with _showing() as show:
-        completion = runner.run(Request(text, seed=settings.seed), show)
-    _print_result(completion, grammar, settings)
+    model = model_for(grammar, settings)
+    with _live_text() as on_text:
+        runner = runner_for(model, grammar, settings, None, on_text)
+        [completion] = filter(None, runner.complete([Request(text, seed=settings.seed)]))
+    _show_result(completion, grammar, settings)
 
 
 def run_task(
@@ -31,27 +31,26 @@ def run_task(
 ) -> None:
     if not (document.text.strip() or document.scans):
         raise FileError(f"{document.name} has no text")
-    runner = TaskRunner(model_for(grammar, settings), grammar, settings, source)
-    images = document.images_for(runner.can_see)
-    completion = runner.run(Request(document.text, images, settings.seed))
-    _print_result(completion, grammar, settings)
+    runner = runner_for(model_for(grammar, settings), grammar, settings, source)
+    request = Request(document.text, document.images_for(runner.can_see), settings.seed)
+    [completion] = filter(None, runner.complete([request]))
+    _show_result(completion, grammar, settings)
     if completion.confidence is None:
         tell("no confidence is known, since the server gives no log-probabilities")
     else:
         tell(f"confidence {completion.confidence:.2f}")
 
 
-def _print_result(completion: "Completion", grammar: Grammar, settings: RunSettings) -> None:
-    sys.stdout.buffer.write(json_line(whole_value(completion, grammar.reader, settings)))
-    sys.stdout.buffer.flush()
+def _show_result(completion: "Completion", grammar: Grammar, settings: RunSettings) -> None:
+    show_json(whole_value(completion, grammar.reader, settings))
     if completion.finish_reason in ("closed", "length"):
         tell("the output was closed early; raise --max-tokens for all of it")
 
 
 @contextmanager
-def _showing() -> Iterator[Callable[[str], None]]:
+def _live_text() -> Iterator[Callable[[str], None]]:
     """Shows text in the terminal as it comes, until the result takes its place."""
-    terminal = next((file for file in (sys.stderr, sys.stdout) if file.isatty()), None)
+    terminal = next((file for file in (sys.stderr, stdout.get()) if file.isatty()), None)
     if terminal is None:
         yield lambda piece: None
         return

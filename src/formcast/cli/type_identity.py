@@ -21,9 +21,9 @@ _BY_NAME = {"$defs", "definitions", "dependentSchemas", "patternProperties", "pr
 
 
 def definition(output_type: Any, grammar: Grammar) -> Any:
-    """JSON that is the same in every release, or `None` if only the grammar's nodes can tell."""
+    """JSON that is the same in every release, or `None` if the type is or holds a `Grammar`."""
     if isinstance(output_type, (dict, bool)):
-        return None if _holds_grammar(output_type) else _text(_essence(output_type))
+        return None if _holds_grammar(output_type) else _text(_canonical(output_type))
     if options := grammar.reader.choices():
         return sorted(options)
     if isinstance(output_type, (Grammar, re.Pattern)) or output_type is None:
@@ -32,11 +32,11 @@ def definition(output_type: Any, grammar: Grammar) -> Any:
 
     if type(grammar.reader) is TypeReader and _holds_grammar(describe(output_type)[0]):
         return None
-    return _text(_essence(grammar.reader.schema() or plain_schema(output_type)))
+    return _text(_canonical(grammar.reader.schema() or plain_schema(output_type)))
 
 
 def descriptions(schema: Any, place: str = "") -> Iterator[tuple[str, str]]:
-    """Each description, after the place of what it describes.
+    """Each description in the schema, as a pair of its place and its text.
 
     Options and tools may come in any order, so each is known by its content and not by its index.
     """
@@ -55,7 +55,7 @@ def _name_of(option: Any) -> str:
     match option:
         case {"function": {"name": str(name)}}:
             return name
-    return _text(_essence(option))
+    return _text(_canonical(option))
 
 
 def _holds_grammar(schema: Any) -> bool:
@@ -64,22 +64,22 @@ def _holds_grammar(schema: Any) -> bool:
     return isinstance(schema, Grammar)
 
 
-def _essence(schema: Any) -> Any:
+def _canonical(schema: Any) -> Any:
     """The schema without its annotations, and with its sets sorted."""
     if isinstance(schema, list):
-        return [_essence(part) for part in schema]
+        return [_canonical(part) for part in schema]
     if not isinstance(schema, dict):
         return schema
-    essence = {}
+    canonical = {}
     for keyword in schema.keys() - _ANNOTATIONS:
         value = schema[keyword]
         if keyword in _BY_NAME and isinstance(value, dict):
-            value = {name: _essence(part) for name, part in value.items()}
+            value = {name: _canonical(part) for name, part in value.items()}
         elif keyword not in _DATA:
-            value = _essence(value)
+            value = _canonical(value)
         is_set = keyword in _UNORDERED and isinstance(value, list)
-        essence[keyword] = sorted(value, key=_text) if is_set else value
-    return essence
+        canonical[keyword] = sorted(value, key=_text) if is_set else value
+    return canonical
 
 
 def _text(value: Any) -> str:

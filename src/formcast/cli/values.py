@@ -1,8 +1,7 @@
 """An output's value as JSON that its own type reads back."""
 
 import json
-import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from formcast.cli.settings import OnLimit, RunSettings
@@ -19,23 +18,21 @@ def whole_value(completion: "Completion", reader: Reader, settings: RunSettings)
     """The value as JSON. Raises for one that was cut short, unless the user asked for that."""
     if completion.finish_reason == "closed" and settings.on_limit is not OnLimit.CLOSE:
         raise BudgetError('the output is cut short: use on_limit="close" to accept it')
-    return jsonable(completion, reader)
+    return _as_json(completion, reader)
 
 
-def jsonable(completion: "Completion", reader: Reader) -> Any:
+def _as_json(completion: "Completion", reader: Reader) -> Any:
     """The value as its type writes it; or as it was generated, if the type's way would alter it.
 
     A type may mask a secret, leave out a field, or write it under another name or in another form.
     """
     value = completion.value
     reader = answer_reader(reader)
-    # Serializers and validators are the user's own code, which may print, or raise anything.
-    with redirect_stdout(sys.stderr):
-        written = _serialized(value)
-        if not isinstance(reader, JsonReader):
-            return written
-        generated = _serialized(_generated(completion))
-        return written if written == generated or _reads_as(written, value, reader) else generated
+    written = _serialized(value)
+    if not isinstance(reader, JsonReader):
+        return written
+    generated = _serialized(_generated(completion))
+    return written if written == generated or _reads_as(written, value, reader) else generated
 
 
 def answer_reader(reader: Reader) -> Reader:
@@ -57,7 +54,7 @@ def _serialized(value: Any) -> Any:
 
     try:
         return to_jsonable_python(value, inf_nan_mode="null", fallback=str)
-    except Exception as error:
+    except Exception as error:  # A serializer is the user's own code, which may raise anything.
         cause = f"{type(error).__name__}: {error}"
         raise OutputError(f"the value cannot be written as JSON: {cause}") from error
 

@@ -30,6 +30,7 @@ class InputFile:
         self.suffix = PurePath(name.lower().removesuffix(".gz")).suffix
         self.data = data
         self.magic = _magic(data)
+        """The first four bytes."""
         self._given = encoding
         self._stamp = self._current_stamp()
 

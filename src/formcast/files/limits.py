@@ -1,4 +1,4 @@
-"""The limits on the files that are read. Past any of them comes a `LimitError`."""
+"""The limits on the files that are read. A document or a workbook past one is a `LimitError`."""
 
 from typing import Final
 
@@ -28,3 +28,6 @@ MAX_ATTACHMENT_DEPTH: Final = 10
 
 MAX_MARKUP_DEPTH: Final = 200
 """Elements within elements, in HTML or a Word document."""
+
+MAX_FIELDS: Final = 1000
+"""Keys in a job's outputs that get a column each. More are data, as in a map of words to counts."""

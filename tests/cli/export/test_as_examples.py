@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from formcast import FileError
-from formcast.files.examples.reader import read_examples
+from formcast.cli.tasks.source import examples_in
 from formcast.outputs import grammar_for
 
 
@@ -59,7 +59,7 @@ LINES = [
 
 
 def read(name, output_type=Order):
-    return read_examples([Path(name)], grammar_for(output_type))
+    return examples_in([Path(name)], grammar_for(output_type))
 
 
 @pytest.mark.parametrize("name", ["out.xlsx", "out.csv", "out.parquet"])

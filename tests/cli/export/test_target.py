@@ -48,7 +48,7 @@ def test_a_file_that_appears_during_the_export_is_kept(export, monkeypatch):
         ("absent/a.xlsx", [LINE], "", "cannot write absent/a.xlsx"),
         ("a.csv", [], "", "no results yet"),
         ("a.csv", [], "id,text\n", "line 1 is not a job's result"),
-        ("a.csv", [LINE, LINE | {"job": "other"}], "", "line 2: another job's"),
+        ("a.csv", [LINE, LINE | {"job": "other"}], "", "line 2 is from another job"),
         ("a.csv", [LINE, LINE | {"row": 0}], "", "row 0 twice"),
         ("a.csv", [LINE | {"meta": {"format": 2}}], "", "a later release"),
     ],

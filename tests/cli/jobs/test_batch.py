@@ -191,6 +191,17 @@ def test_a_foreign_file_is_left_as_it_is(formcast, content):
     assert "not the output of a job" in result.err
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs file modes")
+def test_a_new_output_is_as_private_as_its_input_and_nothing_is_left_beside_it(formcast):
+    write_rows(2)
+    Path("in.csv").chmod(0o600)
+    formcast(*job())
+    assert (OUT.stat().st_mode & 0o777, sorted(os.listdir())) == (0o600, ["in.csv", "out.jsonl"])
+    OUT.chmod(0o644)
+    formcast(*job())
+    assert OUT.stat().st_mode & 0o777 == 0o644
+
+
 def test_the_input_is_never_the_output(formcast):
     write_rows(2)
     before = Path("in.csv").read_bytes()

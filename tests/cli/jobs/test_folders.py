@@ -1,5 +1,6 @@
 import json
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -78,6 +79,25 @@ def test_a_changed_file_is_done_again_and_no_earlier_result_is_lost(formcast):
     assert stored(archive) == before[:2]
     assert OUT.stat().st_mode == archive.stat().st_mode
     assert "(0 in this run" in formcast(*JOB).err
+
+
+def test_other_weights_are_refused_each_time_after_the_first_file_has_changed(formcast):
+    save(a_txt="A", b_txt="B")
+    Path("model").mkdir()
+    Path("model/model.safetensors").write_bytes(b"first")
+    formcast(*JOB, "--model", "model")
+    save(a_txt="New")
+    Path("model/model.safetensors").write_bytes(b"trained")
+    for _ in range(2):
+        assert "the files of the model model have changed" in formcast(*JOB, "--model", "model").err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs file modes")
+def test_a_new_output_is_as_private_as_its_most_private_document(formcast):
+    save(a_txt="A", b_txt="B")
+    Path("in/b.txt").chmod(0o600)
+    formcast(*JOB)
+    assert OUT.stat().st_mode & 0o777 == 0o600
 
 
 def test_the_output_of_another_folder_is_left_as_it_is(formcast):

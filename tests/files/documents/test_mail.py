@@ -51,7 +51,7 @@ def test_attachments_follow_under_their_names(read, remarks):
         "Attachment: note.txt\n\nPaid"
     )
     assert "attachment old.zip is left out" in remarks()
-    assert parse("a.eml", bytes(message)).images() == [picture()]
+    assert parse("a.eml", bytes(message)).images() == (picture(),)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_a_pasted_scan_is_a_scan(read):
     document.add_picture(io.BytesIO(picture()))
     with pytest.raises(FileError, match="scan with no text"):
         read("a.docx", saved(document))
-    assert parse("a.docx", saved(document)).images() == [picture()]
+    assert parse("a.docx", saved(document)).images() == (picture(),)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,10 @@ import pytest
 from pydantic import BaseModel
 
 from formcast import FormcastError, grammars
+from formcast.cli.values import answer_schema
 from formcast.files.examples.spellings import AnswerReader
 from formcast.outputs import grammar_for
+from formcast.tasks import answer_checker
 
 TOPIC = Literal["price", "speed", "size, fit"]
 
@@ -23,7 +25,8 @@ def add(a: bool):
 
 
 def read(output_type, given):
-    return AnswerReader(grammar_for(output_type)).read(given, "room 12")
+    grammar = grammar_for(output_type)
+    return AnswerReader(answer_schema(grammar), answer_checker(grammar)).read(given, "room 12")
 
 
 @pytest.mark.parametrize(
@@ -37,6 +40,8 @@ def read(output_type, given):
         (Literal["1", "2"], [1, 1.0, "1.0"], "1"),
         (int, ["1200", "1200.0", "1,200", "1 200", "$1,200.00"], 1200),
         (float, ["1,234.50", "1.234,50", "1234,5", "€ 1234.50"], 1234.5),
+        (list[float], ["1.2345E+03; 2.5e-1"], [1234.5, 0.25]),
+        (datetime.date, ["3/14/2024", "14/03/2024", "14.03.2024", "14 Mar 2024"], "2024-03-14"),
         (int | None, ["null", "N/A", "nan"], None),
         (str | None, ["12"], "12"),
         ({"type": "string", "x-quote": True}, ["12", 12], "12"),
@@ -57,6 +62,8 @@ def read(output_type, given):
             ["{'paid': True, 'total': None, 'topics': ['Price']}"],
             {"paid": True, "total": None, "topics": ["price"]},
         ),
+        (tuple[int, bool], ['["1,200", "yes"]'], [1200, True]),
+        (grammars.choice({"price": "cost", "speed": "time"}), ["PRICE", "price."], "price"),
         (grammars.reasoning(TOPIC, max_tokens=4), ["Price"], "price"),
         (
             grammars.tools([add]),
@@ -64,11 +71,10 @@ def read(output_type, given):
             [{"name": "add", "arguments": {"a": True}}],
         ),
     ],
-    ids=range(22),
+    ids=range(26),
 )
 def test_each_spelling_gives_the_same_answer(output_type, spellings, answer):
-    reader = AnswerReader(grammar_for(output_type))
-    found = [json.dumps(reader.read(given, "room 12")) for given in spellings]
+    found = [json.dumps(read(output_type, given)) for given in spellings]
     assert found == [json.dumps(answer)] * len(spellings)
 
 
@@ -77,13 +83,14 @@ def test_each_spelling_gives_the_same_answer(output_type, spellings, answer):
     [
         (float, "1,234"),
         (int, "1.5"),
+        (list[int], "1.23457E+11; 2"),
         (bool, "2"),
         (TOPIC, ["price", "speed"]),
         (list[TOPIC], "price, colour"),
         (list[str], "Lind, Bo"),
         (datetime.date, "01/03/2024"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_spelling_that_is_wrong_or_could_mean_two_things_is_refused(output_type, given):
     with pytest.raises(FormcastError):

@@ -2,7 +2,7 @@ from datetime import date, datetime, time, timedelta
 
 import pytest
 
-from formcast.files.office.number_formats import shown
+from formcast.files.office.number_formats import format_cell
 
 MOMENT = datetime(2024, 3, 1, 14, 5, 9, 250_000)
 ACCOUNTING = r'_(* #,##0.00_);_(* \(#,##0.00\);_(* "-"??_);_(@_)'
@@ -53,4 +53,4 @@ ACCOUNTING = r'_(* #,##0.00_);_(* \(#,##0.00\);_(* "-"??_);_(@_)'
     ],
 )
 def test_a_value_is_shown_by_its_format(value, number_format, text):
-    assert shown(value, number_format) == text
+    assert format_cell(value, number_format) == text

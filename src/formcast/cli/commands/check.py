@@ -4,10 +4,16 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
+from pathlib import Path
+from typing import Annotated
 
 from rich.cells import cell_len
+from typer import Argument, Exit, Option
 
-from formcast.cli.console import Status, tell
+from formcast.cli import output_types
+from formcast.cli.commands import options
+from formcast.cli.console import Status, show, tell
+from formcast.files.documents import read_document
 from formcast.files.remarks import counted
 from formcast.ir import Grammar
 from formcast.ir.placeholders import PlaceholderIndex
@@ -17,49 +23,71 @@ _CONTEXT = 40
 _MOST_SHOWN = 12
 _FEW = 8
 
+SourceFile = Annotated[Path | None, Option(metavar="FILE", help="The text that quotes are from.")]
 
-def check(grammar: Grammar, source: str | None) -> Status:
-    shortest = _text(_bound(grammar, source).probe().completion)
+
+def check(
+    file: Annotated[Path | None, Argument(help="A JSON Schema, Lark or GBNF file.")] = None,
+    schema: options.Schema = None,
+    type_name: options.Type = None,
+    regex: options.Regex = None,
+    choices: options.Choices = None,
+    grammar_file: options.GrammarFile = None,
+    text_file: SourceFile = None,
+) -> None:
+    """Say whether a type compiles, and where it is narrowed."""
+    grammar = output_types.chosen(schema, type_name, regex, choices, grammar_file, file).grammar
+    shortest = _text(_with_quotes(grammar, text_file).probe().completion)
     exact = f"narrowed in {counted(len(grammar.notes), 'place')}" if grammar.notes else "exact"
-    print(f"ok: compiles, {exact}")
+    show(f"ok: compiles, {exact}")
     for note in grammar.notes:
-        print(f"  {note}")
-    print(f"shortest output: {_printable(shortest) or '(empty)'}")
-    return Status.DONE
+        show(f"  {note}")
+    show(f"shortest output: {_printable(shortest) or '(empty)'}")
 
 
-def explain(grammar: Grammar, text: str, source: str | None) -> Status:
-    grammar = _bound(grammar, source)
+def explain(
+    text: Annotated[str, Argument(help="The text; - reads standard input.")],
+    schema: options.Schema = None,
+    type_name: options.Type = None,
+    regex: options.Regex = None,
+    choices: options.Choices = None,
+    grammar_file: options.GrammarFile = None,
+    text_file: SourceFile = None,
+) -> None:
+    """Say where a text leaves the grammar, and what could come there."""
+    grammar = output_types.chosen(schema, type_name, regex, choices, grammar_file).grammar
+    grammar, text = _with_quotes(grammar, text_file), options.text_or_stdin(text)
     data = text.encode(errors="surrogatepass")
     # The text may leave the grammar in the middle of a character.
     valid = data[: grammar.probe(text).offset].decode(errors="ignore")
     probe = grammar.probe(valid)
     if valid == text and probe.can_end:
-        print("valid: the text matches")
-        return Status.DONE
+        show("valid: the text matches")
+        return
 
     line, column = valid.count("\n") + 1, len(valid) - valid.rfind("\n")
     place = f"line {line}, column {column} (offset {len(valid)})"
     if valid == text:
-        print(f"incomplete: the text ends too early, at {place}")
+        show(f"incomplete: the text ends too early, at {place}")
     else:
-        print(f"invalid: {_quoted(text[len(valid)])} cannot come at {place}")
+        show(f"invalid: {_quoted(text[len(valid)])} cannot come at {place}")
     before = _printable(valid.rpartition("\n")[2][-_CONTEXT:])
     after = _printable(text[len(valid) :].partition("\n")[0][:_CONTEXT])
-    print(f"    {before}{after}\n    {' ' * cell_len(before)}^")
-    options = [*_continuations(grammar, valid, probe.next_bytes)]
-    if len(options) > _MOST_SHOWN:
-        options[_MOST_SHOWN:] = [f"and {len(options) - _MOST_SHOWN} more"]
-    print(f"could come here: {', '.join(options + ['the end'] * probe.can_end)}")
+    show(f"    {before}{after}\n    {' ' * cell_len(before)}^")
+    allowed = [*_continuations(grammar, valid, probe.next_bytes)]
+    if len(allowed) > _MOST_SHOWN:
+        allowed[_MOST_SHOWN:] = [f"and {len(allowed) - _MOST_SHOWN} more"]
+    show(f"could come here: {', '.join(allowed + ['the end'] * probe.can_end)}")
     if not probe.can_end:
-        print(f"shortest way to finish: {_printable(_text(probe.completion))}")
+        show(f"shortest way to finish: {_printable(_text(probe.completion))}")
     for note in grammar.notes:
-        print(f"narrowed: {note}")
-    return Status.ERROR
+        show(f"narrowed: {note}")
+    raise Exit(Status.ERROR)
 
 
-def _bound(grammar: Grammar, source: str | None) -> Grammar:
-    """With its quotes held to `source`; with no source, openly taken as any string."""
+def _with_quotes(grammar: Grammar, text_file: Path | None) -> Grammar:
+    """With its quotes held to the file's text. With no file, a quote may be any string."""
+    source = read_document(text_file) if text_file else None
     if source is not None or not has_quotes(grammar):
         return with_source(grammar, source)
     tell("quotes are taken as any string here: give --text-file to hold them to a text")
@@ -88,10 +116,10 @@ def _forced(grammar: Grammar, valid: str) -> str:
     forced = ""
     while len(forced) < _CONTEXT:
         probe = grammar.probe(valid + forced)
-        options = probe.next_bytes.replace(b"\\", b"") or probe.next_bytes
-        if probe.can_end or len(options) != 1 or not options.isascii():
+        allowed = probe.next_bytes.replace(b"\\", b"") or probe.next_bytes
+        if probe.can_end or len(allowed) != 1 or not allowed.isascii():
             break
-        forced += options.decode()
+        forced += allowed.decode()
     return forced
 
 

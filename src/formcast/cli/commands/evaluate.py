@@ -1,23 +1,24 @@
 """`formcast evaluate`: compares a task's answers with the right ones."""
 
 import hashlib
-import sys
 import unicodedata
 from collections.abc import Hashable, Sequence
-from contextlib import redirect_stdout
 from typing import Any
 
 from formcast.cli import output_types
 from formcast.cli.commands import options
-from formcast.cli.commands.options import decoded
 from formcast.cli.console import tell
-from formcast.cli.runners import model_for
-from formcast.cli.settings import RunSettings
-from formcast.cli.tasks.report import ReportPrinter
+from formcast.cli.settings import RunSettings, model_for
+from formcast.cli.tasks.report import show_report
 from formcast.cli.tasks.saved import SavedTask
-from formcast.cli.tasks.source import TaskOptions, TaskSource, task_examples, task_input
+from formcast.cli.tasks.source import (
+    TaskOptions,
+    examples_in,
+    task_examples,
+    task_input,
+)
 from formcast.errors import OptionError
-from formcast.files.examples.reader import Example, read_examples
+from formcast.files.examples.reader import ExampleRow
 from formcast.files.remarks import counted
 from formcast.files.tables.row import TableOptions
 
@@ -46,8 +47,6 @@ def evaluate(
     header_row: options.HeaderRow = None,
 ) -> None:
     """Compare a task's answers with the right ones, on texts that it has not learned from."""
-    printer = ReportPrinter(precision, as_json)
-    printer.check()
     if task_file and instructions is not None:
         raise OptionError("a task file has its own instructions: leave out --instructions")
     if not (task_file or examples):
@@ -58,22 +57,17 @@ def evaluate(
     types = schema, type_name, regex, choices, grammar
     saved = task_file and SavedTask(task_file, output_types.chosen(*types) if any(types) else None)
     output_type = (saved.output_type if saved else output_types.chosen(*types)).grammar
-    columns = text and decoded(text), answer and decoded(answer)
-    layout = TableOptions(form, sheet, header_row)
-    pairs: Sequence[Example] = read_examples(
-        examples or (), output_type, *columns, encoding, layout
-    )
-    source: TaskSource = saved or TaskOptions(instructions and decoded(instructions))
+    table = TableOptions(form, sheet, header_row)
+    rows = examples_in(examples, output_type, text, answer, encoding, table)
     if saved:
-        settings, pairs = saved.completed(settings), _held_out(pairs, saved)
-    model_used = model_for(output_type, settings)
-    task = source.make(model_used, output_type, settings)
-    with redirect_stdout(sys.stderr):
-        report = task.evaluate(task_examples(pairs, model_used) or None, **settings.options())
-    printer.show(report, "held out" if pairs else "cross-validated")
+        settings, rows = saved.with_options(settings), _held_out(rows, saved)
+    loaded = model_for(output_type, settings)
+    task = (saved or TaskOptions(instructions)).make(loaded, output_type, settings)
+    report = task.evaluate(task_examples(rows, loaded) or None, **settings.options())
+    show_report(report, "held out" if rows else "cross-validated", precision, as_json=as_json)
 
 
-def _held_out(examples: Sequence[Example], task: SavedTask) -> list[Example]:
+def _held_out(examples: Sequence[ExampleRow], task: SavedTask) -> tuple[ExampleRow, ...]:
     """Those whose texts the task has not learned from. It would know the others by heart."""
     learned = {_content(example.text) for example in task.stored.examples}
     unseen = [it for it in examples if _content(task_input(it.text, it.images)) not in learned]
@@ -83,14 +77,14 @@ def _held_out(examples: Sequence[Example], task: SavedTask) -> list[Example]:
             "that it has not learned from"
         )
     if examples and not unseen:
-        tell(f"{task.path} has learned from all these texts, so it is cross-validated on its own")
+        tell(f"{task.path} has learned from all these texts, so it is cross-validated instead")
     elif seen := len(examples) - len(unseen):
         tell(f"left out {counted(seen, 'example')} that {task.path} has learned from")
-    return unseen
+    return tuple(unseen)
 
 
 def _content(source: Any) -> Hashable:
-    """What a task's input keeps when it is saved another way: its words, and its pixels."""
+    """A key that is equal for two copies of an input, whatever their spacing, case or encoding."""
     from formcast.chat.images import read_image
 
     *images, text = source if isinstance(source, tuple) else (source,)

@@ -18,11 +18,10 @@ from formcast.cli.jobs.template import PromptTemplate, TextColumn
 from formcast.cli.settings import DEFAULT_VISION_MODEL, OnLimit, RunSettings
 from formcast.cli.single import run_prompt, run_task
 from formcast.cli.tasks.saved import SavedTask
-from formcast.cli.tasks.source import TaskOptions, TaskSource
+from formcast.cli.tasks.source import TaskOptions, TaskSource, examples_in
 from formcast.errors import OptionError
 from formcast.files.documents import Document, is_document, open_document, read_bytes
 from formcast.files.documents.folder import Folder
-from formcast.files.examples.reader import read_examples
 from formcast.files.export import SUFFIXES
 from formcast.files.input_file import open_input
 from formcast.files.remarks import listed
@@ -49,10 +48,11 @@ _NEEDS = {
     "--header-row": _FILES,
     "--encoding": (*_FILES, "--text-file"),
 }
-"""Each option, and those of which it needs one."""
+"""For each option, the others of which one must be given with it."""
 
 
 def run(
+    context: typer.Context,
     prompt: Annotated[str | None, Argument(help="The prompt; - reads standard input.")] = None,
     schema: options.Schema = None,
     type_name: options.Type = None,
@@ -65,9 +65,11 @@ def run(
         Option("--input", metavar="PATH", help="A folder of documents, or a file of rows."),
     ] = None,
     text: Annotated[
-        str | None, Option(metavar="COLUMN", help="Runs a task on this column.")
+        str | None, Option(metavar="COLUMN", callback=decoded, help="Runs a task on this column.")
     ] = None,
-    template: Annotated[str | None, Option(help="Each row's prompt, with {column}.")] = None,
+    template: Annotated[
+        str | None, Option(callback=decoded, help="Each row's prompt, with {column}.")
+    ] = None,
     output: Annotated[
         Path | None, Option(metavar="FILE", help="Where rows go; the job resumes from it.")
     ] = None,
@@ -105,19 +107,16 @@ def run(
     header_row: options.HeaderRow = None,
 ) -> None:
     """Run a task on a document, an image, a folder or a file's rows; or generate for a prompt."""
-    given: dict[str, object] = dict(zip(_SOURCES, (prompt, source, text_file, image), strict=True))
-    given |= {"--text": text, "--template": template, "--output": output, "--raw": raw or None}
-    given |= {"--instructions": instructions, "--examples": examples, "--answer": answer}
-    given |= {"--format": form, "--encoding": encoding, "--sheet": sheet}
-    given |= {"--header-row": header_row, "--trust-output": trust_output or None}
-    given |= {"--task": task_file}
-    layout = TableOptions(form, sheet, header_row)
+    values = {it.opts[0]: context.params[it.name or ""] for it in context.command.params}
+    given = {name for name, value in values.items() if value not in (None, False, (), [])}
+    given |= set() if prompt is None else {"PROMPT"}
+    table = TableOptions(form, sheet, header_row)
     has_documents = source is not None and (
-        source.is_dir() or (layout == TableOptions() and is_document(source))
+        source.is_dir() or (table == TableOptions() and is_document(source))
     )
     if (has_documents or (source and task_file)) and template is None and text is None:
-        given["--text"] = "text"
-    _check_together({name for name, value in given.items() if value is not None})
+        given.add("--text")
+    _check_together(given)
     _check_output(output)
     types = schema, type_name, regex, choices, grammar
     saved = task_file and SavedTask(task_file, output_types.chosen(*types) if any(types) else None)
@@ -128,34 +127,33 @@ def run(
     if prompt is not None:
         return run_prompt(text_or_stdin(prompt), output_type.grammar, settings)
 
-    column = text and decoded(text)
     task: TaskSource
     if saved:
-        task, settings = saved, saved.completed(settings)
+        task, settings = saved, saved.with_options(settings)
     else:
-        # What is said of a file is said of the input, where that has rows too.
-        said = (None, TableOptions()) if source and not has_documents else (encoding, layout)
-        named = column, answer and decoded(answer)
-        pairs = read_examples(examples or (), output_type.grammar, *named, *said)
-        task = TaskOptions(instructions and decoded(instructions), pairs)
+        # --encoding, --sheet and the like are for the input if that is a table, else the examples.
+        how = (None, TableOptions()) if source and not has_documents else (encoding, table)
+        task = TaskOptions(
+            instructions, examples_in(examples, output_type.grammar, text, answer, *how)
+        )
     if source is None:
         if image is not None and base_url is None:
             settings = replace(settings, model=settings.model or DEFAULT_VISION_MODEL)
         document = open_document(text_file, encoding) if text_file else _picture(image)
         return run_task(document, output_type.grammar, settings, task)
 
-    filled: PromptTemplate | TextColumn = TextColumn("text" if has_documents else column or "text")
+    row_text: PromptTemplate | TextColumn = TextColumn("text" if has_documents else text or "text")
     if template is not None:
-        filled = PromptTemplate(decoded(template))
+        row_text = PromptTemplate(template)
     with ExitStack() as stack:
         rows: Table | Folder
         if has_documents:
-            _check_document_columns(filled.columns if examples or not column else [column])
+            _check_document_columns(row_text.columns if examples or not text else [text])
             own = [output, output and archive_of(output), schema, grammar, task_file]
             rows = Folder(source, encoding, [*filter(None, own), *(examples or ())])
         else:
-            rows = Table(stack.enter_context(open_input(source, encoding)), filled.columns, layout)
-        job = Job(rows, filled, output_type, settings, task if template is None else None)
+            rows = Table(stack.enter_context(open_input(source, encoding)), row_text.columns, table)
+        job = Job(rows, row_text, output_type, settings, task if template is None else None)
         raise typer.Exit(run_job(job, output, trust_output=trust_output))
 
 
@@ -177,7 +175,7 @@ def _check_together(given: set[str]) -> None:
     if len(given.intersection(_SOURCES)) != 1:
         raise OptionError("give either a PROMPT, --input FILE, --text-file FILE or --image FILE")
     if {"--text", "--template"} <= given:
-        raise OptionError("--text writes the prompt itself: leave out --template, or --text")
+        raise OptionError("--text runs a task, which writes its own prompt: leave out --template")
     if "--task" in given and (written := given & {"--instructions", "--examples", "--template"}):
         raise OptionError(
             f"a task file has its own instructions and examples: leave out {min(written)}, or "
@@ -189,7 +187,7 @@ def _check_together(given: set[str]) -> None:
 
 
 def _check_output(output: Path | None) -> None:
-    """A job writes JSON Lines, which a name such as out.csv would belie."""
+    """A job writes JSON Lines, so a name such as out.csv is a mistake."""
     if output and output.suffix.lower() in SUFFIXES and not has_job(output):
         lines = output.with_suffix(".jsonl")
         raise OptionError(

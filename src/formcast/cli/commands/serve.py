@@ -9,9 +9,9 @@ from typing import Annotated
 
 from typer import Option
 
-from formcast.cli import settings as loading
 from formcast.cli.commands import options
 from formcast.cli.console import tell
+from formcast.cli.settings import RunSettings
 from formcast.cli.tasks.served import TaskFiles
 from formcast.errors import OptionError
 from formcast.server.settings import MAX_REQUESTS, ServerSettings
@@ -30,7 +30,9 @@ def serve(
     ] = None,
     device: options.Device = None,
     quantize: options.Quantization = None,
-    host: Annotated[str, Option(help="0.0.0.0 lets others in, and needs a key.")] = "127.0.0.1",
+    host: Annotated[
+        str, Option(help="0.0.0.0 serves other machines, and needs a key.")
+    ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes a free one.")] = 8000,
     api_key: Annotated[
         str | None, Option(metavar="KEY", help=f"Guards all but /health. [env: {KEY_VARIABLE}]")
@@ -66,7 +68,7 @@ def serve(
         raise OptionError(f"--no-key is given, and so is --api-key or {KEY_VARIABLE}: keep one")
     if base_url is not None and not task_files:
         raise OptionError("--base-url needs --task, since only a task is served on a remote model")
-    chosen = loading.RunSettings(model, device=device, quantize=quantize, base_url=base_url)
+    chosen = RunSettings(model, device=device, quantize=quantize, base_url=base_url)
     files = TaskFiles(task_files or (), chosen)
     settings = ServerSettings(
         name=files.model_name(name),
@@ -91,14 +93,14 @@ def serve(
         names = [*tasks, settings.name] if loaded else [*tasks]
 
         def on_ready() -> None:
-            # A collection that walked all of torch's objects would pause every stream.
+            # A garbage collection that walked all of torch's objects would pause every stream.
             gc.freeze()
             tell(f"serving {', '.join(names)} at {url}/v1")
 
         logging.basicConfig(format="formcast: %(message)s")
         listener.allow_connections(max_requests)
         server = listener.Server(app, on_ready)
-        # Having finished its requests, uvicorn passes the signal on, and that is no failure.
+        # uvicorn raises the signal again after its last request. Handling it gives the status 0.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, server.handle_exit)
         server.run([socket])

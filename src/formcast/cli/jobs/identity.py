@@ -1,4 +1,4 @@
-"""A job's id, which each line of its output carries, and whose lines a command may go on from.
+"""A job's id. Each line of the output carries it, and a job resumes only from its own lines.
 
 The id is a hash of what the user gave: the rows, the prompt, the type, the model and the options.
 That is the same in every release, but for one case. A `--type` that is a `Grammar` does not say how
@@ -25,7 +25,7 @@ from formcast.files.results.log import ResultLog
 
 
 def identify(job: Job, log: ResultLog, trust_output: bool) -> tuple[str, Job]:
-    """The id to write under, and the job as it was begun. `log` refuses any but its own."""
+    """The id to write under, and the job as it was begun. `log.resume` refuses other ids' lines."""
     if (stored := log.stored_id()) is None:
         return job_id(job), job
     if _is_id_of(stored, job.command_hash(), job, log):
@@ -40,17 +40,17 @@ def identify(job: Job, log: ResultLog, trust_output: bool) -> tuple[str, Job]:
 
 
 def job_id(job: Job) -> str:
-    if job.output_type.nodes is None:
+    if job.output_type.grammar_hash is None:
         return job.command_hash()
-    return f"{job.command_hash()}-{_build()}-{job.output_type.nodes[:8]}"
+    return f"{job.command_hash()}-{_build()}-{job.output_type.grammar_hash[:8]}"
 
 
 def _is_id_of(stored: str, command: str, job: Job, log: ResultLog) -> bool:
-    if job.output_type.nodes is None:
+    if job.output_type.grammar_hash is None:
         return stored == command
     match stored.split("-"):
         case [its_command, build, nodes] if its_command == command:
-            is_same = nodes == job.output_type.nodes[:8]
+            is_same = nodes == job.output_type.grammar_hash[:8]
             return is_same or (build != _build() and lines_fit(job, log))
     return False
 

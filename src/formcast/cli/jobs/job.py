@@ -23,7 +23,7 @@ class Job:
     task: TaskSource | None
     """`None` if the template gives the whole prompt."""
     is_migrated: bool = False
-    """Whether it goes on under an id that only an earlier release gives. It then has no "meta"."""
+    """Whether it keeps an id that an earlier release gave it. Its lines then have no "meta"."""
 
     def command_hash(self, described: list[Any] | None = None) -> str:
         """A hash of all that bears on the answers. `described` stands in for the descriptions.

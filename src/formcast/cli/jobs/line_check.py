@@ -1,10 +1,9 @@
-"""Whether stored lines could be a job's own, where their id cannot settle it."""
+"""Checks whether stored lines could be a job's own, for the cases where its id cannot tell."""
 
 import hashlib
 import json
 import re
-import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -47,7 +46,7 @@ def _row_hash(number: int, cells: Any) -> int:
 
 
 def _could_give(grammar: Grammar, output: Any) -> bool:
-    """A line keeps the value and not its text, so only a value that is its text can be matched."""
+    """A line has the value and not the generated text, so the grammar can match only a string."""
     if type(grammar.reader) is Reader and not has_quotes(grammar):
         return isinstance(output, str) and grammar.matches(output)
     return _could_read(grammar.reader, output)
@@ -66,7 +65,7 @@ def _could_read(reader: Reader, output: Any) -> bool:
         case SchemaReader():
             return _follows(reader.schema(), output)
         case JsonReader():
-            with suppress(FormcastError), redirect_stdout(sys.stderr):
+            with suppress(FormcastError):
                 reader.value(json.dumps(output), ())
                 return True
             return False

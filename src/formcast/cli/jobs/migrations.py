@@ -28,14 +28,14 @@ def earlier_commands(job: Job) -> Iterator[tuple[str, Job]]:
     reader = job.output_type.grammar.reader
     described = sorted(text for _, text in descriptions([reader.schema(), reader.tools()]))
     job = replace(job, is_migrated=True)
-    for rows in _readings(job):
+    for rows in _table_readings(job):
         for begun in replace(job, rows=rows), _on_first_default_model(replace(job, rows=rows)):
             yield begun.command_hash(described if job.task else []), begun
 
 
 def unchecked_job(stored: str, job: Job, log: ResultLog, is_trusted: bool) -> Job | None:
-    """The job, if 64e9aad may have begun `log` with it. Only the user can say that it did."""
-    is_one_hash = "-" not in stored and job.output_type.nodes and job.task is None
+    """The job, if 64e9aad may have begun `log` with it. That takes the user's --trust-output."""
+    is_one_hash = "-" not in stored and job.output_type.grammar_hash and job.task is None
     if not (is_one_hash and isinstance(job.rows, Table) and lines_fit(job, log)):
         return None
     doubt = "its template, model and options cannot be checked"
@@ -48,11 +48,11 @@ def unchecked_job(stored: str, job: Job, log: ResultLog, is_trusted: bool) -> Jo
     return _on_first_default_model(replace(job, is_migrated=True))
 
 
-def _readings(job: Job) -> Iterator[Table]:
+def _table_readings(job: Job) -> Iterator[Table]:
     if isinstance(rows := job.rows, Table):
         yield rows
         if rows.file.magic == ZIP_MAGIC:
-            yield Table(rows.file, rows.columns, rows.layout._replace(with_hidden=True))
+            yield Table(rows.file, rows.columns, rows.options._replace(with_hidden=True))
 
 
 def _on_first_default_model(job: Job) -> Job:

@@ -9,7 +9,8 @@ from formcast.files.documents import Document
 from formcast.files.documents.folder import Folder
 from formcast.files.errors import FileError
 from formcast.files.remarks import counted
-from formcast.files.results.log import Line, ResultLog
+from formcast.files.results.lines import Line
+from formcast.files.results.log import ResultLog
 from formcast.files.tables.row import InputRow
 from formcast.files.tables.table import Table
 
@@ -23,7 +24,7 @@ class Pending(NamedTuple):
 
 
 def pending_rows(source: Table | Folder, log: ResultLog) -> Iterator[Pending]:
-    """For a folder, this first brings `log` into line with the files that are there now."""
+    """For a folder, this first moves the lines of changed and deleted files out of `log`."""
     if isinstance(source, Table):
         return _from_table(source, log)
     return _from_folder(source, _reconciled(source, log))
@@ -35,7 +36,7 @@ def _from_table(table: Table, log: ResultLog) -> Iterator[Pending]:
         try:
             row = next(rows, None)
         finally:
-            # A row that is read after a change, or a failure to read it, is not this job's.
+            # If the file has changed, that is the error to report, whatever reading it gave.
             table.file.ensure_unchanged()
         if row is not None and number not in log:
             yield Pending(number, row)
@@ -62,7 +63,7 @@ def _reconciled(folder: Folder, log: ResultLog) -> dict[int, str]:
     if stored and present.isdisjoint(name for name, _ in stored.values()):
         raise FileError(
             f"{log.name} is the output for other files than those of {folder.name}. It was left "
-            "as it is; or give another --output"
+            "as it is: give another --output"
         )
     kept = {
         name: number
@@ -70,13 +71,17 @@ def _reconciled(folder: Folder, log: ResultLog) -> dict[int, str]:
         if name in present and folder.digest(name) == digest
     }
     taken = set(kept.values())
-    free = (number for number in range(folder.count) if number not in taken)
-    numbers = {old: old if old < folder.count else next(free) for old in sorted(taken)}
+    staying = {number for number in taken if number < folder.count}
+    if 0 in stored and 0 not in taken and staying:
+        # Row 0 carries the job's "meta", which would be lost unless a stored line takes its place.
+        staying.remove(max(staying))
+    free = (number for number in range(folder.count) if number not in staying)
+    numbers = {old: old if old in staying else next(free) for old in sorted(taken)}
     if len(numbers) < len(stored) or any(old != new for old, new in numbers.items()):
         archive = log.renumber(numbers)
         if outdated := len(stored) - len(numbers):
             tell(
-                f"{counted(outdated, 'file')} changed or went since {log.name} was written: "
+                f"{counted(outdated, 'file')} changed or disappeared since {log.name} was written: "
                 f"the earlier results are now in {archive}"
             )
     return dict(zip(free, (name for name in folder.names if name not in kept), strict=True))

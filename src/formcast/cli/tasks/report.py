@@ -1,11 +1,9 @@
 """Prints how well a task does, for a person or as JSON."""
 
 import math
-import sys
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
-from formcast.errors import OptionError
-from formcast.files.json_lines import json_line
+from formcast.cli.console import show, show_json
 from formcast.files.remarks import counted
 
 if TYPE_CHECKING:
@@ -19,53 +17,46 @@ _HEADINGS: dict[Method, str] = {
 }
 
 
-class ReportPrinter(NamedTuple):
-    precision: float
-    """The share of the answers that are accepted unread that must be wholly right."""
-    as_json: bool
+def show_report(report: "Report", method: Method, precision: float, *, as_json: bool) -> None:
+    """`precision` is the share of the answers accepted unread that must be wholly right."""
+    if as_json:
+        show_json(_as_json(report, method, precision))
+    else:
+        heading = _HEADINGS[method].format(counted(report.texts, "example"))
+        show(f"{heading}\n\n{report}\n\n{_acceptance(report, precision)}")
 
-    def check(self) -> None:
-        if not 0 < self.precision <= 1:
-            raise OptionError(f"--precision {self.precision:g}: give a number above 0, up to 1")
 
-    def show(self, report: "Report", method: Method) -> None:
-        if self.as_json:
-            sys.stdout.buffer.write(json_line(self._json(report, method)))
-            sys.stdout.buffer.flush()
-        else:
-            heading = _HEADINGS[method].format(counted(report.texts, "example"))
-            print(heading, report, self._acceptance(report), sep="\n\n", flush=True)
+def _acceptance(report: "Report", precision: float) -> str:
+    goal = f"At a precision of {100 * precision:g}%"
+    if (threshold := report.threshold(precision)) is None:
+        return f"{goal}, no text could be accepted unread."
+    confidence, share = threshold
+    # Rounding down keeps the least sure of the accepted texts at or above the figure shown.
+    least = math.floor(1000 * confidence) / 1000
+    return (
+        f"{goal}, {share:.0%} of texts could be accepted unread: those with a confidence of "
+        f"{least:g} or more."
+    )
 
-    def _acceptance(self, report: "Report") -> str:
-        goal = f"At a precision of {100 * self.precision:g}%"
-        if (threshold := report.threshold(self.precision)) is None:
-            return f"{goal}, no text could be accepted unread."
-        confidence, share = threshold
-        # Rounded up, it would leave out the least sure of the texts that it counts.
-        least = math.floor(1000 * confidence) / 1000
-        return (
-            f"{goal}, {share:.0%} of texts could be accepted unread: those with a confidence of "
-            f"{least:g} or more."
-        )
 
-    def _json(self, report: "Report", method: Method) -> dict[str, Any]:
-        confidence, share = report.threshold(self.precision) or (None, 0.0)
-        return {
-            **_figures(report),
-            "whole": report.whole,
-            "fields": {
-                pointer: _figures(scores) | {"facts": scores.expected}
-                for pointer, scores in report.fields.items()
-            },
-            "method": method,
-            "texts": report.texts,
-            "failed": report.failed,
-            "threshold": {"precision": self.precision, "confidence": confidence, "accepted": share},
-            "confusions": [
-                confusion._asdict() | {"count": count}
-                for confusion, count in report.confusions.most_common()
-            ],
-        }
+def _as_json(report: "Report", method: Method, precision: float) -> dict[str, Any]:
+    confidence, share = report.threshold(precision) or (None, 0.0)
+    return {
+        **_figures(report),
+        "whole": report.whole,
+        "fields": {
+            pointer: _figures(scores) | {"facts": scores.expected}
+            for pointer, scores in report.fields.items()
+        },
+        "method": method,
+        "texts": report.texts,
+        "failed": report.failed,
+        "threshold": {"precision": precision, "confidence": confidence, "accepted": share},
+        "confusions": [
+            confusion._asdict() | {"count": count}
+            for confusion, count in report.confusions.most_common()
+        ],
+    }
 
 
 def _figures(scores: Any) -> dict[str, float]:

@@ -2,10 +2,8 @@
 
 import hashlib
 import os
-import sys
 import warnings
 import zipfile
-from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -62,11 +60,11 @@ class SavedTask:
         if os.path.isabs(origin.name) and not os.path.exists(origin.name):
             raise OptionError(
                 f"{self.path} names the model {origin.name!r:.200}, which is not there: give its "
-                "place with --model"
+                "path with --model"
             )
         return replace(settings, model=origin.name, loader=origin.loader)
 
-    def completed(self, settings: RunSettings) -> RunSettings:
+    def with_options(self, settings: RunSettings) -> RunSettings:
         """`settings`, with the task's own model and options wherever the user gave none."""
         settings, options = self.with_model(settings), self.stored.options
         temperature, on_limit = settings.temperature, options.get("on_limit")
@@ -83,7 +81,7 @@ class SavedTask:
     def load(self, model: "AnyModel") -> "Task[Any]":
         from formcast.tasks import Task
 
-        with warnings.catch_warnings(record=True) as caught, redirect_stdout(sys.stderr):
+        with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
             task = Task.load(self.path, model=model, output_type=self._grammar)
         # Loading a model takes a while, in which the task may have been fitted anew.
@@ -94,12 +92,8 @@ class SavedTask:
         return task
 
 
-def is_task_file(path: Path) -> bool:
-    return zipfile.is_zipfile(path) and (zipfile.Path(path) / "task.json").exists()
-
-
 def _digest(path: Path) -> str:
-    """A hash of the archive's members. Its own bytes also have the time at which it was saved."""
+    """A hash of the archive's members. The file's own bytes would also hold the time of saving."""
     digest = hashlib.sha256()
     with zipfile.ZipFile(path) as archive:
         for name in sorted(archive.namelist()):

@@ -34,7 +34,7 @@ class TaskFiles:
     def model_name(self, given: str | None) -> str:
         """What requests call the server's own model."""
         name = self._main.model or DEFAULT_MODEL
-        # Clients have no need to know where a file lies.
+        # Clients are not told the path of a local model.
         name = Path(name).resolve().name if os.path.exists(name) else name
         if given in self._tasks:
             raise OptionError(f"--name {given} is the name of a task too: give another")

@@ -9,7 +9,7 @@ from formcast.files.errors import FileError
 from formcast.files.limits import MAX_CHARACTERS, MAX_MARKUP_DEPTH, MAX_SCANNED_PAGES
 
 STAMP_CHARACTERS = 40
-"""A scanner's stamp, a title or a page number is the only text of many a scan."""
+"""A page with up to this much text may still be a scan, with a scanner's stamp or a title."""
 SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 """For raised digits, such as a footnote's, which would otherwise lengthen the number before."""
 STRUCK = "~~"
@@ -40,16 +40,16 @@ class Document:
     def images_for(self, can_see: bool) -> tuple[bytes, ...]:
         """The images to give a model with the text. Raises if it needs them and cannot see."""
         if can_see:
-            return tuple(self.images())
+            return self.images()
         self.text_alone()
         return ()
 
-    def images(self) -> list[bytes]:
+    def images(self) -> tuple[bytes, ...]:
         if len(self.scans) > MAX_SCANNED_PAGES:
             raise LimitError(
                 f"{self.name} has over {MAX_SCANNED_PAGES} scanned pages: split it, or run OCR"
             )
-        return [render() for render in self.scans]
+        return tuple(render() for render in self.scans)
 
 
 def check_length(name: str, characters: int) -> None:

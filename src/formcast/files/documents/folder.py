@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from formcast.errors import FormcastError, LimitError
@@ -21,7 +22,7 @@ class Folder:
     def __init__(
         self, path: Path, encoding: str | None = None, without: Iterable[Path] = ()
     ) -> None:
-        """`without` are files that are no documents if they lie there, such as a job's output."""
+        """`without` are files to leave out if they are in the folder, such as a job's output."""
         self.name = str(path)
         self._root, self._encoding = path if path.is_dir() else path.parent, encoding
         left_out = {os.path.realpath(file) for file in without}
@@ -35,6 +36,10 @@ class Folder:
         self.count = len(self.names)
         if not self.names:
             raise FileError(f"{path} has no files")
+
+    def paths(self) -> Iterator[Path]:
+        """The folder itself, and each of its documents."""
+        return chain([Path(self.name)], (self._root / name for name in self.names))
 
     def digest(self, name: str) -> str | None:
         """A hash of the file's bytes, or `None` if they cannot be had."""

@@ -2,8 +2,8 @@
 
 import os
 import re
-from enum import Enum, auto
 from pathlib import Path, PurePath
+from typing import Literal
 
 from formcast.errors import LimitError
 from formcast.files.documents.document import Document
@@ -13,26 +13,18 @@ from formcast.files.input_file import open_input
 from formcast.files.limits import MAX_DOCUMENT_BYTES
 from formcast.files.office.package import OLE_MAGIC, ZIP_MAGIC
 
+Kind = Literal["pdf", "word", "html", "mail", "image", "text"]
 
-class Kind(Enum):
-    PDF = auto()
-    WORD = auto()
-    HTML = auto()
-    MAIL = auto()
-    IMAGE = auto()
-    TEXT = auto()
-
-
-_SIGNATURES = {
-    Kind.PDF: rb"\s*(\xef\xbb\xbf)?%PDF-\d",
-    Kind.IMAGE: rb"\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0",
-    Kind.HTML: rb"(?i)(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|html)[\s>]",
+_SIGNATURES: dict[Kind, bytes] = {
+    "pdf": rb"\s*(\xef\xbb\xbf)?%PDF-\d",
+    "image": rb"\x89PNG|\xff\xd8\xff|II\*\0|MM\0\*|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0",
+    "html": rb"(?i)(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?<(!doctype html|html)[\s>]",
 }
-_SUFFIXES = {
-    Kind.PDF: (".pdf",),
-    Kind.WORD: (".docx", ".docm", ".dotx"),
-    Kind.HTML: (".html", ".htm", ".xhtml"),
-    Kind.MAIL: (".eml", ".mht", ".mhtml"),
+_SUFFIXES: dict[Kind, tuple[str, ...]] = {
+    "pdf": (".pdf",),
+    "word": (".docx", ".docm", ".dotx"),
+    "html": (".html", ".htm", ".xhtml"),
+    "mail": (".eml", ".mht", ".mhtml"),
 }
 _MAIL_HEADERS = re.compile(
     rb"(From .*\n)?([!-9;-~]+:.*\n([ \t].*\n)*)*?(?i:mime-version|message-id|received):"
@@ -69,7 +61,7 @@ def is_document(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return _kind(path.name, file.read(_HEAD_BYTES)) is not Kind.TEXT
+        return _kind(path.name, file.read(_HEAD_BYTES)) != "text"
 
 
 def parse(name: str, data: bytes, encoding: str | None = None) -> Document:
@@ -77,23 +69,23 @@ def parse(name: str, data: bytes, encoding: str | None = None) -> Document:
     if not data:
         raise FileError(f"{name} is empty")
     match _kind(name, data[:_HEAD_BYTES]):
-        case Kind.PDF:
+        case "pdf":
             from formcast.files.documents.pdf import read_pdf
 
             return read_pdf(name, data)
-        case Kind.WORD:
+        case "word":
             from formcast.files.documents.word import read_word
 
             return read_word(name, data)
-        case Kind.HTML:
+        case "html":
             from formcast.files.documents.html import html_text
 
             return Document(name, html_text(name, data, encoding))
-        case Kind.MAIL:
+        case "mail":
             from formcast.files.documents.mail import read_mail
 
             return read_mail(name, data, parse)
-        case Kind.IMAGE:
+        case "image":
             from formcast.files.documents.images import read_picture
 
             return read_picture(name, data)
@@ -111,5 +103,5 @@ def _kind(name: str, head: bytes) -> Kind:
         if suffix in suffixes:
             return kind
     if head.startswith(ZIP_MAGIC) and b"word/" in head and suffix != ".xlsx":
-        return Kind.WORD
-    return Kind.MAIL if _MAIL_HEADERS.match(head) else Kind.TEXT
+        return "word"
+    return "mail" if _MAIL_HEADERS.match(head) else "text"

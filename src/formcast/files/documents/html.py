@@ -15,7 +15,7 @@ from formcast.files.documents.document import (
 )
 from formcast.files.documents.plain import decoded
 
-_UNSEEN = {"datalist", "head", "iframe", "noembed", "rp", "rt", "script", "style", "template"}
+_INVISIBLE = {"datalist", "head", "iframe", "noembed", "rp", "rt", "script", "style", "template"}
 _PARAGRAPHS = {"blockquote", "dl", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "p", "pre", "table"}
 _BLOCKS = {"address", "article", "aside", "caption", "center", "dd", "details", "div", "dt"}
 _BLOCKS |= {"fieldset", "figcaption", "figure", "footer", "form", "header", "legend", "li", "main"}
@@ -61,14 +61,14 @@ class _Flow:
 
     def write_words(self, text: str) -> None:
         if text[:1].isspace():
-            self.part(" ")
+            self.separate(" ")
         if words := text.split():
             self.write(" ".join(words))
             if text[-1].isspace():
-                self.part(" ")
+                self.separate(" ")
 
-    def part(self, gap: str) -> None:
-        """Has a space, a line break or an empty line come before any further text."""
+    def separate(self, gap: str) -> None:
+        """Puts at least `gap` (a space, a line break or an empty line) before further text."""
         self._gap = max(self._gap, gap, key=["", " ", "\n", "\n\n"].index)
 
 
@@ -123,19 +123,16 @@ class _Page:
         attributes, parent = dict(given), self._open[-1]
         is_hidden, is_verbatim = parent.is_hidden, parent.is_verbatim
         style = attributes.get("style", "")
-        is_hidden |= tag in _UNSEEN or "hidden" in attributes or bool(_HIDING.search(style))
+        is_hidden |= tag in _INVISIBLE or "hidden" in attributes or bool(_HIDING.search(style))
         is_hidden |= tag == "option" and "selected" not in attributes
         is_verbatim |= tag in ("pre", "textarea") or bool(_KEEPS_SPACES.search(style))
-        is_raised, is_box = (
-            parent.is_raised or tag == "sup",
-            parent.holds_boxes or bool(_BOX.search(style)),
-        )
-        self._open.append(
-            element := _Element(attributes, is_hidden, is_verbatim, is_raised, is_box)
-        )
+        is_raised = parent.is_raised or tag == "sup"
+        is_box = parent.holds_boxes or bool(_BOX.search(style))
+        element = _Element(attributes, is_hidden, is_verbatim, is_raised, is_box)
+        self._open.append(element)
         if is_hidden:
             return
-        self._part_at(tag, element)
+        self._separate_at(tag, element)
         flow = self._flows[-1]
         match tag:
             case "br":
@@ -168,13 +165,13 @@ class _Page:
                 self._tables[-1].add("".join(self._flows.pop().pieces), *spans)
             case "tr" | "table" | "html":
                 if row := self._tables[-1].end_row():
-                    self._flows[-1].part("\n")
+                    self._flows[-1].separate("\n")
                     self._flows[-1].write(row)
                 if tag == "table":
                     self._tables.pop()
             case "ol" | "ul":
                 self._counters.pop()
-        self._part_at(tag, element)
+        self._separate_at(tag, element)
 
     def data(self, text: str) -> None:
         element = self._open[-1]
@@ -187,13 +184,13 @@ class _Page:
     def close(self) -> None:
         pass
 
-    def _part_at(self, tag: str, element: _Element) -> None:
+    def _separate_at(self, tag: str, element: _Element) -> None:
         flow = self._flows[-1]
         follows_marker = bool(flow.pieces) and re.fullmatch(r"(-|\d+\.) ", flow.pieces[-1])
         if (tag in _PARAGRAPHS or tag in _BLOCKS) and (tag == "li" or not follows_marker):
-            flow.part("\n\n" if tag in _PARAGRAPHS else "\n")
+            flow.separate("\n\n" if tag in _PARAGRAPHS else "\n")
         elif element.is_box:
-            flow.part(" ")
+            flow.separate(" ")
 
 
 def _is_struck(tag: str, attributes: dict[str, str]) -> bool:

@@ -19,14 +19,14 @@ _SUPERSETS = {
     "us-ascii": None,
     "unknown-8bit": None,
 }
-"""What mail programs and browsers take a declared charset for. `None` leaves it open."""
+"""What mail programs and browsers take a declared charset for. With `None` it is detected."""
 _CONTROL = re.compile("[\1-\x08\x0e-\x19]")
 
 
 def decoded(
     name: str, data: bytes, encoding: str | None = None, declared: str | None = None
 ) -> str:
-    """`encoding` is the user's word. `declared` is the file's own, which may be out of date."""
+    """`encoding` is given by the user. `declared` is what the file states, which may be wrong."""
     if encoding is None:
         encoding = detect_encoding(io.BytesIO(data))
         if declared and (data.isascii() or not encoding.startswith("utf")) and b"\0" not in data:

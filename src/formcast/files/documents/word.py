@@ -24,7 +24,7 @@ from formcast.files.limits import MAX_DOCUMENT_BYTES, MAX_UNPACKED_BYTES
 from formcast.files.office.package import DAMAGE, OLE_MAGIC, Package, attribute, is_true, tag
 
 _CHARACTERS = {"br": "\n", "cr": "\n", "noBreakHyphen": "-", "ptab": "\t", "tab": "\t"}
-_UNSEEN = {"del", "Fallback", "moveFrom", "pPr", "rPr", "rt", "sdtPr"}
+_INVISIBLE = {"del", "Fallback", "moveFrom", "pPr", "rPr", "rt", "sdtPr"}
 """A drawing is stored twice, as a `Choice` and as a `Fallback`. `rt` is a phonetic guide."""
 _PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp")
 _MAX_COLUMNS = 63
@@ -72,7 +72,7 @@ class _Reader:
             return element.text or ""
         if name in _CHARACTERS:
             return _CHARACTERS[name]
-        if name in _UNSEEN or _is_hidden(element):
+        if name in _INVISIBLE or _is_hidden(element):
             return ""
         if name == "tr":
             return table_row(list(self._cells(element, depth))) + "\n"

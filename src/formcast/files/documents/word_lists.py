@@ -22,9 +22,9 @@ class Lists:
 
         self._styles = by_id("styles", "style", "styleId")
         self._lists = by_id("numbering", "num", "numId")
-        self._designs = by_id("numbering", "abstractNum", "abstractNumId")
+        self._definitions = by_id("numbering", "abstractNum", "abstractNumId")
         self._counts: defaultdict[str, dict[int, int]] = defaultdict(dict)
-        """For each design, the count at each level. Lists of one design count on together."""
+        """For each definition, the count at each level. Lists that share one count together."""
         self._begun: set[str] = set()
 
     def label(self, paragraph: Element) -> str:
@@ -32,12 +32,16 @@ class Lists:
         key, depth = self._setting(paragraph, "numId"), int(self._setting(paragraph, "ilvl") or 0)
         if key not in self._lists:
             return ""
-        design = _value(self._lists[key], "abstractNumId")
-        found = self._designs[design].iterfind("{*}lvl") if design in self._designs else ()
+        definition = _value(self._lists[key], "abstractNumId")
+        found = (
+            self._definitions[definition].iterfind("{*}lvl")
+            if definition in self._definitions
+            else ()
+        )
         levels = {int(attribute(level, "ilvl")): level for level in found}
         if depth not in levels:
             return ""
-        counts = self._counts[design]
+        counts = self._counts[definition]
         if key not in self._begun:
             self._begun.add(key)
             for override in self._lists[key].iterfind("{*}lvlOverride"):
@@ -51,7 +55,7 @@ class Lists:
 
         def number(place: re.Match[str]) -> str:
             level = levels.get(at := int(place[1]) - 1, levels[depth])
-            return _spelled(counts.get(at, _start(level)), _value(level, "numFmt"))
+            return _numeral(counts.get(at, _start(level)), _value(level, "numFmt"))
 
         label = re.sub(r"%(\d)", number, _value(levels[depth], "lvlText"))
         return label and f"{label} "
@@ -74,7 +78,7 @@ def _start(level: Element) -> int:
     return int(_value(level, "start") or 1)
 
 
-def _spelled(number: int, style: str) -> str:
+def _numeral(number: int, style: str) -> str:
     text = "" if style == "none" else str(number)
     if style.endswith("Letter") and 0 < number < 800:
         text = chr(ord("a") + (number - 1) % 26) * ((number + 25) // 26)

@@ -24,15 +24,15 @@ Owner = tuple[str, ...]
 
 
 class AnswerColumns:
-    def __init__(self, file: InputFile, schema: Any) -> None:
+    def __init__(self, file: InputFile, schema: Subschema) -> None:
         self._file = file
-        self._skeleton = Subschema(schema, [schema]).skeleton()
+        self._skeleton = schema.skeleton()
         self._lists: dict[Place, dict[Owner, list[InputRow]] | None] = {}
         self.names = [_name(key) for key in _leaves(self._skeleton, ())]
         """The columns of the first sheet."""
 
     def answer(self, row: InputRow) -> Any:
-        """Its cells as they stand, in the shape of the answer."""
+        """The row's cells, not yet converted, in the shape of the answer."""
         owner = () if missing(["row"], row.cells) else (as_text(cell(row.cells, "row")),)
         return self._value(self._skeleton, row, (), (), owner)
 
@@ -43,7 +43,7 @@ class AnswerColumns:
         # A field that is named as a column of the input is exported as `output.name`.
         spellings = (f"output.{_name(key)}", _name(key))
         column = next((name for name in spellings if not missing([name], row.cells)), None)
-        if isinstance(skeleton, dict) and not (key and column and _is_record(row, column)):
+        if isinstance(skeleton, dict) and not (key and column and _is_in_one_cell(row, column)):
             return Cells(
                 (name, self._value(part, row, sheet, (*key, name), owner))
                 for name, part in skeleton.items()
@@ -73,8 +73,8 @@ class AnswerColumns:
         for title, header in first_rows(self._file):
             if not missing(columns := ["row", _position_column(place)], header):
                 # A filter on this sheet must not take records out of their lists.
-                layout = TableOptions(sheet=title, header_row=1, with_hidden=True)
-                return [*Table(self._file, columns, layout, may_be_empty=True)]
+                options = TableOptions(sheet=title, header_row=1, with_hidden=True)
+                return [*Table(self._file, columns, options, may_be_empty=True)]
         return None
 
 
@@ -106,7 +106,7 @@ def _position_column(place: Place) -> str:
     return f"{list_name(place)} #"
 
 
-def _is_record(row: InputRow, column: str) -> bool:
+def _is_in_one_cell(row: InputRow, column: str) -> bool:
     """Whether a nested record is in one cell, as JSON, and not in a column for each field."""
     return not any(name.startswith(f"{column}.") for name in row.cells)
 

@@ -2,26 +2,25 @@
 
 import os
 import re
-import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import redirect_stdout, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from formcast.cli.console import tell
 from formcast.errors import FormcastError
 from formcast.files.documents import open_document
 from formcast.files.errors import FileError, RowError
 from formcast.files.examples.columns import AnswerColumns
-from formcast.files.examples.spellings import AnswerReader, is_empty
+from formcast.files.examples.spellings import AnswerReader, Check, is_empty
 from formcast.files.export.writers import without_guard
 from formcast.files.input_file import InputFile, open_input
 from formcast.files.office.package import ZIP_MAGIC
-from formcast.files.remarks import counted, listed
-from formcast.files.results.log import check_format, parsed
+from formcast.files.pointers import pointers_in
+from formcast.files.remarks import counted, listed, log
+from formcast.files.results.lines import Line, check_format, parse_line, spans_of
 from formcast.files.tables.row import InputRow, TableFormat, TableOptions, as_text, cell, missing
 from formcast.files.tables.table import Table
-from formcast.ir import Grammar
 
 Spans = Mapping[str, tuple[int, int]]
 
@@ -31,10 +30,10 @@ _ID = re.compile(r"(?i)(.*[ _-])?(id|uuid|key|index|row|no\.?|#)|column \(\d+\)"
 _EXPORTED = ("confidence", "error")
 """The columns that `formcast export` adds to every table."""
 _CONTINUATION = re.compile(r"(.*) \(part \d+\)")
-_DETECTED = TableOptions()
 
 
-class Example(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class ExampleRow:
     text: str
     answer: Any
     """As JSON."""
@@ -42,6 +41,8 @@ class Example(NamedTuple):
     """By JSON pointer, where a value starts and ends in the text, in code points."""
     images: tuple[bytes, ...] = ()
     """The pages of a scan."""
+    document: Path | None = field(default=None, compare=False)
+    """The file that the text was read from, if the row names one."""
 
 
 class _Labelled(NamedTuple):
@@ -53,42 +54,26 @@ class _Labelled(NamedTuple):
 
 
 def read_examples(
-    paths: Sequence[Path],
-    grammar: Grammar,
-    text: str | None = None,
-    answer: str | None = None,
-    encoding: str | None = None,
-    layout: TableOptions = _DETECTED,
-) -> tuple[Example, ...]:
-    """The rows that have an answer. `text` and `answer` name their columns, if the user has.
-
-    They are checked here, so that a fault shows by its row, and before any model is loaded. Where
-    files have the same text, the last holds, so that corrections can follow a job's output.
-    """
-    examples: list[Example] = []
-    for path in paths:
-        newer = _read_file(path, grammar, text, answer, encoding, layout)
-        texts = {(it.text, it.images) for it in newer}
-        examples = [it for it in examples if (it.text, it.images) not in texts] + newer
-    return tuple(examples)
-
-
-def _read_file(
     path: Path,
-    grammar: Grammar,
+    schema: Any,
+    check: Check,
     text: str | None,
     answer: str | None,
     encoding: str | None,
-    layout: TableOptions,
-) -> list[Example]:
-    # A type's validators are the user's own code, which may print.
-    with open_input(path, encoding) as file, redirect_stdout(sys.stderr):
+    options: TableOptions,
+) -> list[ExampleRow]:
+    """The rows that have an answer. `text` and `answer` name their columns, if the user has.
+
+    Each answer is checked here, so that an error names its row and comes before a model is loaded.
+    """
+    with open_input(path, encoding) as file:
         first = _first_object(file)
         is_job = first.keys() >= {"row", "job", "input"}
-        reader = AnswerReader(grammar, drops_unknown_keys=is_job)
-        source: _Table | _JobOutput
-        source = _JobOutput(file) if is_job else _Table(file, first, answer, reader, layout)
-        column = _text_column(file.name, source.other_columns(), source.text or text)
+        reader = AnswerReader(schema, check, drops_unknown_keys=is_job)
+        source = (
+            _JobOutput(file) if is_job else _LabelledTable(file, first, answer, reader, options)
+        )
+        column = _text_column(file.name, source.text_candidates(), source.text_column or text)
         examples, no_answer, no_text = [], 0, 0
         for number, row in enumerate(source.rows, 1):
             try:
@@ -102,17 +87,19 @@ def _read_file(
             except FormcastError as error:
                 raise FileError(f"{file.name}, example {number}: {error}") from None
     if not examples:
-        raise FileError(f"{file.name} has no example: no row has both a text and {source.lack}")
-    for count, lack in (no_answer, source.lack), (no_text, "text"):
+        raise FileError(
+            f"{file.name} has no example: no row has both a text and {source.answer_name}"
+        )
+    for count, absent in (no_answer, source.answer_name), (no_text, "text"):
         if count:
-            tell(f"{file.name}: skipped {counted(count, 'row')} with no {lack}")
+            log.warning(f"{file.name}: skipped {counted(count, 'row')} with no {absent}")
     return examples
 
 
-class _Table:
+class _LabelledTable:
     """Rows with a column of answers, or with a column for each field, as an export has."""
 
-    text = None
+    text_column = None
 
     def __init__(
         self,
@@ -120,7 +107,7 @@ class _Table:
         first: dict[str, Any],
         answer: str | None,
         reader: AnswerReader,
-        layout: TableOptions,
+        options: TableOptions,
     ) -> None:
         self._reader = reader
         self._is_corrections = (
@@ -131,23 +118,25 @@ class _Table:
         self._column = "answer" if self._is_corrections else answer or "answer"
         self._fields = AnswerColumns(file, reader.schema)
         whole, names = [self._column], self._fields.names
+        # The sets of columns that the answers could be in. The first that the file has is read.
         choices = [[*whole, *_EXPORTED], whole]
         if not (answer or self._is_corrections):
-            by_field = [[*names, *_EXPORTED], names, reader.fields]
+            by_field = [[*names, *_EXPORTED], names, reader.schema.fields]
             # A column `answer` is what a person wrote, unless a field has that name.
             choices = by_field + choices if self._column in names else choices + by_field
-        columns, self._rows = _first_that_fits(file, choices, self._column, layout)
+        columns, self._rows = _first_that_fits(file, choices, self._column, options)
         self._is_export = columns in ([*whole, *_EXPORTED], [*names, *_EXPORTED])
         self._columns = columns[: -len(_EXPORTED)] if self._is_export else columns
         self._is_by_field = self._columns != whole or (self._is_export and names == whole)
         self._is_guarded = self._is_export and file.magic not in (ZIP_MAGIC, b"PAR1")
-        self.lack = listed(self._columns)
+        """Whether it is an exported CSV file, which has a `'` before what looks like a formula."""
+        self.answer_name = listed(self._columns)
 
     @property
     def rows(self) -> Iterable[InputRow]:
-        return map(self._as_in_job, self._rows) if self._is_export else self._rows
+        return map(self._restored, self._rows) if self._is_export else self._rows
 
-    def other_columns(self) -> list[str]:
+    def text_candidates(self) -> list[str]:
         names = dict.fromkeys(name for row in self.rows if not row.error for name in row.cells)
         taken = [*self._columns, *(f"output.{it}" for it in self._columns), self._column, "spans"]
         return missing(names, taken + [*_EXPORTED, "row", "finish_reason"] * self._is_export)
@@ -166,7 +155,7 @@ class _Table:
             return None
         return _Labelled(row, given, row.cells.get("spans"))
 
-    def _as_in_job(self, row: InputRow) -> InputRow:
+    def _restored(self, row: InputRow) -> InputRow:
         """Undoes what `export` does to a text that a cell cannot hold as it is."""
         cells: dict[str, Any] = {}
         for name, value in row.cells.items():
@@ -179,13 +168,13 @@ class _Table:
 
 
 def _first_that_fits(
-    file: InputFile, choices: list[list[str]], usual: str, layout: TableOptions
+    file: InputFile, choices: list[list[str]], usual: str, options: TableOptions
 ) -> tuple[list[str], Table]:
     """The first choice of columns that the file has. If it has none, the error is for `usual`."""
     errors = {}
     for columns in filter(None, choices):
         try:
-            return columns, Table(file, columns, layout)
+            return columns, Table(file, columns, options)
         except FileError as error:
             errors[*columns,] = error
     raise errors[usual,]
@@ -194,17 +183,15 @@ def _first_that_fits(
 class _JobOutput:
     """The lines of a job, less those that failed or were cut short."""
 
-    lack = "whole answer"
+    answer_name = "whole answer"
 
     def __init__(self, file: InputFile) -> None:
         self.rows = Table(file, ["input"], TableOptions(TableFormat.JSON))
-        meta: dict[str, Any] = next(
-            (row.cells["meta"] for row in self.rows if "meta" in row.cells), {}
-        )
+        meta: Line = next((row.cells["meta"] for row in self.rows if "meta" in row.cells), {})
         check_format(file.name, meta)
-        self.text: str | None = meta.get("text")
+        self.text_column: str | None = meta.get("text")
 
-    def other_columns(self) -> list[str]:
+    def text_candidates(self) -> list[str]:
         rows = (it.row for it in map(self.labelled, self.rows) if it is not None)
         return list(dict.fromkeys(name for row in rows for name in row.cells)) or ["text"]
 
@@ -213,15 +200,13 @@ class _JobOutput:
             case {"finish_reason": "closed" | "length"}:
                 return None
             case {"input": dict(cells), "output": output}:
-                fields = row.cells.get("fields") or {}
-                spans = {pointer: field.get("span") for pointer, field in fields.items()}
-                return _Labelled(InputRow(cells), output, spans)
+                return _Labelled(InputRow(cells), output, spans_of(row.cells))
         return None
 
 
 def _example(
     labelled: _Labelled, column: str | None, folder: Path, reader: AnswerReader
-) -> Example | None:
+) -> ExampleRow | None:
     """`None` if the row has no text."""
     cells = labelled.row.cells
     images: tuple[bytes, ...] = ()
@@ -230,19 +215,19 @@ def _example(
         raise RowError(fault)
     text = as_text(cell(cells, column)) if column else ""
     name = "" if missing(["file"], cells) else as_text(cell(cells, "file"))
+    path = _within(folder, name) if name and not text.strip() else None
     # A job names a scan by its path within the job's folder, which may not be the examples'.
-    if name and not text.strip() and (column is None or os.path.isfile(_within(folder, name))):
-        document = open_document(_within(folder, name))
-        text = document.text if document.needs_vision else document.text_alone()
-        images = tuple(document.images()) if document.needs_vision else ()
+    if path and (column is None or os.path.isfile(path)):
+        document = open_document(path)
+        text, images = document.text, document.images() if document.needs_vision else ()
     if not (text.strip() or images):
         return None
     answer = reader.read(labelled.answer, text)
-    return Example(text, answer, _checked_spans(labelled.spans, answer, text), images)
+    return ExampleRow(text, answer, _checked_spans(labelled.spans, answer, text), images, path)
 
 
 def _text_column(file_name: str, columns: list[str], named: str | None) -> str | None:
-    """The one that is named, or else `text`, or else the only one. `None` if it is in a file."""
+    """The column that is named, or `text`, or the only one. `None` if `file` names the texts."""
     for name in filter(None, (named, "text")):
         if not missing([name], columns) and missing([name], ["file"]):
             return name
@@ -267,7 +252,7 @@ def _checked_spans(given: Any, answer: Any, text: str) -> Spans | None:
     if not isinstance(given, dict):
         return None
     spans: dict[str, tuple[int, int]] = {}
-    pointers = set(_pointers(answer))
+    pointers = set(pointers_in(answer))
     for pointer, span in given.items():
         match span:
             case [int(start), int(end)] if 0 <= start <= end <= len(text):
@@ -280,19 +265,11 @@ def _checked_spans(given: Any, answer: Any, text: str) -> Spans | None:
     return spans or None
 
 
-def _pointers(value: Any, place: str = "") -> Iterator[str]:
-    yield place
-    if isinstance(value, (dict, list)):
-        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-            step = str(key).replace("~", "~0").replace("/", "~1")
-            yield from _pointers(member, f"{place}/{step}")
-
-
 def _first_object(file: InputFile) -> dict[str, Any]:
     """The first line of JSON Lines; or nothing, for any other file."""
     if file.magic.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] in (b"{", b"\xff", b"\xfe"):
         with suppress(StopIteration):
-            return parsed(next(line for line in file.lines() if line.strip()).encode())
+            return parse_line(next(line for line in file.lines() if line.strip()))
     return {}
 
 

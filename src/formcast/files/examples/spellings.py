@@ -9,23 +9,25 @@ import ast
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import datetime
+from decimal import Decimal
 from typing import Any
-from urllib.parse import unquote
 
-from formcast.cli.values import answer_reader, answer_schema
 from formcast.errors import FormcastError
+from formcast.files.subschema import Subschema
 from formcast.files.tables.row import folded
-from formcast.ir import Grammar
 
-Schema = dict[str, Any]
+Check = Callable[[Any, str], Any]
+"""Takes an answer and its text. Gives the answer as JSON, or raises a `FormcastError`."""
 
 _BOOLEANS = dict.fromkeys(["true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero"], True)
 _BOOLEANS |= dict.fromkeys(["false", "f", "no", "n", "falsch", "faux", "falso"], False)
 _NULLS = {"", "null", "none", "nan", "na", "n/a", "#n/a", "<na>"}
-_SEPARATORS = ("\n", ";", "|", "#", ",", r"[\n;|#,、]")
-_MAX_DEPTH = 32
+_DATE_FORMATS = ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y")
+_LABEL_SEPARATORS = ("\n", ";", r"\|", "#", ",", r"[\n;|#,、]")
+"""Patterns that are tried in turn, since a label may itself hold one of these characters."""
 
 
 class Cells(dict[str, Any]):
@@ -37,17 +39,10 @@ def is_empty(value: Any) -> bool:
 
 
 class AnswerReader:
-    def __init__(self, grammar: Grammar, *, drops_unknown_keys: bool = False) -> None:
+    def __init__(self, schema: Any, check: Check, *, drops_unknown_keys: bool = False) -> None:
         """`drops_unknown_keys` is for a job's output, which has a Python type's computed fields."""
-        from formcast.tasks import answer_checker
-
-        self._check = answer_checker(grammar)
-        self._choices = answer_reader(grammar.reader).choices() or ()
-        self.schema = answer_schema(grammar) or {}
+        self.schema, self._check = Subschema(schema), check
         self._drops_unknown_keys = drops_unknown_keys
-        record = _of_type(self._branches(self.schema), "object") or {}
-        self.fields = list(record.get("properties", ()))
-        """The names of the answer's fields, if it is a record."""
         self.takes_null = False
         with suppress(FormcastError):
             self._check(None, "")
@@ -71,9 +66,9 @@ class AnswerReader:
         )
 
     def _readings(self, given: Any) -> Iterator[Any]:
+        """What `given` may stand for, the most literal first."""
         if isinstance(given, str):
-            alike = [option for option in self._choices if folded(option) == folded(given)]
-            readings = [given, *alike] if len(alike) == 1 else [given]
+            readings = [given]
             with suppress(RecursionError, ValueError):
                 value = json.loads(given)
                 readings.insert(0 if isinstance(value, (dict, list)) else len(readings), value)
@@ -84,102 +79,68 @@ class AnswerReader:
         with suppress(RecursionError):
             yield self._respelled(given, self.schema)
 
-    def _respelled(self, value: Any, schema: Any) -> Any:
-        branches = self._branches(schema)
-        array, record = _of_type(branches, "array"), _of_type(branches, "object")
-        is_free_text = any(it.get("type") == "string" and not _labels([it]) for it in branches)
-        if isinstance(value, str) and not is_free_text and value not in _labels(branches):
+    def _respelled(self, value: Any, schema: Subschema) -> Any:
+        is_list, is_record = "array" in schema.types, "object" in schema.types
+        is_free_text, labels = "string" in schema.open_types, schema.labels
+        if isinstance(value, str) and not is_free_text and value not in labels:
             value = _container(value)
         match value:
-            case Cells() if record is not None:
-                return self._respelled_cells(value, record)
-            case {"choices": choices} if record is None:  # As Label Studio exports them.
+            case Cells() if is_record:
+                return self._respelled_cells(value, schema)
+            case dict() if is_record:
+                return self._respelled_record(value, schema)
+            case {"choices": choices}:  # As Label Studio exports them.
                 return self._respelled(choices, schema)
-            case dict() if record is not None:
-                return self._respelled_record(value, record)
-            case list() if array is not None:
-                first, rest = array.get("prefixItems", []), array.get("items")
-                schemas = first + [rest] * len(value)
-                return [self._respelled(*pair) for pair in zip(value, schemas, strict=False)]
-            case [only] if branches != [{}]:
+            case list() if is_list:
+                return [self._respelled(item, schema.at(at)) for at, item in enumerate(value)]
+            case [only] if schema.types or labels:
                 return self._respelled(only, schema)
             case dict() | list() | None:
                 return value
-        if array is not None and not is_free_text and not _matches(value, _labels(branches)):
-            return self._items(value, array)
-        return _scalar(value, branches, is_free_text)
+        if is_free_text:
+            return _string(value, schema.string_format)
+        if found := _matches(value, labels):
+            return found[0]
+        if is_list:
+            return self._items(value, schema.at(None))
+        numeric = schema.open_types & {"integer", "number"}
+        number = _number(str(value), is_whole="number" not in numeric) if numeric else None
+        return value if number is None else number
 
-    def _respelled_cells(self, cells: Cells, schema: Schema) -> dict[str, Any]:
+    def _respelled_cells(self, cells: Cells, schema: Subschema) -> dict[str, Any]:
         record = {}
         for name, value in cells.items():
-            field = schema.get("properties", {}).get(name)
+            field = schema.at(name)
             if not is_empty(value):
                 record[name] = self._respelled(value, field)
-            elif None in _labels(self._branches(field)):
+            elif None in field.labels:
                 record[name] = None
-            elif name in schema.get("required", ()):
+            elif schema.requires(name):
                 record[name] = self._respelled("" if value is None else value, field)
         return record
 
-    def _respelled_record(self, value: dict[str, Any], schema: Schema) -> dict[str, Any]:
-        known, others = schema.get("properties", {}), schema.get("additionalProperties")
+    def _respelled_record(self, value: dict[str, Any], schema: Subschema) -> dict[str, Any]:
+        known, is_open = schema.fields, any(schema.values_of("additionalProperties"))
         return {
-            key: self._respelled(member, known.get(key, others))
+            key: self._respelled(member, schema.at(key))
             for key, member in value.items()
-            if key in known or not known or others or not self._drops_unknown_keys
+            if key in known or not known or is_open or not self._drops_unknown_keys
         }
 
-    def _items(self, value: Any, array: Schema) -> Any:
-        """A list from one cell. A comma parts only labels: a name or a number may hold one."""
-        item = array.get("items")
-        labels, text = _labels(self._branches(item)), value if isinstance(value, str) else ""
+    def _items(self, value: Any, item: Subschema) -> Any:
+        """A list from one cell. Only labels are split at commas, which names and numbers hold."""
+        labels = item.labels
         if not isinstance(value, str) or _matches(value, labels):
             return [self._respelled(value, item)]
-        if folded(text) in _NULLS:
+        if folded(value) in _NULLS:
             return []
-        for separator in _SEPARATORS if labels else [r"[\n;|]"]:
-            pieces = re.split(separator if len(separator) > 1 else re.escape(separator), text)
-            pieces = [piece.strip() for piece in pieces if piece.strip()]
+        for separator in _LABEL_SEPARATORS if labels else [r"[\n;|]"]:
+            pieces = [it.strip() for it in re.split(separator, value) if it.strip()]
             if labels and all(_matches(piece, labels) for piece in pieces):
                 return list(dict.fromkeys(_matches(piece, labels)[0] for piece in pieces))
-            if not labels and (len(pieces) > 1 or "," not in text):
+            if not labels and (len(pieces) > 1 or "," not in value):
                 return [self._respelled(piece, item) for piece in pieces]
         return value
-
-    def _branches(self, schema: Any, depth: int = 0) -> list[Schema]:
-        """The schema's alternatives, each with no reference and at most one type."""
-        if not isinstance(schema, dict) or depth > _MAX_DEPTH:
-            return [{}]
-        if isinstance(schema.get("$ref"), str):
-            target: Any = self.schema
-            for step in unquote(schema["$ref"]).split("/")[1:]:
-                key = step.replace("~1", "/").replace("~0", "~")
-                target = target.get(key) if isinstance(target, dict) else None
-            return self._branches(target, depth + 8)
-        if options := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf", [])[:1]:
-            own = [schema] if "properties" in schema else []
-            return own + [it for option in options for it in self._branches(option, depth + 1)]
-        if isinstance(schema.get("type"), list):
-            return [schema | {"type": kind} for kind in schema["type"]]
-        return [schema]
-
-
-def _of_type(branches: list[Schema], kind: str) -> Schema | None:
-    sign = {"object": "properties", "array": "items"}.get(kind)
-    return next((it for it in branches if it.get("type", sign in it and kind) == kind), None)
-
-
-def _labels(branches: list[Schema]) -> list[Any]:
-    """The values that the branches list, with those of booleans and null."""
-    few: dict[Any, list[Any]] = {"boolean": [True, False], "null": [None]}
-    return [
-        label
-        for it in branches
-        for label in (
-            [it["const"]] if "const" in it else it.get("enum", few.get(it.get("type"), []))
-        )
-        if not isinstance(label, (dict, list))
-    ]
 
 
 def _matches(value: Any, labels: list[Any]) -> list[Any]:
@@ -205,25 +166,30 @@ def _plain(value: Any) -> str:
     return folded(str(value)).removesuffix(".")
 
 
-def _scalar(value: Any, branches: list[Schema], is_free_text: bool) -> Any:
-    if is_free_text:
-        text = value if isinstance(value, str) else json.dumps(value)
-        formats = {branch.get("format") for branch in branches}
-        if formats & {"date-time", "time"}:  # As an exported workbook shows them.
-            return re.sub(r"(?<=\d) (?=\d)", "T", re.sub(" UTC$", "Z", text))
-        # A data frame writes a date with its midnight.
-        return re.sub(r"[ T]0?0:00(:00)?$", "", text) if "date" in formats else text
-    if found := _matches(value, _labels(branches)):
-        return found[0]
-    kinds = {branch.get("type") for branch in branches if not _labels([branch])}
-    number = _number(str(value), "number" not in kinds) if kinds & {"integer", "number"} else None
-    return value if number is None else number
+def _string(value: Any, string_format: str | None) -> str:
+    text = value if isinstance(value, str) else json.dumps(value)
+    if string_format in ("date-time", "time"):  # As an exported workbook shows them.
+        return re.sub(r"(?<=\d) (?=\d)", "T", re.sub(" UTC$", "Z", text))
+    return _date(text) if string_format == "date" else text
+
+
+def _date(text: str) -> str:
+    """In ISO 8601 if it can be only one day, as 14/03/2024 can and 01/03/2024 cannot."""
+    # A data frame writes a date with its midnight.
+    text, days = re.sub(r"[ T]0?0:00(:00)?$", "", text), set()
+    for date_format in _DATE_FORMATS:
+        with suppress(ValueError):
+            days.add(datetime.strptime(text, date_format).date().isoformat())
+    return days.pop() if len(days) == 1 else text
 
 
 def _number(text: str, is_whole: bool) -> float | None:
     """`None` if it is no number, or could be two, as "1,234" could where fractions are allowed."""
     kept = (it for it in unicodedata.normalize("NFKC", text) if unicodedata.category(it) != "Sc")
     text = re.sub(r"(?<=\d)[ '’](?=\d{3}\b)", "", "".join(kept).strip().replace("−", "-"))
+    if re.fullmatch(r"-?\d(\.\d+)?[eE][-+]?\d\d?", text):
+        # A spreadsheet saves 123456789012 as 1.23457E+11, and its last digits are then lost.
+        return float(text) if int(Decimal(text).as_tuple().exponent) < 0 else None
     for group, point in ",.", ".,":
         found = re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}((?:[{group}]\d{{3}})+)([{point}]\d+)?", text)
         if found and (found[2] or len(found[1]) > 4 or is_whole):

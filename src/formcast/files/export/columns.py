@@ -13,19 +13,22 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
-from formcast.files.results.reader import MOST_FIELDS, Line, Results, pointer_step
+from formcast.files.limits import MAX_FIELDS
+from formcast.files.pointers import pointer_step, pointers_in
+from formcast.files.results.lines import Line
+from formcast.files.results.reader import Results
 from formcast.files.subschema import Subschema
 from formcast.files.tables.row import as_text
 
 Key: TypeAlias = tuple[str, ...]
-"""The way to a cell within a row, such as ("input", "id") or ("output", "address", "city")."""
+"""The path to a cell within a row, such as ("input", "id") or ("output", "address", "city")."""
 Place: TypeAlias = tuple[str | None, ...]
-"""The way into an output, such as ("orders", None, "items"). `None` is any item of a list."""
+"""A path into an output, such as ("orders", None, "items"). `None` is any item of a list."""
 Cell: TypeAlias = str | int | float | bool | None
 
 MAIN: Place = ()
 """The place of the table that has a row for each line."""
-_MOST_LISTS = 100
+_MAX_LISTS = 100
 """Beyond this the lists' names are data, as in a map from each customer to their orders."""
 _LARGEST_EXACT = 10**15
 """A spreadsheet keeps 15 digits of a number, so a longer integer is written as text."""
@@ -44,14 +47,14 @@ class Column:
     """The length of its longest value, in UTF-16 units."""
 
 
-class Table(NamedTuple):
+class TableShape(NamedTuple):
     name: str
     columns: list[Column]
     rows: int
 
 
 @dataclass(slots=True)
-class _Survey:
+class _ColumnStats:
     kinds: set[type] = field(default_factory=set)
     longest: int = 0
 
@@ -62,14 +65,14 @@ class Tables:
     def __init__(self, results: Results, *, split_lists: bool = False) -> None:
         self._results = results
         # An extra line with every declared field gives columns to those that no output has.
-        skeleton = Subschema(results.schema, [results.schema]).skeleton()
+        skeleton = Subschema(results.schema).skeleton()
         self._declared = [{"row": 0, "input": {}, "output": skeleton}] if skeleton else []
         self._lists = self._find_lists() if split_lists else {}
         self._splits_objects = True
-        tables = self._survey()
+        tables = self._find_tables()
         if tables is None:
             self._lists, self._splits_objects = {}, False
-            tables = self._survey() or {}
+            tables = self._find_tables() or {}
         self.by_place = tables
 
     def __iter__(self) -> Iterator[tuple[Place, list[Cell]]]:
@@ -84,30 +87,34 @@ class Tables:
         places: dict[Place, None] = {}
         for line in chain(self._declared, self._results):
             places |= dict.fromkeys(_record_lists(line.get("output"), MAIN))
-            if len(places) > _MOST_LISTS:
+            if len(places) > _MAX_LISTS:
                 return {}
         return {place: list_name(place) for place in places}
 
-    def _survey(self) -> dict[Place, Table] | None:
+    def _find_tables(self) -> dict[Place, TableShape] | None:
         """The tables, or `None` if the outputs have too many fields to be split."""
-        surveys = {place: defaultdict[Key, _Survey](_Survey) for place in (MAIN, *self._lists)}
-        surveys[MAIN].update({("confidence",): _Survey({float}), ("error",): _Survey({str})})
+        stats = {
+            place: defaultdict[Key, _ColumnStats](_ColumnStats) for place in (MAIN, *self._lists)
+        }
+        stats[MAIN].update(
+            {("confidence",): _ColumnStats({float}), ("error",): _ColumnStats({str})}
+        )
         for line in self._declared:
             for place, values in self._rows(line):
-                surveys[place] |= {key: _Survey() for key in values if key not in surveys[place]}
+                stats[place] |= {key: _ColumnStats() for key in values if key not in stats[place]}
         rows: Counter[Place] = Counter()
         fields = 0
         for line in self._results:
             for place, values in self._rows(line):
                 rows[place] += 1
                 for key, value in values.items():
-                    fields += key[0] == "output" and key not in surveys[place]
-                    _note(surveys[place][key], value)
-            if fields > MOST_FIELDS:
+                    fields += key[0] == "output" and key not in stats[place]
+                    _count_value(stats[place][key], value)
+            if fields > MAX_FIELDS:
                 return None
         return {
-            place: Table(self._lists.get(place, "Results"), _columns(survey), rows[place])
-            for place, survey in surveys.items()
+            place: TableShape(self._lists.get(place, "Results"), _columns(seen), rows[place])
+            for place, seen in stats.items()
         }
 
     def _rows(self, line: Line) -> Iterator[tuple[Place, dict[Key, Any]]]:
@@ -115,45 +122,46 @@ class Tables:
         values |= {("confidence",): line.get("confidence"), ("error",): line.get("error")}
         if line.get("finish_reason", "complete") != "complete":
             values["finish_reason",] = line["finish_reason"]
-        ties: dict[Key, Any] = {}
+        owner: dict[Key, Any] = {}
         if self._lists:
             # The input's first column is commonly an id or a file's name, which people know it by.
             first = next(iter(line["input"]), None)
-            ties["row",] = line["row"]
+            owner["row",] = line["row"]
             if first is not None and first != self._results.text_key(line):
-                ties["input", first] = line["input"][first]
+                owner["input", first] = line["input"][first]
         if "output" not in line:
-            yield MAIN, ties | values
+            yield MAIN, owner | values
         elif not self._splits_objects:
             yield MAIN, values | {("output",): line["output"]}
         else:
-            rows = self._record_rows(line["output"], MAIN, "", ties, line.get("fields", {}))
+            rows = self._record_rows(line["output"], MAIN, "", owner, line.get("fields", {}))
             yield MAIN, next(rows)[1] | values
             yield from rows
 
     def _record_rows(
-        self, record: Any, place: Place, pointer: str, ties: dict[Key, Any], fields: dict[str, Any]
+        self, record: Any, place: Place, pointer: str, owner: dict[Key, Any], fields: dict[str, Any]
     ) -> Iterator[tuple[Place, dict[Key, Any]]]:
         """The record's own row, and then those of the records in its lists.
 
-        `ties` are the cells that say where a record belongs: its line's row, and its position in
+        `owner` has the cells that say where a record belongs: its line's row, and its position in
         each list around it.
         """
-        values, lists = dict(ties), []
+        values, lists = dict(owner), []
         for key, value in _leaves((), record):
             if isinstance(value, list) and (*place, *key, None) in self._lists:
                 lists.append((key, value))
                 value = len(value)
             values["output", *key] = value
         if place != MAIN and fields:
-            values["confidence",] = min(_confidences(record, pointer, fields), default=None)
+            known = (fields.get(at, {}).get("confidence") for at in pointers_in(record, pointer))
+            values["confidence",] = min((it for it in known if it is not None), default=None)
         yield place, values
         for key, items in lists:
             inner, start = (*place, *key, None), pointer + "".join(map(pointer_step, key))
             for index, item in enumerate(items):
                 position = {("position", f"{self._lists[inner]} #"): index + 1}
                 yield from self._record_rows(
-                    item, inner, f"{start}/{index}", ties | position, fields
+                    item, inner, f"{start}/{index}", owner | position, fields
                 )
 
 
@@ -191,29 +199,21 @@ def list_name(place: Place) -> str:
     return _encodable(".".join(names)) or "output"
 
 
-def _confidences(value: Any, pointer: str, fields: dict[str, Any]) -> Iterator[float]:
-    if (confidence := fields.get(pointer, {}).get("confidence")) is not None:
-        yield confidence
-    if isinstance(value, dict | list):
-        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _confidences(member, pointer + pointer_step(key), fields)
-
-
-def _note(survey: _Survey, value: Any) -> None:
+def _count_value(seen: _ColumnStats, value: Any) -> None:
     if value is not None:
         is_long = type(value) is int and abs(value) >= _LARGEST_EXACT
-        survey.kinds.add(str if is_long else type(value))
+        seen.kinds.add(str if is_long else type(value))
         text = as_text(value) if isinstance(value, dict | list) else str(value)
-        survey.longest = max(survey.longest, utf16_length(text))
+        seen.longest = max(seen.longest, utf16_length(text))
 
 
-def _columns(surveys: dict[Key, _Survey]) -> list[Column]:
+def _columns(stats: dict[Key, _ColumnStats]) -> list[Column]:
     # A null in the place of an object leaves that object's columns empty.
-    parents = {key[:end] for key in surveys for end in range(1, len(key))}
-    keys = [key for key in surveys if surveys[key].kinds or key not in parents]
+    parents = {key[:end] for key in stats for end in range(1, len(key))}
+    keys = [key for key in stats if stats[key].kinds or key not in parents]
     keys.sort(key=lambda key: _GROUPS.index(key[0]) if key[0] in _GROUPS else len(_GROUPS))
     names = _names(keys)
-    return [Column(names[k], k, _common(surveys[k].kinds), surveys[k].longest) for k in keys]
+    return [Column(names[k], k, _common_type(stats[k].kinds), stats[k].longest) for k in keys]
 
 
 def _names(keys: list[Key]) -> dict[Key, str]:
@@ -227,7 +227,7 @@ def _names(keys: list[Key]) -> dict[Key, str]:
     return {key: name for name, key in by_name.items()}
 
 
-def _common(kinds: set[type]) -> type:
+def _common_type(kinds: set[type]) -> type:
     if kinds == {int, float}:
         return float
     return next(iter(kinds)) if kinds in ({bool}, {int}, {float}) else str

@@ -9,10 +9,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from formcast.files.results.reader import MOST_FIELDS, Results, pointer_step, spans_of
+from formcast.files.limits import MAX_FIELDS
+from formcast.files.pointers import pointer_step
+from formcast.files.results.lines import spans_of
+from formcast.files.results.reader import Results
 from formcast.files.tables.row import as_text
 
-_MOST_LABELS = 500
+_MAX_LABELS = 500
 _FEW_LABELS = 12
 _LONGEST_LABEL = 100
 _NEVER_NULL = ("object", "array", "boolean")
@@ -61,7 +64,7 @@ class _Values:
         self._counts[type(value)] += 1
         if isinstance(value, dict):
             for key, member in value.items():
-                if len(self._members) <= MOST_FIELDS:
+                if len(self._members) <= MAX_FIELDS:
                     self._members[key].add(member, pointer + pointer_step(key), words)
         elif isinstance(value, list):
             for index, item in enumerate(value):
@@ -84,17 +87,17 @@ class _Values:
         self._formats = {name for name in self._formats if FORMATS[name].fullmatch(value)}
         if self._labels is not None:
             self._labels[value] = None
-            if words or len(value) > _LONGEST_LABEL or len(self._labels) > _MOST_LABELS:
+            if words or len(value) > _LONGEST_LABEL or len(self._labels) > _MAX_LABELS:
                 self._labels = None
 
     def _branches(self) -> Iterator[dict[str, Any]]:
         if dict in self._counts:
-            yield {"type": "object"} | (self._fields() if len(self._members) <= MOST_FIELDS else {})
+            yield {"type": "object"} | (self._fields() if len(self._members) <= MAX_FIELDS else {})
         if list in self._counts:
             yield {"type": "array", "items": self._members[None].schema(is_field=False)}
         if bool in self._counts:
             yield {"type": "boolean"}
-        # Only its words show that "12.50" is an amount and not a code: they were "$12.50".
+        # "12.50" could be a code. It is an amount if the text spelled it otherwise, as "$12.50".
         is_decimal = "decimal" in self._formats and self._reworded > 0
         if int in self._counts or float in self._counts or is_decimal:
             yield {"type": "number"}

@@ -14,7 +14,8 @@ from string import Template
 from typing import Any
 
 from formcast.files.export.inference import schema_of
-from formcast.files.results.reader import Line, Results, spans_of
+from formcast.files.results.lines import Line, spans_of
+from formcast.files.results.reader import Results
 from formcast.files.tables.row import as_text
 
 _SCRIPTS = (
@@ -61,7 +62,7 @@ def _page_row(line: Line, column: str | None) -> dict[str, Any]:
 
 
 def _rounded(confidence: float | None) -> float | None:
-    """By digits and not by places, since a record of many fields may have one of 0.00002."""
+    """To significant digits, since a record of many fields may have a confidence of 0.00002."""
     return None if confidence is None else float(f"{confidence:.6g}")
 
 

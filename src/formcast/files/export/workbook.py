@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from formcast.files.errors import FileError
-from formcast.files.export.columns import Cell, Column, Place, Table, Tables, utf16_length
+from formcast.files.export.columns import Cell, Column, Place, Tables, TableShape, utf16_length
 from formcast.files.export.inference import FORMATS, schema_of
 from formcast.files.remarks import listed, log
 from formcast.files.results.reader import Results
@@ -48,7 +48,7 @@ def write_workbook(results: Results, path: Path) -> None:
     sheets: dict[Place, _Sheet] = {}
     for place, table in tables.by_place.items():
         sheet = book.add_worksheet(_sheet_name(table.name, book), _worksheet_class())
-        sheets[place] = _Sheet(sheet, table, Subschema(schema, [schema]).at(place), style)
+        sheets[place] = _Sheet(sheet, table, Subschema(schema).at(*place), style)
     for place, cells in tables:
         sheets[place].append(cells)
     try:
@@ -67,11 +67,11 @@ class _Sheet:
     """Takes a table's rows in order, and keeps only the last one in memory."""
 
     def __init__(
-        self, sheet: Any, table: Table, schema: Subschema, style: Callable[..., Any]
+        self, sheet: Any, table: TableShape, schema: Subschema, style: Callable[..., Any]
     ) -> None:
         self._sheet, self._style, self._row = sheet, style, 0
         self._formats = [
-            schema.at(column.key[1:]).string_format if column.key[0] == "output" else None
+            schema.at(*column.key[1:]).string_format if column.key[0] == "output" else None
             for column in table.columns
         ]
         names = [column.name for column in table.columns]
@@ -136,7 +136,7 @@ def _continuations(column: Column) -> int:
     return math.ceil(max(column.longest - _CELL_LENGTH, 0) / (_CELL_LENGTH - 1))
 
 
-def _excess(table: Table) -> str | None:
+def _excess(table: TableShape) -> str | None:
     if table.rows >= _SHEET_ROWS:
         return f"over {_SHEET_ROWS - 1:,} rows"
     if sum(1 + _continuations(column) for column in table.columns) > _SHEET_COLUMNS:

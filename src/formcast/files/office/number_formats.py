@@ -72,12 +72,12 @@ def built_in_format(key: int) -> str:
     return str(BUILTIN_FORMATS.get(_THAI.get(key, key), "General"))
 
 
-def shown(value: float | date | time | timedelta, number_format: str) -> str:
+def format_cell(value: float | date | time | timedelta, number_format: str) -> str:
     if isinstance(value, bool):
         return "TRUE" if value else "FALSE"
     number_format = _FIXED.get(number_format, number_format)
     if isinstance(value, (date, time, timedelta)):
-        return _moment(value, _sections(_without_eras(number_format))[0]).strip()
+        return _date_text(value, _sections(_without_eras(number_format))[0]).strip()
     # A spreadsheet keeps 15 digits, which hides the error in 0.1 + 0.2.
     number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
     if not number.is_finite():
@@ -200,7 +200,7 @@ def _rounded(number: Decimal, places: int) -> Decimal:
     return number.quantize(Decimal(1).scaleb(-places), context=_EXACT)
 
 
-def _moment(value: date | time | timedelta, section: _Section) -> str:
+def _date_text(value: date | time | timedelta, section: _Section) -> str:
     units = [code.lstrip("[")[:1] for code, _ in section]
     if not set(units) & set("ymdhs"):
         return str(value)
@@ -213,11 +213,11 @@ def _moment(value: date | time | timedelta, section: _Section) -> str:
         # An m is a month, unless it follows hours or precedes seconds.
         before, after = (re.sub("[^ymdhs]", "", "".join(u)) for u in (units[:place], units[place:]))
         is_minute = code in ("m", "mm") and (before.endswith("h") or after.startswith("ms"))
-        text += _moment_part(moment, code, is_minute, is_twelve_hour) or literal
+        text += _date_part(moment, code, is_minute, is_twelve_hour) or literal
     return text
 
 
-def _moment_part(moment: datetime, code: str, is_minute: bool, is_twelve_hour: bool) -> str | None:
+def _date_part(moment: datetime, code: str, is_minute: bool, is_twelve_hour: bool) -> str | None:
     width = len(code.strip("[]"))
     match code[:1], width:
         case "[", _ if code[1] in _SECONDS:

@@ -6,7 +6,7 @@ from typing import IO, NamedTuple
 from xml.etree.ElementTree import Element, iterparse
 
 from formcast.files.limits import MAX_WORKBOOK_BYTES
-from formcast.files.office.number_formats import built_in_format, shown
+from formcast.files.office.number_formats import built_in_format, format_cell
 from formcast.files.office.package import Package, attribute, is_true, tag
 
 _ESCAPE = re.compile("_x([0-9A-Fa-f]{4})_")
@@ -111,17 +111,19 @@ class Workbook:
             case "s":
                 return self._strings[int(value)]
             case "b":
-                return shown(is_true(value), code)
+                return format_cell(is_true(value), code)
             case "d":
-                return shown(from_ISO8601(value), code)
+                return format_cell(from_ISO8601(value), code)
             case "n" if is_date_format(code):
                 try:
                     moment = from_excel(float(value), self._epoch, is_timedelta_format(code))
                 except (OverflowError, ValueError):
                     return "#VALUE!"
-                return shown(moment, code)
+                return format_cell(moment, code)
             case "n":
-                return shown(int(value) if value.lstrip("-").isdigit() else float(value), code)
+                return format_cell(
+                    int(value) if value.lstrip("-").isdigit() else float(value), code
+                )
         return _unescaped(value)
 
     def _number_formats(self) -> dict[int, str]:

@@ -1,9 +1,37 @@
-"""A task's answer as JSON, in the one form that jobs, the server and Ray all give."""
+"""What a line of a job's output holds. The server and Ray give a task's answer in the same form."""
 
+import json
 from typing import TYPE_CHECKING, Any
+
+from formcast.files.errors import FileError
 
 if TYPE_CHECKING:
     from formcast.api import Completion
+
+Line = dict[str, Any]
+
+FORMAT = 1
+"""The version of the lines, which that of row 0 states in "meta". Release 0.1 wrote none."""
+
+
+def parse_line(text: bytes | str) -> Line:
+    """The line's object, which is empty if the line is anything else."""
+    try:
+        line = json.loads(text)
+    except (RecursionError, ValueError):
+        return {}
+    return line if isinstance(line, dict) else {}
+
+
+def check_format(name: str, meta: dict[str, Any]) -> None:
+    if meta.get("format", FORMAT) != FORMAT:
+        raise FileError(f"{name} was written by a later release: upgrade Formcast")
+
+
+def spans_of(line: Line) -> dict[str, list[int]]:
+    """Where in its text each value starts and ends, in code points, by the value's pointer."""
+    fields = line.get("fields") or {}
+    return {at: field["span"] for at, field in fields.items() if field.get("span")}
 
 
 def answer_json(completion: "Completion") -> dict[str, Any]:

@@ -1,26 +1,22 @@
 """A batch job's output, which is also the only record of how far the job has got."""
 
-import json
 import os
 import re
 import shutil
-import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
+from formcast.files.drafts import restrict, writing
 from formcast.files.errors import FileError
 from formcast.files.json_lines import json_line
+from formcast.files.results.lines import Line, check_format, parse_line
 from formcast.files.results.tally import Tally
 
-Line = dict[str, Any]
-
-FORMAT = 1
-"""The version of the lines, which the "meta" of row 0 states. Lines with no "meta" are older."""
-_MAX_FILES = 1 << 28
+_MAX_ROWS = 1 << 28
 _SYNC_SECONDS = 5
 _OPENING = b'{"row": , "job": "'
 """How a line starts, less the row's number."""
@@ -31,7 +27,7 @@ class ResultLog:
     """Appends a line for each row, and knows which rows have theirs."""
 
     def __init__(self, name: str, file: BinaryIO, path: Path | None = None) -> None:
-        """`path` is that of a file which can be read back, as a pipe or a terminal cannot."""
+        """`path` is `None` for a pipe or a terminal, which cannot be read back."""
         self.name = name
         self.path = path
         self.tally = Tally()
@@ -41,8 +37,9 @@ class ResultLog:
         self._job = ""
         self._rows = 0
         self._done = bytearray()
+        """A bit for each row, which is set if the row has its line."""
         self._size = 0
-        self._had_a_name = _has_a_name(file)
+        self._was_linked = _is_linked(file)
         self._synced = time.monotonic()
 
     def __contains__(self, row: int) -> bool:
@@ -53,18 +50,18 @@ class ResultLog:
         found = _JOB.match(next(self._lines(), b""))
         return found[1].decode() if found else None
 
-    def stored_lines(self) -> Iterator[dict[str, Any]]:
-        return filter(None, (parsed(line) for line in self._lines() if line.endswith(b"\n")))
+    def stored_lines(self) -> Iterator[Line]:
+        return filter(None, (parse_line(line) for line in self._lines() if line.endswith(b"\n")))
 
     def has_meta(self) -> bool:
         return any("meta" in line for line in self.stored_lines())
 
     def resume(self, job: str, rows: int | None) -> None:
-        """Reads the lines so far. Only once all are this job's does a half-written one go.
+        """Reads the stored lines. If all are this job's, it removes a half-written last one.
 
-        `rows` is how many rows the job has, if that is the same in each of its runs.
+        `rows` is how many rows the job has, or `None` for a folder, where that may have changed.
         """
-        self._job, self._rows = job, rows or _MAX_FILES
+        self._job, self._rows = job, rows or _MAX_ROWS
         self.tally, self._done, self._size = Tally(), bytearray(), 0
         for number, line in enumerate(self._lines(), 1):
             if line.endswith(b"\n"):
@@ -102,7 +99,6 @@ class ResultLog:
             self._file.close()
             draft.replace(target)
             self._file = self.path.open("a+b", buffering=0)
-        _lock(self.path, self._file)
         self.resume(self._job, None)
         return archive
 
@@ -136,7 +132,7 @@ class ResultLog:
         goes on without an error.
         """
         if self.path is None:
-            return _has_a_name(self._file) or not self._had_a_name
+            return _is_linked(self._file) or not self._was_linked
         if self._file.closed:
             return False
         ours = os.fstat(self._file.fileno())
@@ -159,7 +155,7 @@ class ResultLog:
                 yield from lines
 
     def _checked(self, number: int, line: bytes) -> dict[str, Any]:
-        record = parsed(line)
+        record = parse_line(line)
         row = record.get("row")
         if record.get("job") != self._job or type(row) is not int or not 0 <= row < self._rows:
             self._refuse(number, line)
@@ -177,7 +173,7 @@ class ResultLog:
             line = line.rstrip(b"\0")
         if found := _JOB.match(line):
             return found[1].decode() == self._job
-        # Cut off before the id's end, it holds nothing, whichever job began it.
+        # A line that ends before its job's id does holds no result, so it is safe to remove.
         return _OPENING.startswith(re.sub(rb'(?<=: )\d+|(?<="job": ")[\w-]+', b"", line))
 
     def _refuse(self, number: int, line: bytes) -> NoReturn:
@@ -188,59 +184,43 @@ class ResultLog:
                 "the input, prompt, type, model or options have changed"
             )
         elif self.tally.done:
-            cause = f"has a line that this job did not write: remove line {number} to resume"
+            raise FileError(f"{self.name}, line {number} is not from this job: remove it to resume")
         else:
             cause = "exists, and is not the output of a job"
-        raise FileError(f"{self.name} {cause}. It was left as it is; or give another --output")
+        raise FileError(f"{self.name} {cause}. It was left as it is: give another --output")
 
     def _count(self, record: dict[str, Any]) -> None:
         self._done += bytes(max(record["row"] // 8 + 1 - len(self._done), 0))
         self._done[record["row"] // 8] |= 1 << record["row"] % 8
         self.tally.count(record)
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            advice = ". Make room, and the same command resumes" if self.path else ""
-            raise FileError(f"cannot write {self.name}: {error.strerror}{advice}") from None
+    def _writing(self) -> AbstractContextManager[None]:
+        return writing(self.name, ". Make room, and the same command resumes" if self.path else "")
 
 
 @contextmanager
-def open_log(path: Path | None) -> Iterator[ResultLog]:
-    """The log at `path`, locked and not yet read; or one on standard output."""
-    if path is None or str(path) == "-":
-        yield ResultLog("standard output", sys.stdout.buffer)
-        return
-    is_new = not os.path.lexists(path)
-    is_stored = not path.exists() or path.is_file()
-    try:
-        file = path.open("a+b" if is_stored else "ab", buffering=0)
-    except OSError as error:
-        raise FileError(f"cannot write {path}: {error.strerror}") from None
-    with closing(ResultLog(str(path), file, path if is_stored else None)) as log:
-        if is_stored:
-            _lock(path, file)
-        try:
-            yield log
-            log.sync()
-        finally:
-            if is_new and not log.tally.done and log.is_intact():
-                with suppress(OSError):
-                    path.unlink()
+def open_log(path: Path, sources: Iterable[Path]) -> Iterator[ResultLog]:
+    """The log at `path`, locked and not yet read. A new one is as private as `sources` are."""
+    is_file = not path.exists() or path.is_file()
+    with _locked(path) if is_file else nullcontext():
+        is_new = not os.path.lexists(path)
+        with writing(path):
+            file = path.open("a+b" if is_file else "ab", buffering=0)
+        with closing(ResultLog(str(path), file, path if is_file else None)) as log:
+            try:
+                if is_new:
+                    restrict(path, sources)
+                yield log
+                log.sync()
+            finally:
+                if is_new and not log.tally.done and log.is_intact():
+                    with suppress(OSError):
+                        path.unlink()
 
 
 def archive_of(path: Path) -> Path:
     """Where the lines of a folder's job go once their files have changed or gone."""
     return path.with_name(f"{path.name}.outdated")
-
-
-def check_format(name: str, meta: Line) -> None:
-    if meta.get("format", FORMAT) != FORMAT:
-        raise FileError(f"{name} was written by a later release: upgrade Formcast")
 
 
 @contextmanager
@@ -254,43 +234,37 @@ def _appending(path: Path, like: Path) -> Iterator[BinaryIO]:
 
 
 def has_job(path: Path) -> bool:
-    """Whether the file at `path` is the output of a job, by however little of it is there."""
+    """Whether the file at `path` starts as a job's output does, even if it ends at once."""
     with suppress(OSError), path.open("rb") as file:
         start = file.read(len(b'{"row":'))
         return bool(start) and _OPENING.startswith(start)
     return False
 
 
-def _has_a_name(file: BinaryIO) -> bool:
+def _is_linked(file: BinaryIO) -> bool:
+    """Whether the open file has a path, which a deleted one has not."""
     try:
         return os.fstat(file.fileno()).st_nlink > 0
     except OSError:
         return False
 
 
-def _lock(path: Path, file: BinaryIO) -> None:
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
     """Keeps a second run of the job out until this one ends, however it ends."""
+    from filelock import FileLock, Timeout
+
+    real = path.resolve()
+    lock = FileLock(real.with_name(f".{real.name}.lock"), blocking=False)
     try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            # A byte far past the end, since Windows keeps even readers off a locked one.
-            file.seek(1 << 30)
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
+        lock.acquire()
+    except Timeout:
         raise FileError(f"another run is writing {path}: wait for it to end") from None
     except OSError:
-        # Some network file systems have no locks.
-        return
-
-
-def parsed(line: bytes) -> dict[str, Any]:
+        pass  # The folder is read-only. `ensure_intact` still notices a second writer.
     try:
-        record = json.loads(line)
-    except (RecursionError, ValueError):
-        return {}
-    return record if isinstance(record, dict) else {}
+        yield
+    finally:
+        with suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()

@@ -1,6 +1,5 @@
 """A job's output file, read back in the order of its rows."""
 
-import json
 from array import array
 from collections import Counter
 from collections.abc import Iterator
@@ -11,13 +10,8 @@ from typing import Any
 from formcast.files.errors import FileError
 from formcast.files.input_file import InputFile
 from formcast.files.remarks import counted, log
+from formcast.files.results.lines import Line, check_format, parse_line, spans_of
 from formcast.files.tables.row import as_text, folded
-
-Line = dict[str, Any]
-
-MOST_FIELDS = 1000
-"""Beyond this the outputs' keys are data, as in a map from words to counts, and not fields."""
-_META_FORMAT = 1
 
 
 class Results:
@@ -33,15 +27,14 @@ class Results:
             self._offsets.append(offset)
             self.job: str = line["job"]
             self._meta = line.get("meta", self._meta)
-        if self._meta.get("format", _META_FORMAT) != _META_FORMAT:
-            raise FileError(f"{self.name} was written by a later release: upgrade Formcast")
+        check_format(self.name, self._meta)
         if not rows:
             raise FileError(f"{self.name} has no results yet")
         if any(earlier >= later for earlier, later in pairwise(rows)):
             self._sort(rows)
         if absent := max(rows) + 1 - len(rows):
             log.warning(
-                f"{self.name} lacks {counted(absent, 'row')}: the job's command completes it"
+                f"{self.name} lacks {counted(absent, 'row')}: run the job again to complete it"
             )
 
     @property
@@ -67,7 +60,7 @@ class Results:
                 quotes[name] += sum(
                     text[start:end] == line["fields"][at].get("value") for at, (start, end) in spans
                 )
-                # Chinese and its kin have no spaces to count words by.
+                # Chinese, Japanese and Thai have no spaces to count words by.
                 words[name] += len(text.split()) + len(text) // 20
         return max(words, key=lambda it: (quotes[it], it == "text", words[it]), default=None)
 
@@ -84,7 +77,7 @@ class Results:
     def __iter__(self) -> Iterator[Line]:
         for offset in self._offsets:
             self._data.seek(offset)
-            line = _parsed(self._data.readline())
+            line = parse_line(self._data.readline())
             if not _is_result(line):
                 raise FileError(f"{self.name} changed while it was being read: export it again")
             yield line
@@ -92,11 +85,13 @@ class Results:
     def _scan(self) -> Iterator[tuple[int, Line]]:
         offset, job = 0, None
         for number, text in enumerate(self._data, 1):
-            line = _parsed(text)
+            line = parse_line(text)
             if _is_result(line):
                 job = job or line["job"]
                 if line["job"] != job:
-                    raise FileError(f"{self.name}, line {number}: another job's: export each alone")
+                    raise FileError(
+                        f"{self.name}, line {number} is from another job: give each a file"
+                    )
                 yield offset, line
             elif not text.endswith(b"\n") and (job or text.startswith(b'{"row"')):
                 log.warning(f"{self.name} ends in a half-written line, which is left out")
@@ -119,27 +114,9 @@ class Results:
         self._offsets = array("q", np.asarray(self._offsets)[places].tobytes())
 
 
-def spans_of(line: Line) -> dict[str, list[int]]:
-    """Where in its text each value starts and ends, in code points, by the value's pointer."""
-    return {at: field["span"] for at, field in line.get("fields", {}).items() if field.get("span")}
-
-
-def pointer_step(key: str | int) -> str:
-    """What a key or an index adds to a JSON pointer."""
-    return "/" + str(key).replace("~", "~0").replace("/", "~1")
-
-
-def _parsed(text: bytes) -> Any:
-    try:
-        return json.loads(text)
-    except (RecursionError, ValueError):
-        return None
-
-
-def _is_result(line: Any) -> bool:
+def _is_result(line: Line) -> bool:
     return (
-        isinstance(line, dict)
-        and type(line.get("row")) is int
+        type(line.get("row")) is int
         and 0 <= line["row"] < 1 << 62
         and isinstance(line.get("job"), str)
         and isinstance(line.get("input"), dict)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, islice, takewhile, tee
 
 from formcast.files.input_file import HEAD_LINES, InputFile
-from formcast.files.tables.header import Record, header_of, headers, table_rows
+from formcast.files.tables.header import Record, header_candidates, header_of, table_rows
 from formcast.files.tables.row import InputRow
 
 _LONGEST_CELL = 1 << 22
@@ -23,13 +23,15 @@ class TextTable:
         lines = list(islice(file.lines(_LONGEST_CELL), HEAD_LINES + (header_row or 0)))
         hint = re.match(r'(?i)"?sep=([^"\n])"?\s*$', "".join(lines[:1]))
         heads = {s: list(_Dialect(s).records(lines)) for s in (hint[1] if hint else ",;\t|")}
-        found = [(h, s) for s in heads for h in headers(heads[s], columns, header_row)[:1]]
+        found = [
+            (h, s) for s in heads for h in header_candidates(heads[s], columns, header_row)[:1]
+        ]
         found.sort(key=lambda pair: (len(pair[0].cells) == 1, pair[0].number, -pair[0].width))
         self._header, self._separator = found[0] if found else (Record(0, []), "")
         self._head = heads.get(self._separator) or [*chain(*heads.values())]
 
-    def is_evident(self) -> bool:
-        """Whether most lines below a header have its cells, as those of prose do not."""
+    def looks_like_table(self) -> bool:
+        """Whether most lines below the header have as many cells as it has. Prose does not."""
         width, number = len(self._header.cells), self._header.number
         below = [len(r.cells) for r in self._head if r.number > number and r.width]
         return width > 1 and 2 * below.count(width) > len(below)
@@ -48,6 +50,7 @@ class _Dialect:
     width: int = 0
     """The number of columns, or 0 while the header is not known."""
     spaced: bool = False
+    """Whether the header has a space after its commas, so that rows may have one too."""
 
     def records(self, lines: Iterable[str], number: int = 1) -> Iterator[Record]:
         while True:

@@ -32,7 +32,9 @@ class Record(NamedTuple):
         return max((place for place, cell in enumerate(self.cells, 1) if cell), default=0)
 
 
-def headers(head: list[Record], columns: Sequence[str], given: int | None) -> list[Record]:
+def header_candidates(
+    head: list[Record], columns: Sequence[str], given: int | None
+) -> list[Record]:
     """The records that have all of `columns` and are not data, widest first; or line `given`."""
     found = (
         record
@@ -52,8 +54,8 @@ def _is_data(record: Record, above: list[Record], columns: Sequence[str]) -> boo
 
 def header_of(name: str, head: list[Record], columns: Sequence[str], given: int | None) -> Record:
     """The header, with a remark wherever another line could be meant."""
-    if not (found := headers(head, columns, given)):
-        raise FileError(f"{name} {_lack(head, columns, given)}, or see --header-row")
+    if not (found := header_candidates(head, columns, given)):
+        raise FileError(f"{name} {_why_no_header(head, columns, given)}, or see --header-row")
     header = found[0]
     for column in header.cells:
         if column and header.cells.count(column) > 1 and not missing([column], columns):
@@ -62,15 +64,15 @@ def header_of(name: str, head: list[Record], columns: Sequence[str], given: int 
         log.warning(
             f"{name}: line {header.number} is the header, so the lines above it are skipped"
         )
-    for rival in [r for r in found if r.number > header.number and not _repeats(r, header)][:1]:
+    for other in [r for r in found if r.number > header.number and not _repeats(r, header)][:1]:
         log.warning(
-            f"{name}: line {rival.number} is read as a row; if it is the header, give --header-row"
+            f"{name}: line {other.number} is read as a row; if it is the header, give --header-row"
         )
     return header
 
 
-def _lack(head: list[Record], columns: Sequence[str], given: int | None) -> str:
-    """Shows the line at the top that comes nearest to a header."""
+def _why_no_header(head: list[Record], columns: Sequence[str], given: int | None) -> str:
+    """For an error. It shows the line near the top that is most like a header."""
     numbers = [given] if given else sorted({record.number for record in head if record.width})[:5]
     near = [record for record in head if record.number in numbers and record.width]
     if not near:

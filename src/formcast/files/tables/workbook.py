@@ -9,27 +9,27 @@ from formcast.files.input_file import HEAD_LINES, InputFile
 from formcast.files.office.package import DAMAGE, ZIP_MAGIC
 from formcast.files.office.xlsx import Sheet, SheetRow, Workbook
 from formcast.files.remarks import counted, listed, log
-from formcast.files.tables.header import Record, header_of, headers, table_rows
+from formcast.files.tables.header import Record, header_candidates, header_of, table_rows
 from formcast.files.tables.row import InputRow, TableOptions, folded, missing
 
 
 def sheet_reader(
-    file: InputFile, columns: Sequence[str], layout: TableOptions
+    file: InputFile, columns: Sequence[str], options: TableOptions
 ) -> Callable[[], Iterator[InputRow]]:
-    """Reads the sheet that `layout` names, or else the first visible one that has `columns`."""
+    """Reads the sheet that `options` names, or else the first visible one that has `columns`."""
     if file.magic != ZIP_MAGIC:
         raise FileError(
             f"{file.name} is not an .xlsx workbook. If it is an .xls, or has a password, save it "
             "as .xlsx without one; if it is text, leave out --sheet"
         )
-    given = layout.header_row
+    given = options.header_row
     with _reading(file):
         book = Workbook(file.name, file.data)
         heads = {
             sheet: [_record(row) for row in islice(book.rows(sheet), given or HEAD_LINES)]
-            for sheet in _sheets(file, book, layout.sheet)
+            for sheet in _sheets(file, book, options.sheet)
         }
-    found = [sheet for sheet, head in heads.items() if headers(head, columns, given)]
+    found = [sheet for sheet, head in heads.items() if header_candidates(head, columns, given)]
     sheet, *others = found or heads
     name = f"{file.name} (sheet {sheet.title!r})"
     titles = listed(it.title for it in others)
@@ -43,7 +43,7 @@ def sheet_reader(
         log.warning(
             f"{name} is read. The sheets {titles} have the columns too: choose with --sheet"
         )
-    return _Table(file, book, sheet, header, columns, layout.with_hidden).rows
+    return _SheetTable(file, book, sheet, header, columns, options.with_hidden).rows
 
 
 def first_rows(file: InputFile) -> list[tuple[str, list[str]]]:
@@ -56,7 +56,7 @@ def first_rows(file: InputFile) -> list[tuple[str, list[str]]]:
         return [(it.title, row.texts) for it in sheets for row in islice(book.rows(it), 1)]
 
 
-class _Table:
+class _SheetTable:
     """The rows below a header. What the sheet hides is left out, but for a column asked for."""
 
     def __init__(

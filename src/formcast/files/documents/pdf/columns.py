@@ -54,7 +54,7 @@ def _gutters(phrases: list[Phrase], right_to_left: bool) -> Iterator[_Gutter]:
         is_aside = start.left > end.right or start.right < end.left
         if is_aside and end.baseline - start.baseline > 1.8 * end.size:
             gutter = _at_jump(phrases, end, start)
-            if _parts_prose(phrases, gutter):
+            if _separates_prose(phrases, gutter):
                 yield gutter
     yield from _drawn_across(lines_of(phrases), right_to_left)
 
@@ -68,15 +68,12 @@ def _at_jump(phrases: list[Phrase], end: Phrase, start: Phrase) -> _Gutter:
     return gutter._replace(x=max(it.right for it in later if it.right < end.left) + 1)
 
 
-def _parts_prose(phrases: list[Phrase], gutter: _Gutter) -> bool:
+def _separates_prose(phrases: list[Phrase], gutter: _Gutter) -> bool:
     beside = list(filter(gutter.is_beside, phrases))
     first = [it for it in beside if gutter.is_before(it)]
     second = [it for it in beside if not gutter.is_before(it)]
-    if (
-        not first
-        or not second
-        or 10 * sum(it.left < gutter.x < it.right for it in beside) > len(beside)
-    ):
+    crossing = sum(it.left < gutter.x < it.right for it in beside)
+    if not first or not second or 10 * crossing > len(beside):
         return False
     if _is_prose(first) and _is_prose(second):
         return True
@@ -98,16 +95,15 @@ def _is_text(*sides: list[Phrase]) -> bool:
 def _drawn_across(lines: list[list[Phrase]], right_to_left: bool) -> Iterator[_Gutter]:
     """The gutter of columns that are drawn a line of each in turn, as OCR may draw them.
 
-    Only lines that fill their column and start within a sentence show that they are no table.
+    A table is drawn in that order too. Prose differs in that most of its lines fill their column
+    and start in lower case.
     """
     starts = (line[::-1] if right_to_left else line for line in lines if len(line) > 1)
     pairs = [(a, b) for a, b, *_ in starts if _is_long(a) and _is_long(b)]
     if len(pairs) < 5:
         return
-    firsts, drawn = (
-        [a for a, _ in pairs],
-        sorted((it for line in lines for it in line), key=lambda it: it.order),
-    )
+    firsts = [a for a, _ in pairs]
+    drawn = sorted((it for line in lines for it in line), key=lambda it: it.order)
     following = dict(pairwise(drawn))
     widest = max(it.width for it in firsts)
     signs = (

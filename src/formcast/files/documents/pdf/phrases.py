@@ -15,7 +15,7 @@ from formcast.files.documents.pdf.scripts import RIGHT_TO_LEFT, UNSPACED, in_rea
 _WORD_GAP = 0.15
 """Kerning moves letters less than this, and the tightest space is wider."""
 _CELL_GAP = 0.9
-"""A gap that parts two cells, on a page that does not draw its spaces, as TeX does not."""
+"""A gap that separates two cells, on a page that does not draw its spaces, as TeX does not."""
 _CELL_GAP_WITH_SPACE = 1.25
 _NARROWEST_CELL_GAP = 0.4
 _WIDEST_JUSTIFIED = 4
@@ -217,13 +217,13 @@ def _phrase(run: list[_Word | None], right_to_left: bool) -> Phrase:
         clusters = [it for word in run for it in (_clusters(word) if word else " ")]
         text = in_reading_order(clusters, right_to_left)
     else:
-        text = "".join(_spelled(word) if word else " " for word in run)
+        text = "".join(_word_text(word) if word else " " for word in run)
     longest = max(words, key=lambda word: len(word.glyphs))
     right, order = max(it.right for it in words), min(it.glyphs[0].order for it in words)
     return Phrase(text, words[0].left, right, longest.baseline, longest.size, order)
 
 
-def _spelled(word: _Word) -> str:
+def _word_text(word: _Word) -> str:
     texts = [glyph.text for glyph in word.glyphs]
     for at, (before, glyph) in enumerate(pairwise(word.glyphs), 1):
         if before.text in _ACCENTS and glyph.left < (before.left + before.right) / 2 < glyph.right:

@@ -9,8 +9,8 @@ from formcast.files.documents.pdf.scripts import UNSPACED
 
 _Line = list[Phrase]
 
-_FEWEST_COLUMNS = 3
-"""Two texts side by side are as likely two addresses, whose lines are to stay apart."""
+_MIN_COLUMNS = 3
+"""Of a table. Two columns may well be two addresses, whose lines must not be joined into cells."""
 _MAX_CELL_LINES = 12
 
 
@@ -45,7 +45,7 @@ def _with_cells_unwrapped(phrases: list[Phrase]) -> Iterator[Phrase]:
         else:
             rows.append([[phrase]])
     for row in rows:
-        if len(row) < _FEWEST_COLUMNS or not _is_one_row(row):
+        if len(row) < _MIN_COLUMNS or not _is_one_row(row):
             yield from (phrase for cell in row for phrase in cell)
             continue
         heading = _heading_lines(row)
@@ -87,7 +87,8 @@ def _is_one_row(row: list[list[Phrase]]) -> bool:
 def _heading_lines(row: list[list[Phrase]]) -> int:
     """How many lines at the top of the first cell stand before the row, as a heading does.
 
-    They are those that no line below the other cells balances, up to one that starts a sentence.
+    A cell that is centred vertically sticks out as far below the other cells as above them. Any
+    more lines above are a heading, if the line after them does not start in lower case.
     """
     first, *others = row
     top, bottom = min(it[0].baseline for it in others), max(it[-1].baseline for it in others)
@@ -121,7 +122,7 @@ def _in_columns(block: list[_Line]) -> Iterator[str]:
     columns = [(min(it.left for it in cells), max(it.right for it in cells)) for cells in fullest]
     for line in block:
         texts = [phrase.text for phrase in line]
-        if most >= _FEWEST_COLUMNS and 1 < len(line) < most:
+        if most >= _MIN_COLUMNS and 1 < len(line) < most:
             places = [_column_of(phrase, columns) for phrase in line]
             if all(a < b for a, b in pairwise(places)):
                 by_place = dict(zip(places, texts, strict=True))

@@ -37,15 +37,15 @@ def is_scan(page: Any, characters: Any, text: str) -> bool:
         return False
     if letters:
         # With no more than a header and a footer, a smaller picture is all that the page says.
-        return _pictured(page) > (1 / 2 if body.strip() else 1 / 8)
-    return _pictured(page) > 0 or _has_outlines(page)
+        return _picture_share(page) > (1 / 2 if body.strip() else 1 / 8)
+    return _picture_share(page) > 0 or _has_outlines(page)
 
 
 def is_blank(page: Any, text: str) -> bool:
     """Whether a scan shows only a logo, or bare paper as the back of a sheet does."""
     # A picture within a form has its bounds in the form's own units, so its size is not known.
     has_forms = any(page.get_objects([raw.FPDF_PAGEOBJ_FORM]))
-    if not (text or has_forms or _has_outlines(page)) and _pictured(page) < _LOGO:
+    if not (text or has_forms or _has_outlines(page)) and _picture_share(page) < _LOGO:
         return True
     scale = _BLANK_PIXELS / max(*page.get_size(), 1)
     edges = [_SCANNER_EDGE * side for side in 2 * page.get_size()]
@@ -55,7 +55,7 @@ def is_blank(page: Any, text: str) -> bool:
     return bool(paper >= _PAPER and np.mean(shades < paper - _CONTRAST) < _SPECKS)
 
 
-def _pictured(page: Any) -> float:
+def _picture_share(page: Any) -> float:
     """The share of the page that its pictures cover."""
     bounds = [image.get_bounds() for image in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])]
     area = sum((right - left) * (top - bottom) for left, bottom, right, top in bounds)
