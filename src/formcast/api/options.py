@@ -1,12 +1,11 @@
 """`Options`: everything that a call can be told, checked before the model runs."""
 
-import math
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict, get_args
 
-from formcast.arguments import Rule, check_names, number, whole
+from formcast.arguments import Rule, check_names, whole
 from formcast.errors import OptionError
 from formcast.sampling import SamplingParams
 
@@ -42,25 +41,13 @@ def _rng(value: Any) -> Any:
     return value if torch is not None and isinstance(value, torch.Generator) else None
 
 
-def _biases(value: Any) -> Any:
-    """JSON has only strings for keys, so an id may be written as one."""
-    if not isinstance(value, Mapping):
-        return None
-    ids = [_COUNT.parse(int(k) if isinstance(k, str) and k.isdecimal() else k) for k in value]
-    biases = [-1e30 if bias == -math.inf else _FINITE.parse(bias) for bias in value.values()]
-    return None if None in (*ids, *biases) else tuple(zip(ids, biases, strict=True))
-
-
 def _variables(value: Any) -> Any:
     named = isinstance(value, Mapping) and all(isinstance(name, str) for name in value)
     return dict(value) if named else None
 
 
-_COUNT, _POSITIVE, _FINITE = whole(0), whole(1), number(math.isfinite, "a number")
+_COUNT, _POSITIVE = whole(0), whole(1)
 _FLAG = Rule(lambda value: value if isinstance(value, bool) else None, "True or False")
-_PENALTY = number(lambda x: -2 <= x <= 2, "a number from -2 to 2 (0 is no penalty)")
-_DIVISOR = number(lambda x: x > 0, "a number above 0 (1 is no penalty)")
-_BIASES = Rule(_biases, "a dict from token ids to numbers, such as {13: -100}")
 _STOPS = Rule(
     _several(lambda stop: stop if isinstance(stop, str) and stop else None),
     "a string or several, none of them empty",
@@ -72,20 +59,12 @@ _SHORTCUTS = Rule(_several(_one_of(*SHORTCUTS), frozenset), f"any of {SHORTCUTS}
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
-    """Each option in its normal form, with the rule for a value that a user gives."""
+class Options(SamplingParams):
+    """Each option in its normal form, with its rule. Those of sampling are inherited."""
 
     max_tokens: Annotated[int | None, _POSITIVE] = None
     min_tokens: Annotated[int, _COUNT] = 0
     samples: Annotated[int | None, _POSITIVE] = None
-    temperature: Annotated[float, number(lambda x: x >= 0, "a number, 0 (greedy) or more")] = 1.0
-    top_k: Annotated[int | None, _POSITIVE] = None
-    top_p: Annotated[float, number(lambda x: 0 < x <= 1, "a number above 0, up to 1")] = 1.0
-    min_p: Annotated[float, number(lambda x: 0 <= x <= 1, "a number from 0 to 1")] = 0.0
-    repetition_penalty: Annotated[float, _DIVISOR] = 1.0
-    presence_penalty: Annotated[float, _PENALTY] = 0.0
-    frequency_penalty: Annotated[float, _PENALTY] = 0.0
-    logit_bias: Annotated[tuple[tuple[int, float], ...], _BIASES] = ()
     beams: Annotated[int, _POSITIVE] = 1
     seed: Annotated[int | tuple[int, ...] | None, Rule(_seed, "an int, or one int a prompt")] = None
     rng: Annotated["torch.Generator | None", Rule(_rng, "a torch.Generator")] = None
@@ -126,19 +105,6 @@ class Options:
     def recorded(self) -> bool:
         """Whether the `Completion` has log-probabilities. Asking for the top ones implies it."""
         return self.logprobs or self.top_logprobs > 0
-
-    @property
-    def sampling(self) -> SamplingParams:
-        return SamplingParams(
-            temperature=self.temperature,
-            top_k=self.top_k,
-            top_p=self.top_p,
-            min_p=self.min_p,
-            repetition_penalty=self.repetition_penalty,
-            presence_penalty=self.presence_penalty,
-            frequency_penalty=self.frequency_penalty,
-            logit_bias=self.logit_bias,
-        )
 
     @property
     def random(self) -> bool:

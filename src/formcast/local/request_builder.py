@@ -194,7 +194,7 @@ class RequestBuilder:
         reasoning = None if block is None else (block.start.lstrip(), block.end)
         return {
             "stops": StopConditions(options.stop_at, options.stop_when, reasoning, hidden),
-            "sampling": options.sampling,
+            "sampling": options,
             "top_logprobs": options.top_logprobs if options.recorded else None,
             "beams": options.beams,
             # Beam search gives spare texts, to replace those that validators reject.

@@ -22,7 +22,7 @@ LOWEST_TEMPERATURE = 1e-10
 
 
 class Query(NamedTuple):
-    params: SamplingParams = SamplingParams()
+    params: SamplingParams = SamplingParams(temperature=0)
     key: RngKey = RngKey()
     adjustment: Adjustment | None = None
     mask: Mask | None = None
