@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import inspect
 import warnings
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Generic, NamedTuple, TypeAlias, cast
+from typing import Any, Generic, TypeAlias, cast
 
 from typing_extensions import TypeVar
 
@@ -66,20 +66,17 @@ class Completion(Generic[Value_co]):
         return self.text
 
 
-class Deferred(NamedTuple):
-    """A value that is built when it is first read."""
-
-    build: Callable[[], Any]
-
-
 class _Partial:
-    """`Chunk.partial`. Building it for every chunk would cost more the longer the output is."""
+    """`Chunk.partial`, which may be given as a function that is called when it is first read.
+
+    Building the value for every chunk would cost more the longer the output is.
+    """
 
     def __get__(self, chunk: Chunk | None, owner: type) -> Any:
         if chunk is None:
             return None
-        if isinstance(value := vars(chunk)["partial"], Deferred):
-            value = vars(chunk)["partial"] = value.build()
+        if callable(value := vars(chunk)["partial"]):
+            value = vars(chunk)["partial"] = value()
         return value
 
     def __set__(self, chunk: Chunk, value: Any) -> None:

@@ -16,24 +16,29 @@ class Cancelled(BaseException):
 class CancelScope:
     def __init__(self) -> None:
         self._cancelled = False
-        self._awaited: SimpleQueue[list[Any]] | None = None
+        self.awaited: SimpleQueue[list[Any]] | None = None
 
     def cancel(self) -> None:
         self._cancelled = True
-        if (queue := self._awaited) is not None:
+        if (queue := self.awaited) is not None:
             queue.put([])
 
     def check(self) -> None:
         if self._cancelled:
             raise Cancelled
 
-    def get(self, queue: SimpleQueue[list[_Item]]) -> list[_Item]:
-        """The queue's next list, unless the scope is cancelled first."""
-        self._awaited = queue
-        self.check()
-        items = queue.get()
-        self.check()
-        return items
-
 
 current_scope: ContextVar[CancelScope | None] = ContextVar("formcast_scope", default=None)
+
+
+def receive(queue: SimpleQueue[list[_Item]]) -> list[_Item]:
+    """The queue's next items. Raises `Cancelled` if the current scope is cancelled meanwhile.
+
+    A cancellation wakes the reader with an empty list, so a later reader may find one too.
+    """
+    scope = current_scope.get() or CancelScope()
+    scope.awaited = queue
+    scope.check()
+    items = queue.get()
+    scope.check()
+    return items

@@ -24,7 +24,7 @@ from functools import partial
 from itertools import count
 from queue import Empty, SimpleQueue
 
-from formcast.engine.cancellation import current_scope
+from formcast.engine.cancellation import current_scope, receive
 from formcast.engine.engine import Engine
 from formcast.engine.request import Request, Update
 
@@ -69,7 +69,7 @@ class Channel:
             if self.unread.empty() and self._runner.drive(self, inline=scope is None):
                 continue
             self._runner.wake()
-            updates = self.unread.get() if scope is None else scope.get(self.unread)
+            updates = receive(self.unread)
             for update in updates:
                 if update.exception is not None:
                     raise update.exception

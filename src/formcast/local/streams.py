@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing
 
-from formcast.api.completion import Chunk, Deferred, Stream
+from formcast.api.completion import Chunk, Stream
 from formcast.api.events import Event
 from formcast.engine.request import Output
 from formcast.local.attempts import Events
@@ -46,7 +46,7 @@ class _Chunker:
         self._tokens = output.length
         return Chunk(
             text=delta.text,
-            partial=None if delta.snapshot is None or output.error else Deferred(delta.snapshot),
+            partial=None if output.error else delta.snapshot,
             index=event.number,
             completion=event.completion,
             reasoning=delta.reasoning,

@@ -12,9 +12,9 @@ import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
 from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
-from formcast.engine.cancellation import current_scope
+from formcast.engine.cancellation import receive
 
 _T = TypeVar("_T")
 
@@ -33,26 +33,10 @@ def start(work: Coroutine[Any, Any, _T]) -> Future[_T]:
 
 
 def wait_for(work: Coroutine[Any, Any, _T]) -> _T:
-    inbox: Inbox[Future[_T]] = Inbox()
+    done: SimpleQueue[list[Future[_T]]] = SimpleQueue()
     future = start(work)
-    future.add_done_callback(inbox.put)
+    future.add_done_callback(lambda _: done.put([future]))
     try:
-        return inbox.get().result()
+        return receive(done)[0].result()
     finally:
         future.cancel()
-
-
-class Inbox(Generic[_T]):
-    """A queue from the loop to a caller, whose wait ends if its asyncio call is cancelled."""
-
-    def __init__(self) -> None:
-        self._queue: SimpleQueue[list[_T]] = SimpleQueue()
-
-    def put(self, item: _T) -> None:
-        self._queue.put([item])
-
-    def get(self) -> _T:
-        scope = current_scope.get()
-        while not (items := self._queue.get() if scope is None else scope.get(self._queue)):
-            pass
-        return items[0]

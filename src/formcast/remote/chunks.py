@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
-from formcast.api.completion import Chunk, Completion, Deferred
+from formcast.api.completion import Chunk, Completion
 from formcast.ir import CallDelta, Reader, StreamReader
 from formcast.remote.constraints import Constraint
 from formcast.remote.contracts import Contract
@@ -40,7 +37,7 @@ class Chunker:
         tokens, self._recorded = reply.tokens[self._recorded :], len(reply.tokens)
         return Chunk(
             text=delta.text,
-            partial=_deferred(delta.snapshot),
+            partial=delta.snapshot,
             index=self._number,
             reasoning=thoughts,
             content=delta.content,
@@ -58,7 +55,7 @@ class Chunker:
         whole = self._reader.stream().feed(completion.text, last=True) if is_valid else None
         return Chunk(
             text=rest if is_valid else "",
-            partial=whole and _deferred(whole.snapshot),
+            partial=whole and whole.snapshot,
             index=self._number,
             completion=completion,
             reasoning=(completion.reasoning or "")[self._reasoned :],
@@ -69,7 +66,3 @@ class Chunker:
             ),
             tokens=tuple((completion.tokens or ())[self._recorded :]),
         )
-
-
-def _deferred(snapshot: Callable[[], Any] | None) -> Deferred | None:
-    return None if snapshot is None else Deferred(snapshot)

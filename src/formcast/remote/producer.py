@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from queue import SimpleQueue
 from typing import NamedTuple, NoReturn, TypeAlias
 
 from formcast.api.completion import Completion, Stream
@@ -17,6 +18,7 @@ from formcast.api.producer import Call
 from formcast.api.progress import with_progress
 from formcast.api.prompts import Prompt, quotable_text
 from formcast.api.seeds import derived_seed, seeds_for
+from formcast.engine.cancellation import receive
 from formcast.errors import FormcastError, OptionError, ServerError
 from formcast.ir import Grammar, Reader
 from formcast.outputs import grammar_for
@@ -145,16 +147,17 @@ def _updates(
     """Runs at most `concurrency` of `starts` at a time, so that memory does not grow with them."""
     waiting = enumerate(starts)
     running: dict[_Pending, tuple[int, Exchange]] = {}
-    inbox: background.Inbox[_Pending | PartialReply] = background.Inbox()
+    inbox: SimpleQueue[list[_Pending | PartialReply]] = SimpleQueue()
 
     def report(number: int, exchange: Exchange, constraint: Constraint, reply: ServerReply) -> None:
-        inbox.put(PartialReply(number, constraint, replace(reply, tokens=exchange.records(reply))))
+        recorded = replace(reply, tokens=exchange.records(reply))
+        inbox.put([PartialReply(number, constraint, recorded)])
 
     def ask(number: int, exchange: Exchange) -> None:
         listener = partial(report, number, exchange) if streamed else None
         pending = background.start(server.ask(exchange.request, exchange.constraints, listener))
         running[pending] = number, exchange
-        pending.add_done_callback(inbox.put)
+        pending.add_done_callback(lambda done: inbox.put([done]))
 
     try:
         while True:
@@ -166,16 +169,15 @@ def _updates(
                     yield Event(number, Completion("", "error", error=start))
             if not (running or new):
                 return
-            if not running:
-                continue
-            if isinstance(item := inbox.get(), PartialReply):
-                yield item
-                continue
-            number, exchange = running.pop(item)
-            if (completion := _outcome(exchange, item)) is None:
-                ask(number, exchange)
-            else:
-                yield Event(number, completion)
+            for item in receive(inbox) if running else ():
+                if isinstance(item, PartialReply):
+                    yield item
+                    continue
+                number, exchange = running.pop(item)
+                if (completion := _outcome(exchange, item)) is None:
+                    ask(number, exchange)
+                else:
+                    yield Event(number, completion)
     finally:
         for pending in running:
             pending.cancel()

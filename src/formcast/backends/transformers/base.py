@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from formcast.backends.protocol import Extension, Tokenizer
+from formcast.backends.native import check_extensions
+from formcast.backends.protocol import Extension, Slot, Tokenizer
 from formcast.backends.transformers.hidden_states import LayerRecorder
 from formcast.backends.transformers.model_info import ModelInfo
 from formcast.backends.transformers.snapshot import ModelSnapshot
@@ -92,10 +93,9 @@ class TransformersBackend(ABC):
                 "Wrap it again, with its new tokenizer: models.transformers(model, tokenizer=...)"
             )
 
-    def _check_fit(self, extensions: Sequence[Extension], lengths: Sequence[int]) -> None:
-        for extension, length in zip(extensions, lengths, strict=True):
-            self._info.check_ids(list(extension.tokens))
-            self._info.check_length(length + len(extension.tokens))
+    def _check_fit(self, extensions: Sequence[Extension], length: Callable[[Slot], int]) -> None:
+        # On a GPU, an id out of range would fail an assertion that ends the process's use of it.
+        check_extensions(extensions, length, self.context_length, self._input_ids)
 
     def _attention_kernels(self) -> AbstractContextManager[object]:
         return nullcontext() if self.device.type == "cpu" else sdpa_kernel(_ATTENTION_KERNELS)

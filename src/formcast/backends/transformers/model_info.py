@@ -58,21 +58,6 @@ class ModelInfo:
             rescales_after=_rescales_after(config),
         )
 
-    def check_ids(self, tokens: list[int]) -> None:
-        # On a GPU, an id out of range would fail an assertion that ends the process's use of it.
-        if tokens and (largest := max(tokens)) >= self.input_ids:
-            raise ModelError(
-                f"the model has no token {largest}: its ids end at {self.input_ids - 1}\n"
-                "Use the model's own tokenizer, or call model.resize_token_embeddings"
-            )
-
-    def check_length(self, length: int) -> None:
-        if length > self.context_length:
-            raise ModelError(
-                f"{length} tokens do not fit the model's context of {self.context_length}: "
-                "shorten the prompt"
-            )
-
 
 def bare(model: Any) -> Any:
     """The transformers model inside a PEFT model."""

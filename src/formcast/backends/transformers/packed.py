@@ -158,7 +158,7 @@ class PackedBackend(TransformersBackend):
         self._before_pass()
         texts = [self.cache.texts[extension.slot] for extension in extensions]
         lengths = [len(text.tokens) for text in texts]
-        self._check_fit(extensions, lengths)
+        self._check_fit(extensions, lambda slot: len(self.cache.texts[slot].tokens))
         parts = []
         try:
             for extension, text in zip(extensions, texts, strict=True):

@@ -89,8 +89,7 @@ class RowwiseBackend(TransformersBackend):
             return self._add(_Row())
         if not source:
             raise ModelError("an encoder-decoder model needs a prompt: give some text")
-        self._info.check_ids(list(source))
-        self._info.check_length(len(source))
+        self._check_fit([Extension(0, source)], lambda slot: 0)
         self._before_pass()
         return self._add(_Row(source, self._encoded(source)))
 
@@ -147,7 +146,7 @@ class RowwiseBackend(TransformersBackend):
         self._before_pass()
         rows = [self._rows[extension.slot] for extension in extensions]
         lengths = [len(row.tokens) for row in rows]
-        self._check_fit(extensions, lengths)
+        self._check_fit(extensions, lambda slot: len(self._rows[slot].tokens))
         parts = []
         try:
             for extension, row in zip(extensions, rows, strict=True):
