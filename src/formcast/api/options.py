@@ -174,6 +174,7 @@ _ALIASES = {
     "num_beams": "beams",
     "num_return_sequences": "samples",
     "stop": "stop_at",
+    "stop_strings": "stop_at",
 }
 
 
