@@ -309,7 +309,7 @@ def test_tokens_that_the_model_cannot_take_are_refused(kind):
     backend = backend_of(tiny_model(kind, max_position_embeddings=16))
     with pytest.raises(ModelError, match="17 tokens do not fit the model's context of 16"):
         last_logits(backend, [5] * 17)
-    with pytest.raises(ModelError, match=f"no token {WIDTH}"):
+    with pytest.raises(ModelError, match=f"token {WIDTH} is not in the model"):
         last_logits(backend, [WIDTH])
 
 

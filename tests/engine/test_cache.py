@@ -33,6 +33,12 @@ def test_memory_is_bounded_however_long_the_batch(toy, prefix_tokens):
     assert sum(model.backend.lengths.values()) <= prefix_tokens
 
 
+def test_a_long_batch_goes_to_the_engine_a_few_prompts_at_a_time(toy):
+    model = watched(toy)
+    stats = [model.stats() for _ in model.stream(["."] * 20, WORD, batch_size=4)]
+    assert max(it.running + it.waiting for it in stats) in range(1, 5)
+
+
 @pytest.mark.parametrize(
     "limits",
     [

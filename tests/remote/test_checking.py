@@ -180,6 +180,12 @@ def test_every_kind_of_type_is_checked(fake, output_type, bad, good, value, reas
     assert reason in last_message(fake.requests[1])
 
 
+def test_a_stop_string_holds_where_the_server_ignores_it(fake):
+    fake.plays("One. Two! Three.")
+    done = Generator(fake.model()).run("x", stop_at=["!", "."])
+    assert (done.value, done.finish_reason) == ("One", "stop")
+
+
 def test_a_regex_is_shown_as_it_was_written(fake):
     fake.plays("12")
     assert generate.regex(fake.model(), r"\d\d")("x") == "12"

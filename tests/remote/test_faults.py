@@ -140,6 +140,17 @@ def test_retry_after_is_obeyed(fake, as_date):
     assert float(fake.model()("x")) >= due - 0.01
 
 
+def test_retry_after_holds_for_the_other_requests_too(fake, caplog):
+    caplog.set_level(logging.INFO, "formcast")
+    model, due = fake.model(), time.time() + 0.5
+    fake.plays(Fails(429, headers={"Retry-After": "0.5"}), lambda body: repr(time.time()))
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(model, "x")
+        while "trying again" not in caplog.text and not first.done():
+            time.sleep(0.001)
+        assert float(model("y")) >= due - 0.01
+
+
 def test_a_wait_of_hours_is_an_outage(fake):
     fake.plays(Fails(429, headers={"Retry-After": "7200"}))
     with pytest.raises(ServerError, match="7,200 s"):
