@@ -1,6 +1,7 @@
 """The figures that `/metrics` gives to Prometheus."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -23,31 +24,15 @@ _ENGINE = (
 class Metrics:
     def __init__(self, models: Sequence[Model]) -> None:
         self.registry = registry = CollectorRegistry()
-        self.requests = Counter(
-            "formcast_requests", "Requests that have ended.", ["route", "status"], registry=registry
-        )
-        self.open_requests = Gauge(
-            "formcast_open_requests", "Requests that are running or waiting.", registry=registry
-        )
-        self.request_seconds = Histogram(
-            "formcast_request_seconds",
-            "From a request's arrival to its end.",
-            ["route"],
-            buckets=_SECONDS,
-            registry=registry,
-        )
-        self.first_token_seconds = Histogram(
-            "formcast_first_token_seconds",
-            "From a body's being read to the first text of its output.",
-            buckets=_SECONDS,
-            registry=registry,
-        )
-        self.outputs = Counter(
-            "formcast_outputs", "Outputs that have ended.", ["finish_reason"], registry=registry
-        )
-        self._tokens = Counter(
-            "formcast_tokens", "Tokens of finished requests.", ["kind"], registry=registry
-        )
+        counter = partial(Counter, namespace="formcast", registry=registry)
+        gauge = partial(Gauge, namespace="formcast", registry=registry)
+        timer = partial(Histogram, namespace="formcast", registry=registry, buckets=_SECONDS)
+        self.requests = counter("requests", "Requests that have ended.", ["route", "status"])
+        self.open_requests = gauge("open_requests", "Requests that are running or waiting.")
+        self.request_seconds = timer("request_seconds", "From arrival to the end.", ["route"])
+        self.first_token_seconds = timer("first_token_seconds", "From the body to the first text.")
+        self.outputs = counter("outputs", "Outputs that have ended.", ["finish_reason"])
+        self._tokens = counter("tokens", "Tokens of finished requests.", ["kind"])
         registry.register(_EngineCollector(models))
         ProcessCollector(registry=registry)
 

@@ -26,7 +26,7 @@ class Job:
     """Whether it keeps an id that an earlier release gave it. Its lines then have no "meta"."""
 
     def command_hash(self, described: list[Any] | None = None) -> str:
-        """A hash of all that bears on the answers. `described` stands in for the descriptions.
+        """A hash of all that bears on the answers. Only a migration gives `described`.
 
         A folder's files are left out, so that it may gain more. Each line has its file's digest.
         """

@@ -30,19 +30,13 @@ def lines_fit(job: Job, log: ResultLog) -> bool:
         return False
     if not isinstance(rows, Table):
         return True
-    # The lines may be in any order, so each side adds up a hash of each row.
-    is_stored, total = bytearray(rows.count), 0
-    for line in log.stored_lines():
-        number = line.get("row")
-        if type(number) is not int or not 0 <= number < rows.count:
-            return False
-        if not is_stored[number]:
-            is_stored[number], total = True, total + _row_hash(number, line.get("input"))
-    return total == sum(_row_hash(at, row.cells) for at, row in enumerate(rows) if is_stored[at])
+    stored = {str(line.get("row")): _digest(line.get("input")) for line in log.stored_lines()}
+    given = {str(at): _digest(row.cells) for at, row in enumerate(rows) if str(at) in stored}
+    return stored == given
 
 
-def _row_hash(number: int, cells: Any) -> int:
-    return int.from_bytes(hashlib.sha256(json_line([number, cells])).digest())
+def _digest(cells: Any) -> bytes:
+    return hashlib.sha256(json_line(cells)).digest()
 
 
 def _could_give(grammar: Grammar, output: Any) -> bool:

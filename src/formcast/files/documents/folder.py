@@ -59,7 +59,7 @@ class Folder:
 
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    """Follows links, but for one that leads back to a folder above it."""
+    """Follows links, except one that leads back to a folder above it."""
     if (real := folder.resolve()) in above:
         return
     try:
@@ -71,7 +71,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
             continue
         if entry.is_dir():
             yield from _walk(entry, (*above, real))
-        elif entry.is_file() or not entry.exists():  # A broken link is to fail as a row.
+        elif entry.is_file() or not entry.exists():  # A broken link becomes a failed row.
             yield entry
 
 

@@ -135,8 +135,7 @@ def _subject(messages: list[Message]) -> Any:
     contents = [message["content"] for message in messages]
     text = "\n".join(map(_transcribed, messages) if is_conversation else map(text_of, contents))
     _, images = take_images(messages)
-    subject = (*images, text) if text or not images else tuple(images)
-    return subject[0] if len(subject) == 1 else subject
+    return (*images, text) if images else text
 
 
 def _transcribed(message: Message) -> str:

@@ -8,7 +8,6 @@ One item is open at a time. Reasoning that is followed by a call gives these eve
     output_item.done
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
@@ -21,24 +20,8 @@ from formcast.server.routes.replies import logprobs_of, new_id
 
 Event: TypeAlias = tuple[str, Json]
 """An event's type, and its fields."""
-
-
-class OutputItem(ABC):
-    id: str
-    kind: str
-
-    def start(self) -> Iterator[Event]:
-        yield from ()
-
-    def add(self, text: str, logprobs: list[Json]) -> Iterator[Event]:
-        yield from ()
-
-    @abstractmethod
-    def end(self) -> Iterator[Event]: ...
-
-    @abstractmethod
-    def fields(self, status: str) -> Json:
-        """The item itself: empty while it is in progress, and whole afterwards."""
+OutputItem: TypeAlias = "_TextItem | _CallItem"
+"""`start`, `add` and `end` give its events. `fields` gives the item, empty while in progress."""
 
 
 class OutputItems:
@@ -61,8 +44,7 @@ class OutputItems:
             self._write(chunk.content, logprobs_of(chunk.tokens))
         for piece in chunk.calls:
             if piece.name is not None:
-                call = output.calls[piece.index]
-                self._start(_CustomCall(call) if call.tool.is_custom else _FunctionCall(call))
+                self._start(_CallItem(output.calls[piece.index]))
             self._write(piece.arguments, [])
         if output.finish_reason:
             self._end("incomplete" if output.finish_reason == "length" else "completed")
@@ -100,7 +82,7 @@ class OutputItems:
         self._events.append((f"response.{kind}", fields | {"output_index": len(self.done)}))
 
 
-class _TextItem(OutputItem):
+class _TextItem:
     """A message or reasoning. Its content is one part of text."""
 
     def __init__(self, kind: Literal["message", "reasoning"]) -> None:
@@ -136,44 +118,37 @@ class _TextItem(OutputItem):
         return {"type": self._part_type, "text": "".join(self._texts)} | extras
 
 
-class _FunctionCall(OutputItem):
+class _CallItem:
+    """A function's arguments are sent as they come, and a custom tool's input once it is whole."""
+
     def __init__(self, call: Call) -> None:
-        self.id, self.kind, self.call = new_id("fc_"), "function_call", call
+        self._call, self._is_custom = call, call.tool.is_custom
+        self.id = new_id("ctc_" if self._is_custom else "fc_")
+        self.kind = "custom_tool_call" if self._is_custom else "function_call"
+
+    def start(self) -> Iterator[Event]:
+        yield from ()
 
     def add(self, text: str, logprobs: list[Json]) -> Iterator[Event]:
-        if text:
+        if text and not self._is_custom:
             yield "function_call_arguments.delta", {"delta": text}
 
     def end(self) -> Iterator[Event]:
-        yield "function_call_arguments.done", {"arguments": self.call.arguments}
+        if self._is_custom:
+            yield "custom_tool_call_input.delta", {"delta": self._call.input}
+            yield "custom_tool_call_input.done", {"input": self._call.input}
+        else:
+            yield "function_call_arguments.done", {"arguments": self._call.arguments}
 
     def fields(self, status: str) -> Json:
-        arguments = "" if status == "in_progress" else self.call.arguments
-        if status == "incomplete" and self.call.is_whole:
+        call, is_open = self._call, status == "in_progress"
+        item = {"type": self.kind, "id": self.id, "call_id": call.id, "name": call.tool.name}
+        item |= {"namespace": call.tool.namespace} if call.tool.namespace else {}
+        if self._is_custom:
+            return item | {"input": "" if is_open else call.input}
+        if status == "incomplete" and call.is_whole:
             status = "completed"  # The cut fell in a later call, which was never sent.
-        item = {"type": self.kind, "id": self.id, "status": status}
-        return item | _names(self.call) | {"arguments": arguments}
-
-
-class _CustomCall(OutputItem):
-    """The model writes the input as a JSON string, so it is given when that is whole."""
-
-    def __init__(self, call: Call) -> None:
-        self.id, self.kind, self.call = new_id("ctc_"), "custom_tool_call", call
-
-    def end(self) -> Iterator[Event]:
-        yield "custom_tool_call_input.delta", {"delta": self.call.input}
-        yield "custom_tool_call_input.done", {"input": self.call.input}
-
-    def fields(self, status: str) -> Json:
-        text = "" if status == "in_progress" else self.call.input
-        item = {"type": self.kind, "id": self.id}
-        return item | _names(self.call) | {"input": text}
-
-
-def _names(call: Call) -> Json:
-    names = {"call_id": call.id, "name": call.tool.name}
-    return names | {"namespace": call.tool.namespace} if call.tool.namespace else names
+        return item | {"status": status, "arguments": "" if is_open else call.arguments}
 
 
 def _without_bytes(logprobs: list[Json]) -> list[Json]:
