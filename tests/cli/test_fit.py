@@ -8,7 +8,7 @@ import pytest
 from formcast import Task, grammars, models
 from formcast.cli import settings
 from formcast.cli.tasks.served import TaskFiles
-from formcast.tasks import training
+from formcast.tasks import Report, training
 from tests.server.serving import save_tiny_model
 
 TEAMS = ["--choice", "billing", "--choice", "shipping"]
@@ -129,6 +129,27 @@ def test_no_job_resumes_under_another_task(formcast, task, tiny):
     assert "(0 in this run" in formcast(*job, "--task", "moved.task").err
     formcast(*FIT, "--model", tiny, "--instructions", "Route it.")
     assert (formcast(*job).status, Path("out.jsonl").read_bytes()) == (1, before)
+
+
+def test_a_task_that_is_fitted_anew_while_its_model_loads_is_not_run(
+    formcast, task, tiny, monkeypatch
+):
+    def load(_):
+        Task(model := models.transformers(tiny), grammars.choice(TEAMS[1::2])).save("teams.task")
+        return model
+
+    monkeypatch.setattr(settings, "load", load)
+    result = formcast("run", *task, "--input", "tickets.csv")
+    assert (result.out, "changed while it was being loaded" in result.err) == ("", True)
+
+
+def test_the_threshold_that_is_shown_accepts_the_least_sure_text_that_it_counts(
+    formcast, task, monkeypatch
+):
+    monkeypatch.setattr(Report, "threshold", lambda *_: (0.8769, 0.5))
+    assert "50% of texts could be accepted unread: those with a confidence of 0.876 or more" in (
+        formcast("evaluate", *task).out
+    )
 
 
 def test_a_tasks_own_budget_holds_unless_the_command_gives_another(formcast, tiny):

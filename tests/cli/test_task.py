@@ -81,10 +81,10 @@ def test_all_that_a_tasks_prompt_is_written_from_makes_its_job(formcast, roomy_m
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     Path("rows.csv").write_text("text,other\na,b\n")
 
-    def job(*more, about="urgent", examples="a,true"):
+    def job(*more, about="urgent", examples="a,true", x=True):
         source = f"import pydantic\nclass T(pydantic.BaseModel):\n  {about!r}\n  x: bool"
         Path("kinds.py").write_text(source)
-        Path("examples.jsonl").write_text(json.dumps({"text": examples, "answer": {"x": True}}))
+        Path("examples.jsonl").write_text(json.dumps({"text": examples, "answer": {"x": x}}))
         given = ["--input", "rows.csv", "--text", "text", "--examples", "examples.jsonl"]
         return formcast("run", "--type", "kinds.py:T", *given, *more).lines[0]["job"]
 
@@ -93,8 +93,9 @@ def test_all_that_a_tasks_prompt_is_written_from_makes_its_job(formcast, roomy_m
         job("--text", "other"),
         job(about="late"),
         job(examples="b"),
+        job(x=False),
     ]
-    assert len({job(), job(), *others}) == 5
+    assert len({job(), job(), *others}) == 6
 
 
 def test_fields_that_swap_their_descriptions_make_another_job(formcast, roomy_model, monkeypatch):

@@ -17,6 +17,7 @@ from tests.tasks.helpers import blank, quote, record
 CHAT = "chat/completions"
 TEAMS = [("Refund my payment", "billing"), ("Where is my parcel?", "shipping")]
 GUESTS = [(f"A table for {name} today", {"name": name}) for name in ("Ana", "Bo", "Cy", "Di")]
+OWN_BUDGET = 12
 BOOKING = "A table for Zoë today"
 
 
@@ -41,7 +42,10 @@ def tasks(bytewise, speller):
 
 @pytest.fixture(scope="module")
 def server(tasks):
-    served = {name: ServedTask(task) for name, task in tasks.items()}
+    served = {
+        name: ServedTask(task, OWN_BUDGET if name == "word" else None)
+        for name, task in tasks.items()
+    }
     with serving(tasks["teams"].model, served, api_key="sesame") as running:
         yield running
 
@@ -119,6 +123,12 @@ def test_a_cut_answer_says_so(server, speller):
     speller.says = "abcdefghij!"
     [choice] = server.ok(CHAT, model="word", messages=chat("Hi"), max_tokens=4)["choices"]
     assert (choice["finish_reason"], "!" in choice["message"]["content"]) == ("length", False)
+
+
+def test_a_request_cannot_raise_a_tasks_own_budget(server, speller):
+    speller.says = "a" * (OWN_BUDGET + 5) + "!"
+    [choice] = server.ok(CHAT, model="word", messages=chat("Hi"), max_tokens=40)["choices"]
+    assert choice["finish_reason"] == "length"
 
 
 def test_a_tasks_own_model_counts_for_the_servers_health(server, speller):

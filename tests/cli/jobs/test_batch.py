@@ -202,6 +202,18 @@ def test_a_new_output_is_as_private_as_its_input_and_nothing_is_left_beside_it(f
     assert OUT.stat().st_mode & 0o777 == 0o644
 
 
+def test_rows_with_the_same_prompt_draw_differently(formcast):
+    Path("in.csv").write_text("text\n" + "same\n" * 5)
+    assert len({line["output"] for line in formcast(*job(output=None)).lines}) > 1
+
+
+def test_an_output_that_has_a_row_twice_is_refused(formcast):
+    write_rows(2)
+    formcast(*job())
+    OUT.write_bytes(2 * OUT.read_bytes().splitlines(keepends=True)[0])
+    assert "line 2: row 0 is there twice" in formcast(*job()).err
+
+
 def test_the_input_is_never_the_output(formcast):
     write_rows(2)
     before = Path("in.csv").read_bytes()

@@ -100,6 +100,14 @@ def test_a_new_output_is_as_private_as_its_most_private_document(formcast):
     assert OUT.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs links")
+def test_a_link_to_a_folder_above_gives_no_document_twice(formcast):
+    save(sub__a_txt="A")
+    Path("in/sub/up").symlink_to("..")
+    formcast(*JOB)
+    assert texts() == {"sub/a.txt": "A"}
+
+
 def test_the_output_of_another_folder_is_left_as_it_is(formcast):
     save(a_txt="A")
     formcast(*JOB)

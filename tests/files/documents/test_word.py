@@ -46,7 +46,7 @@ def test_a_report_has_its_header_paragraphs_table_list_and_footer(read, writer):
 
 def test_the_text_is_that_with_all_changes_accepted(read):
     xml = (
-        f"<w:p>{run('Pay ')}<w:del><w:r><w:delText>90</w:delText></w:r></w:del>"
+        f"<w:p>{run('Pay ')}<w:del><w:r><w:delText>90</w:delText><w:tab/></w:r></w:del>"
         f"<w:ins>{run('75')}</w:ins>{run(' unseen', '<w:vanish/>')}"
         "<w:r><w:instrText>MERGEFIELD name</w:instrText></w:r>"
         f"<w:sdt><w:sdtContent><w:hyperlink>{run(' to Bo')}</w:hyperlink></w:sdtContent></w:sdt>"
