@@ -1,6 +1,7 @@
 import asyncio
 import json
 import pickle
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
@@ -91,6 +92,21 @@ def test_a_value_that_the_text_lacks_is_less_sure(bytewise):
     assert invented.confidence < 0.6 < given.confidence
 
 
+@pytest.mark.parametrize("count", [3, 10])
+def test_an_example_that_is_answered_while_learning_is_not_in_its_own_prompt(bytewise, count):
+    prompts = set()
+
+    def next_logits(tokens):
+        prompts.add(bytewise.decode(tokens))
+        return np.zeros(len(bytewise))
+
+    model = models.from_function(next_logits, bytewise, context_length=4000)
+    Task(model, grammars.regex("[ab]"), examples=[(f"n{n}", "a") for n in range(count)]).fit()
+    shown = [re.findall(r"Text: (n\d)", prompt) for prompt in prompts]
+    assert len({texts[-1] for texts in shown if len(texts) > 1}) == count
+    assert all(len(set(texts)) == len(texts) for texts in shown)
+
+
 def test_examples_humble_a_model_that_is_sure_and_often_wrong(bytewise):
     examples = [(f"half of {2 * n}", 7 if n % 4 == 0 else n) for n in range(10, 34)]
     task = Task(answering(bytewise, lambda _: {"7": 0.9, "8": 0.1}), int, examples=examples)
@@ -161,6 +177,7 @@ def test_a_found_quote_is_cut_to_the_budget_only_on_request(bytewise):
     [
         (Line, ("2 lamps", {"product": "lamps", "count": "two"}), "does not fit.*count"),
         (Line, ("2 lamps", Line(product="desks", count=2)), "'desks' at /product is not in"),
+        (Line, ("2 lamps", {"count": 2}), "lacks a quote"),
         (Line, ("2 lamps", object()), "cannot be written as JSON"),
         (Literal["a"], ("text", "b"), "'b' is no option"),
         (grammars.regex("a+"), ("text", "ab"), "does not fit"),

@@ -156,13 +156,15 @@ def test_an_optional_record_is_null_where_the_text_has_none_of_it(model):
     assert task(["a parcel for Ivy", "a parcel at last"]) == [{"to": {"name": "Ivy"}}, {"to": None}]
 
 
-def test_given_spans_say_which_occurrence_is_meant(model):
+@pytest.mark.parametrize(("span", "price"), [((4, 6), 80), ((11, 13), 55)])
+def test_given_spans_say_which_occurrence_is_meant(model, span, price):
     def make(rng):
-        text = f"was {(n := rng.randrange(10, 99))} now {n}"
-        return Example(text, {"price": n}, spans={"/price": (len(text) - 2, len(text))})
+        return Example(
+            f"was {(n := rng.randrange(10, 99))} now {n}", {"price": n}, {"/price": span}
+        )
 
     task = Task(model, record(price={"type": "integer"}), examples=made(32, make))
-    assert task("was 80 now 55") == {"price": 55}
+    assert task("was 80 now 55") == {"price": price}
 
 
 def test_a_field_that_the_text_does_not_state_is_generated_with_the_others_in_view(bytewise):
@@ -201,7 +203,18 @@ def test_a_found_value_keeps_to_its_pattern(model):
 
     schema = record(code=quote(pattern="^AB[0-9]+$"))
     task = Task(model, schema, examples=made(32, make))
-    assert task(["ref AB12 ok", "ref XY345 ok"]) == [{"code": "AB12"}, {"code": None}]
+    fitting, other = task.run(["ref AB12 ok", "ref XY345 ok"])
+    assert (fitting.value, other.value) == ({"code": "AB12"}, {"code": None})
+    assert other.usage.output_tokens == 0
+
+
+def test_a_list_that_may_not_be_empty_is_generated_where_nothing_is_found(bytewise):
+    def make(rng):
+        return f"to {(name := rng.choice(NAMES))} today", [name]
+
+    model = writing(bytewise, lambda text: text.split()[-1:])
+    task = Task(model, listed(QUOTE) | {"minItems": 1}, examples=made(32, make))
+    assert task(["to Ivy today", "to"]) == [["Ivy"], ["to"]]
 
 
 @pytest.mark.parametrize("limit", ["MAX_EXAMPLES", "MAX_EXAMPLE_TOKENS", "MAX_LEARNED_FIELDS"])

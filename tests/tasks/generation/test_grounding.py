@@ -1,5 +1,6 @@
 """A generated answer is tied to its text: spans, spellings, misreadings and loops."""
 
+import json
 import re
 import unicodedata
 from datetime import date
@@ -115,6 +116,14 @@ def test_a_list_that_loops_ends_where_the_text_has_no_more(bytewise):
     done = Task(answering(bytewise, answers), schema, max_tokens=90).run("3 cups: rum or tea")
     assert done.value == {"drinks": ["rum", "tea"], "cups": 3}
     assert done.confidence < 0.5
+
+
+def test_an_output_that_spends_its_budget_on_indentation_is_written_again(bytewise):
+    value = {"sizes": [1, 2, 3, 4, 5, 6]}
+    model = answering(
+        bytewise, lambda _: {json.dumps(value, indent=4): 0.9, json.dumps(value): 0.1}
+    )
+    assert Task(model, record(sizes=listed(NUMBER)), max_tokens=50)("1 2 3 4 5 6") == value
 
 
 def test_an_honest_list_that_does_not_fit_its_budget_fails(bytewise):

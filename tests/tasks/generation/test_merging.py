@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import date
 from typing import Annotated, Literal
 
 import pytest
@@ -89,6 +90,12 @@ def test_equal_amounts_at_different_places_all_stay(bytewise):
     assert [it.span for it in done.fields.values()] == [
         it.span() for it in re.finditer("2.80", text)
     ]
+
+
+def test_a_date_in_one_part_shows_how_to_read_those_of_the_others(bytewise):
+    model = reciting(bytewise, lambda part: ["2018-06-04"] * ("04/06/2018" in part))
+    text = f"Opened on 12/31/2017.\n{LOG}Closed on 04/06/2018."
+    assert Task(model, list[date])(text) == [date(2018, 4, 6)]
 
 
 def test_a_name_that_a_cut_splits_is_given_once_and_whole(bytewise):

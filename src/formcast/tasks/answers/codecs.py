@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from formcast.api.completion import Completion
 from formcast.chat.messages import reply_message
-from formcast.errors import OutputError
+from formcast.errors import GrammarError, OutputError
 from formcast.ir import Grammar, Reader
 from formcast.ir.nodes import ANY_TEXT
 from formcast.outputs.quotes import has_quotes, quote_spans, with_source
@@ -110,9 +110,13 @@ class JsonCodec(Codec):
     def validate(self, value: Any) -> Validated:
         # The quotes were found in the text already, so the value's own strings serve as source.
         strings = [leaf for _, leaf, _ in self.view.leaves(value) if isinstance(leaf, str)]
-        grammar = with_source(self.grammar, "\n".join(dict.fromkeys(strings)))
+        source, text = "\n".join(dict.fromkeys(strings)), self.format(value)
         compact = json.dumps(self.view.ordered(value), ensure_ascii=False, separators=(",", ":"))
-        return _validated(grammar, self.format(value), compact)
+        try:
+            return _validated(with_source(self.grammar, source), text, compact)
+        except GrammarError as error:
+            message = f"the answer {text:.80} lacks a quote that the type requires: add one"
+            raise OutputError(message, text) from error
 
     def example_value(self, answer: Any, text: str) -> Any:
         value = self._as_spelled_in(text, self.view.ordered(json_value(answer)))
