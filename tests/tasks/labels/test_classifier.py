@@ -80,7 +80,7 @@ def test_examples_put_confidence_on_a_true_scale(bytewise):
     assert learnable.run("sell the pear!").confidence > 0.9
     assert hopeless.run("sell the pear!").confidence < 0.8
     with_copies = Task(blank(bytewise), Literal["x", "y"], examples=at_random * 2)
-    assert with_copies.run("sell the pear!").confidence < 0.8
+    assert with_copies.probabilities("sell the pear!") == hopeless.probabilities("sell the pear!")
 
 
 def test_a_choice_may_have_500_labels(bytewise):

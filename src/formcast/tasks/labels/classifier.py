@@ -113,7 +113,7 @@ class Classifier:
         ranker = Ranker({key: prior[key] for key in prior if key not in self.questions.features})
         if vectorizer is None or not self.has_similarity:
             return ClassifierWeights(None, ranker, Ranker(prior))
-        similarity, features = LabelSimilarity.fit(
+        similarity, left_out = LabelSimilarity.fit(
             vectorizer,
             question,
             len(self.labels),
@@ -121,7 +121,7 @@ class Classifier:
             [Labelled(encodings[text], [index]) for text, index in self.descriptions],
             [encodings[text] for text in demonstrations.UNRELATED],
         )
-        features, rights = [row | {"bias": 1} for row in features], [e.value for e in examples]
+        features, rights = [row | {"bias": 1} for row in left_out], [e.value for e in examples]
         cases = [*map(_Case, features, rights)][: _MAX_FITTED_ROWS // len(self.labels)]
         # With few examples, leaving one out makes its label the rarest, and fitting would conclude
         # that similarity speaks against a label. So the ridge regression's weight has a floor.
