@@ -56,7 +56,7 @@ build/offline/.built: wheels/requirements.txt $(NATIVE) $(shell find src -name '
 # prints the benchmark's name and what it needs.
 unset = $(strip $(foreach name,$(1),$(if $($(name)),,$(name))))
 bench_with = $(if $(call unset,$(1)),\
-	@echo "Not run: bench/$(firstword $(2)) needs $(call unset,$(1))",$(BIN)/python bench/$(2))
+	@echo "Not run: bench/$(firstword $(2)) needs $(call unset,$(1))",$(BIN)/python bench/$(strip $(2)))
 
 # docs/performance.md says what each variable names.
 bench: $(VENV)/.peers
