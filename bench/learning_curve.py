@@ -17,11 +17,13 @@ from remembering import remember_the_models_work
 import formcast
 
 COUNTS = (0, 5, 10, 20, 40)
+POOL = 80
+"""How many texts there are to choose from."""
 
 
 def curve(model, task, items, rng):
     """With no `rng`, the least sure texts are corrected first."""
-    pool, corrected, scores = [*task["examples"]], [], []
+    pool, corrected, scores = task["examples"][:POOL], [], []
     for count, following in zip(COUNTS, (*COUNTS[1:], None), strict=True):
         solver = formcast.Task(
             model, task["schema"], task.get("instruction"), pairs(corrected), max_tokens=MAX_TOKENS
