@@ -36,6 +36,7 @@ GROUPS = {
     },
     "choice": each_weight(classifier.CHOICE_WEIGHTS),
     "tags": each_weight(classifier.TAG_WEIGHTS),
+    "fields": {"no named labels": [patch.object(classifier, "LabelNames", lambda labels: None)]},
     "quotes": each_weight(quote_search.WEIGHTS)
     | {"generated": [patch.object(completer, "is_searchable", lambda slot: False)]},
     "names": each_weight(names.WEIGHTS)

@@ -3,7 +3,8 @@
 Usage: python bench/documents.py CORPUS [--model NAME] [--ways plain,described,examples]
 
 CORPUS is JSON Lines, plain or .xz, with a task on each line: its `name`, `kind` and `schema`, an
-optional `instruction`, and lists of `examples` and `items`, each a `text` and its `answer`.
+optional `instruction`, and lists of `examples` and `items`, each a `text` and its `answer`. It
+may also be a folder that examples/sample_invoices.py wrote, whose one task is named "invoices".
 """
 
 import argparse
@@ -23,7 +24,19 @@ SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MAX_TOKENS = 600
 
 
+def sample_invoices(folder):
+    def labelled(name):
+        rows = map(json.loads, (folder / name).read_bytes().splitlines())
+        return [row | {"text": formcast.read_document(folder / row["file"])} for row in rows]
+
+    task = {"name": "invoices", "kind": "document"}
+    task["schema"] = json.loads((folder / "invoice.json").read_bytes())
+    return task | {"examples": labelled("inbox.jsonl"), "items": labelled("later.jsonl")}
+
+
 def read_tasks(path):
+    if Path(path).is_dir():
+        return [sample_invoices(Path(path))]
     data = Path(path).read_bytes()
     lines = (lzma.decompress(data) if path.endswith(".xz") else data).decode().split("\n")
     return [json.loads(line) for line in lines if line]

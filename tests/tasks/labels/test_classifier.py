@@ -6,6 +6,8 @@ import pytest
 from pydantic import Field
 
 from formcast import OptionError, Task, grammars
+from formcast.tasks.labels.naming import LabelNames
+from formcast.tasks.schema.view import Label
 from tests.tasks.helpers import answering, blank, erratic, record, tiny
 
 THINGS = {"x": ["apple", "pear", "plum"], "y": ["hammer", "wrench", "drill"]}
@@ -138,3 +140,27 @@ def test_one_example_does_not_draw_every_text_to_its_label(smol):
     schema = record(status={"enum": ["paid", "open", "overdue"]})
     task = Task(smol, schema, examples=[(paid, {"status": "paid"})])
     assert task(late) == {"status": "overdue"}
+
+
+@pytest.mark.parametrize(
+    ("labels", "text", "named"),
+    [
+        (["EUR", "USD", "GBP"], "Total EUR480, or 5£", ["EUR", "GBP"]),
+        (["ALL", "TRY", "USD"], "Try all three for $5", ["USD"]),
+        (["paid", "past_due", "no"], "Status: Past due, unpaid, no discount", ["past_due"]),
+    ],
+)
+def test_a_label_is_named_by_whole_words_or_by_its_currency_sign(labels, text, named):
+    flags = LabelNames([*map(Label, labels)]).named_in(text)
+    assert [label for label, flag in zip(labels, flags, strict=True) if flag] == named
+
+
+def test_a_field_follows_the_one_word_of_a_page_that_states_it(smol):
+    def bill(seller, sign):
+        return f"{seller}\nInvoice 4417\nDesk lamp\t2\t{sign}31.00\nTotal\t{sign}62.00"
+
+    known = [("Alder Works", "€", "EUR"), ("Brook Supplies", "£", "GBP"), ("Fenn Inc.", "$", "USD")]
+    examples = [(bill(seller, sign), {"currency": code}) for seller, sign, code in known]
+    task = Task(smol, record(currency={"enum": ["EUR", "GBP", "USD"]}), examples=examples)
+    answers = task([bill("Alder Works", "£"), bill("Brook Supplies", "$"), bill("Fenn Inc.", "€")])
+    assert [answer["currency"] for answer in answers] == ["GBP", "USD", "EUR"]

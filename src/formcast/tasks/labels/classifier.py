@@ -15,6 +15,7 @@ from formcast.tasks.answers.containers import label_list
 from formcast.tasks.encoding.encoder import Encoding
 from formcast.tasks.encoding.text_vectors import TextVectorizer
 from formcast.tasks.examples import CheckedExample, Examples
+from formcast.tasks.labels.naming import LabelNames
 from formcast.tasks.labels.questions import ChoiceQuestions, TagQuestions
 from formcast.tasks.labels.similarity import SIMILARITIES, Labelled, LabelSimilarity
 from formcast.tasks.language_model import LanguageModel, Scorer
@@ -43,8 +44,10 @@ TAG_WEIGHTS = {
     "bias": -2.5,
     "answer": 0.5,
 }
-"""The weights that serve without examples. `bench/ablations.py` shows what each is worth."""
-_PRIOR_STD = {"ridge": 5.0, "behind_best": 2.0}  # How far fitting may move these weights.
+FIELD_WEIGHTS = {"named": 2.0}
+"""The weights that serve without examples: for a choice, for a set, and in addition for a record's
+field. `bench/ablations.py` shows what each is worth."""
+_PRIOR_STD = {"ridge": 5.0, "behind_best": 2.0, "named": 3.0}  # How far fitting may move these.
 
 _ASKED_EXAMPLES = 48  # The model is asked about this many examples, to weigh its answers.
 _MAX_FITTED_ROWS = 200_000  # Bounds examples times labels, and so the cost of fitting.
@@ -94,6 +97,7 @@ class Classifier:
         self._has_enough = len(self._examples) >= ENOUGH_EXAMPLES
         kind = TagQuestions if slot.is_list else ChoiceQuestions
         self.questions = kind(model, scorer, labels, instructions, self._examples)
+        self._names = LabelNames(labels) if slot.pointer else None
         self.descriptions = self._descriptions()
         """Texts that stand for a label, each with that label's index."""
 
@@ -121,7 +125,9 @@ class Classifier:
             [Labelled(encodings[text], [index]) for text, index in self.descriptions],
             [encodings[text] for text in demonstrations.UNRELATED],
         )
-        features, rights = [row | {"bias": 1} for row in left_out], [e.value for e in examples]
+        for row, example in zip(features, examples, strict=True):
+            row |= self._plain_features(example.document)
+        rights = [example.value for example in examples]
         cases = [*map(_Case, features, rights)][: _MAX_FITTED_ROWS // len(self.labels)]
         # With few examples, leaving one out makes its label the rarest, and fitting would conclude
         # that similarity speaks against a label. So the ridge regression's weight has a floor.
@@ -147,7 +153,7 @@ class Classifier:
         options: Options,
     ) -> list[Array]:
         """Each label's probability for each text. For a list they need not add up to 1."""
-        features: list[dict[str, Any]] = [{"bias": np.ones(len(self.labels))} for _ in documents]
+        features = [*map(self._plain_features, documents)]
         if weights.similarity is not None and vectorizer is not None:
             for row, encoding in zip(features, encodings, strict=True):
                 row |= weights.similarity.features(vectorizer, encoding)
@@ -177,8 +183,14 @@ class Classifier:
         pairs = enumerate(zip(self.questions.names, self.labels, strict=True))
         return [(text, n) for n, (name, (_, about)) in pairs for text in (name, about) if text]
 
+    def _plain_features(self, document: Document) -> dict[str, Array]:
+        """The features that need no model."""
+        named = {"named": self._names.named_in(document.text)} if self._names else {}
+        return {"bias": np.ones(len(self.labels)), **named}
+
     def _prior(self) -> dict[str, float]:
         prior = dict(TAG_WEIGHTS if self.slot.is_list else CHOICE_WEIGHTS)
+        prior |= FIELD_WEIGHTS if self._names else {}
         if not self.descriptions:
             # Without the labels' own words, similarity is worth little with few examples.
             trust = len(self._examples) / (len(self._examples) + ENOUGH_EXAMPLES)
