@@ -49,6 +49,12 @@ def test_a_misreading_gives_way_to_what_the_text_states(bytewise, text, kind, wr
     assert Task(writing(bytewise, written), kind)(text) == wanted
 
 
+def test_a_misreading_in_a_row_gives_way_however_sure_the_model_is(bytewise):
+    rows = [{"name": "rope", "price": 6.4}, {"name": "tent", "price": 1.234}]
+    task = Task(writing(bytewise, rows), listed(record(name=QUOTE, price=NUMBER)))
+    assert task("rope 6,40\ntent 1.234,56")[1] == {"name": "tent", "price": 1234.56}
+
+
 @pytest.mark.parametrize(
     ("text", "kind", "value"),
     [("2 cats and 5 dogs", int, 7), ("a week from 1 May 2020", date, "2020-05-08")],

@@ -71,7 +71,7 @@ def revise(
             probabilities = softmax(log_priors + np.array([*map(sum, scores[n])]))
             chosen = choices[int(probabilities.argmax())].answer
             chosen = replace(chosen, confidence=min(chosen.confidence, float(probabilities.max())))
-        elif model.scorer is None:
+        else:
             # Nothing has scored the new value, so it keeps the confidence of the written one.
             chosen = replace(chosen, confidence=draft.answer.select(pointer)[0].confidence)
         draft.answer = draft.answer.updated({pointer: chosen})
@@ -159,10 +159,13 @@ class _SuspectFinder:
         outer = stated.enclosing(span) if span else None
         if outer in mentions and not overlaps_any(outer.span, taken):
             return [_option(outer)]
+        # The model read the right digits in the wrong way: 725 for "7,25".
+        nearby = [m for m in mentions if line[0] <= m.start < line[1]] if line else mentions
+        if not span and (misread := [m for m in nearby if self._is_misreading(leaf.content, m)]):
+            return [*map(_option, misread[:_MAX_OPTIONS])]
         # A row's value is not on that row's line.
         if line and not (span and overlap(span, line)):
-            on_line = (mention for mention in mentions if line[0] <= mention.start < line[1])
-            free = [mention for mention in on_line if not overlaps_any(mention.span, taken)]
+            free = [mention for mention in nearby if not overlaps_any(mention.span, taken)]
             if free or not span:
                 return [kept, *map(_option, free[:_MAX_OPTIONS])]
         if span:
@@ -171,9 +174,7 @@ class _SuspectFinder:
                 return []
             usual = _Option(replace(leaf, content=commoner))
             return [_Option(leaf, -_RARER_READING_PENALTY), usual]
-        # The text does not state the value. It was misread, worked out or invented.
-        if misread := [m for m in mentions if self._is_misreading(leaf.content, m)]:
-            return [*map(_option, misread[:_MAX_OPTIONS])]
+        # The text does not state the value, so the model worked it out or invented it.
         distinct = {mention.value: mention for mention in reversed(mentions)}
         options = [*map(_option, reversed(distinct.values()))][:_MAX_OPTIONS]
         is_invented = value_type == "date" and not any(_is_near(leaf.content, m) for m in mentions)

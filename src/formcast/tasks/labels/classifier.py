@@ -117,7 +117,7 @@ class Classifier:
         ranker = Ranker({key: prior[key] for key in prior if key not in self.questions.features})
         if vectorizer is None or not self.has_similarity:
             return ClassifierWeights(None, ranker, Ranker(prior))
-        similarity, left_out = LabelSimilarity.fit(
+        similarity, features = LabelSimilarity.fit(
             vectorizer,
             question,
             len(self.labels),
