@@ -80,7 +80,8 @@ def main():
         )
         for one in patches:
             one.stop()
-        print(f"{name:28}{shown({key: found[key] for key in found if key in ('F1', 'ranking')})}", flush=True)
+        found = {key: found[key] for key in ("F1", "ranking") if key in found}
+        print(f"{name:28}{shown(found)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -91,10 +91,12 @@ class Pipeline:
         self.classified = [classifier.slot.pointer for classifier in classifiers]
 
     def with_examples(self, examples: Examples) -> Pipeline:
-        """A pipeline that classifies the same slots, so that it can reuse this one's encodings."""
-        return Pipeline(
+        """A pipeline that reads texts as this one does, so that it can reuse the encodings."""
+        other = Pipeline(
             self.model, self._grammar, self._instructions, examples, self._options, self.classified
         )
+        other.labeller.encoder = self.labeller.encoder
+        return other
 
     def root_classifier(self) -> Classifier:
         """Raises unless the whole answer is a label or a set of labels."""

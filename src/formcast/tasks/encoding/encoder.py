@@ -30,9 +30,7 @@ from formcast.tasks.texts.parts import Part, split
 
 _DEPTHS = (0.2, 0.4, 0.6, 0.8)
 """The layers that are read. The last fifth of a model mostly predicts the next token."""
-_QUESTION_DEPTHS = (*_DEPTHS, 1.0)
-"""After a question, the next token is the answer, so the last layer is wanted too."""
-_QUESTION_LAYERS = 3  # A question's vector is made of this many of the deepest of those layers.
+_QUESTION_LAYERS = 2  # A question's vector is made of this many of the deepest of those.
 _WHOLE_TOKENS, _PART_TOKENS = 1536, 1024  # The longest text that is read whole; a part's size.
 _SAMPLE_TOKENS = 8192  # How many tokens the projection is fitted to.
 
@@ -65,10 +63,14 @@ class Encoder:
         header: str = "",
         demonstrations: Sequence[Shot] = (),
         questions: Sequence[str] = (),
+        *,
+        with_last_layer: bool = False,
     ) -> None:
+        """The last layer adds a little to a question's vector, and a quarter to the time."""
         self._model, self._header, self._demonstrations = model, header, demonstrations
         self._questions = questions
-        self._depths = _QUESTION_DEPTHS if questions else _DEPTHS
+        self._depths = (*_DEPTHS, 1.0) if with_last_layer else _DEPTHS
+        self._question_layers = _QUESTION_LAYERS + with_last_layer
 
     def fit_encode(
         self, texts: Sequence[str], options: Options
@@ -137,5 +139,5 @@ class Encoder:
                     is_new &= in_whole <= covered
                 tokens.append(projection.apply(read.text[is_new]).astype(np.float16))
                 ends.append(in_whole[is_new])
-                questions.append(normalized(read.questions[:, -_QUESTION_LAYERS:]))
+                questions.append(normalized(read.questions[:, -self._question_layers :]))
             yield Encoding(text, np.vstack(tokens), np.concatenate(ends), np.mean(questions, 0))

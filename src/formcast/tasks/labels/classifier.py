@@ -105,6 +105,13 @@ class Classifier:
     def has_similarity(self) -> bool:
         return bool(self.descriptions or self._examples)
 
+    @property
+    def needs_answers(self) -> bool:
+        """Whether the model's own answer may be worth its cost, beside the similarities."""
+        if not self._has_enough or not self._has_states or self.questions.is_yes_or_no:
+            return True
+        return bool(np.mean([len(e.document.text) for e in self._examples]) <= _SHORT_TEXT)
+
     def learn(
         self,
         vectorizer: TextVectorizer | None,
@@ -133,7 +140,7 @@ class Classifier:
         # that similarity speaks against a label. So the ridge regression's weight has a floor.
         floor = prior["ridge"] / 2
         ranker = self._fit(ranker, cases).with_min_weight("ridge", floor)
-        if not self._may_gain_by_asking():
+        if not self.needs_answers:
             return ClassifierWeights(similarity, ranker, None)
 
         documents = [example.held_out for example in examples[:_ASKED_EXAMPLES]]
@@ -196,11 +203,6 @@ class Classifier:
             trust = len(self._examples) / (len(self._examples) + ENOUGH_EXAMPLES)
             prior |= {"ridge": trust * prior["ridge"], "answer": 1.0, "answer_words": 0.0}
         return prior
-
-    def _may_gain_by_asking(self) -> bool:
-        if not self._has_enough or not self._has_states or self.questions.is_yes_or_no:
-            return True
-        return bool(np.mean([len(e.document.text) for e in self._examples]) <= _SHORT_TEXT)
 
     def _with_answers(
         self,

@@ -65,10 +65,12 @@ class Labeller:
         wordings = [classifier.questions.wording for classifier in self._with_similarity]
         if len(wordings) == 1:
             [(header, shots, question)] = wordings
-            self.encoder = Encoder(model, header, shots, [question])
+            questions = [question]
         else:
             questions = [_own_question(classifier) for classifier in self._with_similarity]
-            self.encoder = Encoder(model, about if questions else "", (), questions)
+            header, shots = about if questions else "", []
+        is_needed = any(classifier.needs_answers for classifier in self._with_similarity)
+        self.encoder = Encoder(model, header, shots, questions, with_last_layer=is_needed)
 
     @property
     def reference_texts(self) -> list[str]:
