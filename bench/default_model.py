@@ -33,7 +33,7 @@ def normalized(value: Any) -> Any:
 def pairs(model: models.Model, output_type: Any, documents: list[Any]) -> list[tuple[Any, Any]]:
     """What the model gave for each document, and what is right."""
     texts = [CUE.sub("", document["text"]) for document in documents]
-    values = Task(model, output_type, max_tokens=MAX_TOKENS)(texts)
+    values = Task(model, output_type, max_tokens=MAX_TOKENS, on_limit="close")(texts)
     answers = [document["answer"] for document in documents]
     return list(zip(normalized(values), normalized(answers), strict=True))
 
