@@ -5,7 +5,8 @@ It validates nothing. It tells which columns an answer has, and what kind of val
 
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import unquote
+
+from formcast.pointers import referenced
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
 _VALUES_OF_TYPE: dict[str, list[Any]] = {"boolean": [True, False], "null": [None]}
@@ -23,7 +24,7 @@ class Subschema:
         for schema in waiting:
             if isinstance(schema, dict) and id(schema) not in self._parts:
                 self._parts[id(schema)] = schema
-                waiting.append(self._target(schema.get("$ref", "")))
+                waiting.append(referenced(root, schema.get("$ref", "")))
                 waiting += (it for keyword in _COMBINATORS for it in schema.get(keyword, ()))
 
     def at(self, *path: str | int | None) -> "Subschema":
@@ -84,13 +85,6 @@ class Subschema:
             return {name: self.at(name).skeleton(within) for name in names}
         item = self.at(None).skeleton(within) if self.values_of("items") else None
         return item and [item]
-
-    def _target(self, reference: str) -> Any:
-        target = self._root if reference.startswith("#") else None
-        for step in unquote(reference).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
-            target = target.get(key) if isinstance(target, dict) else None
-        return target
 
 
 def _member(schema: dict[str, Any], step: str | int | None) -> Any:

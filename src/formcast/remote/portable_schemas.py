@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from formcast.ir import Grammar
+from formcast.pointers import keys_of
 from formcast.remote.connection import Json
 from formcast.remote.notations import to_regex
 from formcast.schema.dialects import QUOTE
@@ -191,5 +192,5 @@ def _closed(kept: Json, schema: Json) -> Json:
 def _follow(document: Any, pointer: str) -> Any:
     if pointer and not pointer.startswith("/"):
         raise ValueError("an anchor")
-    keys = (step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:])
+    keys = keys_of(pointer)
     return reduce(lambda it, key: it[key if isinstance(it, dict) else int(key)], keys, document)

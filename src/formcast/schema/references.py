@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
 from formcast.errors import GrammarError
+from formcast.pointers import keys_of
 from formcast.schema.dialects import UNDECLARED, Dialect, dialect_of, is_too_old
 from formcast.schema.terms import Place, pointer
 from formcast.schema.work import SchemaMeter
@@ -187,8 +188,7 @@ def _children(schema: dict[str, Any]) -> Iterator[tuple[Any, tuple[str | int, ..
 def follow(fragment: str, scope: Scope) -> Target | None:
     """What a JSON pointer leads to. It may start with "#", and has no percent-escapes left."""
     value, place = scope.root, scope.place
-    for token in fragment.split("/")[1:]:
-        step = token.replace("~1", "/").replace("~0", "~")
+    for step in keys_of(fragment):
         if isinstance(value, dict) and step in value:
             scope, value = scope.at(value, place), value[step]
         elif isinstance(value, list | tuple) and _INDEX.fullmatch(step) and int(step) < len(value):

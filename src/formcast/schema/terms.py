@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from formcast.pointers import segment
+
 if TYPE_CHECKING:
     from formcast.schema.references import Scope
     from formcast.schema.shapes import NormalForm
@@ -15,12 +17,11 @@ Place: TypeAlias = str | tuple[Any, ...]
 
 
 def pointer(place: Place) -> str:
-    steps: list[object] = []
+    steps: list[str | int] = []
     while isinstance(place, tuple):
         steps += reversed(place[1:])
         place = place[0]
-    escaped = (str(step).replace("~", "~0").replace("/", "~1") for step in reversed(steps))
-    return "/".join((place, *escaped))
+    return place + "".join(map(segment, reversed(steps)))
 
 
 @dataclass(slots=True, eq=False)

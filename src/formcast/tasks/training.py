@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from formcast.api.options import Options
+from formcast.pointers import is_within
 from formcast.tasks.answers.answer import UNKNOWN, Answer, Result
 from formcast.tasks.answers.calibration import Calibration
 from formcast.tasks.answers.facts import Fact, Scores, facts_of
@@ -20,7 +21,6 @@ from formcast.tasks.extraction.trainer import FOLDS, ExtractorTrainer
 from formcast.tasks.learning.novelty import Novelty
 from formcast.tasks.pipeline import Learned, Pipeline
 from formcast.tasks.predictor import Predictor
-from formcast.tasks.schema.pointers import is_within
 from formcast.tasks.schema.slots import Slot
 
 _MIN_NOVELTY_EXAMPLES = 8  # Fewer examples do not show what a usual text is like.

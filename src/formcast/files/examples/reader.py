@@ -16,11 +16,11 @@ from formcast.files.examples.spellings import AnswerReader, Check, is_empty
 from formcast.files.export.writers import without_guard
 from formcast.files.input_file import InputFile, open_input
 from formcast.files.office.package import ZIP_MAGIC
-from formcast.files.pointers import pointers_in
 from formcast.files.remarks import counted, listed, log
 from formcast.files.results.lines import Line, check_format, parse_line, spans_of
 from formcast.files.tables.row import InputRow, TableFormat, TableOptions, as_text, cell, missing
 from formcast.files.tables.table import Table
+from formcast.pointers import pointers_in
 
 Spans = Mapping[str, tuple[int, int]]
 

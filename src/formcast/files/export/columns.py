@@ -14,11 +14,11 @@ from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from formcast.files.limits import MAX_FIELDS
-from formcast.files.pointers import pointer_step, pointers_in
 from formcast.files.results.lines import Line
 from formcast.files.results.reader import Results
 from formcast.files.subschema import Subschema
 from formcast.files.tables.row import as_text
+from formcast.pointers import pointers_in, segment
 
 Key: TypeAlias = tuple[str, ...]
 """The path to a cell within a row, such as ("input", "id") or ("output", "address", "city")."""
@@ -157,7 +157,7 @@ class Tables:
             values["confidence",] = min((it for it in known if it is not None), default=None)
         yield place, values
         for key, items in lists:
-            inner, start = (*place, *key, None), pointer + "".join(map(pointer_step, key))
+            inner, start = (*place, *key, None), pointer + "".join(map(segment, key))
             for index, item in enumerate(items):
                 position = {("position", f"{self._lists[inner]} #"): index + 1}
                 yield from self._record_rows(

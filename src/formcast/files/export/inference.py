@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from formcast.files.limits import MAX_FIELDS
-from formcast.files.pointers import pointer_step
 from formcast.files.results.lines import spans_of
 from formcast.files.results.reader import Results
 from formcast.files.tables.row import as_text
+from formcast.pointers import segment
 
 _MAX_LABELS = 500
 _FEW_LABELS = 12
@@ -65,7 +65,7 @@ class _Values:
         if isinstance(value, dict):
             for key, member in value.items():
                 if len(self._members) <= MAX_FIELDS:
-                    self._members[key].add(member, pointer + pointer_step(key), words)
+                    self._members[key].add(member, pointer + segment(key), words)
         elif isinstance(value, list):
             for index, item in enumerate(value):
                 self._members[None].add(item, f"{pointer}/{index}", words)

@@ -23,6 +23,7 @@ from formcast.outputs.python import late_limits, number_forms, string_forms
 from formcast.outputs.python.hashables import SCALAR, hashable_part
 from formcast.outputs.python.patterns import read_by_pydantic
 from formcast.outputs.python.string_forms import NARROWED, PYDANTIC_FORMATS, Schema, matching
+from formcast.pointers import segment
 
 _ASCII = r"[\x00-\x1b\x20-\x7f]*"
 _SPACES = r"\s\x1c-\x1f\x85"
@@ -255,8 +256,7 @@ def notes_in(schema: Any, pointer: str = "#") -> Iterator[Note]:
         yield Note(pointer, schema[NARROWED])
     if isinstance(schema, (dict, list)):
         for key, part in schema.items() if isinstance(schema, dict) else enumerate(schema):
-            step = str(key).replace("~", "~0").replace("/", "~1")
-            yield from notes_in(part, f"{pointer}/{step}")
+            yield from notes_in(part, pointer + segment(key))
 
 
 def grammar_of(schema: Any) -> Grammar | None:

@@ -17,10 +17,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from formcast.pointers import segment
 from formcast.tasks.alignment.stated_values import StatedValues
 from formcast.tasks.answers.answer import Answer
 from formcast.tasks.schema.description import in_words
-from formcast.tasks.schema.pointers import segment
 from formcast.tasks.schema.view import SchemaView, ValueType
 from formcast.tasks.texts.spans import Span, overlaps_any
 

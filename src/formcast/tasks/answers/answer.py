@@ -10,7 +10,7 @@ from typing import Any, Final
 from formcast.api.completion import Completion
 from formcast.engine.request import FinishReason, Usage
 from formcast.errors import FormcastError
-from formcast.tasks.schema.pointers import keys_of, segment
+from formcast.pointers import keys_of, segment
 from formcast.tasks.texts.spans import Span
 
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from formcast.pointers import is_within, segment
 from formcast.tasks.answers.answer import UNKNOWN, Answer
 from formcast.tasks.answers.facts import Scores, facts_of
 from formcast.tasks.learning.arrays import log_odds
 from formcast.tasks.learning.ranker import Ranker
-from formcast.tasks.schema.pointers import is_within, segment
 from formcast.tasks.schema.view import SchemaView
 
 _PRIOR_STD = {"bias": 2.0, "is_empty": 1.0}  # How far fitting may move these weights.

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from formcast.tasks.schema.pointers import segment
+from formcast.pointers import segment
 from formcast.tasks.schema.view import NUMBER_TYPES, SchemaView, as_number
 
 

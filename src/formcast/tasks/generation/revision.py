@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from formcast.api.options import Options
+from formcast.pointers import is_within, segment
 from formcast.syntax.words import word_spans
 from formcast.tasks.alignment.stated_values import is_repeating_decimal
 from formcast.tasks.answers.answer import UNKNOWN, Answer
@@ -27,7 +28,6 @@ from formcast.tasks.generation.token_confidence import value_spans
 from formcast.tasks.language_model import LanguageModel, Question, Scorer
 from formcast.tasks.learning.arrays import softmax
 from formcast.tasks.mentions import Mention
-from formcast.tasks.schema.pointers import is_within, segment
 from formcast.tasks.schema.slots import Kind, Slot
 from formcast.tasks.schema.view import PARSED_TYPES, ValueType, as_number
 from formcast.tasks.texts.spans import Span, overlap, overlaps_any

@@ -28,7 +28,7 @@ from typing import Any
 from formcast.errors import FormcastError
 from formcast.ir import Grammar
 from formcast.outputs import json_schema
-from formcast.tasks.schema.pointers import segment
+from formcast.pointers import segment
 from formcast.tasks.schema.view import SchemaView
 
 _MAX_SLOTS = 2000

@@ -11,10 +11,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeAlias
-from urllib.parse import unquote
 
+from formcast.pointers import referenced, segment
 from formcast.schema.dialects import QUOTE
-from formcast.tasks.schema.pointers import keys_of, segment
 
 Schema: TypeAlias = dict[str, Any]
 ValueType: TypeAlias = Literal["quote", "string", "date", "number", "integer"]
@@ -149,7 +148,7 @@ class SchemaView:
                 yield {}
                 return
             case {"$ref": str(pointer), **rest}:
-                parts = [_joined(self._target(pointer), rest)]
+                parts = [_joined(referenced(self.root, pointer), rest)]
             case {"allOf": [first, *others], **rest}:
                 parts = [_joined(_joined(rest, first), {"allOf": others})]
             case {"anyOf": [_, *_] as options, **rest} | {"oneOf": [_, *_] as options, **rest}:
@@ -162,13 +161,6 @@ class SchemaView:
                 return
         for part in parts:
             yield from self._flattened(part, depth + 1)
-
-    def _target(self, pointer: str) -> Any:
-        """The schema that a `$ref` names. `None` if it points outside the document."""
-        target = self.root if pointer.startswith("#") else None
-        for key in keys_of(unquote(pointer)):
-            target = target.get(key) if isinstance(target, dict) else None
-        return target
 
 
 def as_number(value: Any) -> int | float | None:
