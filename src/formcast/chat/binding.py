@@ -19,7 +19,7 @@ from formcast.ir import Grammar, Reader
 from formcast.replies.frames import Frame, FramedReader, framed
 from formcast.replies.markers import marker
 from formcast.replies.reasoning import AUTO, ReasoningBlock, ReasoningReader, with_markers
-from formcast.tools.calls import ToolReader, captures, restyled
+from formcast.tools.calls import ToolReader, captured, restyled
 from formcast.tools.styles import NamedStyle
 
 
@@ -173,8 +173,7 @@ def _with_block_replaced(
 ) -> Binding:
     """A grammar from `grammars.reasoning`, with `block` in the place of its own."""
     assert isinstance(grammar.reader, ReasoningReader)
-    *_, captured = captures(grammar.root)
-    answer = Grammar(captured.body, grammar.notes, grammar.reader.answer)
+    answer = Grammar(next(captured(grammar.root, "answer")), grammar.notes, grammar.reader.answer)
     # A user's own end marker may already include the frame's opening, so none is added.
     is_own = block is None or (format.reasoning and block.end.strip() == format.reasoning.end)
     return _in_format(format, answer, block, format.frame if is_own else Frame())

@@ -33,8 +33,8 @@ from formcast.remote.protocols import ServerReply
 from formcast.remote.server import Server
 from formcast.remote.tool_contract import ToolContract
 from formcast.remote.type_schemas import schemas_of
-from formcast.replies.reasoning import FreeTextReader, ReasoningReader
-from formcast.tools.calls import ToolReader, captures
+from formcast.replies.reasoning import ReasoningReader
+from formcast.tools.calls import ToolReader, answer_within
 
 Start: TypeAlias = Exchange | FormcastError
 """An output that is ready to be asked for, or why it cannot be."""
@@ -214,19 +214,13 @@ def _without_reasoning(grammar: Grammar | None) -> Grammar | None:
         return grammar
     if reader.block.max_tokens is not None:
         raise needs_logits("a reasoning's max_tokens")
-    return None if isinstance(reader.answer, FreeTextReader) else _answer_in(grammar, reader.answer)
-
-
-def _answer_in(grammar: Grammar, reader: Reader) -> Grammar:
-    body = next(it.body for it in captures(grammar.root) if it.name == "answer")
-    return Grammar(body, grammar.notes, reader)
+    return answer_within(grammar, reader.answer)
 
 
 def _contract_for(grammar: Grammar | None) -> Contract:
     if grammar is None:
         return FreeText()
     if isinstance(reader := grammar.reader, ToolReader):
-        answer = None if reader.answer is None else _answer_in(grammar, reader.answer)
-        return ToolContract(grammar, reader, _contract_for(answer))
+        return ToolContract(grammar, reader, _contract_for(answer_within(grammar, reader.answer)))
     schemas = schemas_of(reader)
     return TextContract(grammar) if schemas is None else JsonContract(grammar, schemas)

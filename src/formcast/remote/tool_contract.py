@@ -31,16 +31,15 @@ from formcast.remote.protocols import RawCall, ServerReply
 from formcast.remote.streams import SilentFollower
 from formcast.remote.type_schemas import schemas_of
 from formcast.tools import ToolCall
-from formcast.tools.calls import ToolReader, captures
+from formcast.tools.calls import ToolReader, arguments_by_tool
 from formcast.tools.styles import HERMES, NamedStyle
 
 
 class ToolContract:
     def __init__(self, grammar: Grammar, reader: ToolReader, answer: Contract) -> None:
         self._reader, self._answer = reader, answer
-        # With `choice`, the grammar has fewer tools than the reader does.
-        names = {it.body for it in captures(grammar.root) if it.name == "name"}
-        self._tools = {tool.name: tool for tool in reader.offered if tool.name.encode() in names}
+        allowed = arguments_by_tool(grammar)
+        self._tools = {tool.name: tool for tool in reader.offered if tool.name in allowed}
         self._specs = [json.loads(tool.spec) for tool in self._tools.values()]
         self._checkers = {
             name: JsonChecker(schemas)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from formcast.errors import OptionError, OutputError
-from formcast.ir import Grammar, Note, Span, StreamReader
+from formcast.ir import Grammar, Note, Reader, Span, StreamReader
 from formcast.ir.builders import containing, either, optional
 from formcast.ir.nodes import ANY_TEXT, Capture, Choice, Concat, Difference, Node, Repeat, Terminal
 from formcast.outputs.output_type import grammar_for
 from formcast.replies.frames import Frame, FramedReader
 from formcast.replies.markers import PADDING, SPACE, Marker, marker
-from formcast.replies.reasoning import AUTO, ReasoningReader
+from formcast.replies.reasoning import AUTO, FreeTextReader, ReasoningReader
 from formcast.replies.scanner import Scanner
 from formcast.tools.keyed_arguments import kinds_by_key
 from formcast.tools.specs import Tool, read_tools
@@ -124,12 +124,8 @@ def restyled(
     """Rebuilds a grammar from `tools` in another style. A text answer cannot start `reserved`."""
     assert isinstance(grammar.reader, ToolReader)
     reader = replace(grammar.reader, style=style, frame=frame)
-    captured = list(captures(grammar.root))
-    answer = next((capture.body for capture in captured if capture.name == "answer"), None)
-    names, bodies = ([c.body for c in captured if c.name == name] for name in ("name", "arguments"))
-    arguments = {
-        n.decode(): body for n, body in zip(names, bodies, strict=True) if type(n) is bytes
-    }
+    answer = next(captured(grammar.root, "answer"), None)
+    arguments = arguments_by_tool(grammar)
     if style.keyed is not None:
         kinds = {name: kinds_by_key(node) for name, node in arguments.items()}
         offered = (replace(tool, kinds=kinds.get(tool.name, ())) for tool in reader.offered)
@@ -138,16 +134,29 @@ def restyled(
     return Grammar(_root(reader, arguments, answer, marker, reserved), grammar.notes, reader)
 
 
-def captures(node: Node) -> Iterator[Capture]:
-    """The outermost captures, in order: the names, arguments and answer that `restyled` reuses."""
+def arguments_by_tool(grammar: Grammar) -> dict[str, Node]:
+    """The arguments of each tool that may be called. With `choice`, not all that are offered."""
+    pairs = zip(captured(grammar.root, "name"), captured(grammar.root, "arguments"), strict=True)
+    return {name.decode(): arguments for name, arguments in pairs if type(name) is bytes}
+
+
+def answer_within(grammar: Grammar, reader: Reader | None) -> Grammar | None:
+    """The answer that follows reasoning or stands in the place of calls; `None` for free text."""
+    if reader is None or isinstance(reader, FreeTextReader):
+        return None
+    return Grammar(next(captured(grammar.root, "answer")), grammar.notes, reader)
+
+
+def captured(node: Node, name: str) -> Iterator[Node]:
+    """The bodies of the outermost captures that have this name, in order."""
     match node:
-        case Capture():
-            yield node
+        case Capture() if node.name == name:
+            yield node.body
         case Concat(parts) | Choice(parts):
             for part in parts:
-                yield from captures(part)
+                yield from captured(part, name)
         case Repeat(body):
-            yield from captures(body)
+            yield from captured(body, name)
 
 
 def _root(

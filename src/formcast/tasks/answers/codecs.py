@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 from formcast.api.completion import Completion
 from formcast.chat.messages import reply_message
 from formcast.errors import GrammarError, OutputError
-from formcast.ir import Grammar, Reader
+from formcast.ir import Grammar
 from formcast.ir.nodes import ANY_TEXT
 from formcast.outputs.quotes import has_quotes, quote_spans, with_source
-from formcast.replies.reasoning import FreeTextReader, ReasoningReader
+from formcast.replies.reasoning import ReasoningReader
 from formcast.tasks.answers.answer import Answer
 from formcast.tasks.schema.view import Label, SchemaView
-from formcast.tools.calls import ToolCall, ToolReader, captures
+from formcast.tools.calls import ToolCall, ToolReader, answer_within, arguments_by_tool
 from formcast.tools.styles import HERMES, NamedStyle
 
 _CALL_KEYS = {"name", "arguments"}
@@ -149,11 +149,7 @@ class CallsCodec(Codec):
         self.answer = codec_of(answer_within(grammar, reader.answer)) if reader.may_answer else None
         """The codec of the answer that the model may give in place of calls."""
         self._style = reader.style if isinstance(reader.style, NamedStyle) else HERMES
-        found = list(captures(grammar.root))
-        names = [capture.body for capture in found if capture.name == "name"]
-        roots = [capture.body for capture in found if capture.name == "arguments"]
-        pairs = zip(names, roots, strict=True)
-        allowed = {name.decode(): root for name, root in pairs if type(name) is bytes}
+        allowed = arguments_by_tool(grammar)
         self.tools: dict[str, JsonCodec] = {}
         """The codec of the arguments, for each tool that may be called."""
         for tool in (tool for tool in reader.offered if tool.name in allowed):
@@ -232,14 +228,6 @@ def codec_of(grammar: Grammar | None) -> Codec:
 
 def has_reasoning(grammar: Grammar | None) -> bool:
     return grammar is not None and isinstance(grammar.reader, ReasoningReader)
-
-
-def answer_within(grammar: Grammar, reader: Reader | None) -> Grammar | None:
-    """The grammar of the answer that follows reasoning, or stands in the place of tool calls."""
-    if reader is None or isinstance(reader, FreeTextReader):
-        return None
-    *_, answer = (capture for capture in captures(grammar.root) if capture.name == "answer")
-    return Grammar(answer.body, reader=reader)
 
 
 def json_value(answer: Any) -> Any:

@@ -23,9 +23,9 @@ from formcast.outputs.python.patterns import RustParser
 from formcast.replies.reasoning import ReasoningReader
 from formcast.syntax.pattern.python import PythonParser
 from formcast.syntax.search import DialectPattern
-from formcast.tasks.answers.codecs import CallsCodec, ChoiceCodec, answer_within
+from formcast.tasks.answers.codecs import ChoiceCodec
 from formcast.tasks.schema.view import Label
-from formcast.tools.calls import ToolReader
+from formcast.tools.calls import ToolReader, answer_within, arguments_by_tool
 from formcast.tools.styles import STYLES
 
 _DIALECTS: dict[str, Any] = {"python": PythonParser, "rust": RustParser}
@@ -97,7 +97,7 @@ def _guesses(grammar: Grammar) -> Iterator[dict[str, Any]]:
 
 
 def _tool_guesses(grammar: Grammar, reader: ToolReader) -> Iterator[dict[str, Any]]:
-    allowed = [*CallsCodec(grammar, reader).tools]
+    allowed = [*arguments_by_tool(grammar)]
     choices = ["auto", "none"] if reader.may_answer else ["required", *allowed[:1]]
     styles = [name for name, style in STYLES.items() if style == reader.style]
     for choice, key_order in product(choices, ("any", "required", "declared")):
