@@ -58,12 +58,8 @@ def broken_numbers(what: str) -> ModelError:
 
 
 class OutputError(FormcastError):
-    """The type's validators reject `text`, or a remote model gave no valid reply.
+    """The type's validators reject `text`, or a remote model gave no valid reply."""
 
-    `reason` says what is wrong with it, without any advice to the caller.
-    """
-
-    def __init__(self, message: str, text: str = "", reason: str | None = None) -> None:
+    def __init__(self, message: str, text: str = "") -> None:
         super().__init__(message)
         self.text = text
-        self.reason = reason or message

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections import abc
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -37,6 +38,9 @@ class Usage:
     """Passes that this output took part in."""
     cut_passes: int = 0
     """Those of them that computed the logits of the allowed tokens only."""
+
+    def __add__(self, other: Usage) -> Usage:
+        return Usage(*map(operator.add, astuple(self), astuple(other)))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from formcast.api.completion import Completion, TokenRecord
@@ -80,7 +80,7 @@ class Exchange:
 
     def conclude(self, constraint: Constraint, reply: ServerReply) -> Completion | None:
         """The output's completion, or `None` if the model is to be asked again."""
-        self._usage = Usage(*map(sum, zip(astuple(self._usage), astuple(reply.usage), strict=True)))
+        self._usage += reply.usage
         reply = without_thoughts(reply)
         text, finish = self._ending(reply)
         try:
@@ -156,7 +156,7 @@ class Exchange:
         if isinstance(error, OutputError) and said.strip() and not is_refusal:
             if failure.text in (earlier.text for earlier in self._failures[:-1]):
                 # A small model copies the reply that it is shown, so it is now told only the fault.
-                self._warning = f"An earlier answer had this fault. Avoid it: {error.reason}"
+                self._warning = f"An earlier answer had this fault. Avoid it: {error}"
             else:
                 self._correction = correction(said, error)
         if "tools" in constraint.fields and not reply.calls:

@@ -12,7 +12,7 @@ from formcast.api.completion import Completion
 from formcast.api.options import Options
 from formcast.engine.request import Usage
 from formcast.errors import FormcastError, OptionError, OutputError, ServerError
-from formcast.tasks.answers.answer import UNKNOWN, Answer, Result, total_usage
+from formcast.tasks.answers.answer import UNKNOWN, Answer, Result
 from formcast.tasks.answers.codecs import ChoiceCodec
 from formcast.tasks.answers.completions import completion_of
 from formcast.tasks.answers.containers import record_of
@@ -118,7 +118,7 @@ class Predictor:
 
         def finished(n: int, result: Result, *spent: Usage) -> Completion:
             _, familiarity, usage = predictions[n]
-            result = replace(result, usage=total_usage([result.usage, usage, *spent]))
+            result = replace(result, usage=sum(spent, result.usage + usage))
             completion = completion_of(result, self._codec, self._model.scorer, familiarity)
             return (
                 completion if options.recorded else replace(completion, tokens=None, logprob=None)

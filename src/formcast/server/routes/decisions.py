@@ -107,19 +107,14 @@ async def answer(body: DecisionBody, service: Service) -> Json:
 
 def _decide(body: DecisionBody, service: Service) -> tuple[list[Json], Usage]:
     subject = _subject(service.checked_messages(messages_of(body.input)))
-    answers, usages = [], []
+    answers, total = [], Usage()
     for question in body.questions:
         instructions = service.checked_text(str(content_of(question.instructions)))
-        probabilities, usage = _task(service.model, instructions, question.options())._decide(
-            subject
-        )
+        task = _task(service.model, instructions, question.options())
+        probabilities, usage = task._decide(subject)
         answers.append(question.answer(probabilities))
-        usages.append(usage)
-    return answers, Usage(
-        prompt_tokens=sum(usage.prompt_tokens for usage in usages),
-        cached_tokens=sum(usage.cached_tokens for usage in usages),
-        output_tokens=sum(usage.output_tokens for usage in usages),
-    )
+        total += usage
+    return answers, total
 
 
 @lru_cache(maxsize=64)

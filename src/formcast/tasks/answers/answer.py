@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Final
 
 from formcast.api.completion import Completion
@@ -153,7 +153,3 @@ class Result:
     reasoning: str | None = None
     is_scored: bool = True
     """False if the model gave no log-probabilities, so that the confidences mean nothing."""
-
-
-def total_usage(usages: Iterable[Usage]) -> Usage:
-    return Usage(*map(sum, zip(*map(astuple, usages), strict=True)))

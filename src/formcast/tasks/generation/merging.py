@@ -17,7 +17,7 @@ from dataclasses import replace
 
 from formcast.engine.request import Usage
 from formcast.errors import GrammarError
-from formcast.tasks.answers.answer import UNKNOWN, Answer, Result, total_usage
+from formcast.tasks.answers.answer import UNKNOWN, Answer, Result
 from formcast.tasks.answers.codecs import Codec
 from formcast.tasks.answers.containers import cut_to_max_items
 from formcast.tasks.generation.draft import Draft
@@ -29,7 +29,7 @@ from formcast.tasks.texts.spans import overlap
 def merge_drafts(drafts: Sequence[Draft], codec: Codec) -> Result:
     """The result for one text, from the drafts of its parts."""
     replies = [reply for draft in drafts for reply in draft.replies]
-    usage = total_usage([Usage(), *(reply.usage for reply in replies)])
+    usage = sum((reply.usage for reply in replies), Usage())
     answers = [draft.whole_answer() for draft in drafts if draft.has_answer]
     for failed in (draft.replies[-1] for draft in drafts if not draft.has_answer):
         # A part may have no words that fit a required quote. Any other error fails the text.
