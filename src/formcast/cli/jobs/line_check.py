@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import re
 from contextlib import suppress
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
@@ -15,12 +13,10 @@ from formcast.files.json_lines import json_line
 from formcast.files.results.log import ResultLog
 from formcast.files.tables.table import Table
 from formcast.ir import Grammar, Reader
-from formcast.outputs.json_schemas import json_schema
 from formcast.outputs.json_values import JsonReader, SchemaReader
 from formcast.outputs.quotes import has_quotes
+from formcast.schema.validation import Validator
 from formcast.tools.calls import ToolReader
-
-_STRING_OR_EXPONENT = re.compile(r'("(?:[^"\\]|\\.)*")|[\d.]+e[-+]\d+')
 
 
 def lines_fit(job: Job, log: ResultLog) -> bool:
@@ -75,16 +71,12 @@ def _is_call(reader: ToolReader, call: Any) -> bool:
 
 
 def _follows(schema: Any, value: Any) -> bool:
-    grammar, text = _lenient(json.dumps(schema)), json.dumps(value, ensure_ascii=False)
-    # A bounded number is written without an exponent.
-    text = _STRING_OR_EXPONENT.sub(lambda found: found[1] or f"{Decimal(found[0]):f}", text)
-    return grammar is None or grammar.matches(text)
+    """A line does not say which text its quotes are from, so any string passes for one."""
+    with suppress(FormcastError):  # The schema may refer to documents that are not at hand.
+        return not _validator(json.dumps(schema)).faults(value, find_quote=lambda quote: quote)
+    return True
 
 
 @lru_cache(64)
-def _lenient(schema: str) -> Grammar | None:
-    """The schema in any layout; `None` if it needs more, such as a text or other documents."""
-    with suppress(FormcastError):
-        grammar = json_schema(schema, whitespace="any", key_order="any", extra_keys=True)
-        return None if has_quotes(grammar) else grammar
-    return None
+def _validator(schema: str) -> Validator:
+    return Validator(json.loads(schema))
