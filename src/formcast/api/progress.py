@@ -1,4 +1,4 @@
-"""A progress bar on standard error, for work that turns out to be long."""
+"""Progress bars on standard error, for work that turns out to be long."""
 
 from __future__ import annotations
 
@@ -9,7 +9,9 @@ from contextlib import ExitStack
 from typing import TypeVar
 
 from formcast.api.events import Event
+from formcast.api.options import Options
 
+_T = TypeVar("_T")
 _Event = TypeVar("_Event", bound=Event)
 
 PATIENCE = 2.0
@@ -18,6 +20,16 @@ PATIENCE = 2.0
 
 def shows_progress(wanted: bool | None) -> bool:
     return bool(sys.stderr and sys.stderr.isatty()) if wanted is None else wanted
+
+
+def tracked(items: Iterable[_T], total: int, stage: str, options: Options) -> Iterable[_T]:
+    """`items`, with a bar for one stage of a task's learning."""
+    if not total or not shows_progress(options.progress):
+        return items
+    from rich.console import Console
+    from rich.progress import track
+
+    return track(items, stage, total, console=Console(stderr=True), transient=not options.progress)
 
 
 def with_progress(

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar, Unpack, overload
 
 from formcast.api.asynchronous import in_background
 from formcast.api.completion import Chunk, Completion, Stream, bare_values
+from formcast.api.events import completions_in
 from formcast.api.options import CallOptions, Options
 from formcast.api.prompts import Prompt, checked_prompt
 from formcast.api.seeds import derived_seed, seeds_for
@@ -227,8 +228,7 @@ class Session:
         return _Turn(state, builder, prepared, prepared, seed)
 
     def _finish(self, turn: _Turn) -> Completion:
-        with closing(self._events(turn, live=False)) as events:
-            [completion] = [event.completion for event in events if event.completion]
+        [completion] = completions_in(self._events(turn, live=False))
         return completion
 
     def _live_events(self, turn: _Turn) -> Events:

@@ -9,7 +9,6 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Sequence
-from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, Unpack, cast, overload
 
@@ -17,7 +16,7 @@ from typing_extensions import TypeVar
 
 from formcast.api.asynchronous import in_thread
 from formcast.api.completion import Completion, bare_values
-from formcast.api.events import Event
+from formcast.api.events import Event, completions_in
 from formcast.api.generator import shaped
 from formcast.api.model import AnyModel
 from formcast.api.options import AllOptions, CallOptions, Options
@@ -295,8 +294,7 @@ class Task(Generic[_T]):
             return []
         answers = self._fitted(options).completions(seeded, replace(options, samples=None))
         events = (Event(*numbered) for numbered in enumerate(answers))
-        with closing(with_progress(events, len(seeded), options.progress)) as shown:
-            return [event.completion for event in shown if event.completion is not None]
+        return completions_in(with_progress(events, len(seeded), options.progress))
 
     def _cross_validated(self, options: Options) -> list[Completion]:
         if len({example.document for example in self._examples}) < 2:

@@ -24,7 +24,7 @@ from formcast.files.errors import FileError, RowError
 from formcast.files.remarks import counted
 from formcast.files.results.lines import FORMAT, evidence_json
 from formcast.files.results.log import ResultLog, open_log
-from formcast.files.tables.row import missing
+from formcast.files.tables.row import spelling_in
 
 if TYPE_CHECKING:
     from formcast.api import Completion
@@ -152,10 +152,7 @@ def _outcome(completion: "Completion", job: Job) -> Outcome:
 
 def _meta(job: Job, cells: dict[str, Any], weights: str | None) -> dict[str, Any]:
     """What the line of row 0 says about the whole job."""
-    column = None
-    if job.task is not None:
-        named = job.template.text
-        spellings = (name for name in cells if not missing([name], [named]))
-        column = named if named in cells else next(spellings, named)
+    named = job.template.text
+    column = None if job.task is None else spelling_in(cells, named) or named
     schema = answer_schema(job.output_type.grammar)
     return {"format": FORMAT, "schema": schema, "text": column, "weights": weights}

@@ -6,13 +6,13 @@ record's position in the list `items`.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from formcast.files.errors import FileError, RowError
 from formcast.files.examples.spellings import Cells
-from formcast.files.export.columns import Place, list_name
+from formcast.files.export.columns import Place, leaves, list_name
 from formcast.files.input_file import InputFile
 from formcast.files.subschema import Subschema
 from formcast.files.tables.row import InputRow, TableOptions, as_text, cell, missing
@@ -28,7 +28,7 @@ class AnswerColumns:
         self._file = file
         self._skeleton = schema.skeleton()
         self._lists: dict[Place, dict[Owner, list[InputRow]] | None] = {}
-        self.names = [_name(key) for key in _leaves(self._skeleton, ())]
+        self.names = [_name(key) for key, _ in leaves((), self._skeleton)]
         """The columns of the first sheet."""
 
     def answer(self, row: InputRow) -> Any:
@@ -109,14 +109,6 @@ def _position_column(place: Place) -> str:
 def _is_in_one_cell(row: InputRow, column: str) -> bool:
     """Whether a nested record is in one cell, as JSON, and not in a column for each field."""
     return not any(name.startswith(f"{column}.") for name in row.cells)
-
-
-def _leaves(skeleton: Any, key: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    if isinstance(skeleton, dict):
-        for name, part in skeleton.items():
-            yield from _leaves(part, (*key, name))
-    else:
-        yield key
 
 
 def _name(key: tuple[str, ...]) -> str:

@@ -147,7 +147,7 @@ class Tables:
         each list around it.
         """
         values, lists = dict(owner), []
-        for key, value in _leaves((), record):
+        for key, value in leaves((), record):
             if isinstance(value, list) and (*place, *key, None) in self._lists:
                 lists.append((key, value))
                 value = len(value)
@@ -169,18 +169,18 @@ def utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
-def _leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
+def leaves(key: Key, value: Any) -> Iterator[tuple[Key, Any]]:
     """The values within nested objects. Lists stay whole."""
     if isinstance(value, dict):
         for name, part in value.items():
-            yield from _leaves((*key, name), part)
+            yield from leaves((*key, name), part)
     else:
         yield key, value
 
 
 def _record_lists(value: Any, place: Place) -> Iterator[Place]:
     """The place of the items of each list that has a record in it, outer lists first."""
-    for key, leaf in _leaves((), value):
+    for key, leaf in leaves((), value):
         if isinstance(leaf, list):
             inner = (*place, *key, None)
             for item in leaf:

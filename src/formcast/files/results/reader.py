@@ -11,7 +11,7 @@ from formcast.files.errors import FileError
 from formcast.files.input_file import InputFile
 from formcast.files.remarks import counted, log
 from formcast.files.results.lines import Line, check_format, parse_line, spans_of
-from formcast.files.tables.row import as_text, folded
+from formcast.files.tables.row import as_text, spelling_in
 
 
 class Results:
@@ -65,11 +65,8 @@ class Results:
         return max(words, key=lambda it: (quotes[it], it == "text", words[it]), default=None)
 
     def text_key(self, line: Line) -> str | None:
-        """The text column as this line spells it. A job takes `Body` for `--text body` too."""
-        cells, column = line["input"], self.text_column
-        if column is None or column in cells:
-            return column
-        return next((name for name in cells if folded(name) == folded(column)), None)
+        """The text column as this line spells it."""
+        return self.text_column and spelling_in(line["input"], self.text_column)
 
     def __len__(self) -> int:
         return len(self._offsets)

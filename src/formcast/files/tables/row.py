@@ -58,6 +58,12 @@ def missing(columns: Iterable[str], names: Iterable[str]) -> list[str]:
     return [column for column in columns if folded(column) not in present]
 
 
+def spelling_in(cells: Mapping[str, Any], column: str) -> str | None:
+    """The column's name as this row spells it. A job takes `Body` for `--text body` too."""
+    spellings = (name for name in cells if folded(name) == folded(column))
+    return column if column in cells else next(spellings, None)
+
+
 def cell(cells: Mapping[str, Any], column: str) -> Any:
     names = [column] if column in cells else [n for n in cells if folded(n) == folded(column)]
     if not names:

@@ -18,11 +18,11 @@ from itertools import chain, islice
 import numpy as np
 
 from formcast.api.options import Options
+from formcast.api.progress import tracked
 from formcast.syntax.words import word_spans
 from formcast.tasks.encoding.projection import Projection, normalized
 from formcast.tasks.language_model import LanguageModel, TokenStates
 from formcast.tasks.learning.arrays import Array
-from formcast.tasks.learning.progress import tracked
 from formcast.tasks.prompts.prompter import Prompter, Shot
 from formcast.tasks.schema.description import paragraph
 from formcast.tasks.texts.documents import Document

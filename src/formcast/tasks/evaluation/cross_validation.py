@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from formcast.api.completion import Completion
 from formcast.api.options import Options
+from formcast.api.progress import tracked
 from formcast.tasks import training
 from formcast.tasks.examples import Examples, fold_numbers
-from formcast.tasks.learning.progress import tracked
 from formcast.tasks.pipeline import Pipeline
 from formcast.tasks.predictor import Predictor
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from formcast.api.options import Options
+from formcast.api.progress import tracked
 from formcast.tasks.answers.answer import Answer
 from formcast.tasks.answers.calibration import Calibration
 from formcast.tasks.encoding.encoder import Encoding
@@ -27,7 +28,6 @@ from formcast.tasks.extraction.span_selector import Targets, fit_selector
 from formcast.tasks.extraction.tagger import TaggedSpan
 from formcast.tasks.extraction.words import WordBatch, Words, batches_of, lexical_vocabulary
 from formcast.tasks.learning.linear import LinearModel, fit_logistic
-from formcast.tasks.learning.progress import tracked
 from formcast.tasks.learning.ranker import Choice, Ranker
 from formcast.tasks.schema.slots import Kind, Slot
 from formcast.tasks.texts.spans import Span
