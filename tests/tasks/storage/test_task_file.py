@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import zipfile
 from decimal import Decimal
@@ -119,6 +120,14 @@ def test_saving_replaces_only_a_task_file_and_keeps_it_private(task, tmp_path):
     path.chmod(0o600)
     task.save(path)
     assert path.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_saving_does_not_replace_a_pipe(task, tmp_path):
+    os.mkfifo(path := tmp_path / "pipe.task")
+    with pytest.raises(FileError, match="not a task file"):
+        task.save(path)
+    assert path.is_fifo()
 
 
 class Colour(Enum):

@@ -1,6 +1,5 @@
 """`formcast fit`: learns a task from examples, says how well it does, and saves it."""
 
-import zipfile
 from pathlib import Path
 from typing import Annotated
 
@@ -64,9 +63,7 @@ def fit(
 
 
 def _check_target(path: Path) -> None:
-    """Only an empty file or an older task file is replaced."""
-    if not path.exists() or (path.is_file() and not path.stat().st_size):
-        return
-    is_archive = path.is_file() and zipfile.is_zipfile(path)
-    if not (is_archive and (zipfile.Path(path) / "task.json").exists()):
+    from formcast.tasks.storage.task_file import is_replaceable
+
+    if not is_replaceable(path):
         raise FileError(f"{path} exists and is not a task file: give another --output")

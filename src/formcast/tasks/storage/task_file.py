@@ -11,7 +11,6 @@ import io
 import json
 import os
 import shutil
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -26,6 +25,7 @@ from formcast.api.model import AnyModel
 from formcast.api.options import Options
 from formcast.api.origin import Origin
 from formcast.errors import OptionError
+from formcast.files.drafts import draft_of, writing
 from formcast.files.errors import FileError
 from formcast.ir import Grammar
 from formcast.tasks.answers.codecs import ChoiceCodec, codec_of
@@ -126,19 +126,11 @@ class TaskFile:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """The old file stays whole until the new one is, and keeps its permissions."""
-        target = Path(path).resolve()
-        try:
-            if target.exists() and target.stat().st_size and not _is_task_file(target):
-                raise FileError(f"{path} exists and is not a task file: give another name")
-            with tempfile.TemporaryDirectory(prefix=".formcast-", dir=target.parent) as folder:
-                draft = Path(folder, target.name)
-                with zipfile.ZipFile(draft, "w") as archive:
-                    self._write_members(archive)
-                if target.exists():
-                    shutil.copymode(target, draft)
-                draft.replace(target)
-        except OSError as error:
-            raise FileError(f"{path} cannot be written: {error.strerror or error}") from error
+        with draft_of(Path(path), (), _check_target) as draft, writing(path):
+            with zipfile.ZipFile(draft, "w") as archive:
+                self._write_members(archive)
+            if os.path.exists(path):
+                shutil.copymode(path, draft)
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> TaskFile:
@@ -259,11 +251,18 @@ def _restored_example(stored: dict[str, Any], archive: zipfile.ZipFile) -> Examp
     return Example(text, stored["answer"], stored.get("spans"))
 
 
-def _is_task_file(path: Path) -> bool:
-    """The suffix is enough, so that a damaged task file can be replaced."""
-    return path.suffix == ".task" or (
-        zipfile.is_zipfile(path) and (zipfile.Path(path) / "task.json").exists()
-    )
+def is_replaceable(path: Path) -> bool:
+    """Whether nothing is at `path` but an empty file or an older task file."""
+    if not path.is_file():
+        return not path.exists()
+    is_task_file = zipfile.is_zipfile(path) and (zipfile.Path(path) / "task.json").exists()
+    return is_task_file or not path.stat().st_size
+
+
+def _check_target(path: Path) -> None:
+    """The suffix is enough too, so that a damaged task file can be replaced."""
+    if not (is_replaceable(path) or (path.is_file() and path.resolve().suffix == ".task")):
+        raise FileError(f"{path} exists and is not a task file: give another name")
 
 
 def _damaged(name: str, cause: str) -> FileError:
