@@ -1,7 +1,5 @@
 """`Event`: what a call reports of its outputs, to streams, sessions and the progress bar."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass

@@ -3,8 +3,6 @@
 # To a type checker a `str` is also an iterable of prompts. The first overload that fits wins.
 # mypy: disable-error-code="overload-overlap"
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, TypeVar, Unpack, overload

@@ -1,7 +1,5 @@
 """`Origin`: where a model was loaded from, so that a task file can name it."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """`Producer`: what a `Generator` calls, whichever kind of model it runs on."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 

@@ -1,7 +1,5 @@
 """Progress bars on standard error, for work that turns out to be long."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Generator, Iterable

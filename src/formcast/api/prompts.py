@@ -1,7 +1,5 @@
 """Prompts as users give them: a text, a list of messages, or a batch of either."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Self, TypeAlias
 

@@ -5,8 +5,6 @@ emptied to make room, at the price of computing it again, so nobody waits for an
 Each slot counts in full, even where a back end stores a shared prefix once.
 """
 
-from __future__ import annotations
-
 from collections import abc
 from dataclasses import dataclass, field, replace
 from itertools import chain

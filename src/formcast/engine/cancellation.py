@@ -1,7 +1,5 @@
 """`CancelScope`: how one thread ends another's wait for the engine."""
 
-from __future__ import annotations
-
 from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import Any, TypeVar

@@ -5,8 +5,6 @@ each sequence its tokens. Requests come and go between any two steps. An engine 
 at a time: `runner.py` shares it among many.
 """
 
-from __future__ import annotations
-
 import threading
 from collections import Counter, abc
 from collections.abc import Iterator

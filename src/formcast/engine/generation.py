@@ -1,7 +1,5 @@
 """`GeneratingSequence`: one output as it grows. It plans what to ask, and takes in the answers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Jump-forward decoding: tokens that the grammar forces need no pass of their own."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate
 

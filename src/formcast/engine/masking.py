@@ -12,8 +12,6 @@ A mask must not change an answer more than the grammar needs, so a position may 
   that it was closed early.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Prefix caching: which finished texts are kept, and which cached text serves a new one best."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 

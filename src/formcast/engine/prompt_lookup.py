@@ -6,8 +6,6 @@ punctuation between members. A draft is checked in the pass that would have run 
 changes the result.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple

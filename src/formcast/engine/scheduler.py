@@ -6,8 +6,6 @@ that a long one holds the others up for no longer than a short one does. Where s
 alike, one leads: the others sit out until it has computed what they share, and then fork from it.
 """
 
-from __future__ import annotations
-
 from collections import Counter, abc
 from dataclasses import dataclass, field
 

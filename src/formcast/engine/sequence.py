@@ -4,8 +4,6 @@ A sequence is a row of a forward pass: some tokens, and a handle on their cache.
 sequences that serve one request, which a strategy decides: one for a sample, several for beams.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import abc
 from dataclasses import dataclass

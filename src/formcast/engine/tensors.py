@@ -1,7 +1,5 @@
 """The engine's two uses of torch. Neither imports it, since some back ends do without."""
 
-from __future__ import annotations
-
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any

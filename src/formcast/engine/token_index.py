@@ -1,7 +1,5 @@
 """`TokenIndex`: finds tokens by their bytes, for forced tokens, drafts and token healing."""
 
-from __future__ import annotations
-
 import codecs
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Sequence

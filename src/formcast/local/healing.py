@@ -8,8 +8,6 @@ Most tokens carry their space in front, which makes trouble at the end of a raw 
   takes that token off the prompt, and has the output begin with its bytes.
 """
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import NamedTuple
 

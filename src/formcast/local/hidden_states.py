@@ -1,7 +1,5 @@
 """The hidden states of a text's tokens, through the engine. Tasks learn from them."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 

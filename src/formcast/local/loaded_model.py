@@ -1,7 +1,5 @@
 """`LoadedModel`: a back end and its engine. `Model` adds the calls that users make on it."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Mapping
 from typing import Any

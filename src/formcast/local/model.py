@@ -1,7 +1,5 @@
 """`Model`: what users hold of a model in this process."""
 
-from __future__ import annotations
-
 from formcast.api.model import AnyModel
 from formcast.api.prompts import Prompt
 from formcast.local.loaded_model import LoadedModel

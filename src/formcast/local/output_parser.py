@@ -1,7 +1,5 @@
 """From the engine's output to a `Completion`. Parsing and validators run on the caller's thread."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 

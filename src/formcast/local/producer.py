@@ -1,7 +1,5 @@
 """`LocalProducer`: a generator's calls, as requests to the engine of a model in this process."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from formcast.api.completion import Completion, Stream

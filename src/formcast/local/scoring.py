@@ -1,7 +1,5 @@
 """The log-probabilities of given tokens, through the engine. What contexts share is read once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 

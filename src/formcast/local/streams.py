@@ -1,7 +1,5 @@
 """A call's events as a stream of `Chunk`s."""
 
-from __future__ import annotations
-
 from contextlib import closing
 
 from formcast.api.completion import Chunk, Stream

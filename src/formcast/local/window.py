@@ -1,7 +1,5 @@
 """Feeds a call's requests to the engine a few at a time, so that memory does not grow with them."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Iterable, Iterator
 from itertools import count, islice
 from typing import Generic, TypeVar

@@ -1,7 +1,5 @@
 """`Address`: a server's base URL, and the key that may go to it and nowhere else."""
 
-from __future__ import annotations
-
 import ipaddress
 import os
 import re

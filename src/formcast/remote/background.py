@@ -4,8 +4,6 @@ A blocking read cannot be interrupted. A task can, and its connection then close
 server to stop generating.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import threading

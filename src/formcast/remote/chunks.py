@@ -1,7 +1,5 @@
 """`Chunker`: one output's growing reply, as a stream's `Chunk`s."""
 
-from __future__ import annotations
-
 from formcast.api.completion import Chunk, Completion
 from formcast.ir import CallDelta, Reader, StreamReader
 from formcast.remote.constraints import Constraint

@@ -1,7 +1,5 @@
 """`Connection`: JSON over HTTP to one server, with bounded concurrency, time-outs and retries."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import logging

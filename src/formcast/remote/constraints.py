@@ -4,8 +4,6 @@ A server that refuses one form is sent the next. Every list ends with no constra
 which the model has only the prompt to go by.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce

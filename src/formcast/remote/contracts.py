@@ -1,7 +1,5 @@
 """`Contract`: what a server is told of one output type, and how its reply is held to that."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import suppress

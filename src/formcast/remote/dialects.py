@@ -1,7 +1,5 @@
 """`Dialect`: what one kind of server takes beyond the part of OpenAI's protocol that all share."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """`Exchange`: the requests for one output, until a reply is valid or the retries are spent."""
 
-from __future__ import annotations
-
 import logging
 import re
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Reads the JSON in a reply, and checks it against a type."""
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """A prompt as the messages of a request, and a rough count of its tokens."""
 
-from __future__ import annotations
-
 import base64
 import io
 import json

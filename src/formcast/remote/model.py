@@ -1,7 +1,5 @@
 """`RemoteModel`: what users hold of a model behind a server."""
 
-from __future__ import annotations
-
 from typing import NoReturn
 
 from formcast.api.model import AnyModel

@@ -4,8 +4,6 @@ Neither has intersections or differences, so those are written as the wider lang
 part. That is safe here, since the reply is checked against the grammar itself.
 """
 
-from __future__ import annotations
-
 from itertools import count
 
 from formcast.ir.nodes import (

@@ -5,8 +5,6 @@ copy of that route drops the start of a long chat without a word, and only its o
 be told not to. So requests for Ollama are translated.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Follows a reply as it arrives. Unlike text from under the masks, it may be anything."""
 
-from __future__ import annotations
-
 import re
 
 from formcast.ir import Delta, StreamReader

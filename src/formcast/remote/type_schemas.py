@@ -1,7 +1,5 @@
 """The two JSON Schemas of a type: the one that a model is shown, and the one that checks it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

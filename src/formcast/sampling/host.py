@@ -1,7 +1,5 @@
 """Sampling in main memory, with NumPy. A row at a time stays in the processor's cache."""
 
-from __future__ import annotations
-
 from typing import TypeAlias
 
 import numpy as np

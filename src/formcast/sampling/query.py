@@ -1,7 +1,5 @@
 """What is asked of one row of logits, and what comes back."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 

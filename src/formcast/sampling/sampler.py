@@ -1,7 +1,5 @@
 """Sends a pass's logits to the sampler for the place where they are."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ Any model can generate. One that runs in this process can also score given token
 models give their hidden states. A task uses the most that its model offers.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 

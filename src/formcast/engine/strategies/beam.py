@@ -1,7 +1,5 @@
 """`BeamSearch`: the likeliest valid outputs, by their total log-probability."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 from formcast.engine.cache import CacheHandle, KVCacheManager

@@ -6,8 +6,6 @@ above. The options with the highest bounds are scored until one that is whole be
 bound. Usually the pass over the prompt settles that, or the next one.
 """
 
-from __future__ import annotations
-
 from formcast.engine.cache import KVCacheManager
 from formcast.engine.generation import GeneratingSequence
 from formcast.engine.request import GenerationRequest, Update

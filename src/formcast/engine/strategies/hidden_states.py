@@ -4,8 +4,6 @@ The text's prefix is read as any prompt is, and is shared and kept in the same w
 take the other tokens only as deep as their states are wanted, so no other text may use their cache.
 """
 
-from __future__ import annotations
-
 from collections import abc
 from dataclasses import replace
 

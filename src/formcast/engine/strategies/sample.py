@@ -1,7 +1,5 @@
 """`Sampling`: one output, drawn or greedy, a token after another."""
 
-from __future__ import annotations
-
 from formcast.engine.generation import GeneratingSequence
 from formcast.engine.request import GenerationRequest, Update
 from formcast.engine.sequence import SequenceGroup

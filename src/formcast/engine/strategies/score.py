@@ -1,7 +1,5 @@
 """`Scoring`: the log-probabilities of every one of some continuations."""
 
-from __future__ import annotations
-
 from formcast.engine.cache import KVCacheManager
 from formcast.engine.request import ScoreRequest, Update
 from formcast.engine.sequence import SequenceGroup

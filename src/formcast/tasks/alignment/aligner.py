@@ -9,8 +9,6 @@ rarest value, put each other value as near to that as we can, and take the choic
 Distance costs, and so does taking another value's words or going back in the text.
 """
 
-from __future__ import annotations
-
 import math
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping

@@ -4,8 +4,6 @@ A task puts many of its answers together itself, from scores or from the parts o
 is then written out and checked against the type's grammar, so it is as valid as a generated one.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple

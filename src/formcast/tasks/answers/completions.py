@@ -1,7 +1,5 @@
 """Turns a task's `Result` into the `Completion` that the caller gets."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from formcast.api.completion import Completion

@@ -1,7 +1,5 @@
 """Answers each of a task's examples with a pipeline that has learned from the others."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from formcast.api.completion import Completion

@@ -1,7 +1,5 @@
 """`Candidate`: a value that some words of a text state, and how likely it is to be a slot's."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -4,8 +4,6 @@ The span models fit their training examples perfectly, so their probabilities th
 The linkers and the calibration are therefore fitted to out-of-fold predictions, as in stacking.
 """
 
-from __future__ import annotations
-
 import json
 import warnings
 from collections.abc import Iterator, Sequence

@@ -4,8 +4,6 @@ Such a model gets two easier questions: which tool, as a label; and then its arg
 record. It makes one call. A model whose chat template knows tools writes its calls itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """`Completer`: from a partial answer to a whole one, by prompting the model."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """`Draft`: the state of the answer for one part of one text, which each step updates."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from formcast.api.completion import Completion

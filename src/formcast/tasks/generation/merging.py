@@ -9,8 +9,6 @@ at two places both stay. Objects are merged key by key. Elsewhere, something win
 the likeliest value over the others, which stay as its `alternatives`.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import replace

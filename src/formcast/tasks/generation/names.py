@@ -9,8 +9,6 @@ trained on a few built-in sentences finds the names, and the model then says wha
 What the model wrote is weighed too, since a list may hold things that are no names, such as styles.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -7,8 +7,6 @@ For a record whose `summary` is unknown, the schema becomes
 The known fields come first. They are forced, so they cost no pass of their own.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from formcast.errors import FormcastError

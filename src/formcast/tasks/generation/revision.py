@@ -6,8 +6,6 @@ from the text, and the model scores them in the value's place. The value that it
 if it is far likelier than all of them, as a sum that it worked out may be.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import re

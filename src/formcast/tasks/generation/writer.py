@@ -1,7 +1,5 @@
 """`Writer`: has the model generate what a draft lacks, and reads its reply."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """`Classifier`: answers for one slot that is a label or a list of labels."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace

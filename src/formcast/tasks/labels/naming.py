@@ -4,8 +4,6 @@ A record's label is often stated by one word of a page, as in "Status: overdue" 
 word hardly shows in a vector for the whole page, so it is a feature of its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 import numpy as np

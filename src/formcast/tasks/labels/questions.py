@@ -4,8 +4,6 @@ A small model that is asked for a label mostly gives its favourite. So from each
 take what that label gets for other texts (contextual calibration).
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import islice
 from typing import NamedTuple

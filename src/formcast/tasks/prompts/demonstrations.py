@@ -3,8 +3,6 @@
 They are about everyday things of many kinds, so that they favour no task's labels or fields.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 LABELLED = {

@@ -14,8 +14,6 @@
 What changes least comes first, so that the engine's prefix cache leaves few new tokens for a text.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple

@@ -5,8 +5,6 @@ A request to book a table.
 - guests (integer): how many people
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter

@@ -5,8 +5,6 @@ We guess the call from the grammar, and keep a guess only if it compiles to an e
 stored type is never wider than the type that it came from.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """`Document`: what a task works on, which is a text, some images, or both."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Cuts a long text into overlapping parts. A part that starts inside a table repeats its header."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
