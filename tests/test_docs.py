@@ -16,7 +16,7 @@ import pytest
 from tests.conftest import SMOL
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(
     r"(?:^<!-- (?P<mark>[^\n]*) -->\n)?^```(?P<kind>\w*)\n(?P<code>.*?)^```", re.M | re.S
 )
@@ -27,6 +27,10 @@ def blocks(page, kind, marks=(None,)):
     for block in BLOCK.finditer(text):
         if block["kind"] == kind and block["mark"] in marks:
             yield text.count("\n", 0, block.start("code")), block["code"]
+
+
+def prose(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
 
 
 def pages_with(kind, mark=None):
@@ -61,8 +65,12 @@ def test_the_examples_with_extras_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:|#)([\w./-]+)", page.read_text(encoding="utf-8")):
-        assert (page.parent / target).exists(), target
+    for name, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)(?:#([\w-]+))?\)", prose(page)):
+        target = page.parent / (name or page.name)
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", prose(target).lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in headings]
 
 
 def test_the_readme_command_gives_one_of_its_choices():

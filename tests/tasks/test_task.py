@@ -177,7 +177,7 @@ def test_a_found_quote_is_cut_to_the_budget_only_on_request(bytewise):
     [
         (Line, ("2 lamps", {"product": "lamps", "count": "two"}), "does not fit.*count"),
         (Line, ("2 lamps", Line(product="desks", count=2)), "'desks' at /product is not in"),
-        (Line, ("2 lamps", {"count": 2}), "lacks a quote"),
+        (Line, ("2 lamps", {"count": 2}), 'lacks the key "product"'),
         (Line, ("2 lamps", object()), "cannot be written as JSON"),
         (Literal["a"], ("text", "b"), "'b' is no option"),
         (grammars.regex("a+"), ("text", "ab"), "does not fit"),
@@ -337,3 +337,28 @@ def test_an_example_that_is_too_long_to_show_leaves_the_others_in_the_prompt(byt
     prompt = Task(blank(bytewise), int, examples=examples, max_tokens=3).prompt("hi")
     assert "first" in prompt
     assert "last" in prompt
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        ({"state": "Paid", "cost": 4}, r'example 0: .* /state .*"paid"'),
+        ({"state": "paid"}, r"example 0: .*cost"),
+    ],
+)
+def test_a_bad_example_names_its_field(bytewise, answer, message):
+    schema = record(state={"enum": ["paid", "open"]}, cost={"type": "number"})
+    with pytest.raises(OptionError, match=message):
+        Task(blank(bytewise), schema, examples=[("paid 4", answer)])
+
+
+def test_a_document_given_as_a_path_is_pointed_to_read_document(bytewise, tmp_path):
+    (path := tmp_path / "bill.pdf").write_bytes(b"%PDF-1.4")
+    with pytest.raises(OptionError, match="read_document"):
+        Task(blank(bytewise), int)(path)
+
+
+def test_evaluating_on_a_text_that_was_learned_from_warns(bytewise):
+    task = Task(blank(bytewise), bool, examples=[("yes", True), ("no", False)])
+    with pytest.warns(UserWarning, match="1 of these 2 texts"):
+        task.evaluate([("yes", True), ("sure", True)])

@@ -54,7 +54,7 @@ class ModelLike(Protocol):
 def check_model(model: Any) -> None:
     if not hasattr(model, "producer"):
         raise OptionError(
-            f"the first argument must be a Formcast model, not {type(model).__name__}\n"
+            f"`model` must be a Formcast model, not {type(model).__name__}\n"
             "Load one with models.transformers(name) or models.remote(base_url), or wrap your own "
             "with models.transformers(model, tokenizer=tokenizer)"
         )

@@ -93,7 +93,9 @@ class Task(Generic[_T]):
     ) -> None:
         check_model(model)
         if not isinstance(instructions, str | None):
-            raise OptionError(f"instructions={instructions!r:.60}: give a str")
+            raise OptionError(
+                f"instructions={instructions!r:.60}: give a str. Pairs go in examples=[...]"
+            )
         self.model = model
         self.grammar: Grammar | None = grammar_for(output_type)
         """What the output follows; `None` for free text."""
@@ -189,6 +191,13 @@ class Task(Generic[_T]):
         if pairs is None:
             examples, completions = self._examples, self._cross_validated(settings)
         elif examples := Examples.checked(pairs, codec, "pair"):
+            learned = {example.document for example in self._examples}
+            if seen := sum(example.document in learned for example in examples):
+                warnings.warn(
+                    f"the task has learned from {seen} of these {len(examples)} texts, which "
+                    "flatters its figures. Leave those out, or give no pairs to cross-validate",
+                    stacklevel=2,
+                )
             completions = self._completions([example.document for example in examples], settings)
         else:
             raise OptionError("there are no pairs to evaluate on: give some (text, answer) pairs")

@@ -6,21 +6,24 @@ is then written out and checked against the type's grammar, so it is as valid as
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from formcast.api.completion import Completion
 from formcast.chat.messages import reply_message
-from formcast.errors import GrammarError, OutputError
+from formcast.errors import FormcastError, GrammarError, OutputError
 from formcast.ir import Grammar
 from formcast.ir.nodes import ANY_TEXT
 from formcast.outputs.quotes import has_quotes, quote_spans, with_source
 from formcast.replies.reasoning import ReasoningReader
+from formcast.schema.validation import Validator
 from formcast.tasks.answers.answer import Answer
 from formcast.tasks.schema.view import Label, SchemaView
 from formcast.tools.calls import ToolCall, ToolReader, answer_within, arguments_by_tool
 from formcast.tools.styles import HERMES, NamedStyle
 
 _CALL_KEYS = {"name", "arguments"}
+_SHOWN_FAULTS = 3
 
 
 class Validated(NamedTuple):
@@ -120,8 +123,19 @@ class JsonCodec(Codec):
         value = self._as_spelled_in(text, self.view.ordered(json_value(answer)))
         # An instance has passed its validators, and may hold more than a model would write.
         if type(answer) is not getattr(self.grammar.reader, "annotation", None):
-            self.validate(value)
+            try:
+                self.validate(value)
+            except OutputError as error:
+                raise self._by_field(value, error.text) or error from None
         return value
+
+    def _by_field(self, value: Any, text: str) -> OutputError | None:
+        """An error that names the fields at fault. A grammar can only say where a text stops."""
+        with suppress(FormcastError):
+            if faults := Validator(self.view.root).faults(value, lambda quote: quote):
+                listed = "; ".join(map(str, faults[:_SHOWN_FAULTS]))
+                return OutputError(f"the answer does not fit the type: {listed}", text)
+        return None
 
     def _as_spelled_in(self, text: str, value: Any) -> Any:
         """`value` with the text's own spelling of each quote, whose case or accents may differ."""

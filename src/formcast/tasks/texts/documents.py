@@ -57,7 +57,11 @@ def document_of(given: object, name: str) -> Document:
             "own prompt; for chat messages use a Generator"
         )
     text = "\n".join(piece for piece in pieces if isinstance(piece, str))
-    return Document(text, tuple(read_image(piece, name) for piece in pieces if is_image(piece)))
+    try:
+        return Document(text, tuple(read_image(piece, name) for piece in pieces if is_image(piece)))
+    except OptionError as error:
+        hint = "For a PDF or another document, give its text: formcast.read_document(path)"
+        raise OptionError(f"{error}\n{hint}") from None
 
 
 def _is_mixed(given: object) -> bool:
