@@ -74,7 +74,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_command_gives_one_of_its_choices():
-    (_, code), *_ = (block for block in blocks(PAGES[0], "console") if "formcast run" in block[1])
+    (_, code), *_ = (block for block in blocks(PAGES[0], "console") if "--choice" in block[1])
     command = shlex.split(code.replace("\\\n", "").splitlines()[0].removeprefix("$ "))
     done = subprocess.run(
         [sys.executable, "-m", *command, "--model", SMOL],

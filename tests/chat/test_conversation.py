@@ -151,6 +151,7 @@ def test_the_format_is_read_through_a_tokenizer_that_gives_only_tokens():
     made = own_words(THINKING, calling(call("lamp", {"on": True})))
     actor = Actor(OPENED, f"Hm.</think>{made}")
     actor.model.backend.tokenizer = Released(actor.model.backend.tokenizer)
+    actor.model = models.Model(actor.model.backend)
     done = actor.run(grammars.tools([lamp]))
     assert (done.value, done.reasoning) == ([ToolCall("lamp", {"on": True})], "Hm.")
     actor.run(prompt=[*ASK, {"role": "assistant", "content": "It is"}], max_tokens=1)
