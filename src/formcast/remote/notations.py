@@ -4,6 +4,7 @@ Neither has intersections or differences, so those are written as the wider lang
 part. That is safe here, since the reply is checked against the grammar itself.
 """
 
+from abc import ABC, abstractmethod
 from itertools import count
 
 from formcast.ir.nodes import (
@@ -53,7 +54,7 @@ def to_regex(root: Node) -> str | None:
         return None
 
 
-class _Writer:
+class _Writer(ABC):
     """What the two notations have in common. Each node is written so that it can be repeated."""
 
     separator = ""
@@ -66,14 +67,14 @@ class _Writer:
             self._written[node] = self.kept(self._spelled(_simplified(node)))
         return self._written[node]
 
-    def literal(self, text: str) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def literal(self, text: str) -> str: ...
 
-    def recursive(self, node: Rule | Automaton) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def recursive(self, node: Rule | Automaton) -> str: ...
 
-    def kept(self, text: str) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def kept(self, text: str) -> str: ...
 
     def _spelled(self, node: Node) -> str:
         match node:
