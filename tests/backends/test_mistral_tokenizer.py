@@ -42,7 +42,7 @@ def test_a_call_is_made_in_mistrals_format_and_taken_back(source):
     logits[source.convert_tokens_to_ids("[TOOL_CALLS]")] = 9
     model = models.from_function(lambda tokens: logits, source)
     tools = grammars.tools([lamp], parallel=False)
-    done = Generator(model, tools).run(ASK, temperature=0, max_tokens=60)
+    done = Generator(model, tools).run(ASK, temperature=0, max_tokens=60, on_limit="close")
     assert done.text.startswith("[TOOL_CALLS]")
     assert done.value in ([ToolCall("lamp", {"on": on})] for on in (True, False))
     text = model.session([*ASK, done.message, {"role": "tool", "content": {"lit": 1}}]).text
